@@ -1,0 +1,135 @@
+//! Runs the pass table. Dumps, timing, validation and bisection live here, not in the passes.
+
+mod context;
+mod error;
+mod options;
+mod report;
+mod table;
+
+pub use error::Error;
+pub use options::Options;
+pub use report::{Outcome, PassRun, Remark, RemarkKind, Report};
+pub use table::{Interest, PassInfo, passes};
+
+pub(crate) use context::PassContext;
+pub(crate) use table::Pass;
+
+use crate::Host;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::verify_function;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Instant;
+
+/// The enabled passes, ready to run on one function after another.
+#[derive(Debug)]
+pub struct Pipeline {
+    options: Options,
+    steps: u64,
+}
+
+impl Pipeline {
+    /// A pipeline that has taken no step yet.
+    pub fn new(options: Options) -> Self {
+        Self { options, steps: 0 }
+    }
+
+    /// Runs the passes on `func`, which is left as it was if there is an error.
+    pub fn run(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+    ) -> Result<Report, Error> {
+        let mut report = Report::default();
+        let mut latest = None;
+        for pass in self.options.passes.iter() {
+            let input = latest.as_ref().unwrap_or(&*func);
+            let (run, output) = self
+                .step(pass, input, isa, host)
+                .map_err(|cause| blame(pass, cause, func, isa))?;
+            report.runs.push(run);
+            latest = output.or(latest);
+        }
+        if let Some(optimized) = latest {
+            *func = optimized;
+        }
+        Ok(report)
+    }
+
+    fn step(
+        &mut self,
+        pass: &Pass,
+        input: &Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+    ) -> Result<(PassRun, Option<Function>), String> {
+        self.steps += 1;
+        let mut run = PassRun {
+            pass: pass.name,
+            step: self.steps,
+            outcome: Outcome::Skipped,
+            time: Default::default(),
+            remarks: Vec::new(),
+            stats: Default::default(),
+            fast_copies: Vec::new(),
+            text: None,
+        };
+        if self.steps > self.options.get_bisect_limit().unwrap_or(u64::MAX) {
+            return Ok((run, None));
+        }
+
+        let start = Instant::now();
+        let cx = &mut PassContext {
+            isa,
+            host,
+            run: &mut run,
+        };
+        // Unwinding is safe here: the input is only read, and the record is dropped.
+        let output = catch_unwind(AssertUnwindSafe(|| self.run_checked(pass, input, cx)))
+            .unwrap_or_else(|payload| Err(format!("panicked: {}", panic_message(&*payload))))?;
+        run.time = start.elapsed();
+        run.outcome = match output {
+            Some(_) => Outcome::Changed,
+            None => Outcome::Unchanged,
+        };
+        if self.options.print_after.contains(pass) {
+            run.text = Some(output.as_ref().unwrap_or(input).to_string());
+        }
+        Ok((run, output))
+    }
+
+    fn run_checked(
+        &self,
+        pass: &Pass,
+        input: &Function,
+        cx: &mut PassContext,
+    ) -> Result<Option<Function>, String> {
+        let Some(output) = (pass.run)(input, cx) else {
+            return Ok(None);
+        };
+        if self.options.verify_each {
+            verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
+        }
+        Ok(Some(output))
+    }
+}
+
+/// The passes assume valid input. Verifying it only after a failure keeps that free.
+fn blame(pass: &Pass, cause: String, input: &Function, isa: &dyn TargetIsa) -> Error {
+    match catch_unwind(AssertUnwindSafe(|| verify_function(input, isa))) {
+        Ok(Ok(())) => Error::Internal {
+            pass: pass.name,
+            cause,
+        },
+        Ok(Err(errors)) => Error::InvalidInput(errors.to_string()),
+        Err(payload) => Error::InvalidInput(panic_message(&*payload).to_owned()),
+    }
+}
+
+fn panic_message(payload: &(dyn Any + Send)) -> &str {
+    let formatted = payload.downcast_ref::<String>().map(String::as_str);
+    let literal = payload.downcast_ref::<&str>().copied();
+    formatted.or(literal).unwrap_or("no message")
+}

@@ -1,0 +1,86 @@
+//! Which passes run, and what they report.
+
+use super::table::PassSet;
+use super::{Error, Interest};
+
+/// Settings of an optimizer. The default runs the standard passes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Options {
+    pub(super) passes: PassSet,
+    pub(super) print_after: PassSet,
+    pub(super) verify_each: bool,
+    bisect_limit: Option<u64>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            passes: PassSet::defaults(),
+            print_after: PassSet::default(),
+            verify_each: false,
+            bisect_limit: None,
+        }
+    }
+}
+
+impl Options {
+    /// Runs just these passes, in the pipeline's order.
+    pub fn only<S: AsRef<str>>(
+        mut self,
+        names: impl IntoIterator<Item = S>,
+    ) -> Result<Self, Error> {
+        self.passes = PassSet::default();
+        for name in names {
+            self.passes = self.passes.with(PassSet::named(name.as_ref())?);
+        }
+        Ok(self)
+    }
+
+    /// Runs no pass at all.
+    pub fn no_passes(mut self) -> Self {
+        self.passes = PassSet::default();
+        self
+    }
+
+    /// Leaves one pass out.
+    pub fn skip(mut self, name: &str) -> Result<Self, Error> {
+        self.passes = self.passes.without(PassSet::named(name)?);
+        Ok(self)
+    }
+
+    /// Keeps the function's text after this pass, in [`PassRun::text`](crate::PassRun::text).
+    pub fn print_after(mut self, name: &str) -> Result<Self, Error> {
+        self.print_after = self.print_after.with(PassSet::named(name)?);
+        Ok(self)
+    }
+
+    /// Runs Cranelift's verifier after each pass that changes a function.
+    pub fn verify_each(mut self, enable: bool) -> Self {
+        self.verify_each = enable;
+        self
+    }
+
+    /// Skips every step after the first `limit`. A step is one pass on one function, counted over
+    /// the life of an optimizer.
+    pub fn bisect_limit(mut self, limit: Option<u64>) -> Self {
+        self.bisect_limit = limit;
+        self
+    }
+
+    /// The limit that [`bisect_limit`](Self::bisect_limit) set.
+    pub fn get_bisect_limit(&self) -> Option<u64> {
+        self.bisect_limit
+    }
+
+    /// The names of the passes that run, in order.
+    pub fn enabled_passes(&self) -> impl Iterator<Item = &'static str> + use<> {
+        self.passes.iter().map(|pass| pass.name)
+    }
+
+    /// The functions worth handing to the optimizer. With no passes that is all of them, which
+    /// tests the way in and out.
+    pub fn interest(&self) -> Interest {
+        let interests = self.passes.iter().map(|pass| pass.interest);
+        interests.max().unwrap_or(Interest::Everything)
+    }
+}

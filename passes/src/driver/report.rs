@@ -1,0 +1,101 @@
+//! What the passes did to one function, and why not more.
+
+use cranelift_codegen::ir::{Block, SourceLoc};
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// The account of one function's trip through the pipeline.
+#[derive(Clone, Debug, Default)]
+pub struct Report {
+    pub(super) runs: Vec<PassRun>,
+}
+
+impl Report {
+    /// Whether any pass changed the function.
+    pub fn changed(&self) -> bool {
+        self.runs.iter().any(|run| run.outcome == Outcome::Changed)
+    }
+
+    /// One entry for each enabled pass, in order.
+    pub fn runs(&self) -> &[PassRun] {
+        &self.runs
+    }
+
+    /// The remarks of all passes, in order.
+    pub fn remarks(&self) -> impl Iterator<Item = &Remark> {
+        self.runs.iter().flat_map(|run| &run.remarks)
+    }
+}
+
+/// One pass on one function.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PassRun {
+    /// The pass's name.
+    pub pass: &'static str,
+    /// This step's number for bisection, from 1.
+    pub step: u64,
+    /// What came of it.
+    pub outcome: Outcome,
+    /// Wall time, with the checks of its output.
+    pub time: Duration,
+    /// What it did and what it declined.
+    pub remarks: Vec<Remark>,
+    /// Its counters, by name.
+    pub stats: BTreeMap<&'static str, u64>,
+    /// For each loop that it versioned, a block that runs only when the fast copy is taken.
+    pub fast_copies: Vec<Block>,
+    /// The function afterwards, if [`Options::print_after`](crate::Options::print_after) asked.
+    pub text: Option<String>,
+}
+
+/// What came of a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It rewrote the function.
+    Changed,
+    /// It left the function as it was.
+    Unchanged,
+    /// It was past the bisection limit.
+    Skipped,
+}
+
+/// A pass's word on one place in a function. Displaying it gives the message alone.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The pass's name.
+    pub pass: &'static str,
+    /// Whether it acted or declined.
+    pub kind: RemarkKind,
+    /// The block that it speaks of, such as a loop's header; none for the whole function.
+    pub block: Option<Block>,
+    /// The source location of that block, or the default if it has none.
+    pub srcloc: SourceLoc,
+    pub(super) message: Arc<dyn fmt::Display + Send + Sync>,
+}
+
+/// Whether a remark tells of a change or of a refusal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum RemarkKind {
+    /// The pass made a change.
+    Applied,
+    /// The pass declined.
+    Missed,
+}
+
+impl fmt::Display for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.message.fmt(f)
+    }
+}
+
+impl fmt::Debug for Remark {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{:?} by {}: {self}", self.kind, self.pass)
+    }
+}

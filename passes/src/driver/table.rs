@@ -1,0 +1,85 @@
+//! The one list of passes. It drives execution, help, timing and bisection.
+
+use super::{Error, PassContext};
+use cranelift_codegen::ir::Function;
+
+/// Every pass, in the order of execution.
+pub(super) const TABLE: &[Pass] = &[crate::vectorize::PASS];
+
+/// A row of the table.
+pub(crate) struct Pass {
+    /// Serves the pass's flag, its remarks and its test folder.
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub by_default: bool,
+    pub interest: Interest,
+    /// Returns a rewritten copy, if there is anything to gain. A pass that cannot touch its input
+    /// cannot leave it half rewritten.
+    pub run: fn(&Function, &mut PassContext) -> Option<Function>,
+}
+
+/// The functions that some passes could change. A caller may spare itself the others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Interest {
+    /// Functions with a loop that holds no other loop, and no call on a path that stays in it.
+    LeafLoops,
+    /// Any function.
+    Everything,
+}
+
+/// What users are told of a pass.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PassInfo {
+    /// The name that [`Options`](crate::Options) and the command line take.
+    pub name: &'static str,
+    /// One line on what it does.
+    pub summary: &'static str,
+    /// Whether it runs without being asked for.
+    pub by_default: bool,
+}
+
+/// Every pass, in the order of execution.
+pub fn passes() -> impl Iterator<Item = PassInfo> {
+    TABLE.iter().map(|pass| PassInfo {
+        name: pass.name,
+        summary: pass.summary,
+        by_default: pass.by_default,
+    })
+}
+
+/// Some rows of the table.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct PassSet(u32);
+
+impl PassSet {
+    pub fn defaults() -> Self {
+        let rows = TABLE.iter().enumerate();
+        Self(rows.map(|(row, p)| u32::from(p.by_default) << row).sum())
+    }
+
+    pub fn named(name: &str) -> Result<Self, Error> {
+        match TABLE.iter().position(|pass| pass.name == name) {
+            Some(row) => Ok(Self(1 << row)),
+            None => Err(Error::UnknownPass(name.to_owned())),
+        }
+    }
+
+    pub fn with(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = &'static Pass> {
+        let rows = TABLE.iter().enumerate();
+        rows.filter_map(move |(row, pass)| (self.0 >> row & 1 == 1).then_some(pass))
+    }
+
+    pub fn contains(self, pass: &Pass) -> bool {
+        self.iter().any(|member| member.name == pass.name)
+    }
+}

@@ -1,0 +1,88 @@
+//! What the passes may ask of the program that embeds them.
+
+mod facts;
+
+pub use facts::{Facts, FactsError};
+
+use cranelift_codegen::ir::{AliasRegionData, Function, Inst};
+
+/// Facts about a frontend's runtime that CLIF does not state.
+///
+/// Every method has a conservative default. The passes trust the answers.
+pub trait Host {
+    /// How untrusted code is confined, if it is.
+    ///
+    /// With a sandbox, the passes rewrite only accesses to a [`Heap`], and a checker confirms that
+    /// each new access is safe by itself.
+    fn sandbox(&self) -> Option<Sandbox> {
+        None
+    }
+
+    /// The heap whose base address `load` reads, if it reads one.
+    fn heap(&self, func: &Function, load: Inst) -> Option<Heap> {
+        let _ = (func, load);
+        None
+    }
+
+    /// Whether no access through a native pointer faults, even one that is not marked `notrap`.
+    ///
+    /// Say yes if a fault would be a bug in your compiler, not an error that a program observes.
+    fn accesses_never_trap(&self) -> bool {
+        false
+    }
+}
+
+/// A host that promises nothing.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NoHost;
+
+impl Host for NoHost {}
+
+/// How a runtime keeps accesses inside its heaps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Sandbox {
+    /// Bytes from a heap's base that are either the heap or fault: reservation plus guard.
+    ///
+    /// It is relied on only for a heap that the function already indexes with no check.
+    pub reserved_bytes: u64,
+    /// Whether a checked address must pass through `select_spectre_guard`.
+    pub spectre_guards: bool,
+}
+
+impl Sandbox {
+    /// A sandbox that reserves this many bytes for each heap, and mitigates Spectre.
+    pub fn new(reserved_bytes: u64) -> Self {
+        Self {
+            reserved_bytes,
+            spectre_guards: true,
+        }
+    }
+}
+
+/// A linear memory, reached as `base + index + constant`.
+///
+/// The host promises that every byte below the length can be read and written, that base and
+/// length change only during calls, that a heap with 32-bit indexes holds at most 4 GiB, and that
+/// an address is replaced by null only when its access is out of bounds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Heap {
+    /// How many bytes after the base address the length in bytes is kept, at pointer width.
+    pub length_offset: i32,
+    /// The alias region of that length.
+    pub length_region: Option<AliasRegionData>,
+    /// Whether another thread may see the heap. Such accesses keep their order.
+    pub shared: bool,
+}
+
+impl Heap {
+    /// A private heap whose length is kept `length_offset` bytes after its base address.
+    pub fn new(length_offset: i32) -> Self {
+        Self {
+            length_offset,
+            length_region: None,
+            shared: false,
+        }
+    }
+}

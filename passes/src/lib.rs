@@ -1,0 +1,14 @@
+//! Flyjib's analyses and passes: CLIF in, CLIF out.
+//!
+//! Use the `flyjib` crate, which re-exports this one's API. Nothing here knows of a particular
+//! runtime: what a pass must know of one comes through [`Host`].
+
+mod driver;
+mod host;
+mod vectorize;
+
+pub use driver::{
+    Error, Interest, Options, Outcome, PassInfo, PassRun, Pipeline, Remark, RemarkKind, Report,
+    passes,
+};
+pub use host::{Facts, FactsError, Heap, Host, NoHost, Sandbox};

@@ -1,0 +1,47 @@
+//! The pass-control flags that every subcommand takes.
+
+use crate::{Error, Options};
+
+/// Which passes run.
+#[derive(clap::Args, Clone, Debug, Default)]
+#[command(next_help_heading = "Pass control")]
+pub struct PassFlags {
+    /// Use no plug-in at all
+    #[arg(long, conflicts_with_all = ["passes", "skip_pass", "opt_bisect_limit"])]
+    pub stock: bool,
+
+    /// Run only these passes; `none` sends every function through the plug-in untouched
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub passes: Option<Vec<String>>,
+
+    /// Leave a pass out
+    #[arg(long, value_name = "PASS", value_delimiter = ',')]
+    pub skip_pass: Vec<String>,
+
+    /// Run Cranelift's verifier after each pass
+    #[arg(long)]
+    pub verify_each: bool,
+
+    /// Run only the first N steps, where a step is one pass on one function
+    #[arg(long, value_name = "N")]
+    pub opt_bisect_limit: Option<u64>,
+}
+
+impl PassFlags {
+    /// The optimizer's options, or none under `--stock`.
+    pub fn options(&self) -> Result<Option<Options>, Error> {
+        if self.stock {
+            return Ok(None);
+        }
+        let mut options = match self.passes.as_deref() {
+            None => Options::default(),
+            Some([only]) if only == "none" => Options::default().no_passes(),
+            Some(names) => Options::default().only(names)?,
+        };
+        for name in &self.skip_pass {
+            options = options.skip(name)?;
+        }
+        let options = options.verify_each(self.verify_each);
+        Ok(Some(options.bisect_limit(self.opt_bisect_limit)))
+    }
+}

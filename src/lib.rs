@@ -1,0 +1,19 @@
+//! The optimizing mid-end that Cranelift leaves out, as a plug-in.
+//!
+//! A frontend hands each function to an [`Optimizer`] before it compiles it. A Wasmtime embedder
+//! builds its engine with `wasm::engine`, and goes on as ever.
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+mod optimizer;
+
+pub use flyjib_passes::{
+    Error, Facts, FactsError, Heap, Host, Interest, NoHost, Options, Outcome, PassInfo, PassRun,
+    Remark, RemarkKind, Report, Sandbox, passes,
+};
+pub use optimizer::Optimizer;
+
+#[cfg(feature = "wasm")]
+pub use wasmtime;
+pub use {cranelift_codegen, cranelift_module};
