@@ -1,3 +1,30 @@
-//! The command.
+//! The `flyjib-harness` command.
 
-fn main() {}
+use clap::Parser;
+use std::process::ExitCode;
+
+/// Test runners, fuzzers and benchmarks for Flyjib
+#[derive(Parser)]
+#[command(name = "flyjib-harness", version)]
+enum Command {
+    /// Run Cranelift filetests through the pipeline
+    Test(flyjib_harness::filetest::Args),
+}
+
+fn main() -> ExitCode {
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(error) => {
+            // A bad command line is bad input like any other, where clap would exit with 2.
+            let _ = error.print();
+            return ExitCode::from(u8::from(error.use_stderr()));
+        }
+    };
+    let result = match command {
+        Command::Test(args) => flyjib_harness::filetest::run(args),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
