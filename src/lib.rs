@@ -7,6 +7,10 @@
 #[doc(hidden)]
 pub mod cli;
 mod optimizer;
+#[cfg(feature = "wasm")]
+mod panics;
+#[cfg(feature = "wasm")]
+pub mod wasm;
 
 pub use flyjib_passes::{
     Error, Facts, FactsError, Heap, Host, Interest, NoHost, Options, Outcome, PassInfo, PassRun,

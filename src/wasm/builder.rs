@@ -1,0 +1,169 @@
+//! Builds an engine that has the plug-in.
+
+use super::store::{Hooks, Plugin, Socket};
+use super::{EngineError, FunctionReport, probe};
+use crate::{Options, Report};
+use cranelift_codegen::ir::Function;
+use log::LevelFilter;
+use std::borrow::Borrow;
+use std::fmt;
+use std::sync::Arc;
+use wasmtime::{Config, Engine, Inlining};
+
+/// An engine whose compiler runs Flyjib's passes. A [`Tap`](super::Tap) must be installed first.
+///
+/// To derive another engine from this one, pass the changed `engine.config().clone()` here again.
+/// **Never pass it to `Engine::new`:** it still holds this engine's plug-in, which would go on
+/// compiling for the old target with the old settings.
+pub fn engine(config: impl Borrow<Config>, options: Options) -> Result<Engine, EngineError> {
+    EngineBuilder::new(config, options).build()
+}
+
+/// [`engine`], with more to say.
+#[must_use]
+pub struct EngineBuilder {
+    config: Config,
+    options: Options,
+    hooks: Hooks,
+    #[cfg(feature = "cache")]
+    cache: Option<wasmtime::CacheConfig>,
+}
+
+impl EngineBuilder {
+    /// Starts from Wasmtime's settings and Flyjib's. The plug-in takes the place of any store that
+    /// was given to `Config::enable_incremental_compilation`.
+    pub fn new(config: impl Borrow<Config>, options: Options) -> Self {
+        Self {
+            config: config.borrow().clone(),
+            options,
+            hooks: Hooks::default(),
+            #[cfg(feature = "cache")]
+            cache: None,
+        }
+    }
+
+    /// Calls `listener` for each Wasm function that is compiled, on the thread that compiles it.
+    ///
+    /// So that every loop gets a remark, more functions are then parsed, which takes some time.
+    pub fn on_report(mut self, listener: impl Fn(&FunctionReport) + Send + Sync + 'static) -> Self {
+        self.hooks.listener = Some(Box::new(listener));
+        self
+    }
+
+    /// Caches compiled modules on disk, in a subfolder for this version of Flyjib and these passes.
+    ///
+    /// A cache that was given to `Config::cache` is moved to such a subfolder too, but its limits
+    /// cannot be read back and become the defaults.
+    #[cfg(feature = "cache")]
+    pub fn cache(mut self, cache: wasmtime::CacheConfig) -> Self {
+        self.cache = Some(cache);
+        self
+    }
+
+    /// Lets a test edit each function after the passes and the sandbox checker.
+    #[doc(hidden)]
+    pub fn instrument(
+        mut self,
+        hook: impl Fn(&mut Function, &Report) + Send + Sync + 'static,
+    ) -> Self {
+        self.hooks.instrument = Some(Box::new(hook));
+        self
+    }
+
+    /// Builds the engine, and checks that the plug-in works in it.
+    pub fn build(mut self) -> Result<Engine, EngineError> {
+        if log::STATIC_MAX_LEVEL < LevelFilter::Trace {
+            return Err(EngineError::TraceCompiledOut);
+        }
+        check_compiler(&self.config)?;
+        if self.options.get_bisect_limit().is_some() {
+            // Steps are numbered in the order of compilation.
+            self.config.parallel_compilation(false);
+        }
+        let socket = Arc::new(Socket::default());
+        let config = self.config.enable_incremental_compilation(socket.clone());
+        let engine = config.and_then(|config| Engine::new(config));
+        let engine = engine.map_err(EngineError::wasmtime)?;
+        check_settings(&engine)?;
+        let isa = probe::check_round_trip(&engine, &socket)?;
+        if isa.flags().enable_incremental_compilation_cache_checks() {
+            return unsupported(
+                "Cranelift's incremental cache checks",
+                "they require every function to be stock's",
+            );
+        }
+        let engine = self.set_cache_apart(engine)?;
+        socket.plug(Some(Plugin::new(&engine, isa, self.options, self.hooks)));
+        Ok(engine)
+    }
+
+    /// Gives `engine` back, or a twin that differs only in its cache.
+    #[cfg(feature = "cache")]
+    fn set_cache_apart(&mut self, engine: Engine) -> Result<Engine, EngineError> {
+        let Some(cache) = self.cache.take().or_else(|| {
+            let mut cache = wasmtime::CacheConfig::new();
+            cache.with_directory(probe::disk_cache(&engine)?);
+            Some(cache)
+        }) else {
+            return Ok(engine);
+        };
+        // Bisected and instrumented code is for one run only.
+        let keep = self.options.get_bisect_limit().is_none() && self.hooks.instrument.is_none();
+        let cache = keep.then(|| super::cache::set_apart(cache, &self.options, &engine));
+        // A pooling allocator may leave no room for a second one.
+        drop(engine);
+        Engine::new(self.config.cache(cache.transpose()?)).map_err(EngineError::wasmtime)
+    }
+
+    #[cfg(not(feature = "cache"))]
+    fn set_cache_apart(&mut self, engine: Engine) -> Result<Engine, EngineError> {
+        match probe::disk_cache(&engine) {
+            None => Ok(engine),
+            Some(_) => unsupported(
+                "a shared on-disk cache",
+                "it would serve stock code; turn on Flyjib's `cache` feature",
+            ),
+        }
+    }
+}
+
+/// A `Config` has no getters, and these two cases fail obscurely before there is an engine to ask.
+fn check_compiler(config: &Config) -> Result<(), EngineError> {
+    let settings = format!("{config:?}");
+    if settings.contains("compiler_config: None") {
+        unsupported("an engine without a compiler", "it has nothing to optimize")
+    } else if settings.contains("strategy: Some(Winch)") {
+        unsupported("the Winch compiler", "the passes work on Cranelift's IR")
+    } else {
+        Ok(())
+    }
+}
+
+fn check_settings(engine: &Engine) -> Result<(), EngineError> {
+    if engine.get_compiler_inlining() != Inlining::No {
+        unsupported(
+            "Wasmtime's inlining",
+            "it changes functions after Flyjib has read them",
+        )
+    } else if engine.get_debug_info() {
+        unsupported(
+            "native debug info",
+            "the locations of variables would be lost",
+        )
+    } else {
+        Ok(())
+    }
+}
+
+fn unsupported<T>(setting: &'static str, reason: &'static str) -> Result<T, EngineError> {
+    Err(EngineError::Unsupported { setting, reason })
+}
+
+impl fmt::Debug for EngineBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("EngineBuilder")
+            .field("config", &self.config)
+            .field("options", &self.options)
+            .finish_non_exhaustive()
+    }
+}

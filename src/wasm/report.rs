@@ -1,0 +1,64 @@
+//! What became of each Wasm function.
+
+use crate::{Error, Report};
+use std::fmt;
+
+/// What became of one Wasm function. See [`EngineBuilder::on_report`](super::EngineBuilder::on_report).
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct FunctionReport {
+    /// Wasmtime's symbol for it, such as `wasm[0]::function[3]::main`.
+    pub name: String,
+    /// Its module's index within a component, or 0.
+    pub module: u32,
+    /// Its index in that module, imports included.
+    pub index: u32,
+    /// Whether the passes ran, and what they did.
+    pub outcome: FunctionOutcome,
+}
+
+/// Whether the passes ran on a function.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum FunctionOutcome {
+    /// They ran. [`Report::changed`] tells whether its code differs from stock's.
+    Optimized(Report),
+    /// They did not, and it has stock code.
+    Declined(Decline),
+    /// Something went wrong, and it has stock code. This is a bug in Flyjib.
+    Failed(Error),
+}
+
+/// Why a function was not given to the passes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decline {
+    /// It holds nothing that the enabled passes work on.
+    NothingToGain,
+    /// Its loops check fuel or epochs, and only loop passes are enabled.
+    Interruptible,
+    /// It starts with `data.drop` or `elem.drop`, so its trap offsets could not be kept.
+    HiddenSourceLocation,
+    /// It is past a size limit.
+    #[non_exhaustive]
+    TooLarge {
+        /// What it has too many of.
+        unit: &'static str,
+        /// How many it may have.
+        limit: usize,
+    },
+}
+
+impl fmt::Display for Decline {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::NothingToGain => write!(f, "it holds nothing that the enabled passes work on"),
+            Self::Interruptible => write!(f, "its loops check fuel or epochs in every round"),
+            Self::HiddenSourceLocation => write!(
+                f,
+                "it starts with `data.drop` or `elem.drop`, which hides its trap offsets"
+            ),
+            Self::TooLarge { unit, limit } => write!(f, "it has more than {limit} {unit}"),
+        }
+    }
+}

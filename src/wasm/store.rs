@@ -1,0 +1,190 @@
+//! The "cache" through which optimized code goes out.
+
+use super::demand::Demand;
+use super::host::WasmtimeHost;
+use super::pairing::{self, Captured};
+use super::round_trip::{self, Parameters};
+use super::scan::Shape;
+use super::{Decline, FunctionOutcome, FunctionReport};
+use crate::{Error, Interest, Optimizer, Options, Report};
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use log::LevelFilter;
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use wasmtime::{CacheStore, Engine};
+
+pub(super) type Listener = Box<dyn Fn(&FunctionReport) + Send + Sync>;
+pub(super) type Instrument = Box<dyn Fn(&mut Function, &Report) + Send + Sync>;
+
+/// The embedder's callbacks.
+#[derive(Default)]
+pub(super) struct Hooks {
+    pub listener: Option<Listener>,
+    pub instrument: Option<Instrument>,
+}
+
+/// One engine's `CacheStore`. It must exist before the engine does, so it starts with no plug-in.
+#[derive(Default)]
+pub(super) struct Socket {
+    plugin: Mutex<Option<Arc<Plugin>>>,
+}
+
+impl Socket {
+    pub fn plug(&self, plugin: Option<Plugin>) {
+        *lock(&self.plugin) = plugin.map(Arc::new);
+    }
+}
+
+impl CacheStore for Socket {
+    fn get(&self, _key: &[u8]) -> Option<Cow<'_, [u8]>> {
+        let captured = pairing::take();
+        let plugin = lock(&self.plugin).clone()?;
+        if log::max_level() < LevelFilter::Trace {
+            // Records were missed, so what was captured may be another function's.
+            plugin.warn_of_deafness();
+            return None;
+        }
+        plugin.serve(captured?).map(Cow::Owned)
+    }
+
+    fn insert(&self, _key: &[u8], _value: Vec<u8>) -> bool {
+        false
+    }
+}
+
+impl fmt::Debug for Socket {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("Flyjib")
+    }
+}
+
+/// The passes, set up for one engine.
+pub(super) struct Plugin {
+    isa: OwnedTargetIsa,
+    host: WasmtimeHost,
+    options: Options,
+    hooks: Hooks,
+    demand: Demand,
+    idle_workers: Mutex<Vec<Worker>>,
+    /// Under bisection, held around each function, so that one optimizer counts all the steps.
+    turn: Option<Mutex<()>>,
+    deafness: Once,
+}
+
+/// Scratch memory for one function at a time.
+struct Worker {
+    optimizer: Optimizer,
+    context: Context,
+}
+
+impl Plugin {
+    pub fn new(engine: &Engine, isa: OwnedTargetIsa, options: Options, hooks: Hooks) -> Self {
+        let bisecting = options.get_bisect_limit().is_some();
+        let interruptible = engine.get_consume_fuel() || engine.get_epoch_interruption();
+        let least = match options.interest() {
+            Interest::LeafLoops if interruptible => None,
+            // A listener is told why each loop was left. Steps keep their numbers without one.
+            Interest::LeafLoops if hooks.listener.is_some() || bisecting => Some(Shape::BusyLoops),
+            Interest::LeafLoops => Some(Shape::LeafLoop),
+            _ => Some(Shape::Straight),
+        };
+        Self {
+            host: WasmtimeHost::new(engine, &*isa),
+            isa,
+            options,
+            hooks,
+            demand: Demand::new(least),
+            idle_workers: Mutex::default(),
+            turn: bisecting.then(Mutex::default),
+            deafness: Once::new(),
+        }
+    }
+
+    /// The function's machine code, unless stock's will do.
+    fn serve(&self, captured: Captured) -> Option<Vec<u8>> {
+        let (outcome, blob) = match self.accept(captured.shape, captured.text) {
+            Err(decline) => (FunctionOutcome::Declined(decline), None),
+            Ok(text) => match self.with_worker(|worker| self.optimize(text, worker)) {
+                Ok((report, blob)) => (FunctionOutcome::Optimized(report), blob),
+                Err(error) => (FunctionOutcome::Failed(error), None),
+            },
+        };
+        let name = captured.symbol.name();
+        if let FunctionOutcome::Failed(error) = &outcome {
+            let cause = std::error::Error::source(error).map(|cause| format!(": {cause}"));
+            let cause = cause.unwrap_or_default();
+            log::warn!("{name} gets stock code: {error}{cause}");
+        }
+        if let Some(listener) = &self.hooks.listener {
+            let (module, index) = captured.symbol.indexes();
+            listener(&FunctionReport {
+                name: name.to_owned(),
+                module,
+                index,
+                outcome,
+            });
+        }
+        blob
+    }
+
+    fn accept(&self, shape: Shape, text: Result<String, Decline>) -> Result<String, Decline> {
+        if self.demand.covers(shape) {
+            text.and_then(|text| round_trip::check_size(&text).map(|()| text))
+        } else if shape == Shape::Straight || self.demand.covers(Shape::LeafLoop) {
+            Err(Decline::NothingToGain)
+        } else {
+            Err(Decline::Interruptible)
+        }
+    }
+
+    fn optimize(
+        &self,
+        text: String,
+        worker: &mut Worker,
+    ) -> Result<(Report, Option<Vec<u8>>), Error> {
+        let mut func = round_trip::parse(&text)?;
+        drop(text);
+        let original = Parameters::of(&func);
+        let report = worker.optimizer.run(&mut func, &*self.isa, &self.host)?;
+        if let Some(instrument) = &self.hooks.instrument {
+            instrument(&mut func, &report);
+        } else if !report.changed() && !report.runs().is_empty() {
+            // Wasmtime's own copy is cheaper to compile. With no passes, the trip is the point.
+            return Ok((report, None));
+        }
+        let blob = round_trip::compile(func, &original, &*self.isa, &mut worker.context)?;
+        Ok((report, Some(blob)))
+    }
+
+    fn with_worker<T>(&self, work: impl FnOnce(&mut Worker) -> T) -> T {
+        let _turn = self.turn.as_ref().map(lock);
+        let idle = lock(&self.idle_workers).pop();
+        let mut worker = idle.unwrap_or_else(|| Worker {
+            optimizer: Optimizer::new(self.options.clone()),
+            context: Context::new(),
+        });
+        let result = work(&mut worker);
+        lock(&self.idle_workers).push(worker);
+        result
+    }
+
+    fn warn_of_deafness(&self) {
+        const MESSAGE: &str = "`log::set_max_level` was lowered below `Trace`, so Flyjib cannot \
+                               hear Wasmtime and functions get stock code; use `Tap::max_level`";
+        self.deafness.call_once(|| {
+            if log::log_enabled!(log::Level::Error) {
+                log::error!("{MESSAGE}");
+            } else {
+                eprintln!("error: {MESSAGE}");
+            }
+        });
+    }
+}
+
+/// No lock here guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
