@@ -1,0 +1,50 @@
+//! `flyjib compile`.
+
+use crate::files::{self, Input};
+use crate::wasm::{Compiler, EngineFlags, Wasm};
+use anyhow::{Context, Result, ensure};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The module or component, binary or text; `-` is stdin
+    #[arg(required_unless_present = "print_passes")]
+    file: Option<PathBuf>,
+
+    /// Where to write [default: the input's name with `.cwasm`, in the current folder]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    engine: EngineFlags,
+}
+
+impl Args {
+    pub fn execute(self) -> Result<()> {
+        let file = self.file.context("no input file")?;
+        let output = self.output.or_else(|| default_output(&file));
+        let output = output.context("name the output file with `-o`")?;
+        let overwrites_input = fs::canonicalize(&file)
+            .is_ok_and(|file| fs::canonicalize(&output).is_ok_and(|output| output == file));
+        ensure!(
+            !overwrites_input,
+            "{}: the output would replace the input",
+            file.display()
+        );
+
+        let compiler = Compiler::new(self.engine)?;
+        let input = Input::read(&file)?;
+        let wasm = Wasm::decode(&input)?;
+        let artifact = compiler.compile(&input, |engine| match &wasm {
+            Wasm::Module(binary) => engine.precompile_module(binary),
+            Wasm::Component(binary) => engine.precompile_component(binary),
+        })?;
+        files::write(&output, &artifact)
+    }
+}
+
+fn default_output(file: &Path) -> Option<PathBuf> {
+    let name = file.file_name().filter(|&name| name != "-")?;
+    Some(Path::new(name).with_extension("cwasm"))
+}

@@ -1,0 +1,73 @@
+//! Reading inputs and writing results. `-` stands for stdin or stdout.
+
+use anyhow::{Context, Result, anyhow, ensure};
+use std::fs;
+use std::io::{self, Read, Write};
+use std::path::Path;
+
+/// A file's contents, and what errors call it.
+pub struct Input {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Input {
+    pub fn read(path: &Path) -> Result<Self> {
+        let (name, bytes) = if path == "-" {
+            let mut bytes = Vec::new();
+            let result = io::stdin().read_to_end(&mut bytes);
+            ("<stdin>".to_owned(), result.map(|_| bytes))
+        } else {
+            (path.display().to_string(), fs::read(path))
+        };
+        let bytes = bytes.with_context(|| format!("{name}: cannot read"))?;
+        ensure!(!bytes.is_empty(), "{name}: the file is empty");
+        Ok(Self { name, bytes })
+    }
+
+    /// The contents as text, without a byte-order mark or carriage returns.
+    pub fn text(&self) -> Result<String> {
+        let text = str::from_utf8(&self.bytes).map_err(|error| {
+            let valid = &self.bytes[..error.valid_up_to()];
+            let line = valid.split(|&byte| byte == b'\n').count();
+            anyhow!("{}:{line}: the text is not UTF-8", self.name)
+        })?;
+        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    }
+}
+
+/// Writes to stdout. A reader that has gone, such as `head`, is no error.
+pub fn print(bytes: &[u8]) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to stdout"),
+    }
+}
+
+/// Writes all of `bytes` to `path`, or leaves it as it was.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    if path == "-" {
+        return print(bytes);
+    }
+    replace(path, bytes).with_context(|| format!("{}: cannot write", path.display()))
+}
+
+fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|file| !file.is_file()) {
+        // A device or a pipe must not be renamed over.
+        return fs::write(path, bytes);
+    }
+    // Write through a symbolic link, not over it.
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    // Our own `open` gives the usual permissions; a temporary file's are private.
+    let mut file = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+    file.write_all(bytes)?;
+    if let Some(existing) = existing {
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    file.persist(&path)?;
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! `flyjib opt`.
+
+mod source;
+mod target;
+
+use crate::diagnostics::{DiagnosticFlags, Diagnostics};
+use crate::files::{self, Input};
+use anyhow::{Context as _, Result, anyhow};
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use flyjib::Optimizer;
+use flyjib::cli::{PassFlags, contain_panic};
+use source::Source;
+use std::path::PathBuf;
+use target::Target;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The CLIF file; `-` is stdin
+    #[arg(required_unless_present = "print_passes")]
+    file: Option<PathBuf>,
+
+    /// Where to write
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
+
+    /// What to write
+    #[arg(long, value_enum, default_value = "clif")]
+    emit: Emit,
+
+    /// A triple, and any CPU flags, as on a `target` line [default: the file's, or this machine]
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+
+    #[command(flatten)]
+    passes: PassFlags,
+
+    #[command(flatten)]
+    diagnostics: DiagnosticFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Emit {
+    /// CLIF that is valid input again
+    Clif,
+    /// Cranelift's listing of the machine code
+    Asm,
+}
+
+/// How far Cranelift takes a function after our passes.
+#[derive(Clone, Copy)]
+enum Stage {
+    Passes,
+    Optimized,
+    Compiled,
+}
+
+impl Args {
+    pub fn execute(self) -> Result<()> {
+        flyjib::cli::install_plain_logger();
+        let diagnostics = Diagnostics::new(self.diagnostics, &self.passes);
+        let mut optimizer = diagnostics.options(&self.passes)?.map(Optimizer::new);
+        let stage = match (self.emit, &self.passes.passes) {
+            (Emit::Asm, _) => Stage::Compiled,
+            (Emit::Clif, Some(_)) => Stage::Passes,
+            (Emit::Clif, None) => Stage::Optimized,
+        };
+
+        let input = Input::read(&self.file.context("no input file")?)?;
+        let text = input.text()?;
+        let source = Source::parse(&input.name, &text)?;
+        let target = Target::choose(&text, self.target.as_deref()).context(input.name.clone())?;
+        let isa = &*target.isa;
+        source.verify(isa)?;
+
+        let mut output = String::new();
+        if self.emit == Emit::Clif {
+            let tests = if source.has_run_test {
+                "test run\n"
+            } else {
+                ""
+            };
+            output = format!("{tests}{}{}\n", target.header, source.facts);
+        }
+        diagnostics.cover(|| {
+            for (index, mut item) in (0..).zip(source.items) {
+                let name = item.func.name.to_string();
+                let place = || format!("{}:{}: {name}", input.name, item.line);
+                if let Some(optimizer) = &mut optimizer {
+                    let report = optimizer.run(&mut item.func, isa, &source.facts);
+                    diagnostics.add((0, index), &name, &report.with_context(place)?);
+                }
+                output += if index > 0 { "\n" } else { "" };
+                output += &contain_panic(|| finish(item.func, isa, stage))
+                    .unwrap_or_else(|message| {
+                        Err(anyhow!("Cranelift cannot compile it: {message}"))
+                    })
+                    .with_context(place)?;
+                if self.emit == Emit::Clif {
+                    output += &item.run_lines;
+                }
+            }
+            Ok(())
+        })?;
+        files::write(&self.output, output.as_bytes())
+    }
+}
+
+fn finish(func: Function, isa: &dyn TargetIsa, stage: Stage) -> Result<String> {
+    let mut context = Context::for_function(func);
+    match stage {
+        Stage::Passes => {}
+        Stage::Optimized => context.optimize(isa, &mut Default::default())?,
+        Stage::Compiled => {
+            let heading = format!("; function {}", context.func.name);
+            context.set_disasm(true);
+            let code = context.compile(isa, &mut Default::default());
+            let listing = code.map_err(|error| error.inner)?.vcode.as_deref();
+            return Ok(format!("{heading}\n{}", listing.unwrap_or_default()));
+        }
+    }
+    Ok(context.func.to_string())
+}

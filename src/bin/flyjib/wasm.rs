@@ -1,0 +1,99 @@
+//! What `run` and `compile` share: their flags, the engine, and reading Wasm.
+
+use crate::diagnostics::{DiagnosticFlags, Diagnostics};
+use crate::files::Input;
+use anyhow::{Context, Result, bail};
+use flyjib::cli::{self, PassFlags};
+use flyjib::wasm::EngineBuilder;
+use std::path::Path;
+use std::sync::Arc;
+use wasmtime::{Cache, Engine};
+use wasmtime_cli_flags::CommonOptions;
+
+#[derive(clap::Args)]
+pub struct EngineFlags {
+    #[command(flatten, next_help_heading = "Wasmtime's settings")]
+    wasmtime: CommonOptions,
+    #[command(flatten)]
+    passes: PassFlags,
+    #[command(flatten)]
+    diagnostics: DiagnosticFlags,
+}
+
+/// An engine, and what it has to tell of its work.
+pub struct Compiler {
+    pub engine: Engine,
+    pub flags: CommonOptions,
+    diagnostics: Arc<Diagnostics>,
+}
+
+impl Compiler {
+    pub fn new(flags: EngineFlags) -> Result<Self> {
+        let diagnostics = Arc::new(Diagnostics::new(flags.diagnostics, &flags.passes));
+        let options = diagnostics.options(&flags.passes)?;
+        match options {
+            Some(_) => cli::install_tap(),
+            None => cli::install_plain_logger(),
+        }
+        let mut flags = flags.wasmtime;
+        let mut config = cli::wasmtime_config(&mut flags)?;
+        // There is nothing to tell of a module that comes from the cache.
+        let cache = cli::cache_config(&flags)?.filter(|_| !diagnostics.wanted());
+
+        let engine = if let Some(options) = options {
+            let mut builder = EngineBuilder::new(config, options);
+            if let Some(cache) = cache {
+                builder = builder.cache(cache);
+            }
+            if diagnostics.wanted() {
+                let diagnostics = diagnostics.clone();
+                builder = builder.on_report(move |report| diagnostics.add_wasm(report));
+            }
+            builder.build()?
+        } else {
+            Engine::new(config.cache(cache.map(Cache::new).transpose()?))?
+        };
+        Ok(Self {
+            engine,
+            flags,
+            diagnostics,
+        })
+    }
+
+    /// Runs one compilation of `input`, then prints what the flags ask to know of it.
+    pub fn compile<T>(
+        &self,
+        input: &Input,
+        work: impl FnOnce(&Engine) -> wasmtime::Result<T>,
+    ) -> Result<T> {
+        let result = self.diagnostics.cover(|| Ok(work(&self.engine)?));
+        result.with_context(|| input.name.clone())
+    }
+}
+
+/// A module or a component, in the binary format.
+pub enum Wasm {
+    Module(Vec<u8>),
+    Component(Vec<u8>),
+}
+
+impl Wasm {
+    /// Takes either format.
+    pub fn decode(input: &Input) -> Result<Self> {
+        let name = &input.name;
+        if input.bytes.starts_with(b"\x7fELF") {
+            bail!("{name}: this is machine code, not WebAssembly");
+        }
+        // No text starts with a zero, so even a binary that is cut short is reported as one.
+        let binary = if input.bytes.starts_with(b"\0") {
+            input.bytes.clone()
+        } else {
+            wat::Parser::new().parse_str(Some(Path::new(name)), input.text()?)?
+        };
+        // The header's last field tells the two apart.
+        Ok(match binary.get(6..8) {
+            Some([1, 0]) => Self::Component(binary),
+            _ => Self::Module(binary),
+        })
+    }
+}
