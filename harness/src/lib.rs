@@ -2,7 +2,11 @@
 //!
 //! A module that is a subcommand of `flyjib-harness` has an `Args` and a `run`.
 
+pub mod aarch64;
+pub mod engine;
 pub mod filetest;
 pub mod isolate;
 pub mod native;
 pub mod panics;
+pub mod tally;
+pub mod wast;

@@ -9,6 +9,8 @@ use std::process::ExitCode;
 enum Command {
     /// Run Cranelift filetests through the pipeline
     Test(flyjib_harness::filetest::Args),
+    /// Run .wast scripts through the plug-in
+    Wast(flyjib_harness::wast::Args),
 }
 
 fn main() -> ExitCode {
@@ -22,6 +24,7 @@ fn main() -> ExitCode {
     };
     let result = match command {
         Command::Test(args) => flyjib_harness::filetest::run(args),
+        Command::Wast(args) => flyjib_harness::wast::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -1,0 +1,141 @@
+//! Runs `.wast` scripts through the plug-in.
+//!
+//! wasmtime-wast stops at a script's first failure, so it is given one directive at a time.
+
+mod features;
+mod script;
+
+use crate::engine::{News, WatchedEngine};
+use crate::panics;
+use crate::tally::{self, Case};
+use anyhow::Result;
+use flyjib::Options;
+use flyjib::cli::PassFlags;
+use script::{Script, Step};
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+use wasmtime::{Config, WasmFeatures};
+use wasmtime_wast::{Async, SpectestConfig, WastContext};
+
+/// The command line of `flyjib-harness wast`.
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// `.wast` files, or folders to search for them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+
+    /// List what was skipped, and why
+    #[arg(short, long)]
+    verbose: bool,
+
+    #[command(flatten)]
+    passes: PassFlags,
+}
+
+/// Runs the subcommand.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let options = args.passes.options()?;
+    tally::run_files(
+        &args.paths,
+        "wast",
+        args.verbose,
+        |path| match fs::read_to_string(path) {
+            Ok(text) => run_script(&text, options.clone()).cases,
+            Err(error) => vec![Case::failed(0, format!("cannot read the file: {error}"))],
+        },
+    )
+}
+
+/// What came of a script.
+#[derive(Debug, Default)]
+pub struct ScriptResults {
+    /// One for each assertion, and one for each other directive that failed.
+    pub cases: Vec<Case>,
+    /// How many functions went through the passes.
+    pub optimized: usize,
+}
+
+/// Runs a script. With no options, the engine is stock.
+pub fn run_script(text: &str, options: Option<Options>) -> ScriptResults {
+    let mut results = ScriptResults::default();
+    match Script::parse(text) {
+        Ok(script) => {
+            if let Err(error) = run_steps(&script, options, &mut results) {
+                results.cases.push(Case::failed(0, format!("{error:#}")));
+            }
+        }
+        Err(error) => {
+            let (line, _) = error.span().linecol_in(text);
+            results.cases.push(Case::failed(line + 1, error.message()));
+        }
+    }
+    results
+}
+
+fn run_steps(script: &Script, options: Option<Options>, results: &mut ScriptResults) -> Result<()> {
+    let features = match features::choose(script) {
+        Ok(features) => features,
+        Err(unsupported) => {
+            let assertions = script.steps.iter().filter(|step| step.is_assertion);
+            let mut lines: Vec<_> = assertions.map(|step| step.line).collect();
+            lines.resize(lines.len().max(1), 0);
+            results.cases.extend(lines.into_iter().map(|line| Case {
+                skips: vec![format!(
+                    "the script needs what Wasmtime lacks: {unsupported}"
+                )],
+                ..Case::at(line)
+            }));
+            return Ok(());
+        }
+    };
+    let threads = features.contains(WasmFeatures::THREADS);
+    let mut config = Config::new();
+    config
+        .wasm_features(WasmFeatures::all(), false)
+        .wasm_features(features, true)
+        .shared_memory(threads);
+    let watched = WatchedEngine::new(config, options.map(|o| o.verify_each(true)))?;
+    let mut context = WastContext::new(&watched.engine, Async::No, |_| {});
+    // Why a module is refused is worded by each validator in its own way. Traps' messages count.
+    context.ignore_error_messages(true).generate_dwarf(false);
+    context.register_spectest(&SpectestConfig {
+        use_shared_memory: threads,
+        suppress_prints: true,
+    })?;
+    context.register_wasmtime()?;
+
+    for step in &script.steps {
+        let result = panics::catch(|| run_step(&mut context, step));
+        let News {
+            optimized,
+            mut failures,
+            ..
+        } = watched.take_news();
+        results.optimized += optimized;
+        match result {
+            Ok(Ok(())) => {}
+            Ok(Err(message)) => failures.push(message),
+            Err(message) => failures.push(format!("panicked: {message}")),
+        }
+        if step.is_assertion || !failures.is_empty() {
+            results.cases.push(Case {
+                passed: failures.is_empty(),
+                failures,
+                ..Case::at(step.line)
+            });
+        }
+    }
+    Ok(())
+}
+
+fn run_step(context: &mut WastContext, step: &Step) -> Result<(), String> {
+    // This name makes wasmtime-wast accept any Unicode, as `Script::parse` has.
+    let result = context.run_wast("names.wast", step.text.as_bytes());
+    result.map_err(|error| {
+        let causes = error.chain().map(|cause| cause.to_string());
+        // Its line numbers count from the step's start.
+        let causes = causes.filter(|cause| !cause.starts_with("failed directive on "));
+        causes.collect::<Vec<_>>().join(": ")
+    })
+}

@@ -1,0 +1,112 @@
+//! Lists each filetest as a test, on this machine and under qemu, and each Wasm kernel under qemu.
+
+use flyjib::Options;
+use flyjib::wasmtime::{Engine, Instance, Module, Store};
+use flyjib_harness::aarch64::{self, Bounds, Need};
+use flyjib_harness::filetest::{self, Machine, Settings};
+use flyjib_harness::tally::{self, Tally};
+use libtest_mimic::{Arguments, Completion, Failed, Trial};
+use std::fs;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Other projects' tests and output, which are kept outside the repository.
+const SHARED: &str = "../shared/clif";
+
+/// Counts of elements: none, fewer than a vector holds, and many with each kind of remainder.
+const KERNEL_SIZES: [i32; 10] = [0, 1, 3, 15, 16, 17, 64, 129, 255, 1001];
+
+fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
+    let mut trials = Vec::new();
+    for (root, prefix) in [("tests/filetests", ""), (SHARED, "shared/")] {
+        if root == SHARED && !Path::new(root).is_dir() {
+            let skip = || Ok(Completion::ignored_with(format!("{SHARED} is missing")));
+            trials.push(Trial::ignorable_test(prefix, skip));
+            continue;
+        }
+        for path in tally::find_files(Path::new(root), "clif")? {
+            let name = format!("{prefix}{}", path.strip_prefix(root)?.display());
+            for (machine, kind) in [(Machine::Host, "host"), (Machine::Aarch64, "aarch64")] {
+                let path = path.clone();
+                let test = move || run_filetest(&path, machine);
+                trials.push(Trial::ignorable_test(format!("{kind}/{name}"), test));
+            }
+        }
+    }
+    for path in tally::find_files(Path::new("benches/kernels/wasm"), "wasm")? {
+        let name = path.file_name().unwrap_or_default().display().to_string();
+        // Those are LLVM's vectorized builds, kept for comparison.
+        if !name.ends_with(".simd.wasm") {
+            let test = move || run_kernel(&path);
+            trials.push(Trial::ignorable_test(
+                format!("aarch64/kernels/{name}"),
+                test,
+            ));
+        }
+    }
+    Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
+}
+
+fn run_filetest(path: &Path, machine: Machine) -> Result<Completion, Failed> {
+    let settings = Settings {
+        machine,
+        // The file's two trials run at once, so only one may write to it.
+        bless: filetest::bless_requested() && machine == Machine::Host && !path.starts_with(SHARED),
+        ..Settings::default()
+    };
+    if machine == Machine::Aarch64
+        && let Some(reason) = aarch64::reason_to_skip(Need::Clif)?
+    {
+        return Ok(Completion::ignored_with(reason));
+    }
+    let cases = filetest::run_file(path, &settings);
+    let tally = Tally::of(&cases);
+    if tally.failed > 0 {
+        return Err(tally::describe(path, &cases, false).into());
+    }
+    Ok(match cases.iter().find_map(|case| case.skips.last()) {
+        Some(reason) if tally.passed == 0 => Completion::ignored_with(reason),
+        _ => Completion::Completed,
+    })
+}
+
+/// The plug-in's aarch64 code must leave the checksums that stock code leaves on this machine.
+fn run_kernel(path: &Path) -> Result<Completion, Failed> {
+    if let Some(reason) = aarch64::reason_to_skip(Need::Wasm)? {
+        return Ok(Completion::ignored_with(reason));
+    }
+    let wasm = fs::read(path)?;
+    let engine = Engine::default();
+    let mut store = Store::new(&engine, ());
+    let instance = Instance::new(&mut store, &Module::new(&engine, &wasm)?, &[])?;
+    let setup = instance.get_typed_func::<(i32, i32), ()>(&mut store, "setup")?;
+    let run = instance.get_typed_func::<i32, ()>(&mut store, "run")?;
+    let checksum = instance.get_typed_func::<(), i64>(&mut store, "checksum")?;
+
+    let (mut calls, mut expected) = (Vec::new(), Vec::new());
+    for (seed, size) in (1..).zip(KERNEL_SIZES) {
+        setup.call(&mut store, (seed, size))?;
+        run.call(&mut store, 2)?;
+        let sum = checksum.call(&mut store, ())?;
+        calls.extend([
+            format!("setup {seed} {size}"),
+            "run 2".into(),
+            "checksum".into(),
+        ]);
+        expected.extend([String::new(), String::new(), sum.to_string()]);
+    }
+
+    for bounds in [Bounds::GuardPages, Bounds::ExplicitChecks] {
+        let options = Options::default().verify_each(true);
+        let (actual, news) = aarch64::run_wasm(&wasm, &calls, bounds, Some(options))
+            .map_err(|error| format!("{bounds:?}: {error:#}"))?;
+        if !news.failures.is_empty() || news.optimized == 0 {
+            return Err(format!("{bounds:?}: the passes did not all run: {news:#?}").into());
+        }
+        if actual != expected {
+            let both = format!("expected {expected:?}\n     got {actual:?}");
+            return Err(format!("{bounds:?}, for sizes {KERNEL_SIZES:?}:\n{both}").into());
+        }
+    }
+    Ok(Completion::Completed)
+}
