@@ -3,6 +3,7 @@
 //! A module that is a subcommand of `flyjib-harness` has an `Args` and a `run`.
 
 pub mod aarch64;
+pub mod bench;
 pub mod engine;
 pub mod filetest;
 pub mod isolate;

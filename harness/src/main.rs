@@ -1,7 +1,11 @@
 //! The `flyjib-harness` command.
 
 use clap::Parser;
+use flyjib_harness::bench::CountingAllocator;
 use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: CountingAllocator = CountingAllocator;
 
 /// Test runners, fuzzers and benchmarks for Flyjib
 #[derive(Parser)]
@@ -11,6 +15,8 @@ enum Command {
     Test(flyjib_harness::filetest::Args),
     /// Run .wast scripts through the plug-in
     Wast(flyjib_harness::wast::Args),
+    /// Time stock and Flyjib in turn, and compare their outputs
+    Bench(Box<flyjib_harness::bench::Args>),
 }
 
 fn main() -> ExitCode {
@@ -25,6 +31,7 @@ fn main() -> ExitCode {
     let result = match command {
         Command::Test(args) => flyjib_harness::filetest::run(args),
         Command::Wast(args) => flyjib_harness::wast::run(args),
+        Command::Bench(args) => flyjib_harness::bench::run(*args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -1,0 +1,115 @@
+//! One program with its workload, whatever its origin.
+
+use super::command::Command;
+use super::kernels::{self, Runner};
+use super::programs::Library;
+use anyhow::{Context, Result, bail};
+use std::fs;
+use std::path::Path;
+use std::time::Duration;
+use wasmtime::Module;
+
+/// Long enough to drown the clock's own cost, and short enough to fall between interruptions.
+const KERNEL_SAMPLE: Duration = Duration::from_millis(3);
+
+pub(super) struct Case {
+    pub wasm: Vec<u8>,
+    /// The same source, vectorized by its own compiler.
+    pub simd: Option<Vec<u8>>,
+    pub workload: Workload,
+}
+
+impl Case {
+    pub fn from_file(path: &Path, workload: Workload) -> Result<Self> {
+        let read = |path: &Path| {
+            let bytes = fs::read(path);
+            let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
+            let wasm = wat::Parser::new().parse_bytes(Some(path), &bytes)?;
+            anyhow::Ok(wasm.into_owned())
+        };
+        let simd = kernels::simd_build(path);
+        Ok(Self {
+            wasm: read(path)?,
+            simd: simd.exists().then(|| read(&simd)).transpose()?,
+            workload,
+        })
+    }
+}
+
+/// What to do with a module.
+pub(super) enum Workload {
+    /// A kernel or a command, as its exports say.
+    ByExports {
+        size: u32,
+        command: Command,
+    },
+    Command(Command),
+    Library(&'static Library),
+}
+
+/// A workload that does the same on every module that it is given.
+pub(super) enum Job<'a> {
+    Kernel { size: u32, rounds: u32 },
+    Command(&'a Command),
+    Library(&'a Library),
+}
+
+/// One execution.
+pub(super) struct Run {
+    pub time: Duration,
+    pub output: Vec<u8>,
+}
+
+impl Workload {
+    /// Settles what is still open, by a look at the stock build.
+    pub fn calibrate(&self, stock: &Module) -> Result<Job<'_>> {
+        Ok(match self {
+            &Self::ByExports { size, .. } if kernels::is_kernel(stock) => Job::Kernel {
+                size,
+                rounds: rounds_in_a_sample(stock, size)?,
+            },
+            Self::ByExports { .. } if stock.get_export("_start").is_none() => {
+                bail!("it exports neither `_start` nor a kernel's `setup`, `run` and `checksum`")
+            }
+            Self::ByExports { command, .. } | Self::Command(command) => Job::Command(command),
+            Self::Library(library) => Job::Library(library),
+        })
+    }
+}
+
+fn rounds_in_a_sample(stock: &Module, size: u32) -> Result<u32> {
+    let mut runner = Runner::new(stock)?;
+    let mut rounds = 1;
+    loop {
+        let (_, time) = runner.sample(size, rounds)?;
+        if time * 4 >= KERNEL_SAMPLE || rounds >= 1 << 24 {
+            let factor = KERNEL_SAMPLE.div_duration_f64(time).min(4.0);
+            return Ok((f64::from(rounds) * factor).ceil() as u32);
+        }
+        rounds *= 4;
+    }
+}
+
+impl Job<'_> {
+    /// Runs in a fresh instance, so that every side has the same addresses and data, and no side
+    /// keeps a lucky set of physical pages.
+    pub fn run(&self, module: &Module) -> Result<Run> {
+        match *self {
+            Self::Kernel { size, rounds } => {
+                let (checksum, time) = Runner::new(module)?.sample(size, rounds)?;
+                let output = checksum.to_le_bytes().to_vec();
+                Ok(Run { time, output })
+            }
+            Self::Command(command) => command.run(module),
+            Self::Library(library) => library.run(module),
+        }
+    }
+
+    /// How many times a run repeats the work.
+    pub fn rounds(&self) -> u32 {
+        match *self {
+            Self::Kernel { rounds, .. } => rounds,
+            Self::Command(_) | Self::Library(_) => 1,
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! The clock that times guests.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+/// Calls `work`, and says how much CPU time this thread spent in it.
+///
+/// Unlike wall time, that leaves out the moments when another process had the core. Where the
+/// system counts CPU time in ticks, wall time is the lesser evil.
+pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    static FINE: LazyLock<bool> = LazyLock::new(|| {
+        let step = (0..3).map(|_| cpu_time_step()).min();
+        step.is_some_and(|step| step < Duration::from_micros(20))
+    });
+    if !*FINE {
+        return wall_timed(work);
+    }
+    let start = cpu_time();
+    let result = work();
+    (result, cpu_time() - start)
+}
+
+/// Calls `work`, which may use other threads, and says how long it took.
+pub(super) fn wall_timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let start = Instant::now();
+    let result = work();
+    (result, start.elapsed())
+}
+
+fn cpu_time_step() -> Duration {
+    let start = cpu_time();
+    let mut steps = (0..1000).map(|_| cpu_time() - start);
+    steps.find(|step| !step.is_zero()).unwrap_or(Duration::MAX)
+}
+
+/// Stays at zero if the system has no such clock.
+fn cpu_time() -> Duration {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the call writes only to `time`, which outlives it.
+    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+}

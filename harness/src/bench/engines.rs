@@ -1,0 +1,147 @@
+//! The two engines that are compared.
+//!
+//! The tap is the whole process's, and formats a function's text if any live engine wants it. So
+//! that each side pays just what it would pay alone, stock compiles with logging off, Flyjib's
+//! engine has no listener, and any other engine lives only while it compiles.
+
+use super::clock::wall_timed;
+use super::sampling::{Effort, Series};
+use anyhow::{Context, Result, ensure};
+use flyjib::Options;
+use flyjib::wasm::{EngineBuilder, Tap};
+use log::{Level, LevelFilter, Log, Metadata, Record};
+use std::sync::Mutex;
+use wasmtime::{Config, Engine, Module, Store};
+
+pub(super) struct Engines {
+    config: Config,
+    stock: Engine,
+    /// A second stock engine under `--stock`, which shows the noise.
+    flyjib: Engine,
+    options: Option<Options>,
+}
+
+/// A precompiled module that came from this process.
+#[derive(Default)]
+pub(super) struct Artifact(Vec<u8>);
+
+impl Artifact {
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Engines {
+    /// Installs the process's logger too.
+    pub fn new(mut config: Config, options: Option<Options>) -> Result<Self> {
+        Tap::new().forward_to(&WARNINGS).install()?;
+        config.cache(None);
+        Ok(Self {
+            stock: Engine::new(&config)?,
+            flyjib: match options.clone() {
+                Some(options) => flyjib::wasm::engine(&config, options)?,
+                None => Engine::new(&config)?,
+            },
+            config,
+            options,
+        })
+    }
+
+    pub fn stock(&self) -> &Engine {
+        &self.stock
+    }
+
+    /// None under `--stock`.
+    pub fn options(&self) -> Option<&Options> {
+        self.options.as_ref()
+    }
+
+    /// The start of an engine that sends every function through the plug-in untouched.
+    pub fn with_no_passes(&self) -> EngineBuilder {
+        EngineBuilder::new(&self.config, Options::default().no_passes())
+    }
+
+    pub fn compile_stock(&self, wasm: &[u8]) -> Result<Artifact> {
+        without_logging(|| compile(&self.stock, wasm))
+    }
+
+    pub fn compile_flyjib(&self, wasm: &[u8]) -> Result<Artifact> {
+        match &self.options {
+            None => without_logging(|| compile(&self.flyjib, wasm)),
+            // Steps are counted over an engine's life, and each compilation must get the same ones.
+            Some(options) if options.get_bisect_limit().is_some() => {
+                compile(&flyjib::wasm::engine(&self.config, options.clone())?, wasm)
+            }
+            Some(_) => compile(&self.flyjib, wasm),
+        }
+    }
+
+    /// The wall times and the artifacts of stock and of Flyjib.
+    pub fn compile_in_turn(
+        &self,
+        wasm: &[u8],
+        effort: Effort,
+    ) -> Result<(Vec<Series>, [Artifact; 2])> {
+        let mut artifacts = <[Artifact; 2]>::default();
+        let series = effort.interleave(2, |side| {
+            let compile = [Self::compile_stock, Self::compile_flyjib][side];
+            let (artifact, time) = wall_timed(|| compile(self, wasm));
+            artifacts[side] = artifact?;
+            Ok(time)
+        })?;
+        Ok((series, artifacts))
+    }
+
+    /// Loads either side's artifact into the stock engine.
+    pub fn load(&self, artifact: &Artifact) -> Result<Module> {
+        // SAFETY: only `compile` fills an `Artifact`, with Wasmtime's own output.
+        let module = unsafe { Module::deserialize(&self.stock, &artifact.0) };
+        let module = module.map_err(anyhow::Error::from);
+        module.context("a stock engine does not load the artifact")
+    }
+}
+
+/// Fails if Flyjib warns, as it does when it falls back to stock code after a fault of its own.
+pub(super) fn compile(engine: &Engine, wasm: &[u8]) -> Result<Artifact> {
+    let artifact = engine.precompile_module(wasm);
+    let warnings = std::mem::take(&mut *WARNINGS.0.lock().expect("logging does not panic"));
+    ensure!(warnings.is_empty(), "{}", warnings.join("\n"));
+    Ok(Artifact(artifact?))
+}
+
+pub(super) fn without_logging<T>(work: impl FnOnce() -> T) -> T {
+    let level = log::max_level();
+    log::set_max_level(LevelFilter::Off);
+    let result = work();
+    log::set_max_level(level);
+    result
+}
+
+/// A store that runs out of neither fuel nor time, if the engine counts them.
+pub(super) fn new_store<T>(engine: &Engine, data: T) -> Result<Store<T>> {
+    let mut store = Store::new(engine, data);
+    if engine.get_consume_fuel() {
+        store.set_fuel(u64::MAX)?;
+    }
+    // Nothing advances the epoch.
+    store.set_epoch_deadline(1);
+    Ok(store)
+}
+
+static WARNINGS: Warnings = Warnings(Mutex::new(Vec::new()));
+
+/// Keeps Flyjib's warnings.
+struct Warnings(Mutex<Vec<String>>);
+
+impl Log for Warnings {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.level() <= Level::Warn && metadata.target().starts_with("flyjib")
+    }
+
+    fn log(&self, record: &Record) {
+        let message = record.args().to_string();
+        self.0.lock().expect("logging does not panic").push(message);
+    }
+
+    fn flush(&self) {}
+}

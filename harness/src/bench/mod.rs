@@ -1,0 +1,204 @@
+//! `flyjib-harness bench`: stock and Flyjib, in turn, in one run.
+
+mod case;
+mod clock;
+mod command;
+mod compare;
+mod engines;
+pub mod kernels;
+mod programs;
+mod results;
+mod sampling;
+mod scaling;
+mod selection;
+mod table;
+
+pub use scaling::CountingAllocator;
+
+use anyhow::{Result, ensure};
+use case::{Case, Workload};
+use command::Command;
+use engines::Engines;
+use flyjib::cli::PassFlags;
+use results::Results;
+use selection::{Benchmark, Source, Suite};
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use wasmtime_cli_flags::CommonOptions;
+
+/// The command line of `flyjib-harness bench`.
+#[derive(clap::Args)]
+#[group(id = "bench")]
+pub struct Args {
+    /// Suites (kernels, neutral, programs, scaling), benchmarks, parts of their names, or files
+    /// that hold a kernel or a WASI command [default: kernels programs]
+    #[arg(value_name = "NAME")]
+    names: Vec<String>,
+
+    /// Print the benchmarks' suites and names, and run nothing
+    #[arg(long, conflicts_with_all = ["check", "json"])]
+    list: bool,
+
+    /// Time nothing: check the outputs, and that `--passes none` gives stock's artifact
+    #[arg(long, conflicts_with_all = ["json", "samples"])]
+    check: bool,
+
+    /// Print JSON in place of Markdown tables
+    #[arg(long)]
+    json: bool,
+
+    /// Take exactly N samples of each figure, however long they take
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    samples: Option<u32>,
+
+    /// How many elements each kernel works on
+    #[arg(long, value_name = "N", default_value_t = 2501)]
+    #[arg(value_parser = clap::value_parser!(u32).range(..=1 << 26))]
+    size: u32,
+
+    /// Where to keep the programs' packages [default: ~/.cache/flyjib/packages]
+    #[arg(long, value_name = "DIR")]
+    package_cache: Option<PathBuf>,
+
+    /// A folder that a WASI command may read
+    #[arg(long = "dir", value_name = "DIR")]
+    dirs: Vec<PathBuf>,
+
+    /// The arguments of a WASI command
+    #[arg(last = true)]
+    guest_args: Vec<String>,
+
+    #[command(flatten)]
+    passes: PassFlags,
+
+    #[command(flatten, next_help_heading = "Wasmtime's settings")]
+    wasmtime: CommonOptions,
+}
+
+/// Runs the benchmarks. One that fails does not stop the others, but makes the exit code 1.
+pub fn run(mut args: Args) -> Result<ExitCode> {
+    let benchmarks = selection::select(&args.names)?;
+    if args.list {
+        for Benchmark { suite, name, .. } in &benchmarks {
+            writeln!(io::stdout(), "{:<9} {name}", suite.name())?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    ensure!(
+        !args.check || benchmarks.iter().all(|b| b.suite != Suite::Scaling),
+        "`--check` does not apply to `scaling`, whose functions are never run"
+    );
+
+    let engines = Engines::new(args.wasmtime.config(None)?, args.passes.options()?)?;
+    let mut session = Session {
+        args,
+        engines,
+        failures: 0,
+    };
+    if session.args.check {
+        session.check(&benchmarks)?;
+    } else {
+        session.measure(&benchmarks)?;
+    }
+    Ok(ExitCode::from(u8::from(session.failures > 0)))
+}
+
+struct Session {
+    args: Args,
+    engines: Engines,
+    failures: usize,
+}
+
+impl Session {
+    fn check(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
+        let passed = self.each(benchmarks, |session, benchmark| {
+            compare::check(&session.load(benchmark)?, &session.engines)
+        });
+        let (passed, failed) = (passed.len(), self.failures);
+        Ok(writeln!(io::stdout(), "{passed} passed, {failed} failed")?)
+    }
+
+    fn measure(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
+        let mut json = serde_json::Map::new();
+        for members in benchmarks.chunk_by(|a, b| a.suite == b.suite) {
+            let (suite, samples) = (members[0].suite, self.args.samples);
+            let (table, value) = if suite == Suite::Scaling {
+                let rows = self.each(members, |session, benchmark| match benchmark.source {
+                    Source::Shape(shape) => scaling::measure(shape, &session.engines, samples),
+                    _ => unreachable!("the scaling suite has only shapes"),
+                });
+                (
+                    scaling::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
+            } else {
+                let results = Results::new(self.each(members, |session, benchmark| {
+                    let case = session.load(benchmark)?;
+                    compare::measure(&benchmark.name, &case, &session.engines, samples)
+                }));
+                (results.table(suite.title()), serde_json::to_value(results)?)
+            };
+            json.insert(suite.name().to_owned(), value);
+            if !self.args.json && !table.is_empty() {
+                writeln!(io::stdout(), "{table}")?;
+            }
+        }
+        if self.args.json {
+            json.insert("failures".to_owned(), self.failures.into());
+            writeln!(io::stdout(), "{:#}", serde_json::Value::Object(json))?;
+        }
+        Ok(())
+    }
+
+    /// The results of the benchmarks that succeed. The others are reported and counted.
+    fn each<T>(
+        &mut self,
+        benchmarks: &[Benchmark],
+        work: impl Fn(&Self, &Benchmark) -> Result<T>,
+    ) -> Vec<T> {
+        let mut results = Vec::new();
+        for (index, benchmark) in benchmarks.iter().enumerate() {
+            show_progress(&format!(
+                "{}/{} {}",
+                index + 1,
+                benchmarks.len(),
+                benchmark.name
+            ));
+            let result = work(self, benchmark);
+            show_progress("");
+            match result {
+                Ok(result) => results.push(result),
+                Err(error) => {
+                    eprintln!("error: {}: {error:#}", benchmark.name);
+                    self.failures += 1;
+                }
+            }
+        }
+        results
+    }
+
+    fn load(&self, benchmark: &Benchmark) -> Result<Case> {
+        let args = &self.args;
+        match &benchmark.source {
+            Source::Program(program) => program.load(args.package_cache.as_deref()),
+            Source::File(path) => {
+                let command = Command {
+                    args: [std::slice::from_ref(&benchmark.name), &args.guest_args].concat(),
+                    stdin: Vec::new(),
+                    read_only_dirs: args.dirs.clone(),
+                };
+                let size = args.size;
+                Case::from_file(path, Workload::ByExports { size, command })
+            }
+            Source::Shape(_) => unreachable!("shapes are never run"),
+        }
+    }
+}
+
+/// Replaces the terminal's last line.
+fn show_progress(line: &str) {
+    if io::stderr().is_terminal() {
+        eprint!("\r\x1b[K{line}");
+    }
+}

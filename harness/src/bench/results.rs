@@ -1,0 +1,74 @@
+//! A suite's comparisons with their means, as a table or as JSON.
+
+use super::compare::Comparison;
+use super::sampling::geometric_mean;
+use super::table::{Table, cell, duration};
+use serde::Serialize;
+
+#[derive(Debug, Serialize)]
+pub(super) struct Results {
+    results: Vec<Comparison>,
+    geometric_mean: Means,
+}
+
+#[derive(Debug, Serialize)]
+struct Means {
+    speedup: Option<f64>,
+    simd_speedup: Option<f64>,
+    compile_time: Option<f64>,
+    code_size: Option<f64>,
+}
+
+impl Results {
+    pub fn new(results: Vec<Comparison>) -> Self {
+        let mean = |of: fn(&Comparison) -> Option<f64>| geometric_mean(results.iter().map(of));
+        Self {
+            geometric_mean: Means {
+                speedup: mean(|row| Some(row.speedup.median)),
+                simd_speedup: mean(|row| Some(row.simd_speedup?.median)),
+                compile_time: mean(|row| Some(row.compile_time.median)),
+                code_size: mean(|row| Some(row.code_size)),
+            },
+            results,
+        }
+    }
+
+    pub fn table(&self, title: &str) -> Table {
+        let mut table = Table::new(&[
+            title,
+            "Stock runs in",
+            "Speed-up",
+            "SIMD build",
+            "Stock compiles in",
+            "Compile time",
+            "Code size",
+            "Functions changed",
+        ]);
+        for row in &self.results {
+            table.push([
+                row.name.clone(),
+                duration(row.stock_run_seconds),
+                row.speedup.to_string(),
+                cell(row.simd_speedup),
+                duration(row.stock_compile_seconds),
+                row.compile_time.to_string(),
+                cell(Some(row.code_size)),
+                row.changed_functions.to_string(),
+            ]);
+        }
+        if self.results.len() > 1 {
+            let means = &self.geometric_mean;
+            table.push([
+                "Geometric mean".to_owned(),
+                String::new(),
+                cell(means.speedup),
+                cell(means.simd_speedup),
+                String::new(),
+                cell(means.compile_time),
+                cell(means.code_size),
+                String::new(),
+            ]);
+        }
+        table
+    }
+}

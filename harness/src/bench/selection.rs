@@ -1,0 +1,156 @@
+//! Turns the command line's words into the benchmarks to run.
+
+use super::kernels::{self, Group};
+use super::programs::{PROGRAMS, Program};
+use super::scaling::{SHAPES, Shape};
+use anyhow::{Result, ensure};
+use std::path::{Path, PathBuf};
+
+/// Benchmarks that share a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Suite {
+    Kernels,
+    Neutral,
+    Programs,
+    Scaling,
+    Files,
+}
+
+impl Suite {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kernels => "kernels",
+            Self::Neutral => "neutral",
+            Self::Programs => "programs",
+            Self::Scaling => "scaling",
+            Self::Files => "files",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Kernels => "Kernel",
+            Self::Neutral => "Neutral kernel",
+            Self::Programs => "Program",
+            Self::Scaling => "Shape",
+            Self::Files => "File",
+        }
+    }
+
+    fn is_named(self, word: &str) -> bool {
+        word == self.name() || (self == Self::Neutral && word == Self::Kernels.name())
+    }
+}
+
+pub(super) struct Benchmark {
+    pub suite: Suite,
+    pub name: String,
+    pub source: Source,
+}
+
+pub(super) enum Source {
+    File(PathBuf),
+    Program(&'static Program),
+    Shape(&'static Shape),
+}
+
+/// The benchmarks that `words` name, suite by suite. No words name all but `scaling`.
+pub(super) fn select(words: &[String]) -> Result<Vec<Benchmark>> {
+    let (files, words): (Vec<_>, Vec<_>) = words.iter().partition(|word| is_path(word));
+    let mut selected = match (&files[..], &words[..]) {
+        ([], []) => named(&["kernels", "programs"])?,
+        (_, []) => Vec::new(),
+        _ => named(&words)?,
+    };
+    selected.extend(files.into_iter().map(|file| Benchmark {
+        suite: Suite::Files,
+        name: file.clone(),
+        source: Source::File(file.into()),
+    }));
+    Ok(selected)
+}
+
+fn is_path(word: &str) -> bool {
+    word.contains('/') || Path::new(word).extension().is_some()
+}
+
+fn named(words: &[impl AsRef<str>]) -> Result<Vec<Benchmark>> {
+    let all = built_in()?;
+    let mut wanted = vec![false; all.len()];
+    for word in words.iter().map(AsRef::as_ref) {
+        let exact = |b: &Benchmark| b.name == word || b.suite.is_named(word);
+        let partial = |b: &Benchmark| b.name.contains(word);
+        let matches: &dyn Fn(&Benchmark) -> bool = if all.iter().any(exact) {
+            &exact
+        } else {
+            &partial
+        };
+        ensure!(
+            all.iter().any(matches),
+            "no suite or benchmark matches `{word}`; `--list` names them all"
+        );
+        for (wanted, benchmark) in wanted.iter_mut().zip(&all) {
+            *wanted |= matches(benchmark);
+        }
+    }
+    let pairs = wanted.into_iter().zip(all);
+    Ok(pairs
+        .filter_map(|(wanted, b)| wanted.then_some(b))
+        .collect())
+}
+
+fn built_in() -> Result<Vec<Benchmark>> {
+    let kernels = kernels::all()?.into_iter().map(|kernel| Benchmark {
+        suite: match kernel.group {
+            Group::C | Group::Rust => Suite::Kernels,
+            Group::Neutral => Suite::Neutral,
+        },
+        name: kernel.name,
+        source: Source::File(kernel.path),
+    });
+    let programs = PROGRAMS.iter().map(|program| Benchmark {
+        suite: Suite::Programs,
+        name: program.name.to_owned(),
+        source: Source::Program(program),
+    });
+    let shapes = SHAPES.iter().map(|shape| Benchmark {
+        suite: Suite::Scaling,
+        name: shape.name.to_owned(),
+        source: Source::Shape(shape),
+    });
+    Ok(kernels.chain(programs).chain(shapes).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(words: &[&str]) -> Vec<String> {
+        let words: Vec<_> = words.iter().map(ToString::to_string).collect();
+        select(&words)
+            .unwrap()
+            .into_iter()
+            .map(|b| b.name)
+            .collect()
+    }
+
+    #[test]
+    fn a_whole_name_is_not_also_a_part() {
+        assert_eq!(names(&["loops"]), ["loops"]);
+        assert_eq!(names(&["short_"]), ["short_rows", "short_words"]);
+    }
+
+    #[test]
+    fn each_benchmark_comes_once_and_files_come_last() {
+        assert_eq!(
+            names(&["a.wat", "zstd", "sad", "sad"]),
+            ["sad", "zstd", "a.wat"]
+        );
+    }
+
+    #[test]
+    fn a_word_that_matches_nothing_is_an_error() {
+        let error = select(&["sad".into(), "sadd".into()]).err().unwrap();
+        assert!(error.to_string().contains("`sadd`"));
+    }
+}

@@ -1,0 +1,115 @@
+//! `flyjib-harness bench` as a command. Nothing here depends on how long anything takes.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+/// The exit code, standard output and standard error of a run in `dir`.
+fn bench(dir: &Path, args: &str) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_flyjib-harness"));
+    // With no `npm` to find, nothing is fetched.
+    command
+        .arg("bench")
+        .args(args.split(' '))
+        .current_dir(dir)
+        .env("PATH", dir);
+    let output = command.output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (
+        output.status.code().unwrap(),
+        text(output.stdout),
+        text(output.stderr),
+    )
+}
+
+fn kernel(checksum: u64) -> String {
+    format!(
+        r#"(module (func (export "setup") (param i32 i32)) (func (export "run") (param i32))
+                   (func (export "checksum") (result i64) (i64.const {checksum})))"#
+    )
+}
+
+/// A WASI command that prints eight bytes, which `body` may change.
+fn command(body: &str) -> String {
+    format!(
+        r#"(module
+             (import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
+             (import "wasi_snapshot_preview1" "random_get" (func $random (param i32 i32) (result i32)))
+             (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+             (memory (export "memory") 1)
+             (data (i32.const 0) "\08\00\00\00\08\00\00\00greeting")
+             (func (export "_start")
+               {body}
+               (drop (call $write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 16)))))"#
+    )
+}
+
+#[test]
+fn json_has_every_suite_that_was_asked_for() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("greet.wat"), command("")).unwrap();
+    let (code, stdout, stderr) = bench(dir.path(), "sad gamma nest greet.wat --json --samples 2");
+    assert_eq!((code, &*stderr), (0, ""));
+    let json: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+    assert_eq!(json["kernels"]["results"][0]["simd_speedup"]["samples"], 2);
+    assert_eq!(json["neutral"]["results"][0]["name"], "gamma");
+    assert_eq!(json["files"]["geometric_mean"]["code_size"], 1.0);
+    assert!(json["scaling"]["results"][0]["pass_peak_bytes"][1].as_u64() > Some(0));
+}
+
+#[test]
+fn check_passes_under_other_settings() {
+    let dir = tempfile::tempdir().unwrap();
+    for flags in [
+        "-O memory-reservation=0",
+        "-W fuel=1,epoch-interruption",
+        "--stock",
+    ] {
+        let (code, stdout, stderr) = bench(dir.path(), &format!("--check sad peak {flags}"));
+        assert_eq!((code, &*stdout, &*stderr), (0, "2 passed, 0 failed\n", ""));
+    }
+}
+
+#[test]
+fn a_failure_names_its_cause_and_spares_the_others() {
+    let dir = tempfile::tempdir().unwrap();
+    let random = command("(drop (call $random (i32.const 8) (i32.const 8)))");
+    let cases = [
+        (
+            "differs.wat",
+            Some(kernel(1)),
+            "the output of the SIMD build is not stock's",
+        ),
+        ("random.wat", Some(random), "is not stock's"),
+        (
+            "exits.wat",
+            Some(command("(call $exit (i32.const 3))")),
+            "exited with code 3",
+        ),
+        (
+            "traps.wat",
+            Some(command("unreachable")),
+            "the run of stock failed",
+        ),
+        (
+            "idle.wat",
+            Some("(module)".to_owned()),
+            "exports neither `_start`",
+        ),
+        ("cut.wasm", Some("\0asm".to_owned()), "unexpected end"),
+        ("missing.wasm", None, "cannot read missing.wasm"),
+        ("zstd", None, "cannot run `npm`"),
+    ];
+    fs::write(dir.path().join("differs.simd.wasm"), kernel(2)).unwrap();
+    for (name, text, cause) in cases {
+        if let Some(text) = text {
+            fs::write(dir.path().join(name), text).unwrap();
+        }
+        let args = format!("{name} sad --samples 1 --package-cache cache");
+        let (code, stdout, stderr) = bench(dir.path(), &args);
+        assert_eq!(code, 1, "{name}");
+        assert!(stderr.starts_with(&format!("error: {name}: ")), "{stderr}");
+        assert!(stderr.contains(cause), "{stderr}");
+        assert!(stdout.contains("| sad "), "{stdout}");
+    }
+}

@@ -1,0 +1,88 @@
+//! The benchmark kernels compute the same with Flyjib as without.
+
+use flyjib::Options;
+use flyjib::wasm::{EngineBuilder, FunctionOutcome, Tap};
+use flyjib::wasmtime::{Config, Engine, Module};
+use flyjib_harness::bench::kernels::{self, Kernel, Runner, TEST_SIZES};
+use libtest_mimic::{Arguments, Trial};
+use std::collections::HashSet;
+use std::fs;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
+
+fn main() -> ExitCode {
+    Tap::new().install().unwrap();
+    let kernels = kernels::all().unwrap();
+    assert!(!kernels.is_empty());
+    let trials = kernels.into_iter().map(|kernel| {
+        Trial::test(kernel.name.clone(), move || {
+            check(&kernel);
+            Ok(())
+        })
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+}
+
+fn settings() -> [(&'static str, Config); 2] {
+    let mut explicit = Config::new();
+    explicit.memory_reservation(0).memory_guard_size(0);
+    [
+        ("guard pages", Config::new()),
+        ("explicit checks", explicit),
+    ]
+}
+
+fn check(kernel: &Kernel) {
+    let plain = fs::read(&kernel.path).unwrap();
+    let simd = fs::read(kernels::simd_build(&kernel.path)).unwrap();
+    for (setting, config) in settings() {
+        let stock = Engine::new(&config).unwrap();
+        let artifact = stock.precompile_module(&plain).unwrap();
+        let untouched = precompile(&config, Options::default().no_passes(), &plain);
+        assert!(
+            untouched == artifact,
+            "with no passes and {setting}, the artifact is not stock's"
+        );
+
+        let expected = checksums(&stock, &artifact);
+        let distinct: HashSet<_> = expected.iter().map(|(_, checksum)| checksum).collect();
+        assert_eq!(distinct.len(), TEST_SIZES.len(), "the checksum is blind");
+        // The SIMD build brings loops that are vectorized already, and their remainders.
+        for (build, wasm) in [("plain", &plain), ("SIMD", &simd)] {
+            let optimized = precompile(&config, Options::default().verify_each(true), wasm);
+            for (found, expected) in checksums(&stock, &optimized).iter().zip(&expected) {
+                assert_eq!(
+                    found, expected,
+                    "size and checksum of the {build} build, with {setting}"
+                );
+            }
+        }
+    }
+}
+
+/// Compiles with Flyjib, which must not fall back to stock code for a fault of its own.
+fn precompile(config: &Config, options: Options, wasm: &[u8]) -> Vec<u8> {
+    let failures = Arc::new(Mutex::new(Vec::new()));
+    let sink = Arc::clone(&failures);
+    let builder = EngineBuilder::new(config, options).on_report(move |report| {
+        if let FunctionOutcome::Failed(error) = &report.outcome {
+            sink.lock()
+                .unwrap()
+                .push(format!("{}: {error}", report.name));
+        }
+    });
+    let artifact = builder.build().unwrap().precompile_module(wasm).unwrap();
+    let failures = failures.lock().unwrap().join("\n");
+    assert!(failures.is_empty(), "{failures}");
+    artifact
+}
+
+/// Runs an artifact in an engine that has no Flyjib in it.
+fn checksums(stock: &Engine, artifact: &[u8]) -> Vec<(u32, u64)> {
+    // SAFETY: the bytes are what `precompile_module` just returned.
+    let module = unsafe { Module::deserialize(stock, artifact) }.unwrap();
+    let mut runner = Runner::new(&module).unwrap();
+    // An odd number of rounds, since some kernels undo their work in every second one.
+    let checksum = |&size| (size, runner.checksum(size, 3).unwrap());
+    TEST_SIZES.iter().map(checksum).collect()
+}
