@@ -6,6 +6,7 @@
 #![allow(dead_code, reason = "no kernel needs every kind of buffer")]
 
 use core::arch::wasm32::{memory_grow, memory_size, unreachable};
+use core::hint::black_box;
 use core::{ptr, slice};
 
 const PAGE: usize = 65536;
@@ -97,7 +98,9 @@ extern "C" fn run(rounds: u32) {
     unsafe {
         let step = &mut *STEP.unwrap();
         for _ in 0..rounds {
-            RESULTS = RESULTS.wrapping_mul(31).wrapping_add(step());
+            // Otherwise a kernel that only reads would be called once for all rounds.
+            let result = black_box(&mut *step)();
+            RESULTS = RESULTS.wrapping_mul(31).wrapping_add(result);
         }
     }
 }

@@ -116,3 +116,28 @@ impl Runner {
         Ok((self.checksum.call(&mut self.store, ())?, time))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use wasmtime::{Config, Engine};
+
+    /// A compiler that lifts the call out of the rounds leaves nothing to measure.
+    #[test]
+    fn every_round_does_the_work() {
+        const SIZE: u32 = 1000;
+        let engine = Engine::new(Config::new().consume_fuel(true)).unwrap();
+        for kernel in all().unwrap() {
+            for path in [simd_build(&kernel.path), kernel.path] {
+                let module = Module::from_file(&engine, &path).unwrap();
+                let fuel_left = |rounds| {
+                    let mut runner = Runner::new(&module).unwrap();
+                    runner.checksum(SIZE, rounds).unwrap();
+                    runner.store.get_fuel().unwrap()
+                };
+                let round = fuel_left(1) - fuel_left(2);
+                assert!(round > u64::from(SIZE / 4), "{}: {round}", path.display());
+            }
+        }
+    }
+}
