@@ -1,17 +1,15 @@
 //! The benchmark kernels compute the same with Flyjib as without.
 
 use flyjib::Options;
-use flyjib::wasm::{EngineBuilder, FunctionOutcome, Tap};
 use flyjib::wasmtime::{Config, Engine, Module};
 use flyjib_harness::bench::kernels::{self, Kernel, Runner, TEST_SIZES};
+use flyjib_harness::engine::{News, WatchedEngine};
 use libtest_mimic::{Arguments, Trial};
 use std::collections::HashSet;
 use std::fs;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
 
 fn main() -> ExitCode {
-    Tap::new().install().unwrap();
     let kernels = kernels::all().unwrap();
     assert!(!kernels.is_empty());
     let trials = kernels.into_iter().map(|kernel| {
@@ -62,18 +60,15 @@ fn check(kernel: &Kernel) {
 
 /// Compiles with Flyjib, which must not fall back to stock code for a fault of its own.
 fn precompile(config: &Config, options: Options, wasm: &[u8]) -> Vec<u8> {
-    let failures = Arc::new(Mutex::new(Vec::new()));
-    let sink = Arc::clone(&failures);
-    let builder = EngineBuilder::new(config, options).on_report(move |report| {
-        if let FunctionOutcome::Failed(error) = &report.outcome {
-            sink.lock()
-                .unwrap()
-                .push(format!("{}: {error}", report.name));
-        }
-    });
-    let artifact = builder.build().unwrap().precompile_module(wasm).unwrap();
-    let failures = failures.lock().unwrap().join("\n");
-    assert!(failures.is_empty(), "{failures}");
+    let flyjib = WatchedEngine::new(config.clone(), Some(options)).unwrap();
+    let artifact = flyjib.engine.precompile_module(wasm).unwrap();
+    let News {
+        optimized,
+        failures,
+        ..
+    } = flyjib.take_news();
+    assert!(optimized > 0, "the plug-in saw no function");
+    assert!(failures.is_empty(), "{failures:#?}");
     artifact
 }
 

@@ -91,12 +91,14 @@ fn rounds_in_a_sample(stock: &Module, size: u32) -> Result<u32> {
 }
 
 impl Job<'_> {
-    /// Runs in a fresh instance, so that every side has the same addresses and data, and no side
-    /// keeps a lucky set of physical pages.
+    /// Runs in a fresh instance, so that every side has the same data at the same addresses.
     pub fn run(&self, module: &Module) -> Result<Run> {
         match *self {
             Self::Kernel { size, rounds } => {
-                let (checksum, time) = Runner::new(module)?.sample(size, rounds)?;
+                let mut runner = Runner::new(module)?;
+                // Warms the caches and the branch predictor.
+                runner.sample(size, rounds.div_ceil(8))?;
+                let (checksum, time) = runner.sample(size, rounds)?;
                 let output = checksum.to_le_bytes().to_vec();
                 Ok(Run { time, output })
             }

@@ -6,7 +6,7 @@ use super::sampling::{Effort, Ratio};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::time::Duration;
-use wasmtime::{Module, WasmFeatures};
+use wasmtime::WasmFeatures;
 
 /// The figures of one program.
 #[derive(Debug, Serialize)]
@@ -35,17 +35,16 @@ pub(super) fn measure(
     engines: &Engines,
     samples: Option<u32>,
 ) -> Result<Comparison> {
-    let (compiles, [stock, flyjib]) =
-        engines.compile_in_turn(&case.wasm, Effort::new(samples, 9))?;
-    let mut sides = Sides::load(case, engines, &stock, &flyjib)?;
+    let (compiles, artifacts) = engines.compile_in_turn(&case.wasm, Effort::new(samples, 9))?;
+    let mut sides = Sides::new(case, engines, artifacts)?;
     let default = match sides.job {
         Job::Kernel { .. } => 31,
         Job::Command(_) | Job::Library(_) => 9,
     };
     let effort = Effort::new(samples, default);
-    let runs = effort.interleave(sides.modules.len(), |side| sides.run(side))?;
+    let runs = effort.interleave(sides.artifacts.len(), |side| sides.run(side))?;
 
-    let sizes = [0, 1].map(|side| function_sizes(&sides.modules[side]));
+    let sizes = [sides.function_sizes(0)?, sides.function_sizes(1)?];
     let changed = sizes[0].iter().zip(&sizes[1]).filter(|(a, b)| a != b);
     let [stock_code_bytes, code_bytes] = sizes.each_ref().map(|sizes| sizes.iter().sum::<usize>());
     Ok(Comparison {
@@ -68,46 +67,49 @@ pub(super) fn check(case: &Case, engines: &Engines) -> Result<()> {
     same_bytes(stock.bytes(), untouched.bytes())
         .context("with no passes, the artifact is not stock's")?;
     let flyjib = engines.compile_flyjib(&case.wasm)?;
-    let mut sides = Sides::load(case, engines, &stock, &flyjib)?;
-    (0..sides.modules.len()).try_for_each(|side| sides.run(side).map(drop))
+    let mut sides = Sides::new(case, engines, [stock, flyjib])?;
+    (0..sides.artifacts.len()).try_for_each(|side| sides.run(side).map(drop))
 }
 
-/// The builds of one program, all loaded into the stock engine.
+/// The builds of one program, which the stock engine runs.
 struct Sides<'a> {
+    engines: &'a Engines,
     job: Job<'a>,
-    modules: Vec<Module>,
+    artifacts: Vec<Artifact>,
     expected: Option<Vec<u8>>,
 }
 
 impl<'a> Sides<'a> {
     const NAMES: [&'static str; 3] = ["stock", "Flyjib", "the SIMD build"];
 
-    fn load(
-        case: &'a Case,
-        engines: &Engines,
-        stock: &Artifact,
-        flyjib: &Artifact,
-    ) -> Result<Self> {
-        let mut modules = vec![engines.load(stock)?, engines.load(flyjib)?];
+    fn new(case: &'a Case, engines: &'a Engines, compiled: [Artifact; 2]) -> Result<Self> {
+        let mut artifacts = Vec::from(compiled);
         let has_simd = engines
             .stock()
             .get_wasm_features()
             .contains(WasmFeatures::SIMD);
         if let Some(simd) = case.simd.as_ref().filter(|_| has_simd) {
-            let artifact = engines.compile_stock(simd).context("in the SIMD build")?;
-            modules.push(engines.load(&artifact)?);
+            artifacts.push(engines.compile_stock(simd).context("in the SIMD build")?);
         }
         Ok(Self {
-            job: case.workload.calibrate(&modules[0])?,
-            modules,
+            engines,
+            job: case.workload.calibrate(&engines.load(&artifacts[0])?)?,
+            artifacts,
             expected: None,
         })
+    }
+
+    /// The text section would count trampolines too, and padding to a page.
+    fn function_sizes(&self, side: usize) -> Result<Vec<usize>> {
+        let module = self.engines.load(&self.artifacts[side])?;
+        Ok(module.functions().map(|function| function.len).collect())
     }
 
     /// Stock runs first, and its first output is the one expected.
     fn run(&mut self, side: usize) -> Result<Duration> {
         let name = Self::NAMES[side];
-        let run = self.job.run(&self.modules[side]);
+        // Loaded anew for each run, so that no side keeps a lucky place in memory.
+        let run = self.job.run(&self.engines.load(&self.artifacts[side])?);
         let run = run.with_context(|| format!("the run of {name} failed"))?;
         let expected = self.expected.get_or_insert_with(|| run.output.clone());
         same_bytes(expected, &run.output).with_context(|| match side {
@@ -131,9 +133,4 @@ fn same_bytes(expected: &[u8], found: &[u8]) -> Result<()> {
         found.len(),
     );
     Ok(())
-}
-
-/// The text section would count trampolines too, and padding to a page.
-fn function_sizes(module: &Module) -> Vec<usize> {
-    module.functions().map(|function| function.len).collect()
 }

@@ -33,9 +33,8 @@ impl Artifact {
 
 impl Engines {
     /// Installs the process's logger too.
-    pub fn new(mut config: Config, options: Option<Options>) -> Result<Self> {
+    pub fn new(config: Config, options: Option<Options>) -> Result<Self> {
         Tap::new().forward_to(&WARNINGS).install()?;
-        config.cache(None);
         Ok(Self {
             stock: Engine::new(&config)?,
             flyjib: match options.clone() {

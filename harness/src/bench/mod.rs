@@ -90,7 +90,12 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         "`--check` does not apply to `scaling`, whose functions are never run"
     );
 
-    let engines = Engines::new(args.wasmtime.config(None)?, args.passes.options()?)?;
+    let config = flyjib::cli::wasmtime_config(&mut args.wasmtime)?;
+    ensure!(
+        args.wasmtime.wasi == Default::default(),
+        "`-S` is not supported: a benchmark sees only its arguments and `--dir`"
+    );
+    let engines = Engines::new(config, args.passes.options()?)?;
     let mut session = Session {
         args,
         engines,
