@@ -167,7 +167,7 @@ fn exit(code: i32) -> ! {
 }
 
 /// Processor time is fair on a busy machine. The far longer alarm ends a job that blocks.
-fn start_timers(limit: Duration) {
+pub(crate) fn start_timers(limit: Duration) {
     // SAFETY: zero is valid for this plain C struct, and the calls only read it.
     unsafe {
         let mut timer: libc::itimerval = mem::zeroed();
@@ -209,7 +209,7 @@ extern "C" fn on_fault(signal: i32, _: *mut libc::siginfo_t, context: &libc::uco
     exit(i32::from(written < 0))
 }
 
-fn program_counter(context: &libc::ucontext_t) -> u64 {
+pub(crate) fn program_counter(context: &libc::ucontext_t) -> u64 {
     std::cfg_select! {
         all(target_os = "linux", target_arch = "x86_64") => {
             context.uc_mcontext.gregs[libc::REG_RIP as usize] as u64

@@ -17,6 +17,10 @@ enum Command {
     Wast(flyjib_harness::wast::Args),
     /// Time stock and Flyjib in turn, and compare their outputs
     Bench(Box<flyjib_harness::bench::Args>),
+    /// Compare generated programs with and without the passes
+    Fuzz(flyjib_harness::fuzz::Args),
+    /// Shrink a failing case, and name the pass at fault
+    Reduce(flyjib_harness::reduce::Args),
 }
 
 fn main() -> ExitCode {
@@ -32,6 +36,8 @@ fn main() -> ExitCode {
         Command::Test(args) => flyjib_harness::filetest::run(args),
         Command::Wast(args) => flyjib_harness::wast::run(args),
         Command::Bench(args) => flyjib_harness::bench::run(*args),
+        Command::Fuzz(args) => flyjib_harness::fuzz::run(args),
+        Command::Reduce(args) => flyjib_harness::reduce::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

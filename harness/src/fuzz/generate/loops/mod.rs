@@ -1,0 +1,71 @@
+//! Loops as compilers emit them, aimed at the loop passes and just beside them.
+//!
+//! A [`Builder`] makes a [`Kernel`](kernel::Kernel): `plan` chooses each loop's counter and arrays,
+//! `values` and `round` fill it, and `control` closes it. The kernel is then written as Wasm or as
+//! CLIF, and `inputs` places its arrays by the `footprint` that they have.
+
+mod builder;
+mod control;
+mod footprint;
+mod inputs;
+mod kernel;
+mod plan;
+mod round;
+mod to_clif;
+mod to_wasm;
+mod values;
+
+use crate::fuzz::case::Input;
+use crate::fuzz::dice::Dice;
+use crate::fuzz::settings::{Bounds, Settings};
+use builder::{Builder, Dialect, Nans};
+use inputs::{Chooser, Space};
+use kernel::Kernel;
+use to_wasm::Memories;
+
+pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    let (dialect, space) = dice.weighted(&[
+        (80, (Dialect::Wasm32, Space::Small)),
+        (6, (Dialect::Wasm32, Space::Ring)),
+        (14, (Dialect::Wasm64, Space::Small)),
+    ]);
+    let space = if settings.bounds == Bounds::Fixed {
+        Space::Small
+    } else {
+        space
+    };
+    let (kernel, inputs) = kernel(dice, settings, dialect, space);
+    let memories = Memories::choose(dice, dialect.pointer_type(), space);
+    (to_wasm::write(&kernel, &memories), inputs)
+}
+
+pub fn clif(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    let (kernel, inputs) = kernel(dice, settings, Dialect::Native, Space::Small);
+    (to_clif::write(&kernel, dice), inputs)
+}
+
+fn kernel(
+    dice: &mut Dice,
+    settings: &Settings,
+    dialect: Dialect,
+    space: Space,
+) -> (Kernel, Vec<Input>) {
+    let nans = match settings.canonical_nans {
+        true => Nans::Canonical,
+        false => dice.pick(&[Nans::Replaced, Nans::Stored]),
+    };
+    loop {
+        let builder = Builder::new(Dice::new(dice.bits()), dialect, nans, space == Space::Small);
+        let kernel = builder.build();
+        let mut chooser = Chooser {
+            dice,
+            kernel: &kernel,
+            dialect,
+            space,
+        };
+        let inputs = chooser.inputs();
+        if !inputs.is_empty() {
+            return (kernel, inputs);
+        }
+    }
+}

@@ -1,0 +1,263 @@
+//! Writes a kernel as a Wasm module, in folded text.
+
+use super::inputs::Space;
+use super::kernel::{Access, Expr, Kernel, Sign, Stmt, Var};
+use crate::fuzz::dice::{Dice, signed};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Opcode, Type, types};
+
+/// The memories of a module.
+pub struct Memories {
+    index_type: Type,
+    limits: &'static str,
+    count: usize,
+    imported: bool,
+    /// Whether the second import names the same memory as the first.
+    aliased: bool,
+}
+
+impl Memories {
+    pub fn choose(dice: &mut Dice, index_type: Type, space: Space) -> Self {
+        let count = if space == Space::Small && dice.percent(10) {
+            2
+        } else {
+            1
+        };
+        Self {
+            index_type,
+            limits: match space {
+                Space::Ring => "65536",
+                Space::Small if dice.percent(5) => "1 1 shared",
+                Space::Small => dice.pick(&["1", "1", "1 1", "1 4"]),
+            },
+            count,
+            imported: dice.percent(20 * count as u32),
+            aliased: dice.percent(60),
+        }
+    }
+
+    fn declarations(&self) -> String {
+        let declare = |index: usize| {
+            let name = if self.aliased { 0 } else { index };
+            let link = match self.imported {
+                true => format!("(import \"host\" \"memory{name}\")"),
+                false => format!("(export \"memory{index}\")"),
+            };
+            format!("  (memory {link} {} {})\n", self.index_type, self.limits)
+        };
+        (0..self.count).map(declare).collect()
+    }
+}
+
+pub fn write(kernel: &Kernel, memories: &Memories) -> String {
+    let mut writer = Writer {
+        text: String::new(),
+        memories: memories.count,
+        loops: 0,
+        calls: false,
+    };
+    writer.block(&kernel.body, 2);
+
+    let mut text = String::from("(module\n");
+    if writer.calls {
+        text += "  (import \"host\" \"observe\" (func $observe (param i64)))\n";
+    }
+    text += &memories.declarations();
+    text += "  (func (export \"run\")";
+    for (var, _) in &kernel.parameters {
+        text += &format!(" (param $v{} {})", var.index, var.ty);
+    }
+    text += " (result i64)\n   ";
+    for (index, &ty) in kernel.variables.iter().enumerate() {
+        if kernel.parameters.iter().all(|p| p.0 != Var { index, ty }) {
+            text += &format!(" (local $v{index} {ty})");
+        }
+    }
+    text + &writer.text + "))\n"
+}
+
+struct Writer {
+    text: String,
+    memories: usize,
+    /// How many loops enclose the statement.
+    loops: usize,
+    calls: bool,
+}
+
+impl Writer {
+    fn line(&mut self, indent: usize, text: &str) {
+        self.text += &format!("\n{:1$}{text}", "", 2 * indent);
+    }
+
+    fn block(&mut self, body: &[Stmt], indent: usize) {
+        for stmt in body {
+            self.statement(stmt, indent);
+        }
+    }
+
+    fn statement(&mut self, stmt: &Stmt, indent: usize) {
+        let head = match stmt {
+            Stmt::Set(var, value) => format!("(local.set $v{} {}", var.index, self.value(value)),
+            Stmt::Store(access, value) => {
+                let (ty, place) = (value.ty(), self.place(access));
+                format!(
+                    "({ty}.store{} {place} {}",
+                    width(ty, access),
+                    self.value(value)
+                )
+            }
+            Stmt::If(condition, ..) => format!("(if {}", self.value(condition)),
+            Stmt::Loop(..) => format!("(block $done{0} (loop $again{0}", self.loops),
+            Stmt::BreakIf(condition, loops) => {
+                format!(
+                    "(br_if $done{} {}",
+                    self.loops - loops,
+                    self.value(condition)
+                )
+            }
+            Stmt::Call(value) => format!("(call $observe {}", self.value(value)),
+            Stmt::Trap => "(unreachable".to_owned(),
+            Stmt::Return(value) => format!("(return {}", self.value(value)),
+        };
+        self.line(indent, &head);
+        match stmt {
+            Stmt::If(_, then, otherwise) => {
+                for (keyword, arm) in [("(then", then), ("(else", otherwise)] {
+                    if !arm.is_empty() {
+                        self.line(indent + 1, keyword);
+                        self.block(arm, indent + 2);
+                        self.text += ")";
+                    }
+                }
+            }
+            Stmt::Loop(body, again) => {
+                self.loops += 1;
+                self.block(body, indent + 1);
+                self.loops -= 1;
+                let branch = match again {
+                    Some(again) => format!("(br_if $again{} {}))", self.loops, self.value(again)),
+                    None => format!("(br $again{}))", self.loops),
+                };
+                self.line(indent + 1, &branch);
+            }
+            Stmt::Call(_) => self.calls = true,
+            _ => {}
+        }
+        self.text += ")";
+    }
+
+    fn place(&self, access: &Access) -> String {
+        let mut text = String::new();
+        if self.memories > 1 {
+            text += &format!("{} ", access.pointer.index % self.memories);
+        }
+        if access.offset != 0 {
+            text += &format!("offset={} ", access.offset);
+        }
+        text + &self.value(&access.address)
+    }
+
+    fn apply(&self, ty: Type, name: &str, operands: &[Expr]) -> String {
+        let operands: Vec<_> = operands.iter().map(|operand| self.value(operand)).collect();
+        format!("({ty}.{name} {})", operands.join(" "))
+    }
+
+    fn value(&self, value: &Expr) -> String {
+        match value {
+            Expr::Const(ty, bits) => format!("({ty}.const {})", literal(*ty, *bits)),
+            Expr::Get(var) => format!("(local.get $v{})", var.index),
+            Expr::Reload(_, load) => self.value(load),
+            Expr::Load(ty, sign, access) => {
+                let suffix = match sign {
+                    _ if *ty == access.ty => "",
+                    Sign::Signed => "_s",
+                    Sign::Unsigned => "_u",
+                };
+                format!(
+                    "({ty}.load{}{suffix} {})",
+                    width(*ty, access),
+                    self.place(access)
+                )
+            }
+            Expr::Unary(opcode, ty, arg) => match (opcode, &**arg) {
+                (Opcode::Sextend, Expr::Unary(Opcode::Ireduce, narrow, wide))
+                    if wide.ty() == *ty =>
+                {
+                    format!("({ty}.extend{}_s {})", narrow.bits(), self.value(wide))
+                }
+                _ => format!(
+                    "({ty}.{} {})",
+                    unary_name(*opcode, arg.ty()),
+                    self.value(arg)
+                ),
+            },
+            Expr::Binary(opcode, args) => self.apply(value.ty(), &name(*opcode), &**args),
+            Expr::Icmp(IntCC::Equal, args) if matches!(args[1], Expr::Const(_, 0)) => {
+                self.apply(args[0].ty(), "eqz", &args[..1])
+            }
+            Expr::Icmp(cc, args) => {
+                let name = match cc.to_static_str().split_at(1) {
+                    (sign @ ("s" | "u"), order) => format!("{order}_{sign}"),
+                    _ => cc.to_string(),
+                };
+                self.apply(args[0].ty(), &name, &**args)
+            }
+            Expr::Fcmp(cc, args) => self.apply(args[0].ty(), &cc.to_string(), &**args),
+            Expr::Select(args) => {
+                let [condition, then, otherwise] = args.each_ref().map(|arg| self.value(arg));
+                format!("(select {then} {otherwise} {condition})")
+            }
+        }
+    }
+}
+
+fn width(ty: Type, access: &Access) -> String {
+    match ty == access.ty {
+        true => String::new(),
+        false => access.ty.bits().to_string(),
+    }
+}
+
+fn literal(ty: Type, bits: u64) -> String {
+    let (value, payload_bits) = match ty {
+        types::F32 => (f64::from(f32::from_bits(bits as u32)), 23),
+        types::F64 => (f64::from_bits(bits), 52),
+        _ => return signed(ty, bits).to_string(),
+    };
+    if !value.is_nan() {
+        return format!("{value:?}");
+    }
+    let sign = if signed(ty, bits) < 0 { "-" } else { "" };
+    format!("{sign}nan:{:#x}", bits & ((1 << payload_bits) - 1))
+}
+
+fn unary_name(opcode: Opcode, from: Type) -> String {
+    let (stem, suffix) = match opcode {
+        Opcode::Ireduce => ("wrap", ""),
+        Opcode::Sextend => ("extend", "_s"),
+        Opcode::Uextend => ("extend", "_u"),
+        Opcode::Bitcast => ("reinterpret", ""),
+        Opcode::Fpromote => ("promote", ""),
+        Opcode::Fdemote => ("demote", ""),
+        Opcode::FcvtFromSint => ("convert", "_s"),
+        Opcode::FcvtFromUint => ("convert", "_u"),
+        Opcode::FcvtToSint => ("trunc", "_s"),
+        Opcode::FcvtToUint => ("trunc", "_u"),
+        Opcode::FcvtToSintSat => ("trunc_sat", "_s"),
+        Opcode::FcvtToUintSat => ("trunc_sat", "_u"),
+        _ => return name(opcode),
+    };
+    format!("{stem}_{from}{suffix}")
+}
+
+/// Most of Wasm's names are Cranelift's, with the first letter dropped or moved to the end.
+fn name(opcode: Opcode) -> String {
+    use Opcode::*;
+    let name = opcode.to_string();
+    let (initial, stem) = name.split_at(1);
+    match opcode {
+        Udiv | Sdiv | Urem | Srem | Ushr | Sshr => format!("{stem}_{initial}"),
+        Rotl | Rotr | Clz | Ctz | Popcnt | Sqrt | Ceil | Floor | Trunc | Nearest => name,
+        _ => stem.to_owned(),
+    }
+}

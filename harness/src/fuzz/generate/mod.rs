@@ -1,0 +1,81 @@
+//! The table of generators, and the case that each seed stands for.
+
+mod control_flow;
+mod loops;
+mod smith;
+
+use super::case::{Case, Input, Language};
+use super::dice::Dice;
+use super::settings::Settings;
+
+/// This many seeds in a row share a generator and settings, and so share their engines.
+pub const BATCH: u64 = 16;
+
+/// A kind of program. To aim at a new pass, write a `generate` and add a row to [`GENERATORS`].
+#[derive(Debug)]
+pub struct Generator {
+    /// The name that `--generator` takes.
+    pub name: &'static str,
+    /// The passes that must fire in a fifth of its cases.
+    pub aims: &'static [&'static str],
+    language: Language,
+    /// Its part of all seeds.
+    share: u64,
+    /// The program must stop on each input, and behave the same each time that it runs.
+    generate: fn(&mut Dice, &Settings) -> (String, Vec<Input>),
+}
+
+/// Every generator.
+pub const GENERATORS: &[Generator] = &[
+    Generator {
+        name: "wasm-loops",
+        aims: &["vectorize"],
+        language: Language::Wasm,
+        share: 9,
+        generate: loops::wasm,
+    },
+    Generator {
+        name: "clif-loops",
+        aims: &["vectorize"],
+        language: Language::Clif,
+        share: 4,
+        generate: loops::clif,
+    },
+    Generator {
+        name: "clif-flow",
+        aims: &["loop-form"],
+        language: Language::Clif,
+        share: 2,
+        generate: control_flow::generate,
+    },
+    Generator {
+        name: "wasm-smith",
+        aims: &[],
+        language: Language::Wasm,
+        share: 1,
+        generate: smith::generate,
+    },
+];
+
+impl Generator {
+    /// The generator to which `seed` belongs.
+    pub fn of(seed: u64) -> &'static Self {
+        let shares = GENERATORS.iter();
+        let turns: Vec<_> = shares.flat_map(|g| (0..g.share).map(move |_| g)).collect();
+        turns[(seed / BATCH % turns.len() as u64) as usize]
+    }
+}
+
+/// The case that `seed` stands for.
+pub fn case(seed: u64) -> Case {
+    let generator = Generator::of(seed);
+    let settings = Settings::choose(&mut Dice::new(!(seed / BATCH)), generator.aims);
+    let (program, inputs) = (generator.generate)(&mut Dice::new(seed), &settings);
+    Case {
+        language: generator.language,
+        notes: vec![format!("seed {seed} of {}", generator.name)],
+        settings,
+        inputs,
+        program,
+    }
+}

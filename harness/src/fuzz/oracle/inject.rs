@@ -1,0 +1,143 @@
+//! Faults that the harness adds to the passes' output, to show that the oracle and the reducer work.
+
+use anyhow::{Result, anyhow};
+use clap::ValueEnum;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::{I8, I64};
+use cranelift_codegen::ir::{
+    Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, SourceLoc, TrapCode,
+};
+use flyjib::{Options, Outcome, Report};
+use std::fmt;
+use std::str::FromStr;
+
+/// A fault that appears whenever a certain pass runs: `FAULT@PASS`.
+#[derive(Clone, Debug)]
+pub struct Injection {
+    fault: Fault,
+    pass: String,
+}
+
+#[derive(ValueEnum, Clone, Copy, Debug)]
+enum Fault {
+    /// `smin` and signed comparisons are unsigned.
+    WrongSign,
+    /// Stores of bytes are dropped.
+    LostStore,
+    /// Calls that have no result are dropped.
+    LostCall,
+    /// Fuel is not written back.
+    LostFuel,
+    /// Explicit traps have another code.
+    WrongTrap,
+    /// Explicit traps lose their source location.
+    MovedTrap,
+    /// A load that extends also reads the next byte.
+    OverRead,
+    /// The function writes to an address near null.
+    Crash,
+    /// The function does not return.
+    Hang,
+    /// The function has a block with no end.
+    InvalidCode,
+}
+
+impl Injection {
+    pub(super) fn apply(&self, func: &mut Function, report: &Report) {
+        let mut runs = report.runs().iter();
+        if !runs.any(|run| run.pass == self.pass && run.outcome != Outcome::Skipped) {
+            return;
+        }
+        let blocks = func.layout.blocks();
+        let insts: Vec<_> = blocks.flat_map(|b| func.layout.block_insts(b)).collect();
+        for inst in insts {
+            self.fault.plant(func, inst);
+        }
+    }
+}
+
+impl Fault {
+    fn plant(self, func: &mut Function, inst: Inst) {
+        use InstructionData as Data;
+        let opcode = func.dfg.insts[inst].opcode();
+        let is_fuel = func.dfg.insts[inst].memflags().is_some_and(|flags| {
+            let region = func.dfg.mem_flags[flags].alias_region();
+            region.is_some_and(|r| func.dfg.alias_regions[r].description == "VMStoreContext+0x0")
+        });
+        let has_results = func.dfg.has_results(inst);
+        let mut pos = FuncCursor::new(func).at_inst(inst);
+        match (self, &mut pos.func.dfg.insts[inst]) {
+            (Self::WrongSign, Data::IntCompare { cond, .. }) => *cond = cond.unsigned(),
+            (
+                Self::WrongSign,
+                Data::Binary {
+                    opcode: opcode @ Opcode::Smin,
+                    ..
+                },
+            ) => *opcode = Opcode::Umin,
+            (Self::LostStore, _) if opcode == Opcode::Istore8 => _ = pos.remove_inst(),
+            (Self::LostCall, _) if opcode.is_call() && !opcode.is_terminator() && !has_results => {
+                pos.remove_inst();
+            }
+            (Self::LostFuel, Data::Store { .. }) if is_fuel => _ = pos.remove_inst(),
+            (Self::WrongTrap, Data::Trap { code, .. } | Data::CondTrap { code, .. }) => {
+                *code = TrapCode::INTEGER_OVERFLOW;
+            }
+            (Self::MovedTrap, Data::Trap { .. } | Data::CondTrap { .. }) => {
+                pos.func.set_srcloc(inst, SourceLoc::default());
+            }
+            (Self::OverRead, &mut Data::Load { arg, offset, .. })
+                if matches!(opcode, Opcode::Uload8 | Opcode::Sload8) =>
+            {
+                pos.ins().load(
+                    I8,
+                    MemFlagsData::new(),
+                    arg,
+                    i32::from(offset).wrapping_add(1),
+                );
+            }
+            (Self::Crash, _) if opcode == Opcode::Return => {
+                let address = pos.ins().iconst(I64, 64);
+                pos.ins()
+                    .store(MemFlagsData::trusted(), address, address, 0);
+            }
+            (Self::Hang, _) if opcode == Opcode::Return => {
+                let spin = pos.func.dfg.make_block();
+                pos.func.replace(inst).jump(spin, &[]);
+                pos.func.layout.append_block(spin);
+                pos.at_bottom(spin).ins().jump(spin, &[]);
+            }
+            (Self::InvalidCode, _) if opcode == Opcode::Return => _ = pos.remove_inst(),
+            _ => {}
+        }
+    }
+}
+
+impl fmt::Display for Injection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let fault = self.fault.to_possible_value().ok_or(fmt::Error)?;
+        write!(f, "{}@{}", fault.get_name(), self.pass)
+    }
+}
+
+impl FromStr for Injection {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let parts = text.split_once('@');
+        let parts =
+            parts.and_then(|(fault, pass)| Some((Fault::from_str(fault, false).ok()?, pass)));
+        let (fault, pass) = parts.ok_or_else(|| {
+            let faults = Fault::value_variants()
+                .iter()
+                .filter_map(Fault::to_possible_value);
+            let names: Vec<_> = faults.map(|fault| fault.get_name().to_owned()).collect();
+            anyhow!("expected FAULT@PASS; the faults are: {}", names.join(", "))
+        })?;
+        Options::default().only([pass])?;
+        Ok(Self {
+            fault,
+            pass: pass.to_owned(),
+        })
+    }
+}

@@ -1,0 +1,250 @@
+//! Decides whether the passes changed what a case does.
+//!
+//! The reference is stock code at `opt_level=none`. Other builds are made only to explain a
+//! difference: one with canonical NaNs shows whether the input exposes a payload, and stock at
+//! `speed` shows whether the fault is Cranelift's own.
+//!
+//! This runs compiled code in the calling process, which must be a worker.
+
+mod clif;
+mod contain;
+mod inject;
+mod probe;
+mod trace;
+mod wasm;
+
+pub use inject::Injection;
+pub use probe::Step;
+pub use trace::Aspect;
+
+use super::case::{Case, Input, Language};
+use super::settings::Settings;
+use super::tally::Tally;
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use trace::{Action, Trace};
+
+/// A compiled program.
+trait Build {
+    fn run(&mut self, input: &Input) -> Result<Trace>;
+}
+
+/// What came of a case.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Judgement {
+    pub finding: Option<Finding>,
+    pub tally: Tally,
+    pub steps: Vec<Step>,
+}
+
+/// Something that is wrong with a case.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Finding {
+    /// Who is at fault.
+    pub culprit: Culprit,
+    /// How it shows.
+    pub symptom: Symptom,
+    /// The position of the input that shows it, if that is known.
+    pub input: Option<usize>,
+    /// The details.
+    pub message: String,
+}
+
+/// Who is at fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Culprit {
+    /// The passes or the seam.
+    Flyjib,
+    /// Cranelift, which does the same with no plug-in.
+    Stock,
+    /// The case, since not even the reference gets through it.
+    Case,
+}
+
+/// How a fault shows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Symptom {
+    /// A run differs from the reference's.
+    Difference(Aspect),
+    /// Compilation failed: a panic, or an objection of the verifier or the sandbox checker.
+    Error,
+    /// The process died.
+    Crash,
+    /// The case used up its processor time.
+    Timeout,
+}
+
+impl Finding {
+    pub(super) fn new(culprit: Culprit, symptom: Symptom, message: String) -> Self {
+        Self {
+            culprit,
+            symptom,
+            input: None,
+            message,
+        }
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self.culprit {
+            Culprit::Flyjib => "",
+            Culprit::Stock => "stock Cranelift does this too: ",
+            Culprit::Case => "the reference fails: ",
+        })?;
+        f.write_str(&self.message)
+    }
+}
+
+/// Keeps what is costly to set up from one case to the next.
+#[derive(Default)]
+pub struct Oracle {
+    engines: wasm::Engines,
+}
+
+impl Oracle {
+    /// `announce` is told who is to blame if the process should die from then on.
+    pub fn judge(&mut self, case: &Case, announce: &mut dyn FnMut(Culprit)) -> Judgement {
+        let mut trial = Trial {
+            oracle: self,
+            case,
+            announce,
+            judgement: Judgement::default(),
+        };
+        trial.judgement.finding = trial.conduct().err();
+        trial.judgement
+    }
+
+    fn compile(&mut self, case: &Case, settings: &Settings) -> Result<Box<dyn Build>> {
+        let build = || -> Result<Box<dyn Build>> {
+            Ok(match case.language {
+                Language::Wasm => Box::new(self.engines.compile(&case.program, settings)?),
+                Language::Clif => Box::new(clif::compile(&case.program, settings)?),
+            })
+        };
+        crate::panics::catch(build).unwrap_or_else(|message| anyhow::bail!("panicked: {message}"))
+    }
+}
+
+struct Trial<'a> {
+    oracle: &'a mut Oracle,
+    case: &'a Case,
+    announce: &'a mut dyn FnMut(Culprit),
+    judgement: Judgement,
+}
+
+impl Trial<'_> {
+    fn conduct(&mut self) -> Result<(), Finding> {
+        let (case, settings) = (self.case, &self.case.settings);
+        (self.announce)(Culprit::Case);
+        let mut reference = self.compile(&settings.reference(), Culprit::Case)?;
+        let expected = case.inputs.iter().map(|input| reference.run(input));
+        let expected: Vec<_> = expected
+            .collect::<Result<_>>()
+            .map_err(blame(Culprit::Case))?;
+        drop(reference);
+
+        (self.announce)(Culprit::Flyjib);
+        let mut subject = self.compile_subject()?;
+        let mut differences = Vec::new();
+        for (index, (input, expected)) in case.inputs.iter().zip(&expected).enumerate() {
+            if matches!(
+                expected.last().map(|end| &end.action),
+                Some(Action::Undefined(_))
+            ) {
+                self.judgement.tally.set_aside += 1;
+                continue;
+            }
+            let actual = subject.run(input).map_err(blame(Culprit::Flyjib))?;
+            self.judgement.tally.note_run(probe::take_entered());
+            if let Some(difference) = trace::compare(expected, &actual, input.image) {
+                differences.push((index, actual, difference));
+            }
+        }
+
+        let (mut canonical, mut stock, mut stock_finding) = (None, None, None);
+        for (index, actual, (aspect, message)) in differences {
+            let input = &case.inputs[index];
+            if !settings.canonical_nans && aspect != Aspect::Location {
+                let settings = Settings {
+                    canonical_nans: true,
+                    ..settings.reference()
+                };
+                if self.second_opinion(&mut canonical, &settings, input)? != expected[index] {
+                    self.judgement.tally.set_aside += 1;
+                    continue;
+                }
+            }
+            let mut finding = Finding {
+                culprit: Culprit::Flyjib,
+                symptom: Symptom::Difference(aspect),
+                input: Some(index),
+                message: format!("input {input}: {message}"),
+            };
+            let usual = self.second_opinion(&mut stock, &settings.stock(), input)?;
+            if trace::compare(&usual, &actual, input.image).is_some() {
+                return Err(finding);
+            }
+            // Where stock itself moves a trap, the promise allows us to.
+            if aspect != Aspect::Location {
+                finding.culprit = Culprit::Stock;
+                stock_finding.get_or_insert(finding);
+            }
+        }
+        stock_finding.map_or(Ok(()), Err)
+    }
+
+    fn compile(
+        &mut self,
+        settings: &Settings,
+        culprit: Culprit,
+    ) -> Result<Box<dyn Build>, Finding> {
+        self.oracle
+            .compile(self.case, settings)
+            .map_err(blame(culprit))
+    }
+
+    fn compile_subject(&mut self) -> Result<Box<dyn Build>, Finding> {
+        let settings = &self.case.settings;
+        let subject = self.compile(settings, Culprit::Flyjib);
+        let notes = probe::take_notes();
+        self.judgement.steps = notes.steps;
+        self.judgement.tally.passes = notes.passes;
+        let options = settings.passes.options().ok().flatten();
+        for pass in options.iter().flat_map(flyjib::Options::enabled_passes) {
+            self.judgement
+                .tally
+                .passes
+                .entry(pass.to_owned())
+                .or_default()
+                .enabled = 1;
+        }
+        let subject = match notes.errors.into_iter().next() {
+            Some(error) => Err(Finding::new(Culprit::Flyjib, Symptom::Error, error)),
+            None => subject,
+        };
+        if subject.is_err() {
+            self.compile(&settings.stock(), Culprit::Stock)?;
+        }
+        subject
+    }
+
+    /// Runs `input` on a build that is made when it is first needed.
+    fn second_opinion(
+        &mut self,
+        build: &mut Option<Box<dyn Build>>,
+        settings: &Settings,
+        input: &Input,
+    ) -> Result<Trace, Finding> {
+        let build = match build {
+            Some(build) => build,
+            None => build.insert(self.compile(settings, Culprit::Stock)?),
+        };
+        build.run(input).map_err(blame(Culprit::Stock))
+    }
+}
+
+fn blame(culprit: Culprit) -> impl Fn(anyhow::Error) -> Finding {
+    move |error| Finding::new(culprit, Symptom::Error, format!("{error:#}"))
+}

@@ -1,0 +1,389 @@
+//! Compiles a module with Wasmtime, and watches it run.
+
+use super::trace::{self, Action, Event, Location, MAX_EVENTS, Operation, Trace};
+use super::{Build, probe};
+use crate::fuzz::case::Input;
+use crate::fuzz::image::{self, Image};
+use crate::fuzz::settings::{Bounds, Settings};
+use anyhow::Result;
+use flyjib::wasm::{EngineBuilder, FunctionOutcome};
+use std::collections::HashMap;
+use wasmtime::AsContextMut;
+use wasmtime::{
+    Config, Engine, Extern, ExternType, Func, GcHeapOutOfMemory, Instance, Module, OptLevel,
+    ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline, Val, ValType, WasmBacktrace,
+};
+
+const PAGE: u64 = image::SIZE as u64;
+const PLENTY_OF_FUEL: u64 = 1 << 40;
+/// No memory grows past this. Of one that starts larger, only the first and last pages are watched.
+const MAX_WATCHED: usize = 16 * image::SIZE;
+
+/// The engines of the latest settings.
+#[derive(Default)]
+pub struct Engines(HashMap<String, Engine>);
+
+impl Engines {
+    pub fn compile(&mut self, text: &str, settings: &Settings) -> Result<WasmBuild> {
+        let binary = wat::parse_str(text)?;
+        let key = settings.to_string();
+        let engine = self
+            .0
+            .get(&key)
+            .cloned()
+            .map_or_else(|| engine(settings), Ok)?;
+        if self.0.len() > 8 {
+            self.0.clear();
+        }
+        // An engine counts steps over its whole life.
+        if settings.passes.opt_bisect_limit.is_none() {
+            self.0.insert(key, engine.clone());
+        }
+        Ok(WasmBuild {
+            module: Module::from_binary(&engine, &binary)?,
+            binary,
+            idle: None,
+        })
+    }
+}
+
+fn engine(settings: &Settings) -> Result<Engine> {
+    let config = config(settings);
+    let Some(options) = settings.passes.options()? else {
+        return Ok(Engine::new(&config)?);
+    };
+    let injection = settings.inject.clone();
+    let builder = EngineBuilder::new(config, options.verify_each(true))
+        .instrument(move |func, report| probe::instrument(func, report, injection.as_ref()))
+        .on_report(|function| match &function.outcome {
+            FunctionOutcome::Optimized(report) => probe::note_report(&function.name, report),
+            FunctionOutcome::Failed(error) => probe::note_error(&function.name, error),
+            _ => {}
+        });
+    Ok(builder.build()?)
+}
+
+fn config(settings: &Settings) -> Config {
+    let mut config = Config::new();
+    config
+        .parallel_compilation(false)
+        .native_unwind_info(false)
+        .memory_init_cow(false)
+        .wasm_gc(true)
+        .wasm_function_references(true)
+        .wasm_exceptions(true)
+        .shared_memory(true)
+        .consume_fuel(settings.fuel)
+        .epoch_interruption(settings.epochs)
+        .cranelift_nan_canonicalization(settings.canonical_nans)
+        .cranelift_debug_verifier(settings.inject.is_some())
+        .cranelift_opt_level(if settings.no_egraph {
+            OptLevel::None
+        } else {
+            OptLevel::Speed
+        });
+    match settings.bounds {
+        Bounds::Reserved => &mut config,
+        Bounds::ThinGuard => config.memory_guard_size(PAGE),
+        Bounds::Fixed => config.memory_reservation(16 * PAGE).memory_may_move(false),
+        Bounds::Guarded => config.memory_reservation(0).memory_guard_size(PAGE),
+        Bounds::Checked | Bounds::NoSignals => config.memory_reservation(0).memory_guard_size(0),
+    };
+    config.memory_reservation_for_growth(PAGE);
+    config.signals_based_traps(settings.bounds != Bounds::NoSignals);
+
+    let spectre = settings
+        .no_spectre
+        .then(|| "enable_heap_access_spectre_mitigation".to_owned());
+    for flag in settings.cpu.missing_features().chain(spectre) {
+        // SAFETY: code that uses fewer extensions, or no mitigation, does the same.
+        unsafe { config.cranelift_flag_set(&flag, "false") };
+    }
+    config
+}
+
+pub struct WasmBuild {
+    module: Module,
+    binary: Vec<u8>,
+    /// An instance that has no state but its memories, which each run overwrites.
+    idle: Option<(Store<Watcher>, Vec<Func>)>,
+}
+
+#[derive(Default)]
+struct Watcher {
+    /// The memories, globals and tables that the host can see.
+    externs: Vec<Extern>,
+    image: Image,
+    trace: Trace,
+    has_grown: bool,
+}
+
+impl Build for WasmBuild {
+    fn run(&mut self, input: &Input) -> Result<Trace> {
+        let (mut store, functions) = match self.idle.take().map_or_else(|| self.instantiate(), Ok) {
+            Ok(instance) => instance,
+            Err(error) => return Ok(undefined(format!("no instance: {error}"))),
+        };
+        let Some(function) = functions.get(input.function % functions.len().max(1)) else {
+            return Ok(undefined("no function is exported".to_owned()));
+        };
+        let ty = function.ty(&store);
+        let arguments = ty
+            .params()
+            .zip(input.bits(0))
+            .map(|(ty, bits)| argument(&ty, bits));
+        let Some(arguments) = arguments.collect::<Option<Vec<_>>>() else {
+            return Ok(undefined("an argument cannot be made".to_owned()));
+        };
+
+        reset(store.as_context_mut(), input)?;
+        let mut results = vec![Val::I32(0); ty.results().len()];
+        let action = match function.call(&mut store, &arguments, &mut results) {
+            Ok(()) => Action::Return(show(&results)),
+            Err(error) => self.explain(&error),
+        };
+        record(store.as_context_mut(), action);
+
+        let watcher = store.data_mut();
+        let trace = std::mem::take(&mut watcher.trace);
+        let is_memory = |item: &Extern| matches!(item, Extern::Memory(_) | Extern::SharedMemory(_));
+        if !watcher.has_grown && watcher.externs.iter().all(is_memory) {
+            self.idle = Some((store, functions));
+        }
+        Ok(trace)
+    }
+}
+
+impl WasmBuild {
+    fn instantiate(&self) -> Result<(Store<Watcher>, Vec<Func>)> {
+        let mut store = Store::new(self.module.engine(), Watcher::default());
+        store.limiter(|watcher| watcher);
+        store.epoch_deadline_callback(|store| {
+            host_call(store, "the epoch callback".to_owned())?;
+            Ok(UpdateDeadline::Continue(1))
+        });
+        reset_limits(store.as_context_mut(), None)?;
+
+        let mut memories = HashMap::new();
+        let mut imports = Vec::new();
+        for (index, import) in self.module.imports().enumerate() {
+            let item = match import.ty() {
+                ExternType::Func(ty) => host_function(&mut store, ty, index).into(),
+                // Two imports of one name and type are one memory.
+                ty @ ExternType::Memory(_) => {
+                    let key = (import.name(), format!("{ty:?}"));
+                    let fresh = ty.default_value(&mut store)?;
+                    memories.entry(key).or_insert(fresh).clone()
+                }
+                ty => ty.default_value(&mut store)?,
+            };
+            imports.push(item);
+        }
+        let instance = Instance::new(&mut store, &self.module, &imports)?;
+        let exports: Vec<_> = instance
+            .exports(&mut store)
+            .map(|e| e.into_extern())
+            .collect();
+        let functions = exports
+            .iter()
+            .cloned()
+            .filter_map(Extern::into_func)
+            .collect();
+        let externs = imports.into_iter().chain(exports);
+        let watcher = store.data_mut();
+        watcher.externs = externs
+            .filter(|item| !matches!(item, Extern::Func(_)))
+            .collect();
+        watcher.has_grown = false;
+        Ok((store, functions))
+    }
+
+    fn explain(&self, error: &wasmtime::Error) -> Action {
+        let trap = error.downcast_ref::<Trap>();
+        if trap == Some(&Trap::StackOverflow) || error.is::<GcHeapOutOfMemory<()>>() {
+            return Action::Undefined(error.root_cause().to_string());
+        }
+        let frames = error
+            .downcast_ref::<WasmBacktrace>()
+            .map_or(&[][..], |b| b.frames());
+        let mut offsets = frames.iter().map(|frame| frame.module_offset());
+        let location = offsets.next().flatten().map(|offset| Location {
+            offset,
+            operation: operation(&self.binary[offset.min(self.binary.len())..]),
+        });
+        let callers: String = offsets
+            .map(|at| format!(", under {:#x}", at.unwrap_or(0)))
+            .collect();
+        let cause = trap.map_or_else(
+            || error.root_cause().to_string(),
+            |trap| format!("{trap:?}"),
+        );
+        Action::Trap(cause + &callers, location)
+    }
+}
+
+/// Classifies the instruction with which `code` starts, by the opcodes of the binary format.
+fn operation(code: &[u8]) -> Operation {
+    match code {
+        [0x28..=0x35, ..] | [0xfd, 0x00..=0x0a | 0x54..=0x57 | 0x5c | 0x5d, ..] => Operation::Load,
+        [0xfd, 0x0b | 0x58..=0x5b, ..] => Operation::Other,
+        [0x04 | 0x0d | 0x1b | 0x1c | 0x45..=0xc4 | 0xfd, ..] | [0xfc, 0..=7, ..] => {
+            Operation::Computation
+        }
+        _ => Operation::Other,
+    }
+}
+
+fn undefined(cause: String) -> Trace {
+    vec![Event {
+        action: Action::Undefined(cause),
+        fuel: None,
+        state: Vec::new(),
+        memory: Vec::new(),
+    }]
+}
+
+fn host_function(store: &mut Store<Watcher>, ty: wasmtime::FuncType, index: usize) -> Func {
+    let result_types: Vec<_> = ty.results().collect();
+    Func::new(store, ty, move |mut caller, arguments, results| {
+        host_call(
+            caller.as_context_mut(),
+            format!("import {index} with {}", show(arguments)),
+        )?;
+        // The next epoch check, if there is one, is seen as a call too.
+        caller.engine().increment_epoch();
+        for (result, ty) in results.iter_mut().zip(&result_types) {
+            *result = argument(ty, 1).ok_or_else(|| wasmtime::format_err!("no such result"))?;
+        }
+        Ok(())
+    })
+}
+
+fn host_call(mut store: StoreContextMut<Watcher>, call: String) -> wasmtime::Result<()> {
+    record(store.as_context_mut(), Action::Call(call));
+    wasmtime::ensure!(store.data().trace.len() < MAX_EVENTS, "too many calls");
+    Ok(())
+}
+
+fn argument(ty: &ValType, bits: u64) -> Option<Val> {
+    match ty {
+        ValType::I32 => Some(Val::I32(bits as i32)),
+        ValType::I64 => Some(Val::I64(bits as i64)),
+        ValType::F32 => Some(Val::F32(bits as u32)),
+        ValType::F64 => Some(Val::F64(bits)),
+        ValType::V128 => Some(Val::V128(
+            (u128::from(bits) << 64 | u128::from(!bits)).into(),
+        )),
+        ValType::Ref(_) => ty.default_value(),
+    }
+}
+
+/// A reference shows only whether it is null.
+fn bits(value: &Val) -> u128 {
+    match *value {
+        Val::I32(value) => (value as u32).into(),
+        Val::I64(value) => (value as u64).into(),
+        Val::F32(bits) => bits.into(),
+        Val::F64(bits) => bits.into(),
+        Val::V128(value) => value.as_u128(),
+        _ => (*value).ref_().is_some_and(|r| !r.is_null()).into(),
+    }
+}
+
+fn show(values: &[Val]) -> String {
+    let values: Vec<_> = values
+        .iter()
+        .map(|value| format!("{:#x}", bits(value)))
+        .collect();
+    format!("({})", values.join(", "))
+}
+
+fn reset_limits(mut store: StoreContextMut<Watcher>, fuel: Option<u64>) -> Result<()> {
+    store.set_epoch_deadline(1);
+    if store.engine().get_consume_fuel() {
+        store.set_fuel(fuel.unwrap_or(PLENTY_OF_FUEL))?;
+    }
+    Ok(())
+}
+
+fn reset(mut store: StoreContextMut<Watcher>, input: &Input) -> Result<()> {
+    store.data_mut().image = input.image;
+    for_each_page(&mut store, |_, _, page| {
+        page.copy_from_slice(input.image.bytes())
+    });
+    reset_limits(store, input.fuel)
+}
+
+fn record(mut store: StoreContextMut<Watcher>, action: Action) {
+    let (image, mut memory) = (store.data().image, Vec::new());
+    for_each_page(&mut store, |index, address, page| {
+        trace::find_changes(&mut memory, index, address, page, image);
+    });
+    let externs = store.data().externs.clone();
+    let state = externs.iter().map(|item| match item {
+        Extern::Global(global) => bits(&global.get(&mut store)),
+        Extern::Table(table) => table.size(&store).into(),
+        Extern::Memory(memory) => memory.size(&store).into(),
+        _ => 0,
+    });
+    let event = Event {
+        action,
+        state: state.collect(),
+        fuel: store.get_fuel().ok(),
+        memory,
+    };
+    store.data_mut().trace.push(event);
+}
+
+/// Visits each watched page, with the number of its memory and its address.
+fn for_each_page(
+    store: &mut StoreContextMut<Watcher>,
+    mut visit: impl FnMut(usize, usize, &mut [u8]),
+) {
+    for (index, item) in store.data().externs.clone().iter().enumerate() {
+        let bytes = match item {
+            Extern::Memory(memory) => memory.data_mut(&mut *store),
+            Extern::SharedMemory(memory) => {
+                let cells = memory.data();
+                // SAFETY: the cells may be written, and no other thread has the memory.
+                unsafe {
+                    std::slice::from_raw_parts_mut(cells.as_ptr().cast_mut().cast(), cells.len())
+                }
+            }
+            _ => continue,
+        };
+        let step = match bytes.len() {
+            ..=MAX_WATCHED => 1,
+            length => length / image::SIZE - 1,
+        };
+        for (page, bytes) in bytes
+            .chunks_exact_mut(image::SIZE)
+            .enumerate()
+            .step_by(step)
+        {
+            visit(index, page * image::SIZE, bytes);
+        }
+    }
+}
+
+impl ResourceLimiter for Watcher {
+    fn memory_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.has_grown = true;
+        let is_instantiating = self.externs.is_empty();
+        Ok(is_instantiating || desired <= MAX_WATCHED)
+    }
+
+    fn table_growing(
+        &mut self,
+        _: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        Ok(desired <= 1000)
+    }
+}

@@ -1,0 +1,203 @@
+//! The compiler's settings for one case, spelled as flags.
+
+use super::dice::Dice;
+use super::oracle::Injection;
+use anyhow::{Result, anyhow};
+use clap::{Parser, ValueEnum};
+use flyjib::cli::PassFlags;
+use std::fmt;
+use std::str::FromStr;
+
+/// How a case is compiled. The default is Wasmtime's.
+#[derive(Parser, Clone, Debug, Default)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+pub struct Settings {
+    #[arg(long, default_value = "reserved")]
+    pub bounds: Bounds,
+    #[arg(long, default_value = "native")]
+    pub cpu: Cpu,
+    #[arg(long)]
+    pub no_spectre: bool,
+    #[arg(long)]
+    pub fuel: bool,
+    #[arg(long)]
+    pub epochs: bool,
+    #[arg(long)]
+    pub canonical_nans: bool,
+    /// Leaves out Cranelift's own optimizations after the passes.
+    #[arg(long)]
+    pub no_egraph: bool,
+    #[arg(long)]
+    pub inject: Option<Injection>,
+    #[command(flatten)]
+    pub passes: PassFlags,
+}
+
+/// How accesses are kept inside a Wasm memory.
+#[derive(ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Bounds {
+    /// 4 GiB and a guard region are reserved.
+    #[default]
+    Reserved,
+    /// 4 GiB are reserved, with one page as the guard.
+    ThinGuard,
+    /// Checks against a small reservation that never moves.
+    Fixed,
+    /// Checks against the length, with a guard for small offsets.
+    Guarded,
+    /// Checks against the length alone.
+    Checked,
+    /// Checks against the length, and traps without signals.
+    NoSignals,
+}
+
+/// The newest x86-64 extensions that may be used. Other processors use all that they have.
+#[derive(ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Cpu {
+    Sse2,
+    Ssse3,
+    Sse42,
+    Avx2,
+    #[default]
+    Native,
+}
+
+impl Cpu {
+    /// The flags of Cranelift's to turn off.
+    pub fn missing_features(self) -> impl Iterator<Item = String> {
+        const ADDED_BY_NEXT: [&str; 4] = [
+            "sse3 ssse3",
+            "sse41 sse42 popcnt",
+            "avx avx2 fma bmi1 bmi2 lzcnt",
+            "avx512bitalg avx512dq avx512f avx512vbmi avx512vl avx512vnni",
+        ];
+        let level = if cfg!(target_arch = "x86_64") {
+            self
+        } else {
+            Self::Native
+        };
+        let features = ADDED_BY_NEXT[level as usize..]
+            .iter()
+            .flat_map(|names| names.split(' '));
+        features.map(|name| format!("has_{name}"))
+    }
+}
+
+impl Settings {
+    /// Random settings, under which the passes `aims` mostly run.
+    pub fn choose(dice: &mut Dice, aims: &[&str]) -> Self {
+        use {Bounds::*, Cpu::*};
+        // A pass that runs alone sees the input as the generator made it.
+        let alone = dice
+            .percent(15)
+            .then(|| dice.bits() as usize % flyjib::passes().count());
+        let extras = dice.percent(25);
+        let passes = flyjib::passes()
+            .enumerate()
+            .filter(|(row, pass)| match alone {
+                Some(alone) => *row == alone || (aims.contains(&pass.name) && !pass.by_default),
+                None => pass.by_default || extras || aims.contains(&pass.name),
+            });
+        Self {
+            bounds: dice.weighted(&[
+                (10, Reserved),
+                (1, ThinGuard),
+                (1, Fixed),
+                (3, Guarded),
+                (3, Checked),
+                (2, NoSignals),
+            ]),
+            cpu: dice.weighted(&[(5, Native), (1, Avx2), (2, Sse42), (1, Ssse3), (2, Sse2)]),
+            no_spectre: dice.percent(30),
+            fuel: dice.percent(5),
+            epochs: dice.percent(4),
+            canonical_nans: dice.percent(25),
+            no_egraph: dice.percent(8),
+            inject: None,
+            passes: PassFlags {
+                passes: Some(passes.map(|(_, pass)| pass.name.to_owned()).collect()),
+                ..PassFlags::default()
+            },
+        }
+    }
+
+    /// The same settings with no plug-in.
+    pub fn stock(&self) -> Self {
+        Self {
+            inject: None,
+            passes: PassFlags {
+                stock: true,
+                ..PassFlags::default()
+            },
+            ..self.clone()
+        }
+    }
+
+    /// The settings of the code whose behaviour is right by definition.
+    pub fn reference(&self) -> Self {
+        Self {
+            no_egraph: true,
+            ..self.stock()
+        }
+    }
+
+    /// The flags that differ from the default, each with its value.
+    pub fn flags(&self) -> Vec<String> {
+        let passes = &self.passes;
+        let switches = [
+            ("no-spectre", self.no_spectre),
+            ("fuel", self.fuel),
+            ("epochs", self.epochs),
+            ("canonical-nans", self.canonical_nans),
+            ("no-egraph", self.no_egraph),
+            ("stock", passes.stock),
+        ];
+        let skipped = Some(passes.skip_pass.join(",")).filter(|names| !names.is_empty());
+        let options = [
+            ("bounds", unless_default(self.bounds)),
+            ("cpu", unless_default(self.cpu)),
+            (
+                "passes",
+                passes.passes.as_ref().map(|names| names.join(",")),
+            ),
+            ("skip-pass", skipped),
+            (
+                "opt-bisect-limit",
+                passes.opt_bisect_limit.map(|limit| limit.to_string()),
+            ),
+            ("inject", self.inject.as_ref().map(Injection::to_string)),
+        ];
+        let switches = switches.iter().filter(|switch| switch.1);
+        let switches = switches.map(|(name, _)| format!("--{name}"));
+        let options = options.into_iter();
+        let options = options.filter_map(|(name, value)| Some(format!("--{name}={}", value?)));
+        switches.chain(options).collect()
+    }
+}
+
+fn unless_default<T: ValueEnum + Default + PartialEq>(value: T) -> Option<String> {
+    let spelling = value
+        .to_possible_value()
+        .filter(|_| value != T::default())?;
+    Some(spelling.get_name().to_owned())
+}
+
+impl fmt::Display for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.flags().join(" "))
+    }
+}
+
+impl FromStr for Settings {
+    type Err = anyhow::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let settings = Self::try_parse_from(text.split_whitespace()).map_err(|error| {
+            let message = error.to_string();
+            let first_line = message.lines().next().unwrap_or_default();
+            anyhow!("{}", first_line.trim_start_matches("error: "))
+        })?;
+        settings.passes.options()?;
+        Ok(settings)
+    }
+}
