@@ -118,8 +118,8 @@ fn apply(func: &mut Function, edit: Edit) -> Option<()> {
         Edit::RemoveFunction => return None,
         Edit::Remove(inst) => {
             let results = func.dfg.inst_results(inst).to_vec();
-func.dfg.clear_results(inst);
-for result in results {
+            func.dfg.clear_results(inst);
+            for result in results {
                 // A constant in place of a constant is no progress.
                 if func.dfg.inst_args(inst).is_empty() && is_used(func, result) {
                     return None;

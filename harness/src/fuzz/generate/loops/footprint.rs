@@ -11,8 +11,8 @@ use std::ops::{ControlFlow, Range};
 /// A kernel that makes more rounds than this has missed its exit.
 const MAX_ROUNDS: u32 = 900;
 
-/// Where pointers are taken to point, far from where comparisons of them would wrap.
-const ORIGIN: u64 = 1 << 30;
+/// Stands for a pointer that is not yet chosen, far from where comparisons of it would wrap.
+pub const ORIGIN: u64 = 1 << 30;
 
 pub struct Footprint {
     /// For each variable, the offsets from it that are accessed.
@@ -28,20 +28,24 @@ enum Jump {
 struct DryRun {
     /// What depends on memory is not known.
     variables: Vec<Option<u64>>,
+    /// The variables at the start.
+    arguments: Vec<u64>,
     ranges: Vec<Option<Range<i64>>>,
     rounds: u32,
 }
 
-/// The arguments that stand for pointers are ignored.
 pub fn measure(kernel: &Kernel, arguments: &[u64]) -> Footprint {
+    let mut initial = vec![0; kernel.variables.len()];
+    for ((var, _), &bits) in kernel.parameters.iter().zip(arguments) {
+        initial[var.index] = bits;
+    }
     let mut run = DryRun {
-        variables: vec![Some(0); kernel.variables.len()],
+        variables: initial.iter().copied().map(Some).collect(),
+        arguments: initial,
         ranges: vec![None; kernel.variables.len()],
         rounds: 0,
     };
-    for ((var, role), &bits) in kernel.parameters.iter().zip(arguments) {
-        run.variables[var.index] = Some(if role.is_pointer() { ORIGIN } else { bits });
-    }
+
     let _ = run.block(&kernel.body);
     Footprint {
         ranges: run.ranges,
@@ -98,7 +102,8 @@ impl DryRun {
         let Some(address) = self.value(&access.address) else {
             return;
         };
-        let start = signed(access.pointer.ty, address.wrapping_sub(ORIGIN));
+        let pointer = self.arguments[access.pointer.index];
+        let start = signed(access.pointer.ty, address.wrapping_sub(pointer));
         let start = start.wrapping_add(access.offset);
         let end = start.saturating_add(access.ty.bytes().into());
         let range = self.ranges[access.pointer.index].get_or_insert(start..end);

@@ -69,10 +69,17 @@ impl Chooser<'_> {
                 usize::from(self.kernel.always_stops && endless <= 3)
             };
             for placement in 0..placements {
-                inputs.push(self.input(&scalars, &footprint, placement));
+                let input = self.input(&scalars, &footprint, placement);
+                inputs.extend(self.stops(&input).then_some(input));
             }
         }
         inputs
+    }
+
+    /// A test of a pointer may miss once the pointer wraps, and in a ring nothing else stops a loop.
+    fn stops(&self, input: &Input) -> bool {
+        let arguments = || Vec::from_iter(input.bits(0).take(input.arguments.len()));
+        self.space == Space::Small || footprint::measure(self.kernel, &arguments()).ends
     }
 
     /// The first sets are plain, so that every loop has inputs that suit its fast copy.
@@ -90,6 +97,7 @@ impl Chooser<'_> {
         let argument = |&(var, role): &(Var, Role)| {
             let bits = var.ty.bits();
             let value = match role {
+                _ if role.is_pointer() => footprint::ORIGIN as i64,
                 Role::Count => count,
                 Role::Start if is_plain || dice.percent(30) => dice.pick(&[0, 0, 1, 5, 8]),
                 // The counter passes, or just reaches, the point at which it wraps.

@@ -29,10 +29,10 @@ pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
         (6, (Dialect::Wasm32, Space::Ring)),
         (14, (Dialect::Wasm64, Space::Small)),
     ]);
-    let space = if settings.bounds == Bounds::Fixed {
-        Space::Small
-    } else {
-        space
+    let space = match settings.bounds {
+        // 4 GiB do not fit the one, and the other would fill them with zeros.
+        Bounds::Fixed | Bounds::NoSignals => Space::Small,
+        _ => space,
     };
     let (kernel, inputs) = kernel(dice, settings, dialect, space);
     let memories = Memories::choose(dice, dialect.pointer_type(), space);
