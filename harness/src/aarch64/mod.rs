@@ -59,7 +59,10 @@ fn runner() -> PathBuf {
 /// A command that runs `executable` on a processor with every feature.
 fn qemu(executable: &Path) -> Command {
     let mut command = Command::new(QEMU);
-    command.args(["-cpu", "max"]).arg(executable);
+    // The architecture's own algorithm for signing pointers is slow to emulate.
+    command
+        .args(["-cpu", "max,pauth-impdef=on"])
+        .arg(executable);
     command
 }
 
