@@ -8,7 +8,7 @@ mod script;
 use crate::engine::{News, WatchedEngine};
 use crate::panics;
 use crate::tally::{self, Case};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use flyjib::Options;
 use flyjib::cli::PassFlags;
 use script::{Script, Step};
@@ -104,6 +104,9 @@ fn run_steps(script: &Script, options: Option<Options>, results: &mut ScriptResu
         suppress_prints: true,
     })?;
     context.register_wasmtime()?;
+    // Those compile a module of their own, which is no part of the script.
+    let failures = watched.take_news().failures;
+    ensure!(failures.is_empty(), failures.join("\n"));
 
     for step in &script.steps {
         let result = panics::catch(|| run_step(&mut context, step));
