@@ -35,4 +35,13 @@ impl Write for Head<'_> {
             Err(fmt::Error)
         }
     }
+
+    /// Padding comes one space at a time, and is half of a function's text. One space is enough.
+    #[inline]
+    fn write_char(&mut self, c: char) -> fmt::Result {
+        if c == ' ' && matches!(self.buffer.as_bytes().last(), Some(b' ' | b'\n')) {
+            return Ok(());
+        }
+        self.write_str(c.encode_utf8(&mut [0; 4]))
+    }
 }

@@ -23,6 +23,7 @@ mod host;
 mod message;
 mod pairing;
 mod probe;
+mod quick_reader;
 mod report;
 mod round_trip;
 mod scan;

@@ -3,7 +3,7 @@
 //! Wasmtime completes the blob with its own function's parameters: the table of callee names, and
 //! the base of the source locations. Ours must therefore still be the ones that we parsed.
 
-use super::Decline;
+use super::{Decline, quick_reader};
 use crate::Error;
 use crate::panics::contain;
 use cranelift_codegen::ir::{ExternalName, Function, SourceLoc, UserExternalName};
@@ -18,7 +18,7 @@ const MAX_CALLEES: usize = 10_000;
 /// Declines a text that the reader would refuse, or would take too long over.
 pub(super) fn check_size(text: &str) -> Result<(), Decline> {
     let too_large = |unit, limit| Err(Decline::TooLarge { unit, limit });
-    for line in text.lines() {
+    for line in text.lines().map(str::trim_ascii_start) {
         let number_after = |prefix| {
             let rest = line.strip_prefix(prefix)?;
             rest.split([' ', '(', ':']).next()?.parse::<usize>().ok()
@@ -26,7 +26,7 @@ pub(super) fn check_size(text: &str) -> Result<(), Decline> {
         if number_after("block") >= Some(MAX_BLOCKS) {
             return too_large("blocks", MAX_BLOCKS);
         }
-        if number_after("    fn") >= Some(MAX_CALLEES) {
+        if number_after("fn") >= Some(MAX_CALLEES) {
             return too_large("callees", MAX_CALLEES);
         }
     }
@@ -34,6 +34,9 @@ pub(super) fn check_size(text: &str) -> Result<(), Decline> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Function, Error> {
+    if let Ok(Some(func)) = contain(|| quick_reader::read(text)) {
+        return Ok(func);
+    }
     let parsed = contain(|| cranelift_reader::parse_functions(text))
         .and_then(|result| result.map_err(|error| error.to_string()));
     match <[Function; 1]>::try_from(parsed.map_err(Error::InvalidInput)?) {
