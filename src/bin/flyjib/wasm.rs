@@ -84,9 +84,10 @@ impl Wasm {
         if input.bytes.starts_with(b"\x7fELF") {
             bail!("{name}: this is machine code, not WebAssembly");
         }
-        // No text starts with a zero, so even a binary that is cut short is reported as one.
-        let binary = if input.bytes.starts_with(b"\0") {
+        let binary = if input.bytes.starts_with(b"\0asm") {
             input.bytes.clone()
+        } else if input.bytes.starts_with(b"\0") {
+            bail!("{name}: the WebAssembly header is wrong or cut short (at offset 0x0)");
         } else {
             wat::Parser::new().parse_str(Some(Path::new(name)), input.text()?)?
         };

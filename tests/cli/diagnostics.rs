@@ -1,0 +1,73 @@
+//! Remarks, dumps, statistics, timing and bisection.
+
+use crate::{Folder, GREETING, HELLO};
+
+/// A module of functions that each hold a loop with a call in it.
+fn busy_loops(count: usize) -> Folder {
+    let func = "(func (param i32) (loop (br_if 0 (call 0 (local.get 0)))))";
+    let import = r#"(import "" "" (func (param i32) (result i32)))"#;
+    Folder::new().with("m.wat", format!("(module {import} {})", func.repeat(count)))
+}
+
+#[test]
+fn every_command_lists_the_passes() {
+    let folder = Folder::new();
+    for command in ["", "run", "compile", "opt"] {
+        let list = folder
+            .flyjib(&format!("{command} --print-passes"))
+            .quietly();
+        let names = list.lines().filter_map(|line| line.split(' ').next());
+        assert!(names.eq(flyjib::passes().map(|pass| pass.name)), "{list}");
+    }
+}
+
+#[test]
+fn the_example_is_vectorized() {
+    let outcome = Folder::new().pipe(HELLO, "run --pass-remarks -");
+    assert_eq!(outcome.stdout, GREETING);
+    let remarks = outcome.told();
+    let start = "remark: wasm[0]::function[1]::to_upper, block";
+    assert!(remarks.starts_with(start), "{remarks}");
+    assert!(remarks.contains(" at 0x") && remarks.contains(": vectorize: "));
+}
+
+#[test]
+fn remarks_and_dumps_come_in_the_order_of_the_functions() {
+    let folder = busy_loops(60);
+    let args = "compile m.wat --passes vectorize --pass-remarks-missed --print-after vectorize";
+    let told = folder.flyjib(args).told();
+    let serial = folder.flyjib(&format!("{args} -C parallel-compilation=n"));
+    assert_eq!(told, serial.told());
+    for prefix in ["missed: wasm[0]::function[", "; wasm[0]::function["] {
+        let lines = told.lines().filter_map(|line| line.strip_prefix(prefix));
+        let indexes = lines.map(|rest| rest.split(']').next().unwrap().parse::<u32>().unwrap());
+        assert!(indexes.eq(1..=60), "{told}");
+    }
+    folder.flyjib("compile m.wat --pass-remarks").quietly();
+}
+
+#[test]
+fn a_declined_function_has_a_remark() {
+    let args = "compile m.wat --passes vectorize -W fuel=1 --pass-remarks-missed";
+    assert_eq!(
+        busy_loops(1).flyjib(args).told(),
+        "missed: wasm[0]::function[1]: not optimized: its loops check fuel or epochs in every round\n"
+    );
+}
+
+#[test]
+fn statistics_and_times_are_totals() {
+    let told = busy_loops(3).flyjib("compile m.wat --stats -T").told();
+    assert!(told.contains(" 3  flyjib: functions unchanged\n"), "{told}");
+    assert!(told.contains(" ms  vectorize\n") && told.contains(" ms  total"));
+}
+
+#[test]
+fn bisection_lists_its_steps() {
+    let args = "compile m.wat --passes vectorize --opt-bisect-limit 1";
+    assert_eq!(
+        busy_loops(2).flyjib(args).told(),
+        "bisect: ran step 1: vectorize on wasm[0]::function[1]\n\
+         bisect: skipped step 2: vectorize on wasm[0]::function[2]\n"
+    );
+}

@@ -1,0 +1,105 @@
+//! `flyjib opt`.
+
+use crate::{Folder, Outcome};
+
+const FIVE: &str = "function %five() -> i32 {
+block0:
+    v0 = iconst.i32 2
+    v1 = iconst.i32 3
+    v2 = iadd v0, v1
+    return v2
+}
+; run: %five() == 5
+";
+
+fn opt(header: &str, args: &str) -> Outcome {
+    Folder::new().pipe(&format!("{header}{FIVE}"), &format!("opt - {args}"))
+}
+
+#[test]
+fn cranelift_optimizes_unless_passes_are_named_or_the_file_says_no() {
+    let folds = |header, args| !opt(header, args).quietly().contains("iadd");
+    assert!(folds("", ""));
+    assert!(folds("", "--stock"));
+    assert!(!folds("", "--passes vectorize"));
+    assert!(!folds("", "--passes none"));
+    assert!(!folds("set opt_level=none\n", ""));
+}
+
+#[test]
+fn the_output_is_input_again() {
+    let facts = "; host: accesses-never-trap\n; sandbox: reserved(0x10)\n";
+    for target in [
+        "",
+        "set enable_nan_canonicalization\ntarget aarch64 has_lse\n",
+    ] {
+        let once = opt(&format!("test run\n{target}{facts}"), "").quietly();
+        for kept in ["test run\n", target, facts, "; run: %five() == 5\n"] {
+            assert!(once.contains(kept), "{once}");
+        }
+        let twice = Folder::new().pipe(&once, "opt - --passes none").quietly();
+        assert_eq!(twice, once);
+    }
+}
+
+#[test]
+fn the_flag_and_the_file_choose_the_target() {
+    let chosen = |header, args| {
+        let output = opt(header, args).quietly();
+        let line = output.lines().find_map(|line| line.strip_prefix("target "));
+        line.unwrap().to_owned()
+    };
+    let both = "target x86_64 has_avx\ntarget aarch64 has_lse\n";
+    assert_eq!(chosen(both, "--target aarch64"), "aarch64 has_lse");
+    assert_eq!(chosen(both, "--target x86_64"), "x86_64 has_avx");
+    assert_eq!(chosen("target aarch64\n", "--target x86_64"), "x86_64");
+    assert_eq!(chosen("target s390x\ntarget aarch64\n", ""), "aarch64");
+    assert!(chosen("", "").starts_with(std::env::consts::ARCH));
+    opt("", "--target vax").assert_fails(1, &["unsupported target `vax`"]);
+
+    let asm = |target| opt("", &format!("--emit asm --target {target}")).quietly();
+    assert!(asm("aarch64").contains("movz w0, #5"));
+    assert!(asm("x86_64").contains("%eax"));
+}
+
+#[test]
+fn a_dos_file_reads_like_a_clean_one() {
+    let dos = format!("\u{feff}target x86_64\n{FIVE}").replace('\n', "\r\n");
+    let folder = Folder::new().with("f.clif", dos);
+    assert_eq!(folder.flyjib("opt f.clif -o out").quietly(), "");
+    let clean = opt("target x86_64\n", "").quietly();
+    assert_eq!(folder.read("out"), clean.as_bytes());
+}
+
+#[test]
+fn bad_input_names_its_line_and_leaves_no_file() {
+    let body = |insts| format!("{FIVE}function %f(i32) {{\nblock0(v0: i32):\n{insts}\nreturn\n}}");
+    let cases: [(String, &[&str]); 10] = [
+        (String::new(), &["empty"]),
+        ("; nothing\n".into(), &["no function"]),
+        (FIVE[..60].into(), &["f.clif:3"]),
+        (format!("; host: fast\n{FIVE}"), &["f.clif:1", "`fast`"]),
+        (format!("set fast\n{FIVE}"), &["f.clif:1", "fast"]),
+        ("function %f() {}".into(), &["f.clif:1", "%f"]),
+        (body("v1 = frob v0"), &["f.clif:11", "frob"]),
+        (body("v1 = fadd v0, v0"), &["f.clif:11", "i32"]),
+        (body("v4000000000 = iconst.i8 0"), &["f.clif:11", "high"]),
+        (body("v1 = load.i64x8 v0"), &["f.clif:", "%f"]),
+    ];
+    for (text, fragments) in cases {
+        let folder = Folder::new().with("f.clif", text);
+        let outcome = folder.flyjib("opt f.clif --emit asm -o out");
+        outcome.assert_fails(1, &[fragments, &["f.clif"]].concat());
+        assert_eq!(folder.names(), ["f.clif"]);
+    }
+}
+
+#[test]
+fn no_cut_of_a_file_is_a_crash() {
+    let folder = Folder::new();
+    for end in 1..FIVE.find('}').unwrap() {
+        folder
+            .pipe(&FIVE[..end], "opt -")
+            .assert_fails(1, &["<stdin>"]);
+    }
+}
