@@ -1,6 +1,6 @@
 //! Functions that grow in one direction each.
 //!
-//! Each has a loop that can be vectorized, so that no pass can tell at a glance that it has no work.
+//! Each has a loop that can be vectorized, so that no pass can dismiss it at a glance.
 
 /// One way for a function to be large.
 pub(in crate::bench) struct Shape {
@@ -64,7 +64,8 @@ fn map_loop(body: &str) -> String {
            (local.set $x (i32.load (i32.add (local.get $from) (local.get $i))))
            {body}
            (i32.store (i32.add (local.get $to) (local.get $i)) (local.get $x))
-           (br_if 0 (i32.ne (local.tee $i (i32.add (local.get $i) (i32.const 4))) (local.get $end))))"
+           (local.set $i (i32.add (local.get $i) (i32.const 4)))
+           (br_if 0 (i32.ne (local.get $i) (local.get $end))))"
     )
 }
 
