@@ -29,10 +29,7 @@ fn cranelift_optimizes_unless_passes_are_named_or_the_file_says_no() {
 #[test]
 fn the_output_is_input_again() {
     let facts = "; host: accesses-never-trap\n; sandbox: reserved(0x10)\n";
-    for target in [
-        "",
-        "set enable_nan_canonicalization\ntarget aarch64 has_lse\n",
-    ] {
+    for target in ["", "set opt_level=speed_and_size\ntarget aarch64 has_lse\n"] {
         let once = opt(&format!("test run\n{target}{facts}"), "").quietly();
         for kept in ["test run\n", target, facts, "; run: %five() == 5\n"] {
             assert!(once.contains(kept), "{once}");
@@ -54,6 +51,10 @@ fn the_flag_and_the_file_choose_the_target() {
     assert_eq!(chosen(both, "--target x86_64"), "x86_64 has_avx");
     assert_eq!(chosen("target aarch64\n", "--target x86_64"), "x86_64");
     assert_eq!(chosen("target s390x\ntarget aarch64\n", ""), "aarch64");
+    let unusable_last = "target aarch64\nset opt_level=none\ntarget s390x\n";
+    assert!(opt(unusable_last, "").quietly().contains("opt_level=speed"));
+    opt("\ntarget s390x\n", "").assert_fails(1, &["<stdin>:2", "`s390x`"]);
+    opt("target x86_64\nset unwind_info\n", "").assert_fails(1, &["<stdin>:2", "no effect"]);
     assert!(chosen("", "").starts_with(std::env::consts::ARCH));
     opt("", "--target vax").assert_fails(1, &["unsupported target `vax`"]);
 

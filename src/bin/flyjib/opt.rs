@@ -13,7 +13,7 @@ use flyjib::Optimizer;
 use flyjib::cli::{PassFlags, contain_panic};
 use source::Source;
 use std::path::PathBuf;
-use target::Target;
+use target::Header;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -69,8 +69,9 @@ impl Args {
 
         let input = Input::read(&self.file.context("no input file")?)?;
         let text = input.text()?;
-        let source = Source::parse(&input.name, &text)?;
-        let target = Target::choose(&text, self.target.as_deref()).context(input.name.clone())?;
+        let (header, functions) = Header::extract(&input.name, &text)?;
+        let target = header.choose(self.target.as_deref())?;
+        let source = Source::parse(&input.name, &functions)?;
         let isa = &*target.isa;
         source.verify(isa)?;
 

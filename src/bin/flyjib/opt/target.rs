@@ -1,6 +1,9 @@
 //! Chooses one ISA from `--target` and a file's `set` and `target` lines.
+//!
+//! Cranelift's reader keeps neither their text nor a line for a back end that is not built in, so
+//! they are read here and hidden from it.
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_reader::{Location, ParseError};
@@ -12,76 +15,104 @@ pub struct Target {
     pub header: String,
 }
 
-/// A `target` line, and the settings that are in force there.
-#[derive(Clone, Copy)]
-struct Candidate<'a> {
-    spec: &'a str,
-    settings: usize,
+/// A file's `set` and `target` lines.
+pub struct Header<'a> {
+    name: &'a str,
+    settings: Vec<Line<'a>>,
+    targets: Vec<Line<'a>>,
 }
 
-impl Target {
+/// A line's number, and what follows its keyword.
+#[derive(Clone, Copy)]
+struct Line<'a> {
+    number: usize,
+    text: &'a str,
+}
+
+impl<'a> Header<'a> {
+    /// Also gives `text` with those lines emptied.
+    pub fn extract(name: &'a str, text: &'a str) -> Result<(Self, String)> {
+        let (mut settings, mut targets, mut rest) = (Vec::new(), Vec::new(), String::new());
+        let mut in_header = true;
+        for (number, whole) in (1..).zip(text.lines()) {
+            let code = whole.split(';').next().unwrap_or(whole).trim();
+            let (keyword, text) = code.split_once(char::is_whitespace).unwrap_or((code, ""));
+            let text = text.trim();
+            in_header &= keyword != "function";
+            match keyword {
+                "set" if in_header => settings.push(Line { number, text }),
+                "target" if in_header => targets.push(Line { number, text }),
+                _ => rest += whole,
+            }
+            rest.push('\n');
+        }
+        rest.truncate(rest.trim_end().len());
+        if let (Some(set), Some(target)) = (settings.last(), targets.last())
+            && set.number > target.number
+        {
+            bail!(
+                "{name}:{}: `set` has no effect after the last `target`",
+                set.number
+            );
+        }
+        Ok((
+            Self {
+                name,
+                settings,
+                targets,
+            },
+            rest,
+        ))
+    }
+
     /// The flag wins, but takes its CPU flags from a line for the same architecture if it has none.
     /// Without it, a line for this machine wins, then any other, then this machine as it is.
-    pub fn choose(text: &str, flag: Option<&str>) -> Result<Self> {
-        let (settings, candidates) = read_header(text);
-        let line_for = |wanted| {
-            let mut lines = candidates.iter().copied();
-            lines.find(|line| architecture(line.spec) == Some(wanted))
-        };
+    pub fn choose(&self, flag: Option<&str>) -> Result<Target> {
+        let lines = || self.targets.iter().copied();
+        let line_for = |wanted| lines().find(|line| architecture(line.text) == Some(wanted));
         let chosen = match flag {
             Some(spec) if spec.contains(' ') => None,
             Some(spec) => architecture(spec).and_then(line_for),
-            None => line_for(Triple::host().architecture).or_else(|| {
-                let mut lines = candidates.iter().copied();
-                let usable = lines.find(|line| builder(line.spec).is_ok());
-                usable.or(candidates.first().copied())
-            }),
+            None => line_for(Triple::host().architecture)
+                .or_else(|| lines().find(|line| builder(line.text).is_ok()))
+                .or_else(|| lines().next()),
         };
         let spec = match (flag, chosen) {
             (Some(triple), Some(line)) => {
-                let cpu_flags = line.spec.split_whitespace().skip(1);
+                let cpu_flags = line.text.split_whitespace().skip(1);
                 cpu_flags.fold(triple.to_owned(), |spec, flag| spec + " " + flag)
             }
             (Some(spec), None) => spec.to_owned(),
-            (None, Some(line)) => line.spec.to_owned(),
+            (None, Some(line)) => line.text.to_owned(),
             (None, None) => native_spec()?,
         };
-        let in_force = chosen.map_or(settings.len(), |line| line.settings);
-        Self::new(&settings[..in_force], &spec)
-    }
-
-    fn new(settings: &[&str], spec: &str) -> Result<Self> {
-        // Cranelift's default is not to optimize, which no one who runs `opt` means.
-        let mut lines = settings.to_vec();
-        if !lines.iter().any(|line| line.contains("opt_level")) {
-            lines.insert(0, "opt_level=speed");
-        }
-        let mut shared = settings::builder();
-        apply(lines.iter().flat_map(|s| s.split_whitespace()), &mut shared)?;
-        let header: String = lines.iter().map(|line| format!("set {line}\n")).collect();
-        Ok(Self {
-            isa: builder(spec)?.finish(settings::Flags::new(shared))?,
+        let (flags, header) =
+            self.settings_before(chosen.map_or(usize::MAX, |line| line.number))?;
+        let isa = builder(&spec).and_then(|builder| Ok(builder.finish(flags)?));
+        Ok(Target {
+            isa: isa.with_context(|| chosen.map_or("--target".to_owned(), |line| self.at(line)))?,
             header: format!("{header}target {spec}\n"),
         })
     }
-}
 
-/// The reader has checked these lines already, but it does not keep their text.
-fn read_header(text: &str) -> (Vec<&str>, Vec<Candidate<'_>>) {
-    let (mut settings, mut candidates) = (Vec::new(), Vec::new());
-    for line in text.lines() {
-        let code = line.split(';').next().unwrap_or(line).trim();
-        match code.split_once(char::is_whitespace) {
-            Some(("set", options)) => settings.push(options.trim()),
-            Some(("target", spec)) => candidates.push(Candidate {
-                spec: spec.trim(),
-                settings: settings.len(),
-            }),
-            Some(("function", _)) => break,
-            _ => {}
+    /// The settings that are in force at line `end`, and their text.
+    fn settings_before(&self, end: usize) -> Result<(settings::Flags, String)> {
+        let (mut builder, mut text) = (settings::builder(), String::new());
+        // Cranelift's default is not to optimize, which no one who runs `opt` means.
+        builder.set("opt_level", "speed")?;
+        for &line in self.settings.iter().filter(|line| line.number < end) {
+            apply(line.text.split_whitespace(), &mut builder).with_context(|| self.at(line))?;
+            text += &format!("set {}\n", line.text);
         }
+        if !text.contains("opt_level") {
+            text += "set opt_level=speed\n";
+        }
+        Ok((settings::Flags::new(builder), text))
     }
-    (settings, candidates)
+
+    fn at(&self, line: Line) -> String {
+        format!("{}:{}", self.name, line.number)
+    }
 }
 
 fn architecture(spec: &str) -> Option<Architecture> {
