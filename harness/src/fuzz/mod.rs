@@ -70,7 +70,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
     let summary = match args.files.is_empty() {
         true => campaign.run(&print_finding)?,
-        false => replay(&args.files, &campaign.conditions)?,
+        false => replay(&args.files, &campaign.conditions, &print_finding)?,
     };
     let out = &mut io::stdout();
     for (name, tally) in &summary.tallies {
@@ -87,8 +87,12 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(failed > 0)))
 }
 
-/// Judges saved cases again.
-pub fn replay(files: &[PathBuf], conditions: &Conditions) -> Result<Summary> {
+/// Judges saved cases again. `found` hears of each finding at once.
+pub fn replay(
+    files: &[PathBuf],
+    conditions: &Conditions,
+    found: &dyn Fn(&(PathBuf, Finding)),
+) -> Result<Summary> {
     let cases: Vec<_> = files
         .iter()
         .map(|path| Case::read(path))
@@ -106,7 +110,7 @@ pub fn replay(files: &[PathBuf], conditions: &Conditions) -> Result<Summary> {
             judgement
                 .finding
                 .map(|finding| (path.clone(), finding))
-                .inspect(print_finding),
+                .inspect(found),
         );
     }
     Ok(summary)

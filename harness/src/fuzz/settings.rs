@@ -121,6 +121,17 @@ impl Settings {
         }
     }
 
+    /// Only the settings that mean something outside Wasmtime.
+    pub fn without_wasm(self) -> Self {
+        Self {
+            bounds: Bounds::default(),
+            no_spectre: false,
+            fuel: false,
+            epochs: false,
+            ..self
+        }
+    }
+
     /// The same settings with no plug-in.
     pub fn stock(&self) -> Self {
         Self {

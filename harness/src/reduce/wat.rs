@@ -27,7 +27,7 @@ struct Edit {
 /// The valid modules that one edit, at the node `first` or after it, makes of `text`.
 pub fn proposals(text: &str, first: usize) -> impl Iterator<Item = Proposal> {
     let tree = Tree::parse(text);
-    (first..tree.nodes.len()).flat_map(move |site| {
+    (first.max(1)..tree.nodes.len()).flat_map(move |site| {
         tree.edits(site).into_iter().filter_map(move |edit| {
             let kept = text[..edit.span.start]
                 .trim_end_matches(|c: char| edit.replacement.is_empty() && c.is_whitespace());

@@ -69,8 +69,14 @@ impl Generator {
 /// The case that `seed` stands for.
 pub fn case(seed: u64) -> Case {
     let generator = Generator::of(seed);
-    let settings = Settings::choose(&mut Dice::new(!(seed / BATCH)), generator.aims);
-    let (program, inputs) = (generator.generate)(&mut Dice::new(seed), &settings);
+    let mut settings = Settings::choose(&mut Dice::new(!(seed / BATCH)), generator.aims);
+    if generator.language == Language::Clif {
+        settings = settings.without_wasm();
+    }
+    let (program, mut inputs) = (generator.generate)(&mut Dice::new(seed), &settings);
+    for input in &mut inputs {
+        input.fuel = input.fuel.filter(|_| settings.fuel);
+    }
     Case {
         language: generator.language,
         notes: vec![format!("seed {seed} of {}", generator.name)],

@@ -23,16 +23,18 @@ impl Memories {
         } else {
             1
         };
+        let is_shared = dice.percent(5);
         Self {
             index_type,
             limits: match space {
                 Space::Ring => "65536",
-                Space::Small if dice.percent(5) => "1 1 shared",
+                Space::Small if is_shared => "1 1 shared",
                 Space::Small => dice.pick(&["1", "1", "1 1", "1 4"]),
             },
             count,
             imported: dice.percent(20 * count as u32),
-            aliased: dice.percent(60),
+            // Wasmtime panics on a fault in a shared memory that is imported twice.
+            aliased: dice.percent(60) && !is_shared,
         }
     }
 
