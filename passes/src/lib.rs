@@ -4,7 +4,12 @@
 //! runtime: what a pass must know of one comes through [`Host`].
 
 mod driver;
+mod expr;
+mod flow;
 mod host;
+mod loop_form;
+mod loops;
+mod sandbox;
 mod vectorize;
 
 pub use driver::{

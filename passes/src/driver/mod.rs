@@ -112,6 +112,8 @@ impl Pipeline {
         if self.options.verify_each {
             verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
         }
+        crate::sandbox::check(input, &output, cx.host)
+            .map_err(|objection| format!("the sandbox checker objects: {objection}"))?;
         Ok(Some(output))
     }
 }

@@ -4,7 +4,7 @@ use super::{Error, PassContext};
 use cranelift_codegen::ir::Function;
 
 /// Every pass, in the order of execution.
-pub(super) const TABLE: &[Pass] = &[crate::vectorize::PASS];
+pub(super) const TABLE: &[Pass] = &[crate::loop_form::PASS, crate::vectorize::PASS];
 
 /// A row of the table.
 pub(crate) struct Pass {

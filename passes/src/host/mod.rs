@@ -43,8 +43,6 @@ impl Host for NoHost {}
 #[non_exhaustive]
 pub struct Sandbox {
     /// Bytes from a heap's base that are either the heap or fault: reservation plus guard.
-    ///
-    /// It is relied on only for a heap that the function already indexes with no check.
     pub reserved_bytes: u64,
     /// Whether a checked address must pass through `select_spectre_guard`.
     pub spectre_guards: bool,
@@ -63,8 +61,8 @@ impl Sandbox {
 /// A linear memory, reached as `base + index + constant`.
 ///
 /// The host promises that every byte below the length can be read and written, that base and
-/// length change only during calls, that a heap with 32-bit indexes holds at most 4 GiB, and that
-/// an address is replaced by null only when its access is out of bounds.
+/// length change only during calls, that the length never shrinks, and that an address is
+/// replaced by null only when its access is out of bounds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Heap {

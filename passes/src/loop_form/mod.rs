@@ -1,0 +1,80 @@
+//! Puts innermost loops into the form that the loop passes expect.
+//!
+//! ```text
+//! block0:                            block0:
+//!     brif v0, block1(v1), block2        brif v0, block3, block2
+//!                                    block3:                 ; the preheader
+//!                                        jump block1(v1)
+//! block1(v2):                        block1(v2):
+//!     v3 = iadd v2, v0                   v3 = iadd v2, v0
+//!     brif v3, block1(v3), block4        brif v3, block1(v3), block4(v3)
+//! block4:                            block4(v4):             ; a dedicated exit
+//!     return v3                          return v4
+//! ```
+//!
+//! Such a loop is entered by one `jump` and has one back edge. Only it reaches its exit blocks, and
+//! its values are used elsewhere only through their parameters. A copy of the loop can therefore
+//! join those exits with no further repair. Dead and duplicate block parameters go as well.
+//!
+//! Only jumps and parameters are added, and only unused pure instructions are removed. The cost is
+//! linear in the function, plus the parameters added.
+
+mod close;
+mod edges;
+mod params;
+
+use crate::driver::{Interest, Pass, PassContext};
+use crate::flow::{Flow, Loop, leaf_loops};
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::Function;
+
+pub(crate) const PASS: Pass = Pass {
+    name: "loop-form",
+    summary: "gives innermost loops preheaders, dedicated exits and closed values",
+    // The loop passes prepare the loops that they want by themselves.
+    by_default: false,
+    interest: Interest::Everything,
+    run,
+};
+
+fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
+    let flow = Flow::of(func);
+    let loops = leaf_loops(&flow);
+    if loops.is_empty() {
+        return None;
+    }
+    let formed = LoopForm::of(func, &flow, &loops);
+    cx.count("loops put into form", formed.loops.len());
+    (formed.func != *func).then_some(formed.func)
+}
+
+/// A copy of a function in which some loops have the form above.
+pub(crate) struct LoopForm {
+    pub func: Function,
+    pub flow: Flow,
+    pub loops: Vec<Loop>,
+    /// The loops that would have cost too much to close.
+    pub unclosed: Vec<Loop>,
+}
+
+impl LoopForm {
+    /// Forms `loops`, which are innermost loops of `func`.
+    pub fn of(func: &Function, flow: &Flow, loops: &[Loop]) -> Self {
+        let mut func = func.clone();
+        let mut headers = EntitySet::new();
+        headers.extend(loops.iter().map(Loop::header));
+        edges::isolate(&mut func, flow, loops);
+
+        let flow = Flow::of(&func);
+        params::simplify(&mut func, &flow);
+        let mut loops = leaf_loops(&flow);
+        loops.retain(|lp| headers.contains(lp.header()));
+        let (loops, unclosed) = close::close(&mut func, &flow, loops);
+        Self {
+            func,
+            flow,
+            loops,
+            unclosed,
+        }
+    }
+}

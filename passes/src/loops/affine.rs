@@ -1,0 +1,94 @@
+//! Reads counter arithmetic as affine, under conditions that rule out wrapping.
+
+use crate::expr::{Expr, Graph, Node, Range, Sign};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Opcode, types};
+use rustc_hash::FxHashMap;
+
+/// No count exceeds this, so that a count times a stride cannot overflow.
+pub(crate) const MAX_ROUNDS: u64 = 1 << 40;
+
+/// Something to find out before the loop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Test {
+    /// This condition must hold.
+    Holds(Expr),
+    /// The fast copy may run this many rounds at most, an `i64`.
+    Limit(Expr),
+}
+
+/// Collects the tests under which expressions are affine.
+#[derive(Default)]
+pub(super) struct Linearizer {
+    pub tests: Vec<Test>,
+    known: FxHashMap<Expr, Option<Expr>>,
+}
+
+impl Linearizer {
+    /// A regular expression that equals `e` in every round that the tests allow.
+    pub fn linearize(&mut self, g: &mut Graph, e: Expr) -> Option<Expr> {
+        if g.is_regular(e) {
+            return Some(e);
+        }
+        if g.inputs(e).stream || g.inputs(e).carried != 0 {
+            return None;
+        }
+        if let Some(&known) = self.known.get(&e) {
+            return known;
+        }
+        let operands = g.operands(e).into_iter().map(|e| self.linearize(g, e));
+        let linear = operands.collect::<Option<Vec<_>>>().and_then(|operands| {
+            let rebuilt = g.with_operands(e, &operands);
+            self.assume_regular(g, rebuilt)
+        });
+        self.known.insert(e, linear);
+        linear
+    }
+
+    fn assume_regular(&mut self, g: &mut Graph, e: Expr) -> Option<Expr> {
+        if let Some((narrow, sign)) = g.as_extension(e)
+            && !g.is_invariant(e)
+        {
+            let (start, step) = g.as_strided(narrow)?;
+            self.forbid_wrap(g, start, step, sign);
+            let (start, step) = (g.resize(start, g.ty(e), sign), g.constant(g.ty(e), step));
+            return Some(g.affine(start, step));
+        }
+        match g.node(e) {
+            _ if g.is_regular(e) => Some(e),
+            // LLVM writes `|` for `+` where it knows the bits to be clear.
+            Node::Binary(Opcode::Bor, counter, bits) => {
+                let ((start, step), set) = (g.as_affine(counter)?, g.as_const(bits)?);
+                (g.trailing_zeros(step) > set.ilog2()).then(|| {
+                    let common = g.binary(Opcode::Band, start, bits);
+                    self.tests
+                        .push(Test::Holds(g.compare_const(IntCC::Equal, common, 0)));
+                    g.add(counter, bits)
+                })
+            }
+            _ => None,
+        }
+    }
+
+    /// Limits the rounds to those in which `start + step * round` has not wrapped.
+    pub fn forbid_wrap(&mut self, g: &mut Graph, start: Expr, step: i64, sign: Sign) {
+        let all = Range::of_type(g.bits(start), sign);
+        let room = if step > 0 {
+            let top = g.constant(g.ty(start), all.hi);
+            g.sub(top, start)
+        } else {
+            let bottom = g.constant(g.ty(start), all.lo);
+            g.sub(start, bottom)
+        };
+        self.tests
+            .push(Test::Limit(steps_within(g, room, step.unsigned_abs(), 1)));
+    }
+}
+
+/// `room / step + extra` as an `i64`, where `room` is unsigned. Never much above [`MAX_ROUNDS`].
+pub(super) fn steps_within(g: &mut Graph, room: Expr, step: u64, extra: u64) -> Expr {
+    let steps = g.binary_const(Opcode::Udiv, room, step);
+    let steps = g.resize(steps, types::I64, Sign::Unsigned);
+    let steps = g.binary_const(Opcode::Umin, steps, MAX_ROUNDS);
+    g.binary_const(Opcode::Iadd, steps, extra)
+}

@@ -1,0 +1,238 @@
+//! Tells which memory an access reaches, and at which index.
+
+use super::Obstacle;
+use crate::Host;
+use crate::expr::{Expr, Graph, Node, Space};
+use cranelift_codegen::entity::PrimaryMap;
+use cranelift_codegen::ir::{
+    AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, InstructionData, MemFlagsData,
+    Opcode, Type, Value, types,
+};
+
+/// Some bytes of memory. In a heap, the address is an index and includes the static offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cell {
+    pub space: Space,
+    pub address: Expr,
+    pub ty: Type,
+}
+
+impl Cell {
+    /// What the cell holds when a round begins.
+    pub fn contents(self, graph: &mut Graph) -> Expr {
+        graph.leaf(Node::Load(self.space, self.address), self.ty)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// Reached by native pointers, and known not to trap.
+    Native,
+    Heap {
+        base: Expr,
+        length: Expr,
+        index: Type,
+    },
+    /// A field of the runtime's own state, which the loop only reads.
+    Field {
+        offset: i32,
+        region: Option<AliasRegionData>,
+    },
+}
+
+pub(crate) struct SpaceData {
+    pub kind: Kind,
+    /// For new accesses.
+    pub flags: MemFlagsData,
+    /// Whether a new access must be checked, because no guard pages stand behind it.
+    pub checked: bool,
+}
+
+/// The memories of one loop.
+#[derive(Default)]
+pub(crate) struct Spaces(PrimaryMap<Space, SpaceData>);
+
+impl std::ops::Index<Space> for Spaces {
+    type Output = SpaceData;
+
+    fn index(&self, space: Space) -> &SpaceData {
+        &self.0[space]
+    }
+}
+
+/// The parts of an access's address.
+pub(super) enum Address {
+    Native(Value),
+    Field(Value),
+    Heap {
+        /// The load of the heap's base.
+        base: Inst,
+        index: Value,
+        offset: i64,
+        guarded: bool,
+    },
+}
+
+/// New accesses stay this close to their index, so this much guard is enough for them.
+pub(crate) const MAX_OFFSET: i64 = 4096;
+
+impl Spaces {
+    pub fn is_native(&self, space: Space) -> bool {
+        self[space].kind == Kind::Native
+    }
+
+    /// Whether `e` is a load of the runtime's own state.
+    pub(super) fn is_field(&self, g: &Graph, e: Expr) -> bool {
+        matches!(g.node(e), Node::Load(space, _) if matches!(self[space].kind, Kind::Field { .. }))
+    }
+
+    pub fn may_alias(&self, a: Space, b: Space) -> bool {
+        match (self[a].flags.alias_region(), self[b].flags.alias_region()) {
+            (Some(a), Some(b)) => a == b,
+            _ => true,
+        }
+    }
+
+    pub(super) fn native(&mut self, flags: MemFlagsData) -> Space {
+        self.find(Kind::Native, plain(flags))
+    }
+
+    /// The load `inst` of a field at `pointer`.
+    pub(super) fn field(&mut self, g: &mut Graph, func: &Function, inst: Inst, at: Expr) -> Expr {
+        let flags = flags_of(func, inst);
+        let kind = Kind::Field {
+            offset: offset_of(func, inst),
+            region: flags
+                .alias_region()
+                .map(|r| func.dfg.alias_regions[r].clone()),
+        };
+        let space = self.find(kind, flags.with_alias_region(None));
+        g.leaf(Node::Load(space, at), func.dfg.ctrl_typevar(inst))
+    }
+
+    /// The length of `heap`, whose base is `offset` bytes from `at`.
+    pub(super) fn length(&mut self, g: &mut Graph, heap: crate::Heap, at: (Expr, i32)) -> Expr {
+        let kind = Kind::Field {
+            offset: at.1.wrapping_add(heap.length_offset),
+            region: heap.length_region,
+        };
+        let space = self.find(kind, MemFlagsData::trusted());
+        g.leaf(Node::Load(space, at.0), types::I64)
+    }
+
+    pub(super) fn heap(&mut self, kind: Kind, flags: MemFlagsData, checked: bool) -> Space {
+        let space = self.find(kind, plain(flags));
+        self.0[space].checked |= checked;
+        space
+    }
+
+    fn find(&mut self, kind: Kind, flags: MemFlagsData) -> Space {
+        let mut spaces = self.0.iter();
+        let known = spaces.find(|(_, data)| data.kind == kind && data.flags == flags);
+        known.map(|(space, _)| space).unwrap_or_else(|| {
+            self.0.push(SpaceData {
+                kind,
+                flags,
+                checked: false,
+            })
+        })
+    }
+}
+
+/// `flags` without the promises that hold for one address only.
+fn plain(flags: MemFlagsData) -> MemFlagsData {
+    MemFlagsData::new()
+        .with_endianness(Endianness::Little)
+        .with_trap_code(flags.trap_code())
+        .with_alias_region(flags.alias_region())
+}
+
+pub(super) fn flags_of(func: &Function, inst: Inst) -> MemFlagsData {
+    let flags = func.dfg.insts[inst].memflags_data(&func.dfg);
+    flags.expect("a load or a store")
+}
+
+pub(super) fn offset_of(func: &Function, inst: Inst) -> i32 {
+    func.dfg.insts[inst].load_store_offset().unwrap_or(0)
+}
+
+/// Takes apart the address of the load or store `inst`.
+pub(super) fn address(func: &Function, host: &dyn Host, inst: Inst) -> Result<Address, Obstacle> {
+    let (flags, opcode) = (flags_of(func, inst), func.dfg.insts[inst].opcode());
+    let pointer = func.dfg.inst_args(inst)[usize::from(opcode.can_store())];
+    if flags.explicit_endianness() == Some(Endianness::Big) {
+        return Err(Obstacle::ByteOrder);
+    }
+    if func.dfg.value_type(pointer) != types::I64 {
+        return Err(Obstacle::Type(func.dfg.value_type(pointer)));
+    }
+    if host.sandbox().is_none() {
+        let safe = flags.notrap() || host.accesses_never_trap();
+        return safe
+            .then_some(Address::Native(pointer))
+            .ok_or(Obstacle::MayTrap);
+    }
+    if opcode == Opcode::Load && flags.notrap() && is_runtime_pointer(func, pointer) {
+        return Ok(Address::Field(pointer));
+    }
+    heap_address(func, host, pointer, offset_of(func, inst).into())
+        .ok_or(Obstacle::RuntimeState(opcode))
+}
+
+/// Whether `pointer` is the context, or a constant pointer kept in it.
+fn is_runtime_pointer(func: &Function, pointer: Value) -> bool {
+    let is_context = |value| func.special_param(ArgumentPurpose::VMContext) == Some(value);
+    is_context(pointer)
+        || definition(func, pointer, Opcode::Load).is_some_and(|(inst, args)| {
+            let flags = flags_of(func, inst);
+            flags.readonly() && flags.can_move() && is_context(args[0])
+        })
+}
+
+fn heap_address(
+    func: &Function,
+    host: &dyn Host,
+    mut at: Value,
+    mut offset: i64,
+) -> Option<Address> {
+    let guard = definition(func, at, Opcode::SelectSpectreGuard)
+        .or_else(|| definition(func, at, Opcode::Select));
+    if let Some((_, &[_, null, address])) = guard {
+        at = (constant(func, null)? == 0).then_some(address)?;
+    }
+    // First `base + index`, then `base + index + offset`.
+    for _ in 0..2 {
+        let (_, &[a, b]) = definition(func, at, Opcode::Iadd)? else {
+            return None;
+        };
+        for (base, index) in [(a, b), (b, a)] {
+            if let Some((base, _)) = definition(func, base, Opcode::Load)
+                && host.heap(func, base).is_some()
+            {
+                let extended = definition(func, index, Opcode::Uextend);
+                return (0..=u32::MAX.into())
+                    .contains(&offset)
+                    .then(|| Address::Heap {
+                        base,
+                        index: extended.map_or(index, |(_, args)| args[0]),
+                        offset,
+                        guarded: guard.is_some(),
+                    });
+            }
+        }
+        (at, offset) = (a, offset.checked_add(constant(func, b)?)?);
+    }
+    None
+}
+
+fn definition(func: &Function, value: Value, opcode: Opcode) -> Option<(Inst, &[Value])> {
+    let inst = func.dfg.value_def(value).inst()?;
+    (func.dfg.insts[inst].opcode() == opcode).then(|| (inst, func.dfg.inst_args(inst)))
+}
+
+fn constant(func: &Function, value: Value) -> Option<i64> {
+    match func.dfg.insts[func.dfg.value_def(value).inst()?] {
+        InstructionData::UnaryImm { imm, .. } => Some(imm.bits()),
+        _ => None,
+    }
+}

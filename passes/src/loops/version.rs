@@ -1,0 +1,166 @@
+//! Emits the test that picks between a loop's fast copy and the original, and addresses for the
+//! fast copy that cannot leave the sandbox even if that test is wrong.
+
+use super::memory::Kind;
+use super::{Body, Home, Spaces};
+use crate::expr::{Emitter, Expr, Leaves, Space};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, MemFlagsData, Type, Value, types};
+
+pub(crate) use super::memory::MAX_OFFSET;
+
+/// A block with its arguments.
+pub(crate) type Target<'a> = (Block, &'a [BlockArg]);
+
+/// The two versions of one loop.
+pub(crate) struct Versions<'a> {
+    spaces: &'a Spaces,
+    spectre_guards: bool,
+    /// Runs the original loop from its first round.
+    pub original: Block,
+}
+
+impl<'a> Versions<'a> {
+    /// Opens `preheader` for tests, and leaves `pos` at its end.
+    pub fn open(
+        pos: &mut FuncCursor,
+        preheader: Block,
+        spaces: &'a Spaces,
+        spectre_guards: bool,
+    ) -> Self {
+        let jump = pos.func.layout.last_inst(preheader).expect("a preheader");
+        let original = pos.func.dfg.make_block();
+        pos.func.layout.insert_block_after(original, preheader);
+        pos.func.layout.remove_inst(jump);
+        pos.func.layout.append_inst(jump, original);
+        pos.goto_bottom(preheader);
+        Self {
+            spaces,
+            spectre_guards,
+            original,
+        }
+    }
+
+    /// Starts `block`, which is placed before the original loop.
+    pub fn start(&self, pos: &mut FuncCursor, block: Block) {
+        pos.func.layout.insert_block(block, self.original);
+        pos.goto_bottom(block);
+    }
+
+    /// Goes on if `condition` holds, and else to the original loop.
+    pub fn require(&self, pos: &mut FuncCursor, condition: Value) {
+        let next = pos.func.dfg.make_block();
+        pos.ins().brif(condition, next, &[], self.original, &[]);
+        self.start(pos, next);
+    }
+
+    /// Goes to `target` if `condition` holds, and else on.
+    pub fn leave_if(&self, pos: &mut FuncCursor, condition: Value, target: Target) {
+        let next = pos.func.dfg.make_block();
+        pos.ins().brif(condition, target.0, target.1, next, &[]);
+        self.start(pos, next);
+    }
+
+    pub fn flags(&self, space: Space) -> MemFlagsData {
+        self.spaces[space].flags
+    }
+
+    /// Whether [`address`](Self::address) may take its `fail`.
+    pub fn may_fail(&self, space: Space) -> bool {
+        self.spaces[space].checked && !self.spectre_guards
+    }
+
+    /// Loads all that does not move, once the tests have passed. Returns the address of each
+    /// variable that lives in a cell.
+    pub fn preload(&self, emitter: &mut Emitter, pos: &mut FuncCursor, body: &Body) -> Vec<Value> {
+        for e in body.fixed_loads() {
+            emitter.value(pos, e);
+        }
+        let cells = body
+            .variables
+            .iter()
+            .filter_map(|variable| match variable.home {
+                Home::Cell(cell) => Some(cell),
+                Home::Param(_) => None,
+            });
+        cells
+            .map(|cell| self.fixed_address(emitter, pos, (cell.space, cell.address), cell.ty))
+            .collect()
+    }
+
+    /// The address of the `size` bytes from `index`, where `size` is at most [`MAX_OFFSET`].
+    ///
+    /// The tests before the loop keep them in bounds. Where no guard pages would make up for a
+    /// wrong test, they are checked again: out of bounds, the address is null or `fail` is taken.
+    pub fn address(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        (space, index, size): (Space, Value, i64),
+        fail: Target,
+    ) -> Value {
+        let Kind::Heap { base, length, .. } = self.spaces[space].kind else {
+            return index;
+        };
+        let index = match pos.func.dfg.value_type(index) {
+            types::I64 => index,
+            _ => pos.ins().uextend(types::I64, index),
+        };
+        let base = emitter.value(pos, base);
+        let address = pos.ins().iadd(base, index);
+        if !self.spaces[space].checked {
+            return address;
+        }
+        // The first index that is out of bounds, worked out so that nothing can overflow.
+        let length = emitter.value(pos, length);
+        let slack = pos.ins().iconst(types::I64, size - 1);
+        let floor = pos.ins().umax(length, slack);
+        let limit = pos.ins().isub(floor, slack);
+        let outside = pos
+            .ins()
+            .icmp(IntCC::UnsignedGreaterThanOrEqual, index, limit);
+        if self.spectre_guards {
+            let null = pos.ins().iconst(types::I64, 0);
+            return pos.ins().select_spectre_guard(outside, null, address);
+        }
+        self.leave_if(pos, outside, fail);
+        address
+    }
+
+    /// The address of a cell that does not move. Only for use before the fast copy starts.
+    fn fixed_address(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        (space, address): (Space, Expr),
+        ty: Type,
+    ) -> Value {
+        let index = emitter.value(pos, address);
+        self.address(
+            emitter,
+            pos,
+            (space, index, ty.bytes().into()),
+            (self.original, &[]),
+        )
+    }
+}
+
+impl Leaves for Versions<'_> {
+    fn load(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        place: (Space, Expr),
+        ty: Type,
+    ) -> Value {
+        let address = self.fixed_address(emitter, pos, place, ty);
+        let mut flags = self.flags(place.0);
+        let Kind::Field { offset, region } = &self.spaces[place.0].kind else {
+            return pos.ins().load(ty, flags, address, 0);
+        };
+        let regions = &mut pos.func.dfg.alias_regions;
+        flags.set_alias_region(region.clone().map(|region| regions.insert(region)));
+        pos.ins().load(ty, flags, address, *offset)
+    }
+}

@@ -1,0 +1,221 @@
+//! Checks that a new access is safe by itself, even on a mispredicted branch.
+//!
+//! A heap access is at `base + index`, plus a small offset, and one of these holds:
+//!
+//! - the index is an extended 32-bit value, and the reservation covers every such index;
+//! - the address passes through `select_spectre_guard` on the check below;
+//! - Spectre mitigation is off, and a dominating branch makes that check.
+//!
+//! The check is `index >= max(length, k) - k`, where the access ends at most `k + 1` bytes on.
+
+use super::{Fault, address_of, constant, operands};
+use crate::flow::{Edge, Flow};
+use crate::{Host, Sandbox};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Type, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+use std::cell::OnceCell;
+
+/// A guarded address may become null, and only the first page is sure to fault.
+const NULL_PAGE: i64 = 4096;
+/// No runtime keeps a heap further from its context than this many loads.
+const MAX_CHAIN: usize = 4;
+
+/// A place in the runtime's state: a pointer, and the offset of each load from there on.
+type Field = (Value, SmallVec<[i32; 2]>);
+
+pub(super) struct Checker<'a> {
+    func: &'a Function,
+    sandbox: Sandbox,
+    flow: OnceCell<Flow>,
+    /// What may be loaded.
+    fields: FxHashSet<(Field, Type)>,
+    /// For the base of each private heap, its length and whether the base ever changes.
+    heaps: FxHashMap<Field, (Field, bool)>,
+    /// Blocks that no call precedes since the given load of a base.
+    fresh: FxHashSet<(Inst, Block)>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(before: &Function, func: &'a Function, host: &dyn Host, sandbox: Sandbox) -> Self {
+        let (mut fields, mut heaps) = (FxHashSet::default(), FxHashMap::default());
+        for inst in before
+            .layout
+            .blocks()
+            .flat_map(|block| before.layout.block_insts(block))
+        {
+            let Some(field) = field(before, inst) else {
+                continue;
+            };
+            let ty = before.dfg.ctrl_typevar(inst);
+            if fields.insert((field.clone(), ty))
+                && let Some(heap) = host.heap(before, inst).filter(|heap| !heap.shared)
+            {
+                let mut length = field.clone();
+                length.1[0] = length.1[0].wrapping_add(heap.length_offset);
+                fields.insert((length.clone(), ty));
+                let flags = before.dfg.insts[inst].memflags_data(&before.dfg);
+                heaps.insert(field, (length, flags.is_none_or(|flags| !flags.readonly())));
+            }
+        }
+        Self {
+            func,
+            sandbox,
+            flow: OnceCell::new(),
+            fields,
+            heaps,
+            fresh: FxHashSet::default(),
+        }
+    }
+
+    pub fn check(&mut self, inst: Inst) -> Result<(), Fault> {
+        let func = self.func;
+        let size = size_of(func, inst).ok_or(Fault::NewEffect)?;
+        if field(func, inst)
+            .is_some_and(|at| self.fields.contains(&(at, func.dfg.ctrl_typevar(inst))))
+        {
+            return Ok(());
+        }
+        let address = address_of(func, inst).ok_or(Fault::NewEffect)?;
+        let (guard, address) = match operands(func, address, Opcode::SelectSpectreGuard) {
+            Some([outside, null, address]) if constant(func, null) == Some(0) => {
+                (Some(outside), address)
+            }
+            _ => (None, address),
+        };
+        let [base, index] = operands(func, address, Opcode::Iadd).ok_or(Fault::UnknownAddress)?;
+        let base = func
+            .dfg
+            .value_def(base)
+            .inst()
+            .ok_or(Fault::UnknownAddress)?;
+        let heap = field(func, base).and_then(|field| self.heaps.get(&field));
+        let (length, moves) = heap.cloned().ok_or(Fault::UnknownAddress)?;
+
+        let offset = i64::from(func.dfg.insts[inst].load_store_offset().unwrap_or(0));
+        let end = offset + size;
+        let covers = |outside| self.covers(outside, index, &length, end);
+        let safe = match guard {
+            _ if offset < 0 || end > NULL_PAGE => false,
+            Some(outside) => covers(outside),
+            None if self.is_reserved(inst, index, end) => true,
+            None => !self.sandbox.spectre_guards && self.branches_before(inst).any(covers),
+        };
+        if !safe {
+            return Err(Fault::Unchecked);
+        }
+        if moves && !self.is_fresh(base, inst) {
+            return Err(Fault::StaleBase);
+        }
+        Ok(())
+    }
+
+    fn is_reserved(&self, inst: Inst, index: Value, end: i64) -> bool {
+        let dfg = &self.func.dfg;
+        operands(self.func, index, Opcode::Uextend)
+            .is_some_and(|[i]| dfg.value_type(i).bits() <= 32)
+            && u64::from(u32::MAX) + end as u64 <= self.sandbox.reserved_bytes
+            && dfg.insts[inst].memflags_trap_code(dfg).is_some()
+    }
+
+    /// Whether `outside` is true unless the `end` bytes from `index` are below `length`.
+    fn covers(&self, outside: Value, index: Value, length: &Field, end: i64) -> bool {
+        let func = self.func;
+        let parts = || {
+            let [checked, limit] = operands(func, outside, Opcode::Icmp)?;
+            let [floor, slack] = operands(func, limit, Opcode::Isub)?;
+            let [loaded, least] = operands(func, floor, Opcode::Umax)?;
+            let cc = func.dfg.insts[func.dfg.value_def(outside).inst()?].cond_code()?;
+            Some(
+                (cc, checked, least) == (IntCC::UnsignedGreaterThanOrEqual, index, slack)
+                    && constant(func, slack)? >= end - 1
+                    && field(func, func.dfg.value_def(loaded).inst()?)? == *length,
+            )
+        };
+        parts() == Some(true)
+    }
+
+    fn flow(&self) -> &Flow {
+        self.flow.get_or_init(|| Flow::of(self.func))
+    }
+
+    /// The conditions that are known to be false at `inst`, nearest first.
+    fn branches_before(&self, inst: Inst) -> impl Iterator<Item = Value> {
+        let (func, flow) = (self.func, self.flow());
+        let dominators =
+            std::iter::successors(func.layout.inst_block(inst), |&b| flow.domtree.idom(b));
+        dominators.filter_map(|block| match *flow.incoming(block) {
+            [Edge { inst, index: 1, .. }] if func.dfg.insts[inst].opcode() == Opcode::Brif => {
+                Some(func.dfg.inst_args(inst)[0])
+            }
+            _ => None,
+        })
+    }
+
+    /// Whether no way from `load` to `access` holds a call.
+    fn is_fresh(&mut self, load: Inst, access: Inst) -> bool {
+        let func = self.func;
+        let flow = self.flow.get_or_init(|| Flow::of(func));
+        let mut stack = vec![access];
+        while let Some(from) = stack.pop() {
+            let mut earlier =
+                std::iter::successors(Some(from), |&inst| func.layout.prev_inst(inst));
+            match earlier.find(|&inst| inst == load || func.dfg.insts[inst].opcode().is_call()) {
+                Some(inst) if inst == load => {}
+                Some(_) => return false,
+                None => {
+                    let block = func.layout.inst_block(from);
+                    let unseen = block.filter(|&block| self.fresh.insert((load, block)));
+                    stack.extend(
+                        unseen
+                            .into_iter()
+                            .flat_map(|b| flow.incoming(b))
+                            .map(|e| e.inst),
+                    );
+                }
+            }
+        }
+        true
+    }
+}
+
+/// The field that `inst` loads, innermost offset first, if it is a load that cannot trap.
+fn field(func: &Function, inst: Inst) -> Option<Field> {
+    let step = |inst: Inst| match func.dfg.insts[inst] {
+        InstructionData::Load {
+            opcode: Opcode::Load,
+            arg,
+            flags,
+            offset,
+        } if func.dfg.mem_flags[flags].notrap() => {
+            Some((func.dfg.resolve_aliases(arg), offset.into()))
+        }
+        _ => None,
+    };
+    let (mut pointer, offset) = step(inst)?;
+    let mut offsets = SmallVec::from_elem(offset, 1);
+    while let Some(def) = func.dfg.value_def(pointer).inst() {
+        let (outer, offset) = step(def).filter(|_| offsets.len() < MAX_CHAIN)?;
+        offsets.push(offset);
+        pointer = outer;
+    }
+    let is_argument = func
+        .dfg
+        .block_params(func.layout.entry_block()?)
+        .contains(&pointer);
+    is_argument.then_some((pointer, offsets))
+}
+
+/// How many bytes a plain load or store touches.
+fn size_of(func: &Function, inst: Inst) -> Option<i64> {
+    use Opcode::*;
+    Some(match func.dfg.insts[inst].opcode() {
+        Load | Store => func.dfg.ctrl_typevar(inst).bytes().into(),
+        Uload8 | Sload8 | Istore8 => 1,
+        Uload16 | Sload16 | Istore16 => 2,
+        Uload32 | Sload32 | Istore32 => 4,
+        Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 => 8,
+        _ => return None,
+    })
+}

@@ -1,0 +1,191 @@
+//! Checks that an existing access still computes its address in the same way.
+//!
+//! The guest may choose any index, so a pass may put another value in its place, as long as the
+//! guard sees that same value. It may not change a constant, a bound or the base pointer.
+
+use super::{address_of, constant, operands};
+use crate::flow::Flow;
+use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc, Value, ValueDef};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::OnceCell;
+
+/// Deeper than any address that a runtime builds. What lies below is the guest's index.
+const DEPTH: u32 = 6;
+
+pub(super) struct Checker<'a> {
+    before: Side<'a>,
+    after: Side<'a>,
+    /// For the access at hand, what each of the original's values has become.
+    renamed: Vec<(Value, Value)>,
+    location: SourceLoc,
+    same_pointers: FxHashMap<(Value, Value), bool>,
+}
+
+struct Side<'a> {
+    func: &'a Function,
+    flow: OnceCell<Flow>,
+}
+
+/// What a value is to an address.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Role {
+    Pointer,
+    Index,
+    Guard,
+}
+
+/// Where a pointer can come from.
+#[derive(PartialEq, Eq, Hash)]
+enum Origin {
+    Constant(i64),
+    Value(Value),
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(before: &'a Function, after: &'a Function) -> Self {
+        let side = |func| Side {
+            func,
+            flow: OnceCell::new(),
+        };
+        Self {
+            before: side(before),
+            after: side(after),
+            renamed: Vec::new(),
+            location: SourceLoc::default(),
+            same_pointers: FxHashMap::default(),
+        }
+    }
+
+    pub fn is_unchanged(&mut self, inst: Inst) -> bool {
+        self.renamed.clear();
+        self.location = self.before.func.srcloc(inst);
+        let addresses = (
+            address_of(self.before.func, inst),
+            address_of(self.after.func, inst),
+        );
+        self.same_operation(inst)
+            && match addresses {
+                (Some(old), Some(new)) => self.same(old, new, Role::Pointer, DEPTH),
+                _ => true,
+            }
+    }
+
+    fn same_operation(&self, inst: Inst) -> bool {
+        let [old, new] = [self.before.func, self.after.func].map(|func| {
+            let data = &func.dfg.insts[inst];
+            let details = (
+                data.load_store_offset(),
+                data.cond_code(),
+                func.dfg.inst_args(inst).len(),
+            );
+            (
+                data.opcode(),
+                func.dfg.ctrl_typevar(inst),
+                data.memflags_data(&func.dfg),
+                details,
+            )
+        });
+        old == new
+    }
+
+    fn same(&mut self, old: Value, new: Value, role: Role, depth: u32) -> bool {
+        let (before, after) = (self.before.func, self.after.func);
+        let (old, new) = (
+            before.dfg.resolve_aliases(old),
+            after.dfg.resolve_aliases(new),
+        );
+        if let Some(&(_, known)) = self.renamed.iter().find(|pair| pair.0 == old) {
+            return known == new;
+        }
+        if let Some(value) = constant(before, old) {
+            return constant(after, new) == Some(value);
+        }
+        self.renamed.push((old, new));
+        let Some(inst) = before.dfg.value_def(old).inst().filter(|_| old == new) else {
+            return match role {
+                Role::Pointer => self.same_pointer(old, new),
+                Role::Index => self.is_guests(old) || self.same_pointer(old, new),
+                Role::Guard => old == new,
+            };
+        };
+        let opcode = before.dfg.insts[inst].opcode();
+        // A load or a call is checked in its own right.
+        if opcode.can_load() || opcode.is_call() || depth == 0 {
+            return true;
+        }
+        let args = before
+            .dfg
+            .inst_args(inst)
+            .iter()
+            .zip(after.dfg.inst_args(inst));
+        // Backwards, so that a guard's condition comes after the index that it guards.
+        self.same_operation(inst)
+            && args.enumerate().rev().all(|(position, (&old, &new))| {
+                let role = match (role, opcode, position) {
+                    (Role::Pointer, Opcode::SelectSpectreGuard, 0) => Role::Guard,
+                    (Role::Pointer, Opcode::Select, 0) if self.is_guard(inst) => Role::Guard,
+                    (Role::Pointer, Opcode::Select, 0) => Role::Index,
+                    (Role::Pointer, Opcode::Iadd | Opcode::Isub, 1) => Role::Index,
+                    _ => role,
+                };
+                self.same(old, new, role, depth - 1)
+            })
+    }
+
+    /// The runtime extends and scales an index at the access's own source location.
+    fn is_guests(&self, value: Value) -> bool {
+        let func = self.before.func;
+        let location = func
+            .dfg
+            .value_def(value)
+            .inst()
+            .map(|inst| func.srcloc(inst));
+        func.dfg.value_type(value).bits() <= 32 || location != Some(self.location)
+    }
+
+    fn is_guard(&self, select: Inst) -> bool {
+        let func = self.before.func;
+        constant(func, func.dfg.inst_args(select)[1]) == Some(0)
+    }
+
+    /// A pointer may take another way through block parameters, but must come from the same places.
+    fn same_pointer(&mut self, old: Value, new: Value) -> bool {
+        let entry = self.same_pointers.entry((old, new));
+        *entry.or_insert_with(|| self.after.origins(new).is_subset(&self.before.origins(old)))
+    }
+}
+
+impl Side<'_> {
+    fn origins(&self, pointer: Value) -> FxHashSet<Origin> {
+        let (func, mut origins) = (self.func, FxHashSet::default());
+        let (mut stack, mut seen) = (vec![pointer], FxHashSet::default());
+        while let Some(value) = stack.pop().map(|value| func.dfg.resolve_aliases(value)) {
+            if !seen.insert(value) {
+                continue;
+            }
+            match (
+                func.dfg.value_def(value),
+                operands(func, value, Opcode::Select),
+            ) {
+                (_, Some([_, a, b])) => stack.extend([a, b]),
+                (ValueDef::Param(block, position), _)
+                    if Some(block) != func.layout.entry_block() =>
+                {
+                    let flow = self.flow.get_or_init(|| Flow::of(func));
+                    let args = flow
+                        .incoming(block)
+                        .iter()
+                        .filter_map(|e| e.args(func).nth(position));
+                    // What a `try_call` passes on is the callee's, on either side.
+                    stack.extend(args.filter_map(|arg| arg.as_value()));
+                }
+                _ => {
+                    origins.insert(
+                        constant(func, value).map_or(Origin::Value(value), Origin::Constant),
+                    );
+                }
+            }
+        }
+        origins
+    }
+}

@@ -1,0 +1,95 @@
+//! Confirms that a rewritten function cannot leave its sandbox, whatever the passes believed.
+//!
+//! It shares no analysis with them, and trusts no test that they put before a loop. Every access
+//! must be one of these:
+//!
+//! - an access of the original, with its address computed as before ([`kept`]);
+//! - a load of runtime state that the original also loads, or of a heap's length;
+//! - a heap access in a form that is safe by itself ([`added`]).
+
+mod added;
+mod kept;
+#[cfg(test)]
+mod tests;
+
+use crate::Host;
+use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
+use std::fmt;
+
+/// What the checker will not accept, and where.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Objection(Inst, Fault);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fault {
+    Altered,
+    NewEffect,
+    UnknownAddress,
+    Unchecked,
+    StaleBase,
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let fault = match self.1 {
+            Fault::Altered => "an existing access has a different address",
+            Fault::NewEffect => "a new instruction is a call, or no plain load or store",
+            Fault::UnknownAddress => "a new access is not at a heap's base plus an index",
+            Fault::Unchecked => "a new access has neither guard pages nor a check that covers it",
+            Fault::StaleBase => "a call may move the heap after its base was loaded",
+        };
+        write!(f, "{}: {fault}", self.0)
+    }
+}
+
+/// Checks `after`, which a pass made by editing a copy of `before`.
+pub(crate) fn check(before: &Function, after: &Function, host: &dyn Host) -> Result<(), Objection> {
+    let Some(sandbox) = host.sandbox() else {
+        return Ok(());
+    };
+    let mut kept = kept::Checker::new(before, after);
+    let mut added = added::Checker::new(before, after, host, sandbox);
+    for inst in after
+        .layout
+        .blocks()
+        .flat_map(|block| after.layout.block_insts(block))
+    {
+        let opcode = after.dfg.insts[inst].opcode();
+        let existed = before.dfg.inst_is_valid(inst) && before.layout.inst_block(inst).is_some();
+        let verdict = if !opcode.can_load() && !opcode.can_store() && !opcode.is_call() {
+            Ok(())
+        } else if !existed {
+            added.check(inst)
+        } else if kept.is_unchanged(inst) {
+            Ok(())
+        } else {
+            added.check(inst).map_err(|_| Fault::Altered)
+        };
+        verdict.map_err(|fault| Objection(inst, fault))?;
+    }
+    Ok(())
+}
+
+/// The operand of `inst` that is its address, if it has one.
+fn address_of(func: &Function, inst: Inst) -> Option<Value> {
+    let position = match func.dfg.insts[inst] {
+        InstructionData::Store { .. } | InstructionData::StoreNoOffset { .. } => 1,
+        data if data.memflags().is_some() => 0,
+        _ => return None,
+    };
+    Some(func.dfg.inst_args(inst)[position])
+}
+
+/// The operands of the instruction that defines `value`, if it has this opcode and that many.
+fn operands<const N: usize>(func: &Function, value: Value, opcode: Opcode) -> Option<[Value; N]> {
+    let inst = func.dfg.value_def(value).inst()?;
+    let args = <[Value; N]>::try_from(func.dfg.inst_args(inst)).ok()?;
+    (func.dfg.insts[inst].opcode() == opcode).then(|| args.map(|arg| func.dfg.resolve_aliases(arg)))
+}
+
+fn constant(func: &Function, value: Value) -> Option<i64> {
+    match func.dfg.insts[func.dfg.value_def(value).inst()?] {
+        InstructionData::UnaryImm { imm, .. } => Some(imm.bits()),
+        _ => None,
+    }
+}

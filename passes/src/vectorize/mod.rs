@@ -1,0 +1,102 @@
+//! Runs innermost loops on 128-bit vectors.
+//!
+//! ```text
+//!                             if enough rounds, in bounds, no overlap, no wrap:
+//!                                 for each group of 16 rounds:
+//!                                     dst[i..i + 16] = src[i..i + 16] + 1
+//! for i in 0..n:       =>     for the rounds that are left:
+//!     dst[i] = src[i] + 1         dst[i] = src[i] + 1
+//! ```
+//!
+//! The original loop stays. The fast copy runs a *prefix* of its rounds and then hands it the
+//! variables, so the remainder, every trap and every side exit happen in the original code.
+//!
+//! That is sound because the tests before the loop show that no round of the prefix leaves the
+//! loop or the memory, and that a group of rounds may load first and store afterwards. What cannot
+//! be tested ahead, such as a division by zero, is tested for each group before it stores anything.
+//! Each lane does the scalar code's own float operations; only integer reductions, and float minima
+//! and maxima without ties of `-0.0` and `0.0`, are reordered.
+//!
+//! [`Refusal`] lists the cases left alone. The cost is linear in the function, plus a fixed budget
+//! for each loop.
+
+mod code;
+mod emit;
+mod kernel;
+mod lanes;
+mod plan;
+mod refusal;
+mod rewrite;
+mod speculate;
+mod target;
+
+use crate::RemarkKind::{Applied, Missed};
+use crate::driver::{Interest, Pass, PassContext};
+use crate::flow::{Flow, Loop, leaf_loops};
+use crate::loop_form::LoopForm;
+use crate::loops::{Obstacle, screen};
+use cranelift_codegen::ir::Function;
+use plan::Plan;
+use refusal::Refusal;
+use target::Target;
+
+pub(crate) const PASS: Pass = Pass {
+    name: "vectorize",
+    summary: "runs innermost loops on 128-bit vectors",
+    by_default: true,
+    interest: Interest::LeafLoops,
+    run,
+};
+
+/// The most groups that one pass through a fast loop does.
+const MAX_UNROLL: usize = 4;
+
+/// Cranelift's own time grows faster than the number of loops, and each fast copy adds two.
+const MAX_LOOPS: usize = 64;
+
+fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
+    let flow = Flow::of(original);
+    let mut loops = leaf_loops(&flow);
+    let target = Target::of(cx.isa);
+    let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
+        cx.count("loops declined", 1);
+        cx.remark(Missed, original, Some(lp.header()), refusal);
+    };
+    loops.retain(|lp| {
+        let verdict = target
+            .ok_or(Refusal::Target)
+            .and_then(|_| Ok(screen(original, lp)?));
+        verdict.map_err(|refusal| decline(cx, lp, refusal)).is_ok()
+    });
+    let target = target.filter(|_| !loops.is_empty())?;
+
+    let mut form = LoopForm::of(original, &flow, &loops);
+    for lp in &form.unclosed {
+        decline(cx, lp, Obstacle::TooLarge("values used after it").into());
+    }
+    let mut plans = Vec::new();
+    for lp in &form.loops {
+        let plan = match plans.len() {
+            MAX_LOOPS => Err(Refusal::TooManyLoops),
+            _ => Plan::of(&form.func, &form.flow, lp, cx.host, target),
+        };
+        match plan {
+            Ok(plan) => plans.push(plan),
+            Err(refusal) => decline(cx, lp, refusal),
+        }
+    }
+
+    let spectre_guards = cx
+        .host
+        .sandbox()
+        .is_some_and(|sandbox| sandbox.spectre_guards);
+    for plan in &plans {
+        let fast_copy = rewrite::apply(&mut form.func, plan, spectre_guards);
+        cx.fast_copy(fast_copy);
+        cx.remark(Applied, original, Some(plan.header), plan.summary());
+        for (stat, amount) in plan.stats() {
+            cx.count(stat, amount);
+        }
+    }
+    (!plans.is_empty()).then_some(form.func)
+}

@@ -1,0 +1,49 @@
+//! Why a loop is left alone.
+
+use crate::loops::Obstacle;
+use cranelift_codegen::ir::{Opcode, Type};
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Refusal {
+    Target,
+    TooManyLoops,
+    Loop(Obstacle),
+    NoLowering(Opcode, Type),
+    NoShuffle,
+    /// In instructions for one group of rounds.
+    Unprofitable {
+        vector: u32,
+        scalar: u32,
+    },
+    TooShort {
+        needed: u64,
+    },
+}
+
+impl From<Obstacle> for Refusal {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Loop(obstacle)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
+            Self::TooManyLoops => write!(f, "the function is past the limit on vectorized loops"),
+            Self::Loop(obstacle) => obstacle.fmt(f),
+            Self::NoLowering(opcode, ty) => {
+                write!(f, "the target has no vector form of this `{opcode}.{ty}`")
+            }
+            Self::NoShuffle => write!(f, "the accesses cannot be gathered into whole vectors"),
+            Self::Unprofitable { vector, scalar } => write!(
+                f,
+                "vector code would cost about {vector} instructions where scalar code costs {scalar}"
+            ),
+            Self::TooShort { needed } => {
+                write!(f, "the loop ends before the {needed} rounds that would pay")
+            }
+        }
+    }
+}
