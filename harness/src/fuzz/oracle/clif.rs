@@ -9,10 +9,10 @@ use crate::isolate::Crash;
 use crate::native::{Call, Program};
 use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Function, SourceLoc};
+use cranelift_codegen::ir::{Function, SourceLoc, TrapCode};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use flyjib::{Facts, Optimizer};
+use flyjib::{Facts, Host, Optimizer};
 use std::cell::RefCell;
 
 thread_local! {
@@ -24,6 +24,8 @@ pub struct ClifBuild {
     program: Program,
     /// By source location.
     operations: Vec<Operation>,
+    /// Whether the host has promised that no access faults.
+    accesses_never_trap: bool,
 }
 
 pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
@@ -49,6 +51,7 @@ pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
     Ok(ClifBuild {
         program: Program::compile(isa, &functions, &symbols, &mut optimize)?,
         operations,
+        accesses_never_trap: facts.accesses_never_trap(),
     })
 }
 
@@ -133,6 +136,9 @@ impl ClifBuild {
             let crash = self.program.map().explain(&Crash::Fault { signal, pc });
             return Action::Undefined(format!("a run that {crash}"));
         };
+        if self.accesses_never_trap && code == TrapCode::HEAP_OUT_OF_BOUNDS {
+            return Action::Undefined("a fault that the host has ruled out".to_owned());
+        }
         let offset = srcloc.bits() as usize;
         let location = self
             .operations

@@ -43,6 +43,12 @@ impl Builder {
     }
 
     fn innermost(&mut self, nesting: usize, row: Option<Var>) {
+        if self.may_stray
+            && !self.is_native()
+            && self.dice.percent(if nesting > 1 { 10 } else { 1 })
+        {
+            self.push(Stmt::Grow);
+        }
         let plan = &self.plan(row);
         let counter = &plan.counter;
         let is_anchored = plan.streams().next().is_some();

@@ -77,7 +77,7 @@ impl DryRun {
                     return ControlFlow::Break(Jump::OutOfLoops(*loops));
                 }
             }
-            Stmt::Call(_) => {}
+            Stmt::Call(_) | Stmt::Grow => {}
             Stmt::Trap | Stmt::Return(_) => return ControlFlow::Break(Jump::OutOfKernel),
         }
         ControlFlow::Continue(())

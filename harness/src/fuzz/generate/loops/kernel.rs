@@ -66,6 +66,8 @@ pub enum Stmt {
     BreakIf(Expr, usize),
     /// Shows the host an `i64`, and all memory.
     Call(Expr),
+    /// Adds a page to a Wasm memory, which may move it.
+    Grow,
     Trap,
     Return(Expr),
 }
@@ -209,7 +211,7 @@ impl Stmt {
             | Self::BreakIf(value, _)
             | Self::Call(value)
             | Self::Return(value) => value.visit(visitor),
-            Self::Loop(..) | Self::Trap => {}
+            Self::Loop(..) | Self::Grow | Self::Trap => {}
         }
     }
 }

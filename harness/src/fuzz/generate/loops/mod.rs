@@ -36,7 +36,7 @@ pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
     };
     let (kernel, inputs) = kernel(dice, settings, dialect, space);
     let memories = Memories::choose(dice, dialect.pointer_type(), space);
-    (to_wasm::write(&kernel, &memories), inputs)
+    (to_wasm::write(&kernel, &memories, dice), inputs)
 }
 
 pub fn clif(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {

@@ -68,6 +68,8 @@ pub struct Stream {
     pub group: i64,
     /// Bytes from one round to the next.
     pub stride: i64,
+    /// The address of a static array, which is part of each access's offset.
+    pub bias: i64,
     pub walk: Walk,
 }
 
@@ -224,13 +226,26 @@ impl Builder {
 
         // Nothing may stop the first stream from moving: it ends a loop that misses its exit.
         let is_anchor = index == 0;
-        let pointer = self.pointer(Role::Array(index));
-        let mut base = Expr::from(pointer);
+        let is_static = self.may_stray && !self.is_native() && self.dice.percent(8);
+        let (pointer, mut base, bias) = if is_static {
+            // Among the other arrays, or where a long loop leaves the memory.
+            let address = self.dice.pick(&[19_000, 32_768, 40_000, 48_000, 65_024]);
+            let bias = if stride > 0 && self.dice.percent(50) {
+                address
+            } else {
+                0
+            };
+            let origin = self.variable(self.dialect.pointer_type());
+            (origin, Expr::int(origin.ty, address - bias), bias)
+        } else {
+            let pointer = self.pointer(Role::Array(index));
+            (pointer, pointer.into(), 0)
+        };
         if let Some(row) = row.filter(|_| self.dice.percent(80)) {
             let pitch = self.parameter(Role::Pitch, pointer.ty);
             let rows = Expr::from(row).resize(pointer.ty, Sign::Unsigned);
             base = self.share(base.op(Opcode::Iadd, rows.op(Opcode::Imul, pitch)));
-        } else if !is_anchor && self.may_stray && self.dice.percent(8) {
+        } else if !is_anchor && !is_static && self.may_stray && self.dice.percent(8) {
             base = self.reloaded(pointer);
         }
         let can_index =
@@ -246,6 +261,7 @@ impl Builder {
             sign: self.sign(),
             group,
             stride,
+            bias,
             walk,
         }
     }
@@ -328,7 +344,10 @@ impl Builder {
                 } else {
                     Opcode::Iadd
                 };
-                base.clone().op(opcode, bytes)
+                match base {
+                    Expr::Const(_, 0) if scale > 0 => bytes,
+                    _ => base.clone().op(opcode, bytes),
+                }
             }
         };
         constant += rounds_left * stream.stride;
@@ -338,7 +357,7 @@ impl Builder {
         Access {
             pointer: stream.pointer,
             address: address.plus(constant - offset),
-            offset,
+            offset: offset + stream.bias,
             ty: stream.ty,
         }
     }

@@ -5,8 +5,8 @@ use crate::fuzz::dice::Dice;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{
-    AbiParam, Block, ExtFuncData, ExternalName, Function, InstBuilder, MemFlagsData, Opcode,
-    Signature, TrapCode, Type, UserFuncName, Value,
+    AbiParam, AliasRegionData, Block, ExtFuncData, ExternalName, Function, InstBuilder,
+    MemFlagsData, Opcode, Signature, TrapCode, Type, UserFuncName, Value,
 };
 use cranelift_codegen::isa::CallConv;
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
@@ -29,22 +29,29 @@ pub fn write(kernel: &Kernel, dice: &mut Dice) -> String {
         builder.def_var(variables[var.index], builder.block_params(entry)[index]);
     }
 
-    let flags = MemFlagsData::new();
+    let region = dice.percent(30).then(|| {
+        builder.func.dfg.alias_regions.insert(AliasRegionData {
+            user_id: 0,
+            description: "arrays".into(),
+        })
+    });
+    let flags = MemFlagsData::new().with_alias_region(region);
+    let (flags, facts) = dice.weighted(&[
+        (14, (flags.with_notrap(), "")),
+        (3, (flags, "; host: accesses-never-trap\n")),
+        (3, (flags, "")),
+    ]);
     let mut writer = Writer {
         builder,
         variables,
         exits: Vec::new(),
-        flags: if dice.percent(85) {
-            flags.with_notrap()
-        } else {
-            flags
-        },
+        flags,
         terse: dice.percent(50),
     };
     writer.block(&kernel.body);
     writer.builder.seal_all_blocks();
     func.dfg.resolve_all_aliases();
-    func.to_string()
+    format!("{facts}{func}")
 }
 
 fn signature(parameters: impl Iterator<Item = Type>, result: Option<Type>) -> Signature {
@@ -129,6 +136,7 @@ impl Writer<'_> {
                 let value = self.value(value);
                 self.builder.ins().call(callee, &[value]);
             }
+            Stmt::Grow => {}
             Stmt::Trap => _ = self.builder.ins().trap(trap_code),
             Stmt::Return(value) => {
                 let value = self.value(value);

@@ -51,12 +51,13 @@ impl Memories {
     }
 }
 
-pub fn write(kernel: &Kernel, memories: &Memories) -> String {
+pub fn write(kernel: &Kernel, memories: &Memories, dice: &mut Dice) -> String {
     let mut writer = Writer {
         text: String::new(),
-        memories: memories.count,
+        memories,
         loops: 0,
         calls: false,
+        avoids_if: dice.percent(60),
     };
     writer.block(&kernel.body, 2);
 
@@ -78,15 +79,17 @@ pub fn write(kernel: &Kernel, memories: &Memories) -> String {
     text + &writer.text + "))\n"
 }
 
-struct Writer {
+struct Writer<'a> {
     text: String,
-    memories: usize,
+    memories: &'a Memories,
     /// How many loops enclose the statement.
     loops: usize,
     calls: bool,
+    /// Whether to branch out of blocks instead, as LLVM does.
+    avoids_if: bool,
 }
 
-impl Writer {
+impl Writer<'_> {
     fn line(&mut self, indent: usize, text: &str) {
         self.text += &format!("\n{:1$}{text}", "", 2 * indent);
     }
@@ -108,6 +111,9 @@ impl Writer {
                     self.value(value)
                 )
             }
+            Stmt::If(condition, then, otherwise) if self.avoids_if => {
+                return self.branches(condition, then, otherwise, indent);
+            }
             Stmt::If(condition, ..) => format!("(if {}", self.value(condition)),
             Stmt::Loop(..) => format!("(block $done{0} (loop $again{0}", self.loops),
             Stmt::BreakIf(condition, loops) => {
@@ -118,6 +124,7 @@ impl Writer {
                 )
             }
             Stmt::Call(value) => format!("(call $observe {}", self.value(value)),
+            Stmt::Grow => format!("(drop (memory.grow ({}.const 1))", self.memories.index_type),
             Stmt::Trap => "(unreachable".to_owned(),
             Stmt::Return(value) => format!("(return {}", self.value(value)),
         };
@@ -148,10 +155,24 @@ impl Writer {
         self.text += ")";
     }
 
+    fn branches(&mut self, condition: &Expr, then: &[Stmt], otherwise: &[Stmt], indent: usize) {
+        let condition = self.value(condition);
+        self.line(indent, "(block");
+        if otherwise.is_empty() {
+            self.line(indent + 1, &format!("(br_if 0 (i32.eqz {condition}))"));
+        } else {
+            self.line(indent + 1, &format!("(block (br_if 0 {condition})"));
+            self.block(otherwise, indent + 2);
+            self.line(indent + 2, "(br 1))");
+        }
+        self.block(then, indent + 1);
+        self.text += ")";
+    }
+
     fn place(&self, access: &Access) -> String {
         let mut text = String::new();
-        if self.memories > 1 {
-            text += &format!("{} ", access.pointer.index % self.memories);
+        if self.memories.count > 1 {
+            text += &format!("{} ", access.pointer.index % self.memories.count);
         }
         if access.offset != 0 {
             text += &format!("offset={} ", access.offset);
