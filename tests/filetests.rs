@@ -16,6 +16,9 @@ const SHARED: &str = "../shared/clif";
 /// Counts of elements: none, fewer than a vector holds, and many with each kind of remainder.
 const KERNEL_SIZES: [i32; 10] = [0, 1, 3, 15, 16, 17, 64, 129, 255, 1001];
 
+/// Some kernels are rightly left alone. If this one is too, the comparison is of stock with stock.
+const SURELY_VECTORIZED: &str = "saxpy.wasm";
+
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let mut trials = Vec::new();
     for (root, prefix) in [("tests/filetests", ""), (SHARED, "shared/")] {
@@ -102,6 +105,9 @@ fn run_kernel(path: &Path) -> Result<Completion, Failed> {
             .map_err(|error| format!("{bounds:?}: {error:#}"))?;
         if !news.failures.is_empty() || news.optimized == 0 {
             return Err(format!("{bounds:?}: the passes did not all run: {news:#?}").into());
+        }
+        if news.changed == 0 && path.ends_with(SURELY_VECTORIZED) {
+            return Err(format!("{bounds:?}: the passes left it as stock code").into());
         }
         if actual != expected {
             let both = format!("expected {expected:?}\n     got {actual:?}");

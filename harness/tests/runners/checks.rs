@@ -30,6 +30,27 @@ fn filecheck_sees_the_text_that_the_test_names() {
 }
 
 #[test]
+fn remarks_are_checked_only_on_request() {
+    let function = "function %spin(i64) {
+    block0(v0: i64):
+        jump block1
+    block1:
+        brif v0, block1, block2
+    block2:
+        return
+    }";
+    for (option, kind, passed) in [
+        ("remarks", "missed", 1),
+        ("remarks", "applied", 0),
+        ("", "missed", 0),
+    ] {
+        let header = format!("test optimize passes=vectorize {option}");
+        let text = format!("{header}\n{function}\n; check: {kind} vectorize block1:");
+        Input::clif(text).run("test").counts(passed, 1 - passed, 0);
+    }
+}
+
+#[test]
 fn blessing_makes_precise_output_pass_and_keeps_all_else() {
     for (test, part) in [
         ("optimize", "; block0:\n"),
