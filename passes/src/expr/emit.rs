@@ -2,7 +2,7 @@
 
 use super::{Expr, Graph, Node, Space, mask, sign_extend};
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{
     InstBuilder, InstBuilderBase, MemFlagsData, Opcode, Type, Value, types,
@@ -56,6 +56,10 @@ impl<'a> Emitter<'a> {
         let (node, ty) = (self.graph.node(e), self.graph.ty(e));
         if let Node::Load(space, address) = node {
             return self.leaves.load(self, pos, (space, address), ty);
+        }
+        if let Some(Node::Compare(cc, a, b)) = self.graph.as_negation(e).map(|e| self.graph.node(e)) {
+            let (a, b) = (self.value(pos, a), self.value(pos, b));
+            return pos.ins().icmp(cc.complement(), a, b);
         }
         let mut args = Vec::new();
         for operand in self.graph.operands(e) {

@@ -13,8 +13,34 @@ pub(crate) const MAX_ROUNDS: u64 = 1 << 40;
 pub(crate) enum Test {
     /// This condition must hold.
     Holds(Expr),
-    /// The fast copy may run this many rounds at most, an `i64`.
-    Limit(Expr),
+    Limit(Limit),
+}
+
+/// The fast copy may run `room / step + extra` rounds at most, where `room` is unsigned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Limit {
+    pub room: Expr,
+    pub step: u64,
+    pub extra: u64,
+}
+
+impl Limit {
+    /// As an `i64` that is never much above [`MAX_ROUNDS`].
+    pub fn rounds(self, g: &mut Graph) -> Expr {
+        let steps = g.binary_const(Opcode::Udiv, self.room, self.step);
+        let steps = g.resize(steps, types::I64, Sign::Unsigned);
+        let steps = g.binary_const(Opcode::Umin, steps, MAX_ROUNDS);
+        g.binary_const(Opcode::Iadd, steps, self.extra)
+    }
+
+    /// The condition that it allows `rounds`. One comparison, since a short loop pays for it.
+    pub fn allows(self, g: &mut Graph, rounds: u64) -> Expr {
+        let needed = u128::from(rounds.saturating_sub(self.extra)) * u128::from(self.step);
+        if needed >> g.bits(self.room) != 0 {
+            return g.boolean(false);
+        }
+        g.compare_const(IntCC::UnsignedGreaterThanOrEqual, self.room, needed as u64)
+    }
 }
 
 /// Collects the tests under which expressions are affine.
@@ -80,15 +106,6 @@ impl Linearizer {
             let bottom = g.constant(g.ty(start), all.lo);
             g.sub(start, bottom)
         };
-        self.tests
-            .push(Test::Limit(steps_within(g, room, step.unsigned_abs(), 1)));
+        self.tests.push(Test::Limit(Limit { room, step: step.unsigned_abs(), extra: 1 }));
     }
-}
-
-/// `room / step + extra` as an `i64`, where `room` is unsigned. Never much above [`MAX_ROUNDS`].
-pub(super) fn steps_within(g: &mut Graph, room: Expr, step: u64, extra: u64) -> Expr {
-    let steps = g.binary_const(Opcode::Udiv, room, step);
-    let steps = g.resize(steps, types::I64, Sign::Unsigned);
-    let steps = g.binary_const(Opcode::Umin, steps, MAX_ROUNDS);
-    g.binary_const(Opcode::Iadd, steps, extra)
 }

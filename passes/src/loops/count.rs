@@ -4,7 +4,7 @@
 //! taken right after them is never assumed, so a counter that skips its bound or wraps needs no
 //! special care. The original loop, or the exit's own condition, decides what happens next.
 
-use super::affine::{Linearizer, steps_within};
+use super::affine::{Limit, Linearizer};
 use super::body::{Body, Exit};
 use super::{Obstacle, Test};
 use crate::expr::{Expr, Graph, Node, Order, Sign};
@@ -132,7 +132,7 @@ impl Counter<'_> {
         let step = step.filter(|&step| step <= crate::expr::mask(self.g.bits(room)))?;
         self.linearizer
             .tests
-            .push(Test::Limit(steps_within(self.g, room, step, extra)));
+            .push(Test::Limit(Limit { room, step, extra }));
         let most = self.g.bounds(room, Sign::Unsigned).hi;
         let signed = self.g.bounds(room, Sign::Signed);
         let most = if signed.width() < most / 2 {

@@ -3,7 +3,6 @@
 use super::affine::MAX_ROUNDS;
 use super::{Body, Count, Obstacle, Streams, Test};
 use crate::expr::Expr;
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use rustc_hash::FxHashSet;
 
@@ -30,8 +29,9 @@ impl Entry {
             counting.push(match test {
                 Test::Holds(condition) => condition,
                 Test::Limit(limit) => {
-                    most = g.binary(Opcode::Umin, most, limit);
-                    g.compare_const(IntCC::UnsignedGreaterThanOrEqual, limit, min_rounds)
+                    let rounds = limit.rounds(g);
+most = g.binary(Opcode::Umin, most, rounds);
+limit.allows(g, min_rounds)
                 }
             });
         }

@@ -62,7 +62,8 @@ impl Stream {
         let travel = g.binary_const(Opcode::Imul, last, self.stride.abs());
         let (mut tests, mut limit) = (Vec::new(), length);
         if index == types::I32 {
-            limit = g.binary_const(Opcode::Umin, length, 1u64 << 32);
+            // With room for one more stride, so that a count of bytes fits an index too.
+limit = g.binary_const(Opcode::Umin, length, (1 << 32) - MAX_STRIDE);
         } else {
             // So that the sums below cannot overflow.
             tests.push(at_most(g, start, length));

@@ -42,9 +42,11 @@ impl<'a> Versions<'a> {
         }
     }
 
-    /// Starts `block`, which is placed before the original loop.
+    /// Starts `block`. It is marked cold so that it is laid out of line: a long loop does not feel
+    /// two more jumps, and a short one falls through to the original.
     pub fn start(&self, pos: &mut FuncCursor, block: Block) {
         pos.func.layout.insert_block(block, self.original);
+pos.func.layout.set_cold(block);
         pos.goto_bottom(block);
     }
 

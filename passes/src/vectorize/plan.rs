@@ -14,6 +14,9 @@ use crate::loops::{Body, Count, Entry, Obstacle, Round, Streams};
 use cranelift_codegen::ir::{Block, Function};
 use std::fmt;
 
+/// In instructions. When counts vary, the fast copy's loops and the remainder each end unforeseen.
+const MISPREDICTIONS: u32 = 80;
+
 pub(super) struct Plan {
     pub header: Block,
     pub preheader: Block,
@@ -58,7 +61,8 @@ impl Plan {
         for kernel in &mut kernels {
             fit_unrolling(kernel, &streams, group, &count)?;
         }
-        let tests = body.graph.reachable(trial.tests).len() as u32 / 2;
+        let mut tests = body.graph.reachable(trial.tests).len() as u32 * 2 / 3;
+if body.graph.as_const(trial.rounds).is_none() { tests += MISPREDICTIONS; }
         let scalar = body.effects.weight * group as u32;
         let needed = break_even(&kernels, target, tests, scalar)? * group as u64;
         if count.likely_most < needed {

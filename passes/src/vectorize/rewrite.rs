@@ -23,6 +23,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value, types};
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
+use std::cmp::Ordering;
 
 /// Adds the fast copy, and returns a block that runs when it is taken.
 pub(super) fn apply(func: &mut Function, plan: &Plan, spectre_guards: bool) -> Block {
@@ -113,44 +114,42 @@ impl<'a> FastCopy<'a> {
 
         self.emit_invariants(pos);
         let rounds = self.scalars.value(pos, self.plan.entry.rounds);
-        let end = self.counter_at(pos, rounds);
+        let end = pos.ins().imul_imm_s(rounds, self.unit);
+let end = resize(pos, end, self.counter_ty);
         let mut state = vec![pos.ins().iconst(self.counter_ty, 0)];
         for &(_, register) in &self.reads {
             let data = kernel.code.registers[register];
             state.push(emit::cast(pos, self.value(data.init), data.ty));
         }
 
-        let single = self.state_block(pos, self.counter_ty);
-        let finish = self.state_block(pos, types::I64);
-        let finished = |state: &[Value]| args(&[&[rounds], &state[1..]].concat());
+        let (single, finish) = (self.state_block(pos), self.state_block(pos));
+        let repeat_or_finish = |pos: &mut FuncCursor, state: &[Value]| {
+            let (more, state) = (pos.ins().icmp(IntCC::NotEqual, state[0], end), args(state));
+            pos.ins().brif(more, single, &state, finish, &state);
+        };
         if kernel.unroll > 1 {
-            let stride = self.plan.group() * kernel.unroll as i64;
-            let whole = pos.ins().band_imm_s(rounds, -stride);
-            let unrolled_end = self.counter_at(pos, whole);
-            let (unrolled, after) = (
-                self.state_block(pos, self.counter_ty),
-                pos.func.dfg.make_block(),
-            );
-            pos.ins()
-                .brif(whole, unrolled, &args(&state), single, &args(&state));
+            let step = self.unit * self.plan.group() * kernel.unroll as i64;
+            let (unrolled, after) = (self.state_block(pos), pos.func.dfg.make_block());
+            let enough = pos.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, end, step);
+            pos.ins().brif(enough, unrolled, &args(&state), single, &args(&state));
 
             state = self.emit_pass(pos, unrolled, kernel.unroll);
-            let more = pos.ins().icmp(IntCC::NotEqual, state[0], unrolled_end);
+            let last_start = pos.ins().iadd_imm_s(end, -step);
+            let more = pos.ins().icmp(IntCC::UnsignedLessThanOrEqual, state[0], last_start);
             pos.ins().brif(more, unrolled, &args(&state), after, &[]);
-
             versions.start(pos, after);
-            let more = pos.ins().icmp(IntCC::NotEqual, state[0], end);
-            pos.ins()
-                .brif(more, single, &args(&state), finish, &finished(&state));
+            repeat_or_finish(pos, &state);
         } else {
             pos.ins().jump(single, &args(&state));
         }
         state = self.emit_pass(pos, single, 1);
-        let more = pos.ins().icmp(IntCC::NotEqual, state[0], end);
-        pos.ins()
-            .brif(more, single, &args(&state), finish, &finished(&state));
+        repeat_or_finish(pos, &state);
 
-        self.emit_bail(pos, finish);
+        if let Some(bail) = self.bail {
+            versions.start(pos, bail);
+            let state = pos.func.dfg.block_params(bail).to_vec();
+            pos.ins().brif(state[0], finish, &args(&state), versions.original, &[]);
+        }
         self.emit_finish(pos, finish, cells);
     }
 
@@ -169,22 +168,16 @@ impl<'a> FastCopy<'a> {
         }
     }
 
-    fn state_block(&self, pos: &mut FuncCursor, counter: Type) -> Block {
+    fn state_block(&self, pos: &mut FuncCursor) -> Block {
         let block = pos.func.dfg.make_block();
         let registers = self
             .reads
             .iter()
             .map(|&(_, r)| self.kernel.code.registers[r].ty);
-        for ty in [counter].into_iter().chain(registers) {
+        for ty in [self.counter_ty].into_iter().chain(registers) {
             pos.func.dfg.append_block_param(block, ty);
         }
         block
-    }
-
-    /// The counter after `rounds`. It may wrap, but only to zero and only at the very end.
-    fn counter_at(&self, pos: &mut FuncCursor, rounds: Value) -> Value {
-        let counter = pos.ins().imul_imm_s(rounds, self.unit);
-        reduce(pos, counter, self.counter_ty)
     }
 
     fn value(&self, vector: Vector) -> Value {
@@ -299,7 +292,7 @@ impl<'a> FastCopy<'a> {
             let extent = stream.extent(rounds);
             let start = self.scalars.value(pos, stream.start);
             let first = pos.ins().iadd_imm_s(start, extent.start);
-            let counter = reduce(pos, state[0], pos.func.dfg.value_type(start));
+            let counter = resize(pos, state[0], pos.func.dfg.value_type(start));
             let travel = pos
                 .ins()
                 .imul_imm_s(counter, stream.stride.abs() / self.unit);
@@ -323,29 +316,15 @@ impl<'a> FastCopy<'a> {
     fn bail_block(&mut self, pos: &mut FuncCursor) -> Block {
         let block = self
             .bail
-            .unwrap_or_else(|| self.state_block(pos, self.counter_ty));
+            .unwrap_or_else(|| self.state_block(pos));
         *self.bail.insert(block)
-    }
-
-    fn emit_bail(&mut self, pos: &mut FuncCursor, finish: Block) {
-        let Some(block) = self.bail else {
-            return;
-        };
-        self.versions.start(pos, block);
-        pos.func.layout.set_cold(block);
-        let mut state = pos.func.dfg.block_params(block).to_vec();
-        if self.counter_ty != types::I64 {
-            state[0] = pos.ins().uextend(types::I64, state[0]);
-        }
-        state[0] = pos.ins().udiv_imm_u(state[0], self.unit);
-        pos.ins()
-            .brif(state[0], finish, &args(&state), self.versions.original, &[]);
     }
 
     fn emit_finish(&mut self, pos: &mut FuncCursor, block: Block, cells: &[Value]) {
         self.versions.start(pos, block);
         let (state, round) = (pos.func.dfg.block_params(block).to_vec(), &self.plan.round);
-        self.scalars.bind(round.done, state[0]);
+        let done = pos.ins().udiv_imm_u(state[0], self.unit);
+self.scalars.bind(round.done, resize(pos, done, types::I64));
         for (outcome, recurrence) in self.kernel.outcomes.iter().zip(&round.recurrences) {
             let slot = self.reads.iter().position(|&(_, r)| r == outcome.register);
             let vector = state[1 + slot.expect("an outcome's register is needed")];
@@ -395,11 +374,11 @@ fn args(values: &[Value]) -> Vec<BlockArg> {
     values.iter().map(|&value| value.into()).collect()
 }
 
-fn reduce(pos: &mut FuncCursor, value: Value, ty: Type) -> Value {
-    if pos.func.dfg.value_type(value) == ty {
-        value
-    } else {
-        pos.ins().ireduce(ty, value)
+fn resize(pos: &mut FuncCursor, value: Value, ty: Type) -> Value {
+    match pos.func.dfg.value_type(value).bits().cmp(&ty.bits()) {
+        Ordering::Less => pos.ins().uextend(ty, value),
+        Ordering::Equal => value,
+        Ordering::Greater => pos.ins().ireduce(ty, value),
     }
 }
 
