@@ -9,6 +9,7 @@ mod flow;
 mod host;
 mod loop_form;
 mod loops;
+mod pin_stores;
 mod sandbox;
 mod vectorize;
 

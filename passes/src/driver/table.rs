@@ -4,7 +4,11 @@ use super::{Error, PassContext};
 use cranelift_codegen::ir::Function;
 
 /// Every pass, in the order of execution.
-pub(super) const TABLE: &[Pass] = &[crate::loop_form::PASS, crate::vectorize::PASS];
+pub(super) const TABLE: &[Pass] = &[
+    crate::loop_form::PASS,
+    crate::vectorize::PASS,
+    crate::pin_stores::PASS,
+];
 
 /// A row of the table.
 pub(crate) struct Pass {
@@ -22,6 +26,9 @@ pub(crate) struct Pass {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum Interest {
+    /// Functions with stack slots, counted references or accesses that have no alias region. A
+    /// translation of Wasm offers these passes nothing.
+    FrontendCode,
     /// Functions with a loop that holds no other loop, and no call on a path that stays in it.
     LeafLoops,
     /// Any function.

@@ -57,7 +57,8 @@ impl<'a> Emitter<'a> {
         if let Node::Load(space, address) = node {
             return self.leaves.load(self, pos, (space, address), ty);
         }
-        if let Some(Node::Compare(cc, a, b)) = self.graph.as_negation(e).map(|e| self.graph.node(e)) {
+        if let Some(Node::Compare(cc, a, b)) = self.graph.as_negation(e).map(|e| self.graph.node(e))
+        {
             let (a, b) = (self.value(pos, a), self.value(pos, b));
             return pos.ins().icmp(cc.complement(), a, b);
         }

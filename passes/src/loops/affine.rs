@@ -106,6 +106,10 @@ impl Linearizer {
             let bottom = g.constant(g.ty(start), all.lo);
             g.sub(start, bottom)
         };
-        self.tests.push(Test::Limit(Limit { room, step: step.unsigned_abs(), extra: 1 }));
+        self.tests.push(Test::Limit(Limit {
+            room,
+            step: step.unsigned_abs(),
+            extra: 1,
+        }));
     }
 }

@@ -30,8 +30,8 @@ impl Entry {
                 Test::Holds(condition) => condition,
                 Test::Limit(limit) => {
                     let rounds = limit.rounds(g);
-most = g.binary(Opcode::Umin, most, rounds);
-limit.allows(g, min_rounds)
+                    most = g.binary(Opcode::Umin, most, rounds);
+                    limit.allows(g, min_rounds)
                 }
             });
         }

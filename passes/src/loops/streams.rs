@@ -63,7 +63,7 @@ impl Stream {
         let (mut tests, mut limit) = (Vec::new(), length);
         if index == types::I32 {
             // With room for one more stride, so that a count of bytes fits an index too.
-limit = g.binary_const(Opcode::Umin, length, (1 << 32) - MAX_STRIDE);
+            limit = g.binary_const(Opcode::Umin, length, (1 << 32) - MAX_STRIDE);
         } else {
             // So that the sums below cannot overflow.
             tests.push(at_most(g, start, length));

@@ -46,7 +46,7 @@ impl<'a> Versions<'a> {
     /// two more jumps, and a short one falls through to the original.
     pub fn start(&self, pos: &mut FuncCursor, block: Block) {
         pos.func.layout.insert_block(block, self.original);
-pos.func.layout.set_cold(block);
+        pos.func.layout.set_cold(block);
         pos.goto_bottom(block);
     }
 

@@ -62,7 +62,9 @@ impl Plan {
             fit_unrolling(kernel, &streams, group, &count)?;
         }
         let mut tests = body.graph.reachable(trial.tests).len() as u32 * 2 / 3;
-if body.graph.as_const(trial.rounds).is_none() { tests += MISPREDICTIONS; }
+        if body.graph.as_const(trial.rounds).is_none() {
+            tests += MISPREDICTIONS;
+        }
         let scalar = body.effects.weight * group as u32;
         let needed = break_even(&kernels, target, tests, scalar)? * group as u64;
         if count.likely_most < needed {

@@ -115,7 +115,7 @@ impl<'a> FastCopy<'a> {
         self.emit_invariants(pos);
         let rounds = self.scalars.value(pos, self.plan.entry.rounds);
         let end = pos.ins().imul_imm_s(rounds, self.unit);
-let end = resize(pos, end, self.counter_ty);
+        let end = resize(pos, end, self.counter_ty);
         let mut state = vec![pos.ins().iconst(self.counter_ty, 0)];
         for &(_, register) in &self.reads {
             let data = kernel.code.registers[register];
@@ -130,12 +130,17 @@ let end = resize(pos, end, self.counter_ty);
         if kernel.unroll > 1 {
             let step = self.unit * self.plan.group() * kernel.unroll as i64;
             let (unrolled, after) = (self.state_block(pos), pos.func.dfg.make_block());
-            let enough = pos.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, end, step);
-            pos.ins().brif(enough, unrolled, &args(&state), single, &args(&state));
+            let enough = pos
+                .ins()
+                .icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, end, step);
+            pos.ins()
+                .brif(enough, unrolled, &args(&state), single, &args(&state));
 
             state = self.emit_pass(pos, unrolled, kernel.unroll);
             let last_start = pos.ins().iadd_imm_s(end, -step);
-            let more = pos.ins().icmp(IntCC::UnsignedLessThanOrEqual, state[0], last_start);
+            let more = pos
+                .ins()
+                .icmp(IntCC::UnsignedLessThanOrEqual, state[0], last_start);
             pos.ins().brif(more, unrolled, &args(&state), after, &[]);
             versions.start(pos, after);
             repeat_or_finish(pos, &state);
@@ -148,7 +153,8 @@ let end = resize(pos, end, self.counter_ty);
         if let Some(bail) = self.bail {
             versions.start(pos, bail);
             let state = pos.func.dfg.block_params(bail).to_vec();
-            pos.ins().brif(state[0], finish, &args(&state), versions.original, &[]);
+            pos.ins()
+                .brif(state[0], finish, &args(&state), versions.original, &[]);
         }
         self.emit_finish(pos, finish, cells);
     }
@@ -314,9 +320,7 @@ let end = resize(pos, end, self.counter_ty);
     }
 
     fn bail_block(&mut self, pos: &mut FuncCursor) -> Block {
-        let block = self
-            .bail
-            .unwrap_or_else(|| self.state_block(pos));
+        let block = self.bail.unwrap_or_else(|| self.state_block(pos));
         *self.bail.insert(block)
     }
 
@@ -324,7 +328,7 @@ let end = resize(pos, end, self.counter_ty);
         self.versions.start(pos, block);
         let (state, round) = (pos.func.dfg.block_params(block).to_vec(), &self.plan.round);
         let done = pos.ins().udiv_imm_u(state[0], self.unit);
-self.scalars.bind(round.done, resize(pos, done, types::I64));
+        self.scalars.bind(round.done, resize(pos, done, types::I64));
         for (outcome, recurrence) in self.kernel.outcomes.iter().zip(&round.recurrences) {
             let slot = self.reads.iter().position(|&(_, r)| r == outcome.register);
             let vector = state[1 + slot.expect("an outcome's register is needed")];
