@@ -13,8 +13,8 @@ mod panics;
 pub mod wasm;
 
 pub use flyjib_passes::{
-    Error, Facts, FactsError, Heap, Host, Interest, NoHost, Options, Outcome, PassInfo, PassRun,
-    Remark, RemarkKind, Report, Sandbox, passes,
+    CallSite, Callee, CalleeFacts, Error, Extent, Facts, FactsError, Heap, Host, Interest, NoHost,
+    Options, Outcome, PassInfo, PassRun, PointerFacts, Remark, RemarkKind, Report, Sandbox, passes,
 };
 pub use optimizer::Optimizer;
 

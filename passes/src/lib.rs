@@ -17,4 +17,7 @@ pub use driver::{
     Error, Interest, Options, Outcome, PassInfo, PassRun, Pipeline, Remark, RemarkKind, Report,
     passes,
 };
-pub use host::{Facts, FactsError, Heap, Host, NoHost, Sandbox};
+pub use host::{
+    CallSite, Callee, CalleeFacts, Extent, Facts, FactsError, Heap, Host, NoHost, PointerFacts,
+    Sandbox,
+};

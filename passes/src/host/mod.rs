@@ -1,10 +1,15 @@
 //! What the passes may ask of the program that embeds them.
 
+mod call_site;
+mod callee;
 mod facts;
 
+pub use call_site::{CallSite, Callee};
+pub use callee::{CalleeFacts, Extent, PointerFacts};
 pub use facts::{Facts, FactsError};
 
-use cranelift_codegen::ir::{AliasRegionData, Function, Inst};
+use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
+use std::borrow::Cow;
 
 /// Facts about a frontend's runtime that CLIF does not state.
 ///
@@ -28,6 +33,25 @@ pub trait Host {
     ///
     /// Say yes if a fault would be a bug in your compiler, not an error that a program observes.
     fn accesses_never_trap(&self) -> bool {
+        false
+    }
+
+    /// What the callee of `call` does. None means that it may do anything.
+    fn callee(&self, call: &CallSite) -> Option<Cow<'_, CalleeFacts>> {
+        let _ = call;
+        None
+    }
+
+    /// What the callers of `func`, the function being optimized, are told of it.
+    fn definition(&self, func: &Function) -> Option<Cow<'_, CalleeFacts>> {
+        let _ = func;
+        None
+    }
+
+    /// Whether something that the function does not show, such as a debugger or a `longjmp`, uses
+    /// `slot`. Such a slot keeps all its accesses.
+    fn slot_is_volatile(&self, func: &Function, slot: StackSlot) -> bool {
+        let _ = (func, slot);
         false
     }
 }

@@ -1,8 +1,14 @@
 //! Host facts written as comments in a `.clif` file, so that the file stays valid CLIF.
 
-use super::{Heap, Host, Sandbox};
-use cranelift_codegen::ir::{AliasRegionData, Function, Inst};
+mod callee;
+pub(super) mod syntax;
+
+use super::{CallSite, Callee, CalleeFacts, Heap, Host, Sandbox};
+use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
+use rustc_hash::FxHashMap;
+use std::borrow::Cow;
 use std::fmt;
+use syntax::items;
 
 /// A [`Host`] read from the comments of a `.clif` file. Displaying it gives those comments back.
 ///
@@ -10,6 +16,8 @@ use std::fmt;
 /// ; host: accesses-never-trap
 /// ; sandbox: reserved(0x102000000), spectre-guards
 /// ; heap "base": length(8), length-region(7)
+/// ; callee %normalize: initializes(0, 24), reads(1, 24)
+/// ; slots %main: volatile(ss0)
 /// ```
 ///
 /// A heap is named by the description of the alias region that its base is loaded with.
@@ -18,6 +26,8 @@ pub struct Facts {
     accesses_never_trap: bool,
     sandbox: Option<Sandbox>,
     heaps: Vec<(String, Heap)>,
+    callees: FxHashMap<Callee, CalleeFacts>,
+    volatile_slots: Vec<(Callee, StackSlot)>,
 }
 
 /// A comment that starts like a host fact and is not one.
@@ -63,16 +73,40 @@ impl Facts {
                 .split_once("\":")
                 .ok_or("expected `\":` after the heap's region")?;
             self.read_heap(name, list)
+        } else if let Some((name, list)) = about("callee ", comment) {
+            self.read_callee(syntax::callee(name)?, list)
+        } else if let Some((name, list)) = about("slots ", comment) {
+            self.read_slots(&syntax::callee(name)?, list)
         } else {
             Ok(())
         }
     }
 
+    /// Several lines about one callee add up.
+    fn read_callee(&mut self, name: Callee, list: &str) -> Result<(), String> {
+        let known = self.callees.remove(&name).unwrap_or_default();
+        let facts = items(list)?.iter().try_fold(known, callee::read)?;
+        self.callees.insert(name, facts);
+        Ok(())
+    }
+
+    fn read_slots(&mut self, func: &Callee, list: &str) -> Result<(), String> {
+        for item in items(list)? {
+            let ("volatile", [slot]) = (item.name, item.args.as_slice()) else {
+                return Err(item.unknown("`volatile(SLOT)`"));
+            };
+            let slot = StackSlot::with_number(item.number(slot.trim_start_matches("ss"))?);
+            let slot = slot.ok_or("no slot has so high a number")?;
+            self.volatile_slots.push((func.clone(), slot));
+        }
+        Ok(())
+    }
+
     fn read_host(&mut self, list: &str) -> Result<(), String> {
-        for item in items(list) {
-            match item? {
-                ("accesses-never-trap", None) => self.accesses_never_trap = true,
-                (name, _) => return Err(unknown(name, "`accesses-never-trap`")),
+        for item in items(list)? {
+            match (item.name, item.args.as_slice()) {
+                ("accesses-never-trap", []) => self.accesses_never_trap = true,
+                _ => return Err(item.unknown("`accesses-never-trap`")),
             }
         }
         Ok(())
@@ -81,11 +115,11 @@ impl Facts {
     fn read_sandbox(&mut self, list: &str) -> Result<(), String> {
         let sandbox = self.sandbox.insert(Sandbox::new(0));
         sandbox.spectre_guards = false;
-        for item in items(list) {
-            match item? {
-                ("reserved", Some(bytes)) => sandbox.reserved_bytes = bytes,
-                ("spectre-guards", None) => sandbox.spectre_guards = true,
-                (name, _) => return Err(unknown(name, "`reserved(BYTES)` or `spectre-guards`")),
+        for item in items(list)? {
+            match (item.name, item.args.as_slice()) {
+                ("reserved", [bytes]) => sandbox.reserved_bytes = item.number(bytes)?,
+                ("spectre-guards", []) => sandbox.spectre_guards = true,
+                _ => return Err(item.unknown("`reserved(BYTES)` or `spectre-guards`")),
             }
         }
         Ok(())
@@ -93,19 +127,19 @@ impl Facts {
 
     fn read_heap(&mut self, region: &str, list: &str) -> Result<(), String> {
         let (mut heap, mut length_offset) = (Heap::new(0), None);
-        for item in items(list) {
-            match item? {
-                ("length", Some(offset)) => length_offset = Some(narrow(offset)?),
-                ("length-region", Some(id)) => {
+        for item in items(list)? {
+            match (item.name, item.args.as_slice()) {
+                ("length", [offset]) => length_offset = Some(item.number(offset)?),
+                ("length-region", [id]) => {
                     heap.length_region = Some(AliasRegionData {
-                        user_id: narrow(id)?,
+                        user_id: item.number(id)?,
                         description: "heap length".into(),
                     });
                 }
-                ("shared", None) => heap.shared = true,
-                (name, _) => {
+                ("shared", []) => heap.shared = true,
+                _ => {
                     let known = "`length(OFFSET)`, `length-region(ID)` or `shared`";
-                    return Err(unknown(name, known));
+                    return Err(item.unknown(known));
                 }
             }
         }
@@ -115,28 +149,15 @@ impl Facts {
     }
 }
 
-/// Splits `a, b(1)` into names with an optional number.
-fn items(list: &str) -> impl Iterator<Item = Result<(&str, Option<u64>), String>> {
-    list.split(',').map(str::trim).map(|item| {
-        let Some((name, digits)) = item.strip_suffix(')').and_then(|s| s.split_once('(')) else {
-            return Ok((item, None));
-        };
-        let digits = digits.trim().replace('_', "");
-        let number = match digits.strip_prefix("0x") {
-            Some(hex) => u64::from_str_radix(hex, 16),
-            None => digits.parse(),
-        };
-        let number = number.map_err(|error| format!("bad number in `{item}`: {error}"))?;
-        Ok((name.trim(), Some(number)))
-    })
-}
-
-fn narrow<T: TryFrom<u64>>(number: u64) -> Result<T, String> {
-    T::try_from(number).map_err(|_| format!("{number} is too large"))
-}
-
-fn unknown(name: &str, known: &str) -> String {
-    format!("unknown host fact `{name}`: expected {known}")
+/// Splits `KEYWORD NAME: LIST`. Prose that starts with the keyword has no colon after one word.
+fn about<'a>(keyword: &str, comment: &'a str) -> Option<(&'a str, &'a str)> {
+    let rest = comment.strip_prefix(keyword)?.trim_start();
+    let (name, list) = rest.split_once(char::is_whitespace).unwrap_or((rest, ""));
+    if let Some(name) = name.strip_suffix(':') {
+        return Some((name, list));
+    }
+    // With the colon or the space after it forgotten, the name is reported as bad.
+    (name.starts_with('%') || name.starts_with("0x") || name.contains(':')).then_some((rest, ""))
 }
 
 impl Host for Facts {
@@ -154,6 +175,20 @@ impl Host for Facts {
 
     fn accesses_never_trap(&self) -> bool {
         self.accesses_never_trap
+    }
+
+    fn callee(&self, call: &CallSite) -> Option<Cow<'_, CalleeFacts>> {
+        self.callees.get(call.callee.as_ref()?).map(Cow::Borrowed)
+    }
+
+    fn definition(&self, func: &Function) -> Option<Cow<'_, CalleeFacts>> {
+        let facts = self.callees.get(&Callee::of_definition(func));
+        facts.map(Cow::Borrowed)
+    }
+
+    fn slot_is_volatile(&self, func: &Function, slot: StackSlot) -> bool {
+        let mut slots = self.volatile_slots.iter();
+        slots.any(|(name, marked)| *marked == slot && *name == Callee::of_definition(func))
     }
 }
 
@@ -179,6 +214,15 @@ impl fmt::Display for Facts {
             }
             writeln!(f)?;
         }
+        let mut callees: Vec<_> = self.callees.iter().collect();
+        callees.sort_by_cached_key(|(name, _)| name.to_string());
+        for (name, facts) in callees {
+            let line = format!("; callee {name}: {}", callee::print(facts).join(", "));
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        for (func, slot) in &self.volatile_slots {
+            writeln!(f, "; slots {func}: volatile({slot})")?;
+        }
         Ok(())
     }
 }
@@ -191,8 +235,13 @@ mod tests {
     fn facts_print_as_they_were_read() {
         let text = "; host: accesses-never-trap\n\
                     ; sandbox: reserved(0x102000000), spectre-guards\n\
-                    ; heap \"a: b\": length(8), length-region(7), shared\n";
-        let commented = format!(";; heap of trouble\r\n{text}; run: %f() == 1");
+                    ; heap \"a: b\": length(8), length-region(7), shared\n\
+                    ; callee %Memcmp: reads(0), reads(1, 8..)\n\
+                    ; callee %f: initializes(0, 24), reads(1, 8..16), captures(1), ignores(2)\n\
+                    ; callee 0x55fe372189e0: writes(0, 16), initializes(0, 8)\n\
+                    ; callee u0:7:\n\
+                    ; slots %f: volatile(ss3)\n";
+        let commented = format!(";; heap of trouble\r\n; callee saves it\n{text}; run: %f() == 1");
         assert_eq!(Facts::parse(&commented).unwrap().to_string(), text);
     }
 
@@ -206,6 +255,13 @@ mod tests {
             ),
             ("; heap \"h\": shared", "needs `length(OFFSET)`"),
             ("; heap \"h\": length(0x80000000)", "too large"),
+            ("; callee f: reads(0)", "bad callee `f`"),
+            ("; callee %f reads(0)", "bad callee `%f reads(0)`"),
+            ("; callee %f: reads", "unknown host fact `reads`"),
+            ("; callee %f: reads(0, 8..4)", "ends before it starts"),
+            ("; callee %f: reads(0", "expected `)`"),
+            ("; callee %f: reads(0) writes(0)", "expected `,`"),
+            ("; slots %f: fast", "expected `volatile(SLOT)`"),
             ("; heap \"h: length(8)", "expected `\":`"),
         ] {
             let error = Facts::parse(&format!("\n{text}")).unwrap_err();
