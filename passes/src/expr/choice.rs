@@ -185,6 +185,9 @@ impl Graph {
         if let Some(opposite) = self.as_negation(condition) {
             return self.select(opposite, b, a);
         }
+        if let Some(e) = self.simplify_clamp(condition, a, b) {
+            return e;
+        }
         if ty.is_int() {
             let opposite = self.not(condition);
             for (condition, a, b) in [(condition, a, b), (opposite, b, a)] {

@@ -6,10 +6,10 @@
 
 mod arithmetic;
 mod choice;
+mod clamp;
 #[cfg(test)]
 mod display;
 mod emit;
-mod float_bounds;
 mod linear;
 mod range;
 mod rebuild;

@@ -1,7 +1,8 @@
 //! One way out of a block.
 
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::instructions::ValueListPool;
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst};
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, InstBuilder};
 
 /// A branch and a position among its destinations. Two blocks would not do: both arms of a branch
 /// may reach one block with different arguments.
@@ -38,6 +39,29 @@ impl Edge {
         let calls = dfg.insts[self.inst]
             .branch_destination_mut(&mut dfg.jump_tables, &mut dfg.exception_tables);
         edit(&mut calls[self.index], &mut dfg.value_lists);
+    }
+
+    /// Leads `edges`, which have one target, through a new block, and returns it.
+    pub fn funnel(func: &mut Function, edges: &[Self]) -> Block {
+        let (target, last) = (edges[0].target(func), edges[edges.len() - 1].source);
+        let block = func.dfg.make_block();
+        func.layout.insert_block_after(block, last);
+        let is_cold = |block| func.layout.is_cold(block);
+        if is_cold(target) || edges.iter().all(|edge| is_cold(edge.source)) {
+            func.layout.set_cold(block);
+        }
+
+        let types: Vec<_> = func.dfg.block_param_types(target).collect();
+        let params = types
+            .iter()
+            .map(|&ty| func.dfg.append_block_param(block, ty));
+        let args: Vec<BlockArg> = params.map(BlockArg::from).collect();
+        let mut pos = FuncCursor::new(func).at_bottom(block);
+        pos.ins().jump(target, &args);
+        for edge in edges {
+            edge.edit(func, |call, pool| call.set_block(block, pool));
+        }
+        block
     }
 }
 

@@ -1,9 +1,8 @@
 //! Gives each loop a preheader, one back edge, and exit blocks of its own.
 
 use crate::flow::{Edge, Flow, Loop};
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, InstructionData, Opcode};
+use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode};
 use std::collections::BTreeMap;
 
 /// Adds the blocks that `loops` lack. That outdates `flow` and `loops`.
@@ -19,15 +18,15 @@ pub(super) fn isolate(func: &mut Function, flow: &Flow, loops: &[Loop]) {
     for lp in loops {
         let entries: Vec<Edge> = lp.entries(flow).collect();
         if !matches!(entries[..], [edge] if func.dfg.insts[edge.inst].opcode() == Opcode::Jump) {
-            funnel(func, &entries);
+            Edge::funnel(func, &entries);
         }
         let back_edges: Vec<Edge> = lp.back_edges(flow).collect();
         if back_edges.len() > 1 {
-            funnel(func, &back_edges);
+            Edge::funnel(func, &back_edges);
         }
     }
     for edges in exits.iter().flat_map(BTreeMap::values) {
-        funnel(func, edges);
+        Edge::funnel(func, edges);
     }
 }
 
@@ -39,28 +38,6 @@ fn shared_exits(func: &Function, flow: &Flow, lp: &Loop) -> BTreeMap<Block, Vec<
     }
     exits.retain(|&target, edges| flow.incoming(target).len() > edges.len());
     exits
-}
-
-/// Leads `edges`, which have one target, through a new block.
-fn funnel(func: &mut Function, edges: &[Edge]) {
-    let (target, last) = (edges[0].target(func), edges[edges.len() - 1].source);
-    let block = func.dfg.make_block();
-    func.layout.insert_block_after(block, last);
-    let is_cold = |block| func.layout.is_cold(block);
-    if is_cold(target) || edges.iter().all(|edge| is_cold(edge.source)) {
-        func.layout.set_cold(block);
-    }
-
-    let types: Vec<_> = func.dfg.block_param_types(target).collect();
-    let params = types
-        .iter()
-        .map(|&ty| func.dfg.append_block_param(block, ty));
-    let args: Vec<BlockArg> = params.map(BlockArg::from).collect();
-    let mut pos = FuncCursor::new(func).at_bottom(block);
-    pos.ins().jump(target, &args);
-    for edge in edges {
-        edge.edit(func, |call, pool| call.set_block(block, pool));
-    }
 }
 
 /// `flow` does not list their edges, so they would miss every change of parameters.

@@ -4,6 +4,7 @@
 use super::memory::Kind;
 use super::{Body, Home, Spaces};
 use crate::expr::{Emitter, Expr, Leaves, Space};
+use crate::flow::Edge;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, MemFlagsData, Type, Value, types};
@@ -19,6 +20,8 @@ pub(crate) struct Versions<'a> {
     spectre_guards: bool,
     /// Runs the original loop from its first round.
     pub original: Block,
+    /// Runs it from the round that its arguments, the header's, describe.
+    pub resume: Block,
 }
 
 impl<'a> Versions<'a> {
@@ -34,11 +37,21 @@ impl<'a> Versions<'a> {
         pos.func.layout.insert_block_after(original, preheader);
         pos.func.layout.remove_inst(jump);
         pos.func.layout.append_inst(jump, original);
+        // A new preheader, so that what Cranelift hoists is not live across the fast copy.
+        let resume = Edge::funnel(
+            pos.func,
+            &[Edge {
+                source: original,
+                inst: jump,
+                index: 0,
+            }],
+        );
         pos.goto_bottom(preheader);
         Self {
             spaces,
             spectre_guards,
             original,
+            resume,
         }
     }
 

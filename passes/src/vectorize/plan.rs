@@ -40,6 +40,9 @@ impl Plan {
         let mut body = Body::of(func, flow, lp, host)?;
         let streams = Streams::of(&mut body)?;
         let (round, count) = Round::of(&mut body)?;
+        if round.roots().is_empty() {
+            return Err(Refusal::NoWork);
+        }
         let round = round.rerolled(&mut body.graph);
         let shape = Shape::of(&mut body.graph, &round);
         let group = i64::from(shape.lanes) / round.copies;

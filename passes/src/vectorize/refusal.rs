@@ -11,6 +11,7 @@ pub(super) enum Refusal {
     Loop(Obstacle),
     NoLowering(Opcode, Type),
     NoShuffle,
+    NoWork,
     /// In instructions for one group of rounds.
     Unprofitable {
         vector: u32,
@@ -36,6 +37,7 @@ impl fmt::Display for Refusal {
             Self::NoLowering(opcode, ty) => {
                 write!(f, "the target has no vector form of this `{opcode}.{ty}`")
             }
+            Self::NoWork => write!(f, "the loop only counts"),
             Self::NoShuffle => write!(f, "the accesses cannot be gathered into whole vectors"),
             Self::Unprofitable { vector, scalar } => write!(
                 f,

@@ -361,15 +361,17 @@ impl<'a> FastCopy<'a> {
                 .map(|&e| self.scalars.value(pos, e))
                 .collect();
             let exit = closing.edge.target(pos.func);
+            // Cranelift reports a trap that a branch leads straight to at the branch.
+            pos.set_srcloc(pos.func.srcloc(closing.edge.inst));
             pos.ins().brif(
                 stay,
-                self.plan.header,
+                self.versions.resume,
                 &args(&params),
                 exit,
                 &args(&results),
             );
         } else {
-            pos.ins().jump(self.plan.header, &args(&params));
+            pos.ins().jump(self.versions.resume, &args(&params));
         }
     }
 }

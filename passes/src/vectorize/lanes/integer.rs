@@ -206,6 +206,14 @@ impl Lowering<'_> {
         };
         // The original wraps its amount at its own width, and a vector shift at the lanes'.
         let (ty, bits) = (ints(width), self.g.bits(a));
+        let all_sign = self
+            .g
+            .as_const(amount)
+            .is_some_and(|by| by + 1 >= width.into());
+        if opcode == Opcode::Sshr && all_sign && matches!(width, 8 | 64) {
+            let zero = self.splat_const(0, width)?;
+            return self.each(Op::Compare(IntCC::SignedLessThan), ty, &[&lanes, &zero]);
+        }
         if width == bits {
             return self.each(Op::Shift(opcode, amount), ty, &[&lanes]);
         }

@@ -6,7 +6,7 @@ use super::permute::Pick;
 use super::{Lanes, Lowering, ints, vector_of};
 use crate::expr::{Expr, Node, Sign, Space};
 use crate::vectorize::code::{Op, Place, Vector};
-use cranelift_codegen::ir::Type;
+use cranelift_codegen::ir::{Opcode, Type};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -27,13 +27,21 @@ impl Layout {
 }
 
 impl Lowering<'_> {
-    /// The load `e` in lanes of `width`, zero-extended if they are wider than it is.
-    pub(super) fn load(&mut self, e: Expr, width: u32) -> Option<Lanes> {
+    /// The load `e` in lanes of `width`. If they are wider than it is, it gets their low bytes
+    /// and zeros above, or else their high bytes and anything below.
+    pub(super) fn load(&mut self, e: Expr, width: u32, padding: Pick) -> Option<Lanes> {
         let layout = self.layout_of(e)?;
         let own_start = layout.offsets.iter().copied().min()?;
+        // An instruction can read memory by itself only if the load has its type.
+        let plain = layout.is_contiguous() && width == self.g.bits(e);
+        let ty = if plain {
+            vector_of(self.g.ty(e))
+        } else {
+            ints(8)
+        };
         // Interleaved accesses share the vectors of one grid; a lone one is better on its own.
         let grids = [self.extent(layout.stream).start, own_start];
-        let options = grids.map(|origin| self.gather(&layout, self.g.ty(e), origin, width));
+        let options = grids.map(|origin| self.gather(&layout, (origin, ty), (width, padding)));
         self.cheapest(options)
     }
 
@@ -49,10 +57,14 @@ impl Lowering<'_> {
             doubles.then(|| self.code.push(Op::LoadWide(place, sign), ints(width), &[]))?
         });
         let extending = halves.collect();
-        let spread = (sign == Sign::Unsigned)
-            .then(|| self.load(e, width))
+        let padded = (sign == Sign::Unsigned)
+            .then(|| self.load(e, width, Pick::Zero))
             .flatten();
-        self.cheapest([extending, spread])
+        let shifted = self.load(e, width, Pick::Any).and_then(|lanes| {
+            let opcode = sign.pick(Opcode::Ushr, Opcode::Sshr);
+            self.shift(opcode, width, &lanes, width - self.g.bits(e))
+        });
+        self.cheapest([extending, padded, shifted])
     }
 
     /// The vectors to store, in any order, once all loads are done.
@@ -61,7 +73,10 @@ impl Lowering<'_> {
         for &(cell, value) in &self.round.stores {
             let layout = self.layout(cell.space, cell.address, cell.ty)?;
             let lanes = self.low(value, cell.ty.bits())?;
-            self.code.commit(&lanes);
+            // What is only moved may be better taken straight from where it was loaded.
+            if !matches!(self.g.node(value), Node::Load(..)) {
+                self.code.commit(&lanes);
+            }
             let targets = layout.offsets.iter().flat_map(|&at| at..at + layout.size);
             let bytes = (0..).map(|byte: usize| Pick::Byte(lanes[byte / 16], (byte % 16) as u8));
             written
@@ -92,22 +107,34 @@ impl Lowering<'_> {
                 None => Pick::Byte(self.load_vector(place, ints(8))?, at),
             };
         }
-        let vector = self.permute(picks)?;
+        let options =
+            [picks, picks.map(|pick| self.trace(pick))].map(|picks| Some([self.permute(picks)?]));
+        let [vector] = self.cheapest(options)?;
         self.code.commit(&[vector]);
         Some(vector)
     }
 
-    fn gather(&mut self, layout: &Layout, ty: Type, origin: i64, width: u32) -> Option<Lanes> {
+    fn gather(
+        &mut self,
+        layout: &Layout,
+        (origin, ty): (i64, Type),
+        (width, padding): (u32, Pick),
+    ) -> Option<Lanes> {
         let (last, lane_size) = (self.extent(layout.stream).end - 16, width as usize / 8);
         let vectors = layout.offsets.chunks(16 / lane_size).map(|offsets| {
-            let mut picks = [Pick::Zero; 16];
+            let mut picks = [padding; 16];
+            let skip = if padding == Pick::Any {
+                lane_size - layout.size as usize
+            } else {
+                0
+            };
             for (lane, &start) in picks.chunks_mut(lane_size).zip(offsets) {
-                for (pick, at) in lane.iter_mut().zip(start..start + layout.size) {
+                for (pick, at) in lane[skip..].iter_mut().zip(start..start + layout.size) {
                     let place = Place {
                         stream: layout.stream,
                         offset: (at - (at - origin) % 16).min(last),
                     };
-                    let source = self.load_vector(place, vector_of(ty))?;
+                    let source = self.load_vector(place, ty)?;
                     *pick = Pick::Byte(source, (at - place.offset) as u8);
                 }
             }

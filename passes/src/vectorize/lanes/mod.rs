@@ -138,7 +138,9 @@ impl<'a> Lowering<'a> {
     fn direct(&mut self, e: Expr, width: u32) -> Option<Lanes> {
         self.memoized((Query::Direct, e, width), |this| match this.g.node(e) {
             _ if !this.g.ty(e).is_int() && width != this.g.bits(e) => None,
-            Node::Load(..) => (width == this.g.bits(e)).then(|| this.load(e, width))?,
+            Node::Load(..) => {
+                (width == this.g.bits(e)).then(|| this.load(e, width, permute::Pick::Zero))?
+            }
             Node::Affine { start, step } => this.induction(start, step, width),
             Node::Carried(_) => (width == this.g.bits(e)).then(|| this.window(e))?,
             Node::Select(condition, a, b) => this.select([condition, a, b], width),

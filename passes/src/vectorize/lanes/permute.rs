@@ -40,6 +40,33 @@ impl Lowering<'_> {
         Some(vector)
     }
 
+    /// The same byte, before any shuffles moved it.
+    pub(super) fn trace(&self, pick: Pick) -> Pick {
+        let Pick::Byte(vector, byte) = pick else {
+            return pick;
+        };
+        let (step, at) = (&self.code[vector], usize::from(byte));
+        match step.op {
+            Op::Shuffle(mask) => self.trace(Pick::Byte(
+                step.args[usize::from(mask[at] / 16)],
+                mask[at] % 16,
+            )),
+            Op::Table(table) if table[at] == ZERO_BYTE => Pick::Zero,
+            Op::Table(table) => self.trace(Pick::Byte(step.args[0], table[at])),
+            // The joins that `tables` makes: its latest table is on the right.
+            Op::Apply(Opcode::Bor) => match self.code[step.args[1]].op {
+                Op::Table(table) if table[at] == ZERO_BYTE => {
+                    self.trace(Pick::Byte(step.args[0], byte))
+                }
+                Op::Table(_) if self.trace(Pick::Byte(step.args[0], byte)) == Pick::Zero => {
+                    self.trace(Pick::Byte(step.args[1], byte))
+                }
+                _ => pick,
+            },
+            _ => pick,
+        }
+    }
+
     /// One shuffle. The free bytes are filled in so as to make it a cheap one.
     fn shuffle(&mut self, picks: &Picks, a: Vector, b: Vector) -> Option<Vector> {
         let wanted = numbered(picks, a);
