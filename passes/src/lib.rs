@@ -3,6 +3,7 @@
 //! Use the `flyjib` crate, which re-exports this one's API. Nothing here knows of a particular
 //! runtime: what a pass must know of one comes through [`Host`].
 
+pub mod chains;
 mod driver;
 mod expr;
 mod flow;
