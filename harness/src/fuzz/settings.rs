@@ -22,6 +22,9 @@ pub struct Settings {
     pub fuel: bool,
     #[arg(long)]
     pub epochs: bool,
+    /// Allows shared memories, so that any imported one may be shared.
+    #[arg(long)]
+    pub threads: bool,
     #[arg(long)]
     pub canonical_nans: bool,
     /// Leaves out Cranelift's own optimizations after the passes.
@@ -111,6 +114,7 @@ impl Settings {
             no_spectre: dice.percent(30),
             fuel: dice.percent(5),
             epochs: dice.percent(4),
+            threads: dice.percent(15),
             canonical_nans: dice.percent(25),
             no_egraph: dice.percent(8),
             inject: None,
@@ -128,6 +132,7 @@ impl Settings {
             no_spectre: false,
             fuel: false,
             epochs: false,
+            threads: false,
             ..self
         }
     }
@@ -159,6 +164,7 @@ impl Settings {
             ("no-spectre", self.no_spectre),
             ("fuel", self.fuel),
             ("epochs", self.epochs),
+            ("threads", self.threads),
             ("canonical-nans", self.canonical_nans),
             ("no-egraph", self.no_egraph),
             ("stock", passes.stock),

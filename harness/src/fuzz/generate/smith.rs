@@ -37,6 +37,7 @@ fn module(dice: &mut Dice, settings: &Settings) -> Option<String> {
         exceptions_enabled: dice.percent(30),
         export_everything: true,
         gc_enabled: dice.percent(15),
+        limit_arrays_in_const_exprs: true,
         max_data_segments: dice.below(3),
         max_element_segments: dice.below(3),
         max_elements: 4,

@@ -42,6 +42,8 @@ pub struct Builder {
     pub nans: Nans,
     /// Whether loops may miss their exit or read their pointers from memory.
     pub may_stray: bool,
+    /// The percentage of invariants that are constants, not parameters.
+    pub constants: u32,
     pub kernel: Kernel,
     /// The variables that hold a value of this round.
     pub values: Vec<Var>,
@@ -57,6 +59,7 @@ impl Builder {
         let element = dice.weighted(&[(6, I8), (5, I16), (4, I32), (2, I64), (3, F32), (2, F64)]);
         let ty = I64;
         Self {
+            constants: dice.pick(&[15, 55, 80]),
             dice,
             dialect,
             nans,

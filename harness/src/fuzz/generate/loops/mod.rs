@@ -35,7 +35,7 @@ pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
         _ => space,
     };
     let (kernel, inputs) = kernel(dice, settings, dialect, space);
-    let memories = Memories::choose(dice, dialect.pointer_type(), space);
+    let memories = Memories::choose(dice, dialect.pointer_type(), space, settings);
     (to_wasm::write(&kernel, &memories, dice), inputs)
 }
 

@@ -3,6 +3,7 @@
 use super::inputs::Space;
 use super::kernel::{Access, Expr, Kernel, Sign, Stmt, Var};
 use crate::fuzz::dice::{Dice, signed};
+use crate::fuzz::settings::Settings;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, Type, types};
 
@@ -17,13 +18,13 @@ pub struct Memories {
 }
 
 impl Memories {
-    pub fn choose(dice: &mut Dice, index_type: Type, space: Space) -> Self {
+    pub fn choose(dice: &mut Dice, index_type: Type, space: Space, settings: &Settings) -> Self {
         let count = if space == Space::Small && dice.percent(10) {
             2
         } else {
             1
         };
-        let is_shared = dice.percent(5);
+        let is_shared = settings.threads && dice.percent(30);
         Self {
             index_type,
             limits: match space {

@@ -70,7 +70,7 @@ impl Builder {
 
     /// A constant or a scalar parameter.
     pub fn invariant(&mut self, ty: Type) -> Expr {
-        if self.dice.percent(55) {
+        if self.dice.percent(self.constants) {
             return Expr::Const(ty, self.dice.scalar(ty));
         }
         let role = Role::Scalar(self.dice.below(2));
