@@ -124,7 +124,13 @@ pub fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
 
 fn draw_graph(dice: &mut Dice) -> Vec<Node> {
     use Ending::*;
-    let count = 3 + dice.below(10);
+    let count = 4 + dice.below(9);
+    // From this block on, only the end of the budget leaves the function.
+    let endless = if dice.percent(45) {
+        3 + dice.below(count - 3)
+    } else {
+        count
+    };
     let node = |block: usize| {
         let endings = [
             (1, Return),
@@ -136,7 +142,9 @@ fn draw_graph(dice: &mut Dice) -> Vec<Node> {
         ];
         let ending = match block {
             0 => dice.pick(&[Jump, Branch]),
-            _ if block == count - 1 => Return,
+            _ if block == endless - 1 => Return,
+            _ if block == endless - 2 && endless < count => Branch,
+            _ if block >= endless => dice.weighted(&endings[2..]),
             _ => dice.weighted(&endings),
         };
         let edges = match ending {
@@ -145,9 +153,13 @@ fn draw_graph(dice: &mut Dice) -> Vec<Node> {
             Branch => 2,
             Table | TryCall => 2 + dice.below(4),
         };
-        let target = |edge| match dice.below(100) {
-            0..=39 if block > 0 && edge + 1 < edges => 1 + dice.below(block),
-            0..=7 if block > 0 => 1 + dice.below(block),
+        let first = if block >= endless { endless } else { 1 };
+        let back = |dice: &mut Dice| first + dice.below(block + 1 - first);
+        let target = |edge: usize| match dice.below(100) {
+            _ if block == endless - 2 && endless < count => endless - edge.min(1),
+            _ if block == count - 1 => back(dice),
+            0..=39 if block > 0 && edge + 1 < edges => back(dice),
+            0..=7 if block > 0 => back(dice),
             0..=74 => block + 1,
             _ => block + 1 + dice.below(count - block - 1),
         };
@@ -383,13 +395,13 @@ impl Writer<'_> {
         let offset = self.dice.pick(&[0, 0, 1, 4, 8, SLOT_BYTES - 16]);
         let slot = self.dice.below(2);
         let in_slot = format!("stack_addr.i64 ss{slot}+{offset}");
-        match self.dice.below(8) {
+        match self.dice.below(10) {
             0..=3 => self.private(&in_slot),
             4 => {
                 let (condition, in_slot) = (self.condition(), self.private(&in_slot));
                 self.private(&format!("select.i64 {condition}, {in_slot}, v1"))
             }
-            5 => "v1".to_owned(),
+            5..=7 => "v1".to_owned(),
             _ => {
                 let index = self.operand(I8);
                 let index = self.private(&format!("uextend.i64 {index}"));

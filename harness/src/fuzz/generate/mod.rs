@@ -43,7 +43,7 @@ pub const GENERATORS: &[Generator] = &[
     },
     Generator {
         name: "clif-flow",
-        aims: &["loop-form"],
+        aims: &["loop-form", "pin-stores"],
         language: Language::Clif,
         share: 2,
         generate: control_flow::generate,

@@ -163,7 +163,8 @@ impl Trial<'_> {
             }
         }
 
-        let (mut canonical, mut stock, mut stock_finding) = (None, None, None);
+        let (mut canonical, mut stock, mut plain) = (None, None, None);
+        let mut stock_finding = None;
         for (index, actual, (aspect, message)) in differences {
             let input = &case.inputs[index];
             if !settings.canonical_nans && aspect != Aspect::Location {
@@ -173,6 +174,17 @@ impl Trial<'_> {
                 };
                 if self.second_opinion(&mut canonical, &settings, input)? != expected[index] {
                     self.judgement.tally.set_aside += 1;
+                    continue;
+                }
+            }
+            // The e-graph may give a load a user with any place, or none. The passes may not.
+            if aspect == Aspect::Location && trace::ends_in_a_load(&expected[index]) {
+                let settings = Settings {
+                    no_egraph: true,
+                    ..settings.clone()
+                };
+                let plain = self.second_opinion(&mut plain, &settings, input)?;
+                if trace::compare(&expected[index], &plain, input.image).is_none() {
                     continue;
                 }
             }
@@ -207,6 +219,7 @@ impl Trial<'_> {
 
     fn compile_subject(&mut self) -> Result<Box<dyn Build>, Finding> {
         let settings = &self.case.settings;
+        probe::reset();
         let subject = self.compile(settings, Culprit::Flyjib);
         let notes = probe::take_notes();
         self.judgement.steps = notes.steps;
@@ -237,11 +250,16 @@ impl Trial<'_> {
         settings: &Settings,
         input: &Input,
     ) -> Result<Trace, Finding> {
+        let culprit = if settings.passes.stock {
+            Culprit::Stock
+        } else {
+            Culprit::Flyjib
+        };
         let build = match build {
             Some(build) => build,
-            None => build.insert(self.compile(settings, Culprit::Stock)?),
+            None => build.insert(self.compile(settings, culprit)?),
         };
-        build.run(input).map_err(blame(Culprit::Stock))
+        build.run(input).map_err(blame(culprit))
     }
 }
 

@@ -44,6 +44,12 @@ fn notes() -> MutexGuard<'static, Notes> {
     NOTES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Forgets what earlier builds did.
+pub fn reset() {
+    take_notes();
+    take_entered().for_each(drop);
+}
+
 pub fn take_notes() -> Notes {
     std::mem::take(&mut notes())
 }

@@ -119,6 +119,15 @@ pub fn compare(expected: &Trace, actual: &Trace, image: Image) -> Option<(Aspect
     })
 }
 
+/// Whether the run ended at a load that was out of bounds, or at its user.
+pub fn ends_in_a_load(trace: &Trace) -> bool {
+    let Some(Action::Trap(code, Some(place))) = trace.last().map(|end| &end.action) else {
+        return false;
+    };
+    (code.starts_with("MemoryOutOfBounds") || code == "heap_oob")
+        && place.operation != Operation::Other
+}
+
 /// Cranelift reports a load that it fused with its user at that user's place.
 fn is_fused(load: Option<Location>, user: Option<Location>) -> bool {
     load.zip(user).is_some_and(|(load, user)| {

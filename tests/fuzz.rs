@@ -1,0 +1,327 @@
+//! A seeded run of the fuzzer, and proof that its oracle and its reducer find planted faults.
+//!
+//! The fuzzer's workers are this same program, so it has a `main` of its own.
+
+use clap::Parser;
+use flyjib_harness::fuzz::{self, Aspect, Campaign, Culprit, Finding, Generator, Summary, Symptom};
+use flyjib_harness::reduce::reduce;
+use libtest_mimic::{Arguments, Failed, Trial};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+use std::{env, fs};
+
+/// The seeds below this are tried.
+const SEEDS: u64 = 8192;
+
+/// A fault, the pass and the generator under which it is planted, and how it must show.
+const FAULTS: &[(&str, &str, &str, Symptom)] = {
+    use {Aspect::*, Symptom::*};
+    &[
+        ("lost-store", "vectorize", "wasm-loops", Difference(Memory)),
+        ("lost-store", "vectorize", "clif-loops", Difference(Memory)),
+        (
+            "lost-call",
+            "loop-form",
+            "wasm-loops",
+            Difference(Behaviour),
+        ),
+        ("lost-call", "loop-form", "clif-flow", Difference(Behaviour)),
+        ("lost-fuel", "loop-form", "wasm-loops", Difference(Fuel)),
+        (
+            "wrong-sign",
+            "vectorize",
+            "clif-flow",
+            Difference(Behaviour),
+        ),
+        (
+            "wrong-trap",
+            "loop-form",
+            "wasm-smith",
+            Difference(Behaviour),
+        ),
+        (
+            "moved-trap",
+            "vectorize",
+            "wasm-loops",
+            Difference(Location),
+        ),
+        ("moved-trap", "loop-form", "clif-flow", Difference(Location)),
+        (
+            "over-read",
+            "vectorize",
+            "wasm-loops",
+            Difference(Behaviour),
+        ),
+        (
+            "over-read",
+            "vectorize",
+            "clif-loops",
+            Difference(Behaviour),
+        ),
+        ("crash", "vectorize", "wasm-loops", Crash),
+        ("invalid-code", "vectorize", "wasm-loops", Error),
+        ("invalid-code", "loop-form", "clif-flow", Error),
+    ]
+};
+
+fn main() -> ExitCode {
+    if env::args().skip(1).eq(fuzz::WORKER_ARGS) {
+        fuzz::serve().unwrap();
+        return ExitCode::SUCCESS;
+    }
+    let mut trials = vec![
+        Trial::test("every_pass_is_aimed_at", every_pass_is_aimed_at),
+        Trial::test("a_hang_is_found_and_the_worker_replaced", hang),
+        Trial::test("a_fault_of_stock_is_told_apart", stock_fault),
+        Trial::test("an_exposed_nan_payload_is_set_aside", nan_payload),
+        Trial::test("a_seed_alone_gives_the_same_case", reproducible),
+        Trial::test("bad_files_get_clear_errors", bad_files),
+    ];
+    for generator in fuzz::GENERATORS {
+        let name = format!("no_difference::{}", generator.name);
+        trials.push(Trial::test(name, || no_difference(generator)));
+    }
+    for &(fault, pass, generator, symptom) in FAULTS {
+        let name = format!("planted::{fault}::{generator}");
+        trials.push(Trial::test(name, move || {
+            planted(fault, pass, generator, symptom)
+        }));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn campaign(flags: &str, out: &Path) -> Campaign {
+    #[derive(Parser)]
+    struct Flags {
+        #[command(flatten)]
+        campaign: Campaign,
+    }
+    let words = ["fuzz"].into_iter().chain(flags.split_whitespace());
+    let mut campaign = Flags::parse_from(words).campaign;
+    campaign.out = out.to_owned();
+    campaign
+}
+
+fn run(flags: &str, out: &Path) -> Summary {
+    campaign(flags, out).run(&|_| {}).unwrap()
+}
+
+fn replay(text: &str) -> Result<Summary, Failed> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("case");
+    fs::write(&path, text)?;
+    let conditions = campaign("", folder.path()).conditions;
+    fuzz::replay(&[path], &conditions, &|_| {}).map_err(|error| format!("{error:#}").into())
+}
+
+fn only(summary: Summary) -> (PathBuf, Finding) {
+    let [finding] = summary.findings.try_into().expect("exactly one finding");
+    finding
+}
+
+fn no_difference(generator: &'static Generator) -> Result<(), Failed> {
+    let name = generator.name;
+    let cases = (0..SEEDS)
+        .filter(|&seed| Generator::of(seed).name == name)
+        .count() as u64;
+    let out = Path::new(env!("CARGO_TARGET_TMPDIR")).join("fuzz");
+    let summary = run(
+        &format!("--generator {name} --cases {cases} --max-failures 5"),
+        &out,
+    );
+    let failures: Vec<_> = summary.failures().collect();
+    assert!(failures.is_empty(), "{failures:#?}");
+
+    let tally = &summary.tallies[name];
+    assert_eq!(tally.cases, cases);
+    assert!(
+        tally.runs > 4 * tally.set_aside && tally.runs > cases,
+        "{tally:#?}"
+    );
+    for &aim in generator.aims {
+        let pass = &tally.passes[aim];
+        assert!(
+            5 * pass.fired >= cases,
+            "{aim} is seldom reached: {pass:#?}"
+        );
+        assert!(
+            2 * pass.fast_cases >= pass.versioned,
+            "{aim}'s fast copies seldom run: {pass:#?}"
+        );
+    }
+    Ok(())
+}
+
+fn every_pass_is_aimed_at() -> Result<(), Failed> {
+    for pass in flyjib::passes() {
+        let is_aimed_at = fuzz::GENERATORS.iter().any(|g| g.aims.contains(&pass.name));
+        assert!(is_aimed_at, "no generator aims at {}", pass.name);
+    }
+    Ok(())
+}
+
+fn planted(fault: &str, pass: &str, generator: &str, symptom: Symptom) -> Result<(), Failed> {
+    let folder = tempfile::tempdir()?;
+    let passes: Vec<_> = flyjib::passes().map(|pass| pass.name).collect();
+    let flags = format!(
+        "--generator {generator} --passes {} --inject {fault}@{pass} --cases 3000 --jobs 1 --max-failures 1",
+        passes.join(",")
+    );
+    let (path, finding) = only(run(&flags, folder.path()));
+    assert_eq!(
+        (finding.culprit, finding.symptom),
+        (Culprit::Flyjib, symptom),
+        "{finding}"
+    );
+
+    // The file alone is enough, so no flag is repeated.
+    let conditions = campaign("", folder.path()).conditions;
+    let reduction = reduce(&path, &conditions, Duration::MAX).unwrap();
+    let text = reduction.text();
+    assert_eq!(
+        reduction.step.map(|step| step.pass).as_deref(),
+        Some(pass),
+        "{text}"
+    );
+    let code = text.lines().filter(|line| !line.starts_with(";;"));
+    assert!(code.map(str::len).sum::<usize>() < 1000, "{text}");
+    assert!(text.matches(";; input:").count() <= 1, "{text}");
+    assert_eq!(only(replay(&text)?).1.symptom, symptom, "{text}");
+
+    let mended = text.replace(&format!("--inject={fault}@{pass}"), "");
+    assert!(replay(&mended)?.findings.is_empty(), "{mended}");
+    Ok(())
+}
+
+fn hang() -> Result<(), Failed> {
+    let folder = tempfile::tempdir()?;
+    let flags = "--generator clif-loops --cases 2 --jobs 1 --timeout 0.5 --passes vectorize";
+    let summary = run(&format!("{flags} --inject hang@vectorize"), folder.path());
+    let findings = summary.findings.iter().map(|(_, f)| (f.culprit, f.symptom));
+    assert_eq!(
+        Vec::from_iter(findings),
+        [(Culprit::Flyjib, Symptom::Timeout); 2]
+    );
+    Ok(())
+}
+
+/// Cranelift deletes the first store at `speed`, though `%observe` sees it.
+fn stock_fault() -> Result<(), Failed> {
+    let summary = replay(
+        ";; language: clif
+;; settings: --passes=none
+;; input: 0(@64, 1)
+function %run(i64, i64) {
+    fn0 = %observe(i64) system_v
+block0(v0: i64, v1: i64):
+    v2 = iconst.i64 111
+    store notrap v2, v0
+    brif v1, block1(v1), block3
+block1(v3: i64):
+    call fn0(v3)
+    jump block2(v3)
+block2(v4: i64):
+    call fn0(v4)
+    v5 = ishl v4, v1
+    trapz v5, user1
+    jump block2(v5)
+block3:
+    store notrap v1, v0
+    return
+}",
+    )?;
+    assert_eq!(summary.failures().count(), 0);
+    assert_eq!(only(summary).1.culprit, Culprit::Stock);
+    Ok(())
+}
+
+/// The fault turns on a choice between two NaNs in the first input, and two numbers in the second.
+fn nan_payload() -> Result<(), Failed> {
+    let summary = replay(
+        ";; language: clif
+;; settings: --inject=wrong-sign@vectorize
+;; input: 0(0x7fc00001, 0x7fc00002)
+;; input: 0(0x3f800000, 0x40000000)
+function %run(f32, f32) -> f32 {
+block0(v0: f32, v1: f32):
+    v2 = iconst.i32 -1
+    v3 = iconst.i32 0
+    v4 = icmp slt v2, v3
+    v5 = select v4, v0, v1
+    v6 = fadd v5, v5
+    return v6
+}",
+    )?;
+    assert_eq!(summary.tallies["replayed"].set_aside, 1);
+    assert_eq!(only(summary).1.input, Some(1));
+    Ok(())
+}
+
+fn reproducible() -> Result<(), Failed> {
+    let (all, one) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let fault = "--passes vectorize --inject invalid-code@vectorize --max-failures 100";
+    let summary = run(
+        &format!("{fault} --generator clif-loops --cases 40 --jobs 2"),
+        all.path(),
+    );
+    let (path, _) = summary
+        .findings
+        .iter()
+        .max_by_key(|(path, _)| path)
+        .unwrap();
+    let seed = path
+        .file_stem()
+        .unwrap()
+        .to_str()
+        .unwrap()
+        .rsplit('-')
+        .next()
+        .unwrap();
+    let (again, _) = only(run(&format!("{fault} --seed {seed} --cases 1"), one.path()));
+    assert_eq!(fs::read_to_string(path)?, fs::read_to_string(again)?);
+    Ok(())
+}
+
+fn bad_files() -> Result<(), Failed> {
+    for (text, cause) in [
+        ("", "line 1: expected `;; language"),
+        (";; language: wasm\n", "no program"),
+        (
+            ";; language: wasm\n;; input: 0(x)\n(module)",
+            "line 2: bad argument `x`",
+        ),
+        (
+            ";; language: wasm\n;; input: 0() memory=a\n(module)",
+            "no memory image is named `a`",
+        ),
+        (
+            ";; language: wasm\n;; settings: --passes=x\n(module)",
+            "unknown pass `x`",
+        ),
+        (
+            ";; language: wasm\n;; settings: --bounds=x\n(module)",
+            "invalid value 'x'",
+        ),
+    ] {
+        let error = replay(text).expect_err(text);
+        assert!(error.message().unwrap().contains(cause), "{error:?}");
+    }
+    for text in [
+        ";; language: wasm\n(module (func",
+        ";; language: clif\nfunction",
+    ] {
+        assert_eq!(only(replay(text)?).1.culprit, Culprit::Case);
+    }
+
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("sound.wat");
+    fs::write(&path, ";; language: wasm\n(module)")?;
+    let conditions = campaign("", folder.path()).conditions;
+    let error = reduce(&path, &conditions, Duration::MAX).unwrap_err();
+    assert!(
+        error.to_string().ends_with("sound.wat does not fail"),
+        "{error}"
+    );
+    Ok(())
+}
