@@ -142,7 +142,13 @@ fn first_wrong_byte(expected: &[Change], actual: &[Change], image: Image) -> Str
         let changed = pieces.find_map(|piece| piece.bytes.get(address.checked_sub(piece.address)?));
         *changed.unwrap_or(&image.bytes()[address % image.bytes().len()])
     };
-    let pieces = expected.iter().chain(actual);
+    // Both lists are in order, so the byte is in one of the first two pieces that do not match.
+    let same = expected
+        .iter()
+        .zip(actual)
+        .take_while(|(a, b)| a == b)
+        .count();
+    let pieces = expected.get(same).into_iter().chain(actual.get(same));
     let places =
         pieces.flat_map(|piece| (0..CHUNK).map(|index| (piece.memory, piece.address + index)));
     let wrong =
