@@ -12,6 +12,8 @@ mod loop_form;
 mod loops;
 mod pin_stores;
 mod sandbox;
+#[cfg(test)]
+mod testing;
 mod vectorize;
 
 pub use driver::{

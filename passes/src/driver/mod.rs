@@ -5,6 +5,8 @@ mod error;
 mod options;
 mod report;
 mod table;
+#[cfg(test)]
+mod tests;
 
 pub use error::Error;
 pub use options::Options;
@@ -42,9 +44,19 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         host: &dyn Host,
     ) -> Result<Report, Error> {
+        self.run_passes(self.options.passes.iter(), func, isa, host)
+    }
+
+    fn run_passes<'a>(
+        &mut self,
+        passes: impl IntoIterator<Item = &'a Pass>,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+    ) -> Result<Report, Error> {
         let mut report = Report::default();
         let mut latest = None;
-        for pass in self.options.passes.iter() {
+        for pass in passes {
             let input = latest.as_ref().unwrap_or(&*func);
             let (run, output) = self
                 .step(pass, input, isa, host)

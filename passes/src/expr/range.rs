@@ -161,11 +161,14 @@ impl Graph {
                 .union(self.bounds(b, Sign::Signed));
             union.bit_hull()
         };
-        let last_bit = i128::from(self.bits(a) - 1);
-        let amount = if y.hi <= last_bit {
-            y
+        let (amount, amounts) = (
+            self.bounds(b, Sign::Unsigned),
+            Range::new(0, (self.bits(a) - 1).into()),
+        );
+        let amount = if amount.within(amounts) {
+            amount
         } else {
-            Range::new(0, last_bit)
+            amounts
         };
         Some(match opcode {
             Iadd => self.range(a).plus(self.range(b)),

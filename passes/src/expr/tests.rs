@@ -204,41 +204,44 @@ impl Model {
             Iadd, Iadd, Isub, Isub, Imul, Band, Band, Bor, Bxor, Ishl, Ushr, Sshr, Umin, Umax,
             Smin, Smax, UsubSat, Udiv, Urem, Sdiv, Srem,
         ];
-        let (opcode, known) = match self.rng.u8(..20) {
+        match self.rng.u8(..20) {
             0..=8 => {
                 let opcode = self.rng.choice(binaries).unwrap();
-                return drop(self.binary(opcode, a, b));
+                self.binary(opcode, a, b);
             }
-            9..=13 if to.bits() < ty.bits() => (Ireduce, to),
-            9..=13 => (self.rng.choice([Uextend, Sextend]).unwrap(), to),
-            14 => (self.rng.choice([Iabs, Ineg, Bnot, Popcnt]).unwrap(), ty),
-            15 => return self.select(a, b, ty),
+            9..=13 if to.bits() < ty.bits() => _ = self.unary(Ireduce, a, to),
+            9..=13 => {
+                let opcode = self.rng.choice([Uextend, Sextend]).unwrap();
+                self.unary(opcode, a, to);
+            }
+            14 => {
+                let opcode = self.rng.choice([Iabs, Ineg, Bnot, Popcnt]).unwrap();
+                self.unary(opcode, a, ty);
+            }
+            15 => self.select(a, b, ty),
             16 => {
                 let condition = self.compare(a, b);
                 assert_eq!(self.graph.ty(condition.0), I8);
-                return drop(self.unary(Uextend, condition, to));
+                self.unary(Uextend, condition, to);
             }
             17 => {
                 let top = self.constant(ty, u64::from(ty.bits() - 1));
                 let sign = self.binary(Sshr, a, top);
                 let [first, second] = self.rng.choice([[Bxor, Isub], [Iadd, Bxor]]).unwrap();
                 let flipped = self.binary(first, a, sign);
-                return drop(self.binary(second, flipped, sign));
+                self.binary(second, flipped, sign);
             }
             18 if self.graph.is_invariant(a.0) && self.graph.is_invariant(b.0) => {
                 let e = self.graph.affine(a.0, b.0);
-                return drop(
-                    self.expect(e, |s| a.1[s].wrapping_add(b.1[s].wrapping_mul(s as u64))),
-                );
+                self.expect(e, |s| a.1[s].wrapping_add(b.1[s].wrapping_mul(s as u64)));
             }
             _ => {
                 let by = self.rng.choice([8, 16, 24, 32, 48]).unwrap();
                 let [up, down] = [by, by + self.rng.u64(..2)].map(|by| self.constant(ty, by));
                 let raised = self.binary(Ishl, a, up);
-                return drop(self.binary(Sshr, raised, down));
+                self.binary(Sshr, raised, down);
             }
-        };
-        self.unary(opcode, a, known);
+        }
     }
 }
 

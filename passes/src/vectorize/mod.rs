@@ -29,6 +29,8 @@ mod refusal;
 mod rewrite;
 mod speculate;
 mod target;
+#[cfg(test)]
+mod tests;
 
 use crate::RemarkKind::{Applied, Missed};
 use crate::driver::{Interest, Pass, PassContext};

@@ -1,0 +1,88 @@
+//! What the driver makes of passes that misbehave.
+
+use super::*;
+use crate::NoHost;
+use crate::testing::{function, isa};
+
+const VALID: &str = "function %f(i32) -> i32 {\nblock0(v0: i32):\nreturn v0\n}";
+
+const fn pass(
+    name: &'static str,
+    run: fn(&Function, &mut PassContext) -> Option<Function>,
+) -> Pass {
+    Pass {
+        name,
+        summary: "",
+        by_default: false,
+        interest: Interest::Everything,
+        run,
+    }
+}
+
+const ADDS_BLOCK: Pass = pass("adds-block", |func, _| {
+    let mut func = func.clone();
+    let block = func.dfg.make_block();
+    func.layout.append_block(block);
+    let ret = func.layout.last_inst(func.layout.entry_block()?)?;
+    let ret = func.dfg.clone_inst(ret);
+    func.layout.append_inst(ret, block);
+    Some(func)
+});
+const PANICS: Pass = pass("panics", |_, _| panic!("on purpose"));
+const DROPS_RETURN: Pass = pass("drops-return", |func, _| {
+    let mut func = func.clone();
+    let ret = func.layout.last_inst(func.layout.entry_block()?)?;
+    func.layout.remove_inst(ret);
+    Some(func)
+});
+
+fn run(options: Options, passes: &[Pass], text: &str) -> (Function, Result<Report, Error>) {
+    let mut func = function(text);
+    let result =
+        Pipeline::new(options).run_passes(passes, &mut func, &*isa("x86_64", &[]), &NoHost);
+    (func, result)
+}
+
+#[test]
+fn a_failing_pass_undoes_the_passes_before_it() {
+    for (culprit, cause) in [
+        (PANICS, "panicked: on purpose"),
+        (DROPS_RETURN, "invalid CLIF"),
+    ] {
+        let expected = format!("internal error in `{}`: {cause}", culprit.name);
+        let (func, result) = run(
+            Options::default().verify_each(true),
+            &[ADDS_BLOCK, culprit],
+            VALID,
+        );
+        assert!(result.unwrap_err().to_string().starts_with(&expected));
+        assert!(func == function(VALID));
+    }
+}
+
+#[test]
+fn invalid_input_is_not_blamed_on_the_pass() {
+    let (_, result) = run(
+        Options::default(),
+        &[PANICS],
+        &VALID.replace("-> i32", "-> i64"),
+    );
+    assert!(matches!(result, Err(Error::InvalidInput(_))));
+}
+
+#[test]
+fn bisection_skips_the_steps_past_its_limit() {
+    let (func, result) = run(
+        Options::default().bisect_limit(Some(1)),
+        &[ADDS_BLOCK, PANICS],
+        VALID,
+    );
+    let report = result.unwrap();
+    let steps: Vec<_> = report
+        .runs()
+        .iter()
+        .map(|run| (run.step, run.outcome))
+        .collect();
+    assert_eq!(steps, [(1, Outcome::Changed), (2, Outcome::Skipped)]);
+    assert!(func != function(VALID));
+}
