@@ -280,6 +280,7 @@ impl Graph {
             Bor | Bxor if self.is_regular(a) && self.trailing_zeros(a) > c.ilog2() => {
                 Some(self.add(a, b))
             }
+            Bxor if c == mask(bits) && self.is_regular(a) => Some(self.sub(b, a)),
             Bxor if c == 1 => self.negated_comparison(a),
             Band if low_ones && self.bounds(a, Sign::Unsigned).hi <= c.into() => Some(a),
             Band if low_ones && matches!(c.count_ones(), 8 | 16 | 32) => {

@@ -256,12 +256,49 @@ impl Graph {
         });
         match self.as_const(b) {
             _ if a == b || apart => self.boolean(a == b),
+            Some(0) if let Some(member) = self.as_set_test(a) => self.not(member),
             Some(bit @ (0 | 1)) if self.is_bit(a) => {
                 let set = self.bit_as_condition(a, 4);
                 if bit == 1 { set } else { self.not(set) }
             }
             _ => self.intern(Node::Compare(IntCC::Equal, a, b), types::I8),
         }
+    }
+
+    /// LLVM tests `x == 9 || x == 10 || x == 32` by shifting a bit against a constant. Vectors
+    /// cannot shift each lane by its own amount, so this gives the condition that `e` is not zero
+    /// as tests of ranges.
+    fn as_set_test(&mut self, e: Expr) -> Option<Expr> {
+        let (shifted, other) = self.as_binary_const(e, Opcode::Band)?;
+        let Node::Binary(opcode, a, x) = self.node(shifted) else {
+            return None;
+        };
+        let bits = self.bits(e);
+        let mut set = match (opcode, self.as_const(a)?, other) {
+            (Opcode::Ishl, 1, set) => set as u64 & super::mask(bits),
+            (Opcode::Ushr, set, 1) => set,
+            _ => return None,
+        };
+        if self.is_invariant(x) || (set & !(set << 1)).count_ones() > 8 {
+            return None;
+        }
+        let (x, mut member) = (
+            self.binary_const(Opcode::Band, x, bits - 1),
+            self.boolean(false),
+        );
+        while set != 0 {
+            let first = set.trailing_zeros();
+            let count = (set >> first).trailing_ones();
+            let inside = if count == 1 {
+                self.compare_const(IntCC::Equal, x, first)
+            } else {
+                let above = self.binary_const(Opcode::Isub, x, first);
+                self.compare_const(IntCC::UnsignedLessThan, above, count)
+            };
+            member = self.or(member, inside);
+            set &= !(super::mask(count) << first);
+        }
+        Some(member)
     }
 
     /// Wasm computes its logic on `i32`. This sees through `depth` levels of that.

@@ -218,6 +218,17 @@ impl Model {
                 let opcode = self.rng.choice([Iabs, Ineg, Bnot, Popcnt]).unwrap();
                 self.unary(opcode, a, ty);
             }
+            15 if self.rng.bool() => {
+                let set = interesting(&mut self.rng) & self.rng.u64(..);
+                let [set, one, zero] = [set, 1, 0].map(|value| self.constant(ty, value));
+                let (opcode, x, y) = self
+                    .rng
+                    .choice([(Ishl, one, set), (Ushr, set, one)])
+                    .unwrap();
+                let shifted = self.binary(opcode, x, a);
+                let bit = self.binary(Band, shifted, y);
+                self.compare(bit, zero);
+            }
             15 => self.select(a, b, ty),
             16 => {
                 let condition = self.compare(a, b);

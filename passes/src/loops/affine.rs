@@ -47,6 +47,8 @@ impl Limit {
 #[derive(Default)]
 pub(super) struct Linearizer {
     pub tests: Vec<Test>,
+    /// See [`Count::likely_most`](super::Count::likely_most). None until something bounds the rounds.
+    pub likely_most: Option<u64>,
     known: FxHashMap<Expr, Option<Expr>>,
 }
 
@@ -72,6 +74,7 @@ impl Linearizer {
     }
 
     fn assume_regular(&mut self, g: &mut Graph, e: Expr) -> Option<Expr> {
+        use Opcode::{Smax, Smin, Umax, Umin};
         if let Some((narrow, sign)) = g.as_extension(e)
             && !g.is_invariant(e)
         {
@@ -91,6 +94,22 @@ impl Linearizer {
                         .push(Test::Holds(g.compare_const(IntCC::Equal, common, 0)));
                     g.add(counter, bits)
                 })
+            }
+            // An index that is clamped or wrapped at a border is affine away from it.
+            Node::Compare(..) => {
+                let holds = is_usually_true(g, e);
+                let usual = if holds { e } else { g.not(e) };
+                self.bound(g, usual, 0).map(|()| g.boolean(holds))
+            }
+            Node::Binary(opcode @ (Smin | Umin | Smax | Umax), counter, border) => {
+                let cc = match opcode {
+                    Smin => IntCC::SignedLessThanOrEqual,
+                    Umin => IntCC::UnsignedLessThanOrEqual,
+                    Smax => IntCC::SignedGreaterThanOrEqual,
+                    _ => IntCC::UnsignedGreaterThanOrEqual,
+                };
+                let inside = g.compare(cc, counter, border);
+                self.bound(g, inside, 0).map(|()| counter)
             }
             _ => None,
         }
@@ -112,4 +131,21 @@ impl Linearizer {
             extra: 1,
         }));
     }
+}
+
+/// A guess at a comparison of a counter: borders lie at small constants and at computed ends.
+fn is_usually_true(g: &Graph, comparison: Expr) -> bool {
+    let Some(order) = g.as_order(comparison) else {
+        return false;
+    };
+    let counter_is_small = !g.is_invariant(order.small);
+    let border = if counter_is_small {
+        order.large
+    } else {
+        order.small
+    };
+    let counter_is_above = g
+        .as_signed(border)
+        .is_some_and(|border| (-4..=4).contains(&border));
+    counter_is_small != counter_is_above
 }

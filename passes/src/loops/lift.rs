@@ -6,13 +6,14 @@ use super::body::{Access, Effects, Exit, Home, Variable};
 use super::memory::{self, Address, Cell, Kind, MAX_OFFSET, Spaces};
 use super::operation::{Class, Translator, classify};
 use crate::Host;
-use crate::expr::{Expr, Graph, Sign};
+use crate::expr::{Expr, Graph, Memo, Sign};
 use crate::flow::{Edge, Flow, Loop};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Type, Value, types};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 const MAX_ACCESSES: usize = 128;
+const MAX_CASES: usize = 64;
 
 /// What a walk finds.
 pub(super) struct Walk {
@@ -42,8 +43,8 @@ pub(super) struct Lifter<'a> {
     spaces: &'a mut Spaces,
     linearizer: Linearizer,
     values: FxHashMap<Value, Expr>,
-    /// For each block so far, the state at its end and the condition of its branch.
-    ends: Vec<(Path, Option<Expr>)>,
+    /// For each block so far, the state at its end and the conditions of its edges.
+    ends: Vec<(Path, Vec<Expr>)>,
     path: Path,
     effects: Effects,
     /// Conditions that hold if the accesses are in bounds.
@@ -92,7 +93,7 @@ impl<'a> Lifter<'a> {
         }
         self.effects.weight = half_weights / 2;
         // The latch is last: every other block of the loop leads to it.
-        let args = self.arguments(back_edge)?;
+        let args = self.next_parameters(back_edge)?;
         for (index, variable) in variables.iter_mut().enumerate() {
             variable.next = match variable.home {
                 Home::Param(_) => args[index],
@@ -100,6 +101,25 @@ impl<'a> Lifter<'a> {
             };
         }
         Ok(self.finish())
+    }
+
+    /// The arguments of the back edge, simplified by what holds when it is taken. Rust's `..=`
+    /// needs that: it steps by the result of its exit test.
+    fn next_parameters(&mut self, back_edge: Edge) -> Result<Vec<Expr>, Obstacle> {
+        let (args, facts) = (self.arguments(back_edge)?, self.path_along(back_edge).facts);
+        let (g, mut known) = (self.graph(), Memo::default());
+        for fact in facts
+            .into_iter()
+            .filter(|&fact| !g.is_invariant(fact))
+            .collect::<Vec<_>>()
+        {
+            known.insert(g.not(fact), g.boolean(false));
+            known.insert(fact, g.boolean(true));
+        }
+        Ok(args
+            .into_iter()
+            .map(|e| g.substitute(e, &mut known))
+            .collect())
     }
 
     fn finish(mut self) -> Walk {
@@ -198,15 +218,10 @@ impl<'a> Lifter<'a> {
     }
 
     fn path_along(&mut self, edge: Edge) -> Path {
-        let (mut path, condition) = self.ends[self.position(edge.source)].clone();
-        if let Some(condition) = condition {
-            let g = self.graph();
-            let holds = if edge.index == 0 {
-                condition
-            } else {
-                g.not(condition)
-            };
-            path.facts.extend(g.conjuncts(holds));
+        let (path, conditions) = &self.ends[self.position(edge.source)];
+        let mut path = path.clone();
+        if let Some(&holds) = conditions.get(edge.index) {
+            path.facts.extend(self.translator.graph.conjuncts(holds));
         }
         path
     }
@@ -250,16 +265,23 @@ impl<'a> Lifter<'a> {
         let mut chosen = vec![None; last];
         for position in (first..last).rev() {
             let edges = Edge::leaving(self.func, self.lp.blocks()[position]);
-            let mut arms = edges.map(|edge| {
+            let arms = edges.filter_map(|edge| {
                 let target = self.lp.position(edge.target(self.func))?;
                 let ahead = (position + 1..last).contains(&target);
-                along(edge).or(if ahead { chosen[target] } else { bypass })
+                Some((
+                    edge.index,
+                    along(edge).or(if ahead { chosen[target] } else { bypass })?,
+                ))
             });
-            let arms = (arms.next().flatten(), arms.next().flatten());
-            chosen[position] = match (arms, self.ends[position].1) {
-                ((Some(a), Some(b)), Some(condition)) => Some(self.graph().select(condition, a, b)),
-                ((a, b), _) => a.or(b),
-            };
+            let arms: Vec<_> = arms.collect();
+            let (g, conditions) = (&mut self.translator.graph, &self.ends[position].1);
+            // The conditions exclude each other, so the first arm can stand for all that equal it.
+            chosen[position] = arms.first().map(|&(_, usual)| {
+                let others = arms.iter().filter(|arm| arm.1 != usual);
+                others.fold(usual, |rest, &(index, arm)| {
+                    g.select(conditions[index], arm, rest)
+                })
+            });
         }
         chosen[first].expect("a way from a dominator")
     }
@@ -267,7 +289,7 @@ impl<'a> Lifter<'a> {
     /// Returns roughly how many machine instructions the block takes.
     fn lift_block(&mut self, block: Block) -> Result<u32, Obstacle> {
         let func = self.func;
-        let (mut weight, mut branch_condition) = (0, None);
+        let (mut weight, mut conditions) = (0, Vec::new());
         for inst in func.layout.block_insts(block) {
             let opcode = func.dfg.insts[inst].opcode();
             let args: Vec<_> = func
@@ -289,9 +311,7 @@ impl<'a> Lifter<'a> {
                     None
                 }
                 Class::Control => {
-                    let condition = args.first().map(|&arg| self.graph().truth(arg));
-                    self.control(block, opcode, condition)?;
-                    branch_condition = condition;
+                    conditions = self.control(block, inst, &args)?;
                     None
                 }
                 Class::Unknown => return Err(Obstacle::Instruction(opcode)),
@@ -301,7 +321,7 @@ impl<'a> Lifter<'a> {
             }
             weight += self.weigh(opcode, &args, result);
         }
-        self.ends.push((self.path.clone(), branch_condition));
+        self.ends.push((self.path.clone(), conditions));
         Ok(weight)
     }
 
@@ -319,33 +339,47 @@ impl<'a> Lifter<'a> {
             Udiv | Sdiv | Urem | Srem | Fdiv | Sqrt => 14,
             FcvtToUint | FcvtToSint | FcvtToUintSat | FcvtToSintSat | Fmin | Fmax => 4,
             Select | SelectSpectreGuard | Brif | FcvtFromSint | FcvtFromUint => 2,
+            BrTable => 8,
             _ => 1,
         }
     }
 
-    fn control(
-        &mut self,
-        block: Block,
-        opcode: Opcode,
-        condition: Option<Expr>,
-    ) -> Result<(), Obstacle> {
-        let Some(set) = condition else {
-            return Ok(());
+    /// Notes the exits of `inst`, and returns the condition of each edge if there is a choice.
+    fn control(&mut self, block: Block, inst: Inst, args: &[Expr]) -> Result<Vec<Expr>, Obstacle> {
+        let (func, &[operand]) = (self.func, args) else {
+            return Ok(Vec::new());
         };
-        let clear = self.graph().not(set);
-        match opcode {
-            Opcode::Trapz => self.exit(block, set, None),
-            Opcode::Trapnz => self.exit(block, clear, None),
-            _ => {
-                for (edge, stay) in Edge::leaving(self.func, block).zip([clear, set]) {
-                    if !self.lp.contains(edge.target(self.func)) {
-                        let args = self.arguments(edge)?;
-                        self.exit(block, stay, Some((edge, args)));
-                    }
-                }
+        let edges: Vec<Edge> = Edge::leaving(func, block).take(MAX_CASES + 2).collect();
+        let g = self.graph();
+        let set = g.truth(operand);
+        let conditions = match func.dfg.insts[inst].opcode() {
+            Opcode::Brif => vec![set, g.not(set)],
+            Opcode::BrTable if edges.len() > MAX_CASES + 1 => {
+                return Err(Obstacle::TooLarge("cases"));
+            }
+            Opcode::BrTable => {
+                let cases = edges.len() as u32 - 1;
+                let default = g.compare_const(IntCC::UnsignedGreaterThanOrEqual, operand, cases);
+                let cases = (0..cases).map(|case| g.compare_const(IntCC::Equal, operand, case));
+                [default].into_iter().chain(cases).collect()
+            }
+            opcode => {
+                let stay = if opcode == Opcode::Trapz {
+                    set
+                } else {
+                    g.not(set)
+                };
+                self.exit(block, stay, None);
+                return Ok(Vec::new());
+            }
+        };
+        for (edge, &taken) in edges.into_iter().zip(&conditions) {
+            if !self.lp.contains(edge.target(func)) {
+                let (stay, args) = (self.graph().not(taken), self.arguments(edge)?);
+                self.exit(block, stay, Some((edge, args)));
             }
         }
-        Ok(())
+        Ok(conditions)
     }
 
     fn exit(&mut self, block: Block, stay: Expr, branch: Option<(Edge, Vec<Expr>)>) {

@@ -45,7 +45,7 @@ pub(super) fn classify(opcode: Opcode) -> Class {
         Istore8 => Class::Store(Some(I8)),
         Istore16 => Class::Store(Some(I16)),
         Istore32 => Class::Store(Some(I32)),
-        Jump | Brif | Trapz | Trapnz | Nop => Class::Control,
+        Jump | Brif | BrTable | Trapz | Trapnz | Nop => Class::Control,
         _ => Class::Unknown,
     }
 }

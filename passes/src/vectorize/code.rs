@@ -70,7 +70,7 @@ pub(super) enum Op {
     AddPairs(Sign),
     /// The low two 32-bit integers, signed, as doubles.
     LowIntsToDoubles,
-    /// Two doubles converted to signed 32-bit integers, by this opcode, in the low half.
+    /// Two doubles converted to 32-bit integers, by this opcode, in the low half.
     DoublesToLowInts(Opcode),
     /// The operand, summed over all copies of an unrolled loop body.
     Pool,

@@ -62,7 +62,10 @@ pub(super) fn step(
                 apply(pos, opcode, F64X2, &[a]),
                 constant(pos, I64X2, [0; 16]),
             );
-            pos.ins().snarrow(wide, zero)
+            match opcode {
+                Opcode::FcvtToUintSat => pos.ins().uunarrow(wide, zero),
+                _ => pos.ins().snarrow(wide, zero),
+            }
         }
         _ => unreachable!("{step:?} is the loop's to emit"),
     }

@@ -60,6 +60,12 @@ impl Target {
         }
     }
 
+    /// Whether arithmetic may take an unaligned operand from memory. Without AVX it faults, and
+    /// Cranelift 0.135 folds a float load into `cmpps` all the same; it does not fold a bitcast.
+    pub fn reads_unaligned(self) -> bool {
+        !matches!(self, Self::X64(level) if level < Level::Avx)
+    }
+
     /// The cost of `count` vector instructions, in scalar instructions.
     pub fn against_scalar(self, count: u32) -> u32 {
         match self {
@@ -124,6 +130,7 @@ fn x64_cost(op: Op, bits: u32, level: Level) -> Option<u32> {
         Op::AddPairs(_) if bits == 8 => return only(Level::Ssse3, 1),
         Op::AddPairs(sign) => sign.pick(3, 1),
         Op::LowIntsToDoubles | Op::DoublesToLowInts(Opcode::X86Cvtt2dq) => 1,
+        Op::DoublesToLowInts(Opcode::FcvtToUintSat) => return only(Level::Sse41, 6),
         Op::DoublesToLowInts(_) => 4,
         _ => return None,
     })

@@ -112,7 +112,7 @@ fn operations(amount: Expr) -> Vec<(Op, Type, usize)> {
     add(&[Op::Apply(FvpromoteLow)], &[F32X4], 1);
     add(&[Op::Apply(Fvdemote)], &[F64X2], 1);
     add(
-        &[FcvtToSintSat, X86Cvtt2dq].map(Op::DoublesToLowInts),
+        &[FcvtToSintSat, FcvtToUintSat, X86Cvtt2dq].map(Op::DoublesToLowInts),
         &[F64X2],
         1,
     );

@@ -67,8 +67,21 @@ impl Lowering<'_> {
             let lanes = self.low(a, 32)?;
             return self.each(Op::Apply(opcode), F32X4, &[&lanes]);
         }
-        (opcode != Opcode::FcvtToUintSat)
-            .then(|| self.join_halves(Op::DoublesToLowInts(opcode), a))?
+        self.join_halves(Op::DoublesToLowInts(opcode), a)
+    }
+
+    /// The low byte of LLVM's guarded conversion of an `f32` to `u32`, which is zero out of range.
+    /// From 2^31 on, both that and x86's signed conversion are multiples of 256.
+    pub(super) fn guarded_byte(&mut self, [condition, a, b]: [Expr; 3]) -> Option<Lanes> {
+        let Node::Unary(Opcode::FcvtToUintSat, x) = self.g.node(a) else {
+            return None;
+        };
+        let guarded = (self.g.ty(x), self.g.bits(a), self.g.as_const(b)) == (F32, 32, Some(0))
+            && condition == self.g.converts(x, 32, Sign::Unsigned);
+        let (lanes, zero) = (guarded.then(|| self.low(x, 32))??, self.splat_const(0, 32)?);
+        let natural = self.each(Op::PseudoMax, F32X4, &[&lanes, &zero])?;
+        let words = self.each(Op::Apply(Opcode::X86Cvtt2dq), F32X4, &[&natural])?;
+        self.truncate(words, 32, 8, Range::of_type(32, Sign::Signed))
     }
 
     fn integer_to_float(&mut self, a: Expr, bits: u32, sign: Sign) -> Option<Lanes> {

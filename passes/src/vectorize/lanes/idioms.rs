@@ -1,6 +1,7 @@
 //! Groups of scalar operations that vectors do at once, or in narrower lanes than their parts need.
 
 use super::integer::with_sign;
+use super::permute::Pick;
 use super::{Lanes, Lowering};
 use crate::expr::{Expr, Node, Range, Sign};
 use crate::vectorize::code::Op;
@@ -15,6 +16,9 @@ impl Lowering<'_> {
             Node::Binary(Opcode::Ushr | Opcode::Sshr, a, amount) => {
                 self.bit_field(a, amount, width)
             }
+            Node::Select(condition, a, b) if width == 8 => {
+                vec![self.guarded_byte([condition, a, b])]
+            }
             _ => Sign::BOTH.map(|sign| self.saturated(e, width, sign)).into(),
         }
     }
@@ -28,6 +32,7 @@ impl Lowering<'_> {
         match (opcode, self.g.as_const(b)) {
             (Opcode::Ushr, Some(1)) if narrower => self.average(a, width),
             (Opcode::Ushr | Opcode::Sshr, Some(15)) if narrower && width == 16 => self.q15(a),
+            (Opcode::Bor, None) => self.moved_bytes(a, b, width),
             (Opcode::Iadd, None) if width == 32 => self.two_products(a, b),
             _ => None,
         }
@@ -168,6 +173,20 @@ impl Lowering<'_> {
                 let operand = self.low(operand, width)?;
                 self.apply(opcode, width, &[&lanes, &operand])
             })
+    }
+
+    /// `a | b` as a shuffle, where shifts and masks only move whole bytes, as in a byte swap.
+    fn moved_bytes(&mut self, a: Expr, b: Expr, width: u32) -> Option<Lanes> {
+        let (a, b) = (self.low(a, width)?, self.low(b, width)?);
+        let joined = self.apply(Opcode::Bor, width, &[&a, &b])?;
+        let shuffled = joined.into_iter().map(|vector| {
+            let picks = std::array::from_fn(|at| self.trace(Pick::Byte(vector, at as u8)));
+            let mixed = picks
+                .iter()
+                .any(|pick| matches!(pick, Pick::Byte(v, _) if *v == vector));
+            (!mixed).then(|| self.permute(picks))?
+        });
+        shuffled.collect()
     }
 
     /// Half of `sum`, where that is `a + b + 1` or `a + b`.

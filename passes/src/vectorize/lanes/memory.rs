@@ -34,7 +34,7 @@ impl Lowering<'_> {
         let own_start = layout.offsets.iter().copied().min()?;
         // An instruction can read memory by itself only if the load has its type.
         let plain = layout.is_contiguous() && width == self.g.bits(e);
-        let ty = if plain {
+        let ty = if plain && self.code.target.reads_unaligned() {
             vector_of(self.g.ty(e))
         } else {
             ints(8)

@@ -15,6 +15,9 @@ pub(super) enum Pick {
     Any,
 }
 
+/// Each `bor` on the way doubles the work.
+const TRACE_DEPTH: u32 = 6;
+
 type Picks = [Pick; 16];
 
 impl Lowering<'_> {
@@ -40,29 +43,44 @@ impl Lowering<'_> {
         Some(vector)
     }
 
-    /// The same byte, before any shuffles moved it.
+    /// The same byte, before shuffles, shifts and masks moved it.
     pub(super) fn trace(&self, pick: Pick) -> Pick {
-        let Pick::Byte(vector, byte) = pick else {
+        self.trace_within(pick, TRACE_DEPTH)
+    }
+
+    fn trace_within(&self, pick: Pick, depth: u32) -> Pick {
+        let (Pick::Byte(vector, byte), 1..) = (pick, depth) else {
             return pick;
         };
         let (step, at) = (&self.code[vector], usize::from(byte));
+        let from =
+            |arg: usize, byte| self.trace_within(Pick::Byte(step.args[arg], byte), depth - 1);
+        let size = step.ty.lane_type().bytes() as u8;
         match step.op {
-            Op::Shuffle(mask) => self.trace(Pick::Byte(
-                step.args[usize::from(mask[at] / 16)],
-                mask[at] % 16,
-            )),
+            Op::Shuffle(mask) => from(usize::from(mask[at] / 16), mask[at] % 16),
             Op::Table(table) if table[at] == ZERO_BYTE => Pick::Zero,
-            Op::Table(table) => self.trace(Pick::Byte(step.args[0], table[at])),
-            // The joins that `tables` makes: its latest table is on the right.
-            Op::Apply(Opcode::Bor) => match self.code[step.args[1]].op {
-                Op::Table(table) if table[at] == ZERO_BYTE => {
-                    self.trace(Pick::Byte(step.args[0], byte))
-                }
-                Op::Table(_) if self.trace(Pick::Byte(step.args[0], byte)) == Pick::Zero => {
-                    self.trace(Pick::Byte(step.args[1], byte))
-                }
+            Op::Table(table) => from(0, table[at]),
+            Op::Apply(Opcode::Bor) => match (from(0, byte), from(1, byte)) {
+                (Pick::Zero, other) | (other, Pick::Zero) => other,
                 _ => pick,
             },
+            Op::Apply(Opcode::Band) => match self.code[step.args[1]].op {
+                Op::Constant(mask) if mask[at] == 0 => Pick::Zero,
+                Op::Constant(mask) if mask[at] == 0xff => from(0, byte),
+                _ => pick,
+            },
+            Op::Shift(opcode @ (Opcode::Ishl | Opcode::Ushr), amount) => {
+                let whole = self
+                    .g
+                    .as_const(amount)
+                    .filter(|&bits| bits % 8 == 0 && bits / 8 < size.into());
+                match (opcode, whole.map(|bits| bits as u8 / 8)) {
+                    (_, None) => pick,
+                    (Opcode::Ishl, Some(by)) if byte % size >= by => from(0, byte - by),
+                    (Opcode::Ushr, Some(by)) if byte % size + by < size => from(0, byte + by),
+                    _ => Pick::Zero,
+                }
+            }
             _ => pick,
         }
     }
