@@ -19,7 +19,8 @@ pub(super) struct Access {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Condition {
     pub flag: Var,
-    pub version: u32,
+    /// The first instruction that these contents predicate.
+    pub since: usize,
     pub inverted: bool,
 }
 

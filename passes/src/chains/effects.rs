@@ -111,7 +111,10 @@ impl Effects<'_> {
         let predicate = self.predicate.map(|(predicate, _)| {
             let condition = Condition {
                 flag: predicate.flag,
-                version: *block.versions.entry(predicate.flag).or_default(),
+                since: *block
+                    .steady
+                    .entry(predicate.flag)
+                    .or_insert(block.insts.len()),
                 inverted: predicate.inverted,
             };
             (condition, predicate.first_bit)
@@ -128,9 +131,10 @@ impl Effects<'_> {
 
         let written = defs.iter().map(|def| &def.site.region.var);
         for var in written.chain(&inst.lifetimes) {
-            if let Some(version) = block.versions.get_mut(var) {
-                *version += 1;
-            }
+            block.steady.remove(var);
+        }
+        if inst.is_barrier {
+            block.steady.clear();
         }
         block.insts.push(inst);
     }
@@ -150,8 +154,8 @@ pub(super) struct Description {
     pub insts: Vec<Instruction>,
     pub uses: Vec<Access>,
     pub defs: Vec<Access>,
-    /// How often each flag has changed since it first served as a predicate.
-    versions: FxHashMap<Var, u32>,
+    /// For each flag, the first instruction that it has predicated since it last changed.
+    steady: FxHashMap<Var, usize>,
 }
 
 impl Description {
@@ -159,7 +163,7 @@ impl Description {
         self.insts.clear();
         self.uses.clear();
         self.defs.clear();
-        self.versions.clear();
+        self.steady.clear();
     }
 
     pub fn add(&mut self, divergence: Divergence, describe: impl FnOnce(&mut Effects)) {
