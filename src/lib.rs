@@ -15,6 +15,7 @@ pub mod wasm;
 pub use flyjib_passes::{
     CallSite, Callee, CalleeFacts, Error, Extent, Facts, FactsError, Heap, Host, Interest, NoHost,
     Options, Outcome, PassInfo, PassRun, PointerFacts, Remark, RemarkKind, Report, Sandbox, passes,
+    structure,
 };
 pub use optimizer::Optimizer;
 

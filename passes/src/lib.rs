@@ -8,12 +8,16 @@ mod driver;
 mod expr;
 mod flow;
 mod host;
+mod hub;
 mod loop_form;
 mod loops;
+mod make_reducible;
 mod pin_stores;
 mod sandbox;
+pub mod structure;
 #[cfg(test)]
 mod testing;
+mod unify_loop_exits;
 mod vectorize;
 
 pub use driver::{

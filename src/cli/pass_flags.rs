@@ -25,6 +25,10 @@ pub struct PassFlags {
     /// Run only the first N steps, where a step is one pass on one function
     #[arg(long, value_name = "N")]
     pub opt_bisect_limit: Option<u64>,
+
+    /// Let a hub choose by flags among at most N targets, and by an index beyond [default: 32]
+    #[arg(long, value_name = "N")]
+    pub hub_flag_limit: Option<u32>,
 }
 
 impl PassFlags {
@@ -40,6 +44,9 @@ impl PassFlags {
         };
         for name in &self.skip_pass {
             options = options.skip(name)?;
+        }
+        if let Some(limit) = self.hub_flag_limit {
+            options = options.hub_flag_limit(limit);
         }
         let options = options.verify_each(self.verify_each);
         Ok(Some(options.bisect_limit(self.opt_bisect_limit)))

@@ -21,6 +21,10 @@ pub(super) fn set_apart(
     if engine.get_shared_memory() {
         name.push("shared-memory");
     }
-    config.with_directory(parent.join(name.join("+")));
+    let mut name = name.join("+");
+    if options.get_hub_flag_limit() != Options::default().get_hub_flag_limit() {
+        name += &format!("+flags-{}", options.get_hub_flag_limit());
+    }
+    config.with_directory(parent.join(name));
     open(config)
 }

@@ -80,12 +80,14 @@ impl Conditions {
     pub(crate) fn impose(&self, mut case: Case) -> Case {
         let (given, own) = (&self.passes, &mut case.settings.passes);
         let says_more = !given.skip_pass.is_empty() || given.opt_bisect_limit.is_some();
+        let hub_flag_limit = given.hub_flag_limit.or(own.hub_flag_limit);
         if given.stock || given.passes.is_some() || (own.stock && says_more) {
             *own = given.clone();
         } else {
             own.skip_pass.extend(given.skip_pass.iter().cloned());
             own.opt_bisect_limit = given.opt_bisect_limit.or(own.opt_bisect_limit);
         }
+        own.hub_flag_limit = hub_flag_limit;
         case.settings.inject = self.inject.clone().or(case.settings.inject);
         case
     }

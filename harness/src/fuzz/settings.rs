@@ -120,6 +120,7 @@ impl Settings {
             inject: None,
             passes: PassFlags {
                 passes: Some(passes.map(|(_, pass)| pass.name.to_owned()).collect()),
+                hub_flag_limit: dice.percent(30).then(|| dice.below(3) as u32),
                 ..PassFlags::default()
             },
         }
@@ -181,6 +182,10 @@ impl Settings {
             (
                 "opt-bisect-limit",
                 passes.opt_bisect_limit.map(|limit| limit.to_string()),
+            ),
+            (
+                "hub-flag-limit",
+                passes.hub_flag_limit.map(|limit| limit.to_string()),
             ),
             ("inject", self.inject.as_ref().map(Injection::to_string)),
         ];

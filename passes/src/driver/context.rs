@@ -1,16 +1,17 @@
 //! What a pass is given besides its function.
 
-use super::{PassRun, Remark, RemarkKind};
+use super::{Options, PassRun, Remark, RemarkKind};
 use crate::Host;
 use cranelift_codegen::ir::{Block, Function};
 use cranelift_codegen::isa::TargetIsa;
 use std::fmt::Display;
 use std::sync::Arc;
 
-/// The target, the host, and the record of the running pass.
+/// The target, the host, the settings, and the record of the running pass.
 pub(crate) struct PassContext<'a> {
     pub isa: &'a dyn TargetIsa,
     pub host: &'a dyn Host,
+    pub options: &'a Options,
     pub(super) run: &'a mut PassRun,
 }
 

@@ -96,6 +96,7 @@ impl Pipeline {
         let cx = &mut PassContext {
             isa,
             host,
+            options: &self.options,
             run: &mut run,
         };
         // Unwinding is safe here: the input is only read, and the record is dropped.

@@ -10,6 +10,7 @@ pub struct Options {
     pub(super) print_after: PassSet,
     pub(super) verify_each: bool,
     bisect_limit: Option<u64>,
+    hub_flag_limit: u32,
 }
 
 impl Default for Options {
@@ -19,6 +20,7 @@ impl Default for Options {
             print_after: PassSet::default(),
             verify_each: false,
             bisect_limit: None,
+            hub_flag_limit: 32,
         }
     }
 }
@@ -70,6 +72,18 @@ impl Options {
     /// The limit that [`bisect_limit`](Self::bisect_limit) set.
     pub fn get_bisect_limit(&self) -> Option<u64> {
         self.bisect_limit
+    }
+
+    /// The most targets among which a hub of `unify-loop-exits` or `make-reducible` chooses by
+    /// flags. One with more takes an index. The default is 32.
+    pub fn hub_flag_limit(mut self, limit: u32) -> Self {
+        self.hub_flag_limit = limit;
+        self
+    }
+
+    /// The limit that [`hub_flag_limit`](Self::hub_flag_limit) set.
+    pub fn get_hub_flag_limit(&self) -> u32 {
+        self.hub_flag_limit
     }
 
     /// The names of the passes that run, in order.

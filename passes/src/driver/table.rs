@@ -8,6 +8,9 @@ pub(super) const TABLE: &[Pass] = &[
     crate::loop_form::PASS,
     crate::vectorize::PASS,
     crate::pin_stores::PASS,
+    crate::make_reducible::PASS,
+    crate::unify_loop_exits::PASS,
+    crate::structure::PASS,
 ];
 
 /// A row of the table.

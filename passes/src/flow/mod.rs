@@ -1,15 +1,19 @@
-//! Control flow: edges, dominators and innermost loops.
+//! Control flow: edges, dominators and loops.
 
 mod edge;
+mod forest;
 mod leaf_loops;
+mod tidy;
 
 pub(crate) use edge::Edge;
+pub(crate) use forest::{Forest, LoopId};
 pub(crate) use leaf_loops::{Loop, leaf_loops};
+pub(crate) use tidy::make_editable;
 
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
-use cranelift_codegen::ir::{Block, Function};
+use cranelift_codegen::ir::{Block, Function, Value, ValueDef};
 use smallvec::SmallVec;
 
 /// The reachable control flow of a function. Any change to a branch's target outdates it.
@@ -36,6 +40,12 @@ impl Flow {
         flow
     }
 
+    /// The edges that leave reachable blocks, in reverse postorder of their sources.
+    pub fn edges(&self, func: &Function) -> impl Iterator<Item = Edge> {
+        let blocks = self.domtree.cfg_rpo();
+        blocks.flat_map(|&block| Edge::leaving(func, block))
+    }
+
     /// The edges into `block` from reachable blocks.
     pub fn incoming(&self, block: Block) -> &[Edge] {
         &self.incoming[block]
@@ -48,5 +58,13 @@ impl Flow {
 
     pub fn dominates(&self, a: Block, b: Block) -> bool {
         self.domtree.block_dominates(a, b)
+    }
+}
+
+pub(crate) fn defining_block(func: &Function, value: Value) -> Option<Block> {
+    match func.dfg.value_def(value) {
+        ValueDef::Result(inst, _) => func.layout.inst_block(inst),
+        ValueDef::Param(block, _) => Some(block),
+        ValueDef::Union(..) => None,
     }
 }

@@ -3,9 +3,9 @@
 //! Outside a loop, a value can change its name only at a *border*: a block whose immediate
 //! dominator is in the loop. Every other block uses the name of the border that dominates it.
 
-use crate::flow::{Edge, Flow, Loop};
+use crate::flow::{Edge, Flow, Loop, defining_block};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value, ValueDef};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use rustc_hash::FxHashMap;
 
 /// The most that one loop's escaping values times its borders may come to.
@@ -60,14 +60,6 @@ fn escaping_uses(func: &Function, loops: &[Loop]) -> Vec<Vec<(Value, Inst, Block
         }
     }
     uses
-}
-
-fn defining_block(func: &Function, value: Value) -> Option<Block> {
-    match func.dfg.value_def(value) {
-        ValueDef::Result(inst, _) => func.layout.inst_block(inst),
-        ValueDef::Param(block, _) => Some(block),
-        ValueDef::Union(..) => None,
-    }
 }
 
 pub(super) fn is_constant(func: &Function, inst: Inst) -> bool {

@@ -76,8 +76,44 @@ struct Node {
 /// A value's name and type.
 type Value = (String, Type);
 
+/// How a graph is drawn.
+struct Style {
+    /// At most 32.
+    blocks: usize,
+    /// The percentage of the edges that lead no further than the next block.
+    near: usize,
+    /// The most blocks by which the others lead ahead.
+    reach: usize,
+    /// The percentage of graphs that end in blocks with no way out.
+    endless: u32,
+    has_exceptions: bool,
+}
+
 pub fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
-    let nodes = draw_graph(dice);
+    let style = Style {
+        blocks: 4 + dice.below(9),
+        near: 75,
+        reach: usize::MAX,
+        endless: 45,
+        has_exceptions: true,
+    };
+    write_case(dice, &style)
+}
+
+/// Larger graphs with many short jumps ahead, so that most loops have several entries or exits.
+pub fn tangle(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
+    let style = Style {
+        blocks: 6 + dice.below(20),
+        near: 50,
+        reach: dice.pick(&[3, 4, 8]),
+        endless: 10,
+        has_exceptions: dice.percent(40),
+    };
+    write_case(dice, &style)
+}
+
+fn write_case(dice: &mut Dice, style: &Style) -> (String, Vec<Input>) {
+    let nodes = draw_graph(dice, style);
     let dominators = dominators(&nodes);
     let mut writer = Writer {
         dice,
@@ -122,11 +158,11 @@ pub fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
     (program, (0..12).map(input).collect())
 }
 
-fn draw_graph(dice: &mut Dice) -> Vec<Node> {
+fn draw_graph(dice: &mut Dice, style: &Style) -> Vec<Node> {
     use Ending::*;
-    let count = 4 + dice.below(9);
+    let count = style.blocks;
     // From this block on, only the end of the budget leaves the function.
-    let endless = if dice.percent(45) {
+    let endless = if dice.percent(style.endless) {
         3 + dice.below(count - 3)
     } else {
         count
@@ -138,7 +174,7 @@ fn draw_graph(dice: &mut Dice) -> Vec<Node> {
             (8, Jump),
             (22, Branch),
             (4, Table),
-            (4, TryCall),
+            (if style.has_exceptions { 4 } else { 0 }, TryCall),
         ];
         let ending = match block {
             0 => dice.pick(&[Jump, Branch]),
@@ -160,8 +196,8 @@ fn draw_graph(dice: &mut Dice) -> Vec<Node> {
             _ if block == count - 1 => back(dice),
             0..=39 if block > 0 && edge + 1 < edges => back(dice),
             0..=7 if block > 0 => back(dice),
-            0..=74 => block + 1,
-            _ => block + 1 + dice.below(count - block - 1),
+            roll if roll < style.near => block + 1,
+            _ => block + 1 + dice.below(style.reach.min(count - block - 1)),
         };
         Node {
             successors: (0..edges).map(target).collect(),

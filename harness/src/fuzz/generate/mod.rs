@@ -49,6 +49,13 @@ pub const GENERATORS: &[Generator] = &[
         generate: control_flow::generate,
     },
     Generator {
+        name: "clif-tangles",
+        aims: &["make-reducible", "unify-loop-exits", "structurize"],
+        language: Language::Clif,
+        share: 1,
+        generate: control_flow::tangle,
+    },
+    Generator {
         name: "wasm-smith",
         aims: &[],
         language: Language::Wasm,
