@@ -185,6 +185,11 @@ impl Graph {
         if let Some(opposite) = self.as_negation(condition) {
             return self.select(opposite, b, a);
         }
+        // A variable and its narrow copy in memory must make the same choices in the same form.
+        if let Some((wide_a, wide_b)) = self.as_reduced(a, b, condition) {
+            let wide = self.select(condition, wide_a, wide_b);
+            return self.resize(wide, ty, Sign::Unsigned);
+        }
         if let Some(e) = self.simplify_clamp(condition, a, b) {
             return e;
         }
@@ -242,6 +247,18 @@ impl Graph {
             }
         }
         None
+    }
+
+    /// The operands that `condition` orders, if `a` and `b` are their low bits.
+    fn as_reduced(&mut self, a: Expr, b: Expr, condition: Expr) -> Option<(Expr, Expr)> {
+        let (Order { small, large, .. }, ty) = (self.as_order(condition)?, self.ty(a));
+        if !ty.is_int() || ty.bits() >= self.bits(small) {
+            return None;
+        }
+        let low = [small, large].map(|e| self.resize(e, ty, Sign::Unsigned));
+        [([a, b], (small, large)), ([b, a], (large, small))]
+            .into_iter()
+            .find_map(|(arms, wide)| (arms == low).then_some(wide))
     }
 
     fn is_bit(&self, e: Expr) -> bool {

@@ -95,6 +95,22 @@ impl Linearizer {
                     g.add(counter, bits)
                 })
             }
+            // It writes `^` for `-` where it knows the bits to be set.
+            Node::Binary(Opcode::Bxor, counter, bits) => {
+                let ((start, step), set) = (g.as_affine(counter)?, g.as_const(bits)?);
+                let run = set >> set.trailing_zeros();
+                if run & run.wrapping_add(1) != 0
+                    || run < 0xffff
+                    || g.trailing_zeros(step) < set.trailing_zeros()
+                {
+                    return None;
+                }
+                let outside = g.binary_const(Opcode::Band, start, !set);
+                self.tests
+                    .push(Test::Holds(g.compare_const(IntCC::Equal, outside, 0)));
+                let inside = g.compare(IntCC::UnsignedLessThanOrEqual, counter, bits);
+                self.bound(g, inside, 0).map(|()| g.sub(bits, counter))
+            }
             // An index that is clamped or wrapped at a border is affine away from it.
             Node::Compare(..) => {
                 let holds = is_usually_true(g, e);

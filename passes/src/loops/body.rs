@@ -11,8 +11,9 @@ use super::operation::Translator;
 use super::screen::is_plain;
 use super::{Obstacle, Test};
 use crate::Host;
-use crate::expr::{Expr, Graph, Memo, Node};
+use crate::expr::{Expr, Graph, Memo, Node, Sign};
 use crate::flow::{Edge, Flow, Loop};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, Value};
 
 const MAX_VARIABLES: usize = 32;
@@ -71,8 +72,8 @@ pub(crate) struct Effects {
     pub exits: Vec<Exit>,
     /// The last value stored to each cell that moves.
     pub stores: Vec<(Cell, Expr)>,
-    /// What makes the addresses affine.
-    pub address_tests: Vec<Test>,
+    /// What makes this description true.
+    pub tests: Vec<Test>,
     /// Roughly how many machine instructions an average round takes.
     pub weight: u32,
 }
@@ -122,11 +123,13 @@ impl Body {
                     add_variable(&mut variables, g, Home::Cell(cell), init)?;
                 }
             } else if !solve_inductions(g, &mut variables)? {
+                let mut effects = walk.effects;
+                effects.tests.extend(merge_shadows(g, &mut variables));
                 let body = Self {
                     graph: translator.graph,
                     spaces,
                     variables,
-                    effects: walk.effects,
+                    effects,
                 };
                 return walk.obstacle.map_or(Ok(body), Err);
             }
@@ -215,4 +218,39 @@ fn closed_form(g: &mut Graph, variable: &Variable) -> Option<Expr> {
         None => g.sub(variable.next, variable.current),
     };
     g.is_invariant(step).then(|| g.affine(variable.init, step))
+}
+
+/// For `if x > *max { *max = x }`, LLVM keeps the maximum in a parameter and still stores it on
+/// that arm only. If the cell starts as the parameter does, it follows it. Returns those tests.
+fn merge_shadows(g: &mut Graph, variables: &mut [Variable]) -> Vec<Test> {
+    let params = variables
+        .iter()
+        .take_while(|v| matches!(v.home, Home::Param(_)))
+        .count();
+    let (params, cells) = variables.split_at_mut(params);
+    let mut tests = Vec::new();
+    for cell in cells {
+        let ty = g.ty(cell.current);
+        let as_cell = |g: &mut Graph, e: Expr| g.resize(e, ty, Sign::Unsigned);
+        for param in params.iter_mut() {
+            let used = g.inputs(cell.next).carried;
+            let both = [cell.current, param.current]
+                .iter()
+                .all(|&e| g.inputs(e).carried & used != 0);
+            let wide = g.ty(param.current);
+            if !both || !(ty == wide || ty.is_int() && wide.is_int() && ty.bits() < wide.bits()) {
+                continue;
+            }
+            let mut memo = Memo::from_iter([(cell.current, as_cell(g, param.current))]);
+            let [next, param_next] = [cell.next, param.next].map(|e| g.substitute(e, &mut memo));
+            let leader = as_cell(g, param_next);
+            if next == leader {
+                let start = as_cell(g, param.init);
+                let [a, b] = [cell.init, start].map(|e| g.as_integer(e));
+                tests.push(Test::Holds(g.compare(IntCC::Equal, a, b)));
+                (cell.next, param.next) = (leader, param_next);
+            }
+        }
+    }
+    tests
 }

@@ -55,7 +55,7 @@ impl Count {
             return Err(Obstacle::EarlyExit);
         }
         let mut tests = linearizer.tests;
-        tests.extend(&body.effects.address_tests);
+        tests.extend(&body.effects.tests);
         Ok(Self {
             tests,
             bails,

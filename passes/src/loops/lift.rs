@@ -145,7 +145,7 @@ impl<'a> Lifter<'a> {
             .stored
             .retain(|(cell, _)| !g.is_invariant(cell.address));
         self.effects.stores = self.path.stored;
-        self.effects.address_tests = self.linearizer.tests;
+        self.effects.tests = self.linearizer.tests;
         self.effects
             .exits
             .retain(|exit| !self.bounds_checks.contains(&exit.stay));

@@ -97,11 +97,13 @@ impl<'a> Lowering<'a> {
             let mut answers = answers.into_iter().flatten().peekable();
             answers.peek().is_some() && answers.all(Option::is_none)
         };
-        let e = self
+        // What uses a window also fails if the window's next value does, so that is looked at last.
+        let parts = self
             .g
             .reachable(self.round.roots())
             .into_iter()
-            .find(fails)?;
+            .filter(fails);
+        let e = parts.min_by_key(|&e| self.g.inputs(e).carried != 0)?;
         Some((self.g.node(e), self.g.ty(e)))
     }
 
