@@ -2,7 +2,7 @@
 
 use flyjib::Options;
 use flyjib::wasmtime::{Config, Engine, Module};
-use flyjib_harness::bench::kernels::{self, Kernel, Runner, TEST_SIZES};
+use flyjib_harness::bench::kernels::{self, Group, Kernel, Runner, TEST_SIZES};
 use flyjib_harness::engine::{News, WatchedEngine};
 use libtest_mimic::{Arguments, Trial};
 use std::collections::HashSet;
@@ -36,7 +36,7 @@ fn check(kernel: &Kernel) {
     for (setting, config) in settings() {
         let stock = Engine::new(&config).unwrap();
         let artifact = stock.precompile_module(&plain).unwrap();
-        let untouched = precompile(&config, Options::default().no_passes(), &plain);
+        let (untouched, _) = precompile(&config, Options::default().no_passes(), &plain);
         assert!(
             untouched == artifact,
             "with no passes and {setting}, the artifact is not stock's"
@@ -47,7 +47,10 @@ fn check(kernel: &Kernel) {
         assert_eq!(distinct.len(), TEST_SIZES.len(), "the checksum is blind");
         // The SIMD build brings loops that are vectorized already, and their remainders.
         for (build, wasm) in [("plain", &plain), ("SIMD", &simd)] {
-            let optimized = precompile(&config, Options::default().verify_each(true), wasm);
+            let (optimized, changed) =
+                precompile(&config, Options::default().verify_each(true), wasm);
+            let should_gain = build == "plain" && kernel.group != Group::Neutral;
+            assert!(changed > 0 || !should_gain, "not vectorized with {setting}");
             for (found, expected) in checksums(&stock, &optimized).iter().zip(&expected) {
                 assert_eq!(
                     found, expected,
@@ -58,18 +61,19 @@ fn check(kernel: &Kernel) {
     }
 }
 
-/// Compiles with Flyjib, which must not fall back to stock code for a fault of its own.
-fn precompile(config: &Config, options: Options, wasm: &[u8]) -> Vec<u8> {
+/// Compiles with Flyjib, which must not fall back to stock code for a fault of its own. Also
+/// counts the functions that changed.
+fn precompile(config: &Config, options: Options, wasm: &[u8]) -> (Vec<u8>, usize) {
     let flyjib = WatchedEngine::new(config.clone(), Some(options)).unwrap();
     let artifact = flyjib.engine.precompile_module(wasm).unwrap();
     let News {
         optimized,
+        changed,
         failures,
-        ..
     } = flyjib.take_news();
     assert!(optimized > 0, "the plug-in saw no function");
     assert!(failures.is_empty(), "{failures:#?}");
-    artifact
+    (artifact, changed)
 }
 
 /// Runs an artifact in an engine that has no Flyjib in it.

@@ -1,4 +1,5 @@
-//! The official Wasm test suite gives the same results with the plug-in as without.
+//! The official Wasm test suite, and the scripts in `scripts/`, give the same results with the
+//! plug-in as without.
 
 use flyjib::Options;
 use flyjib_harness::tally::{self, Case, Tally};
@@ -35,7 +36,19 @@ fn main() -> ExitCode {
         "the-plug-in-takes-part",
         the_plug_in_takes_part,
     )]);
+    let trials = trials.chain(own_scripts());
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+}
+
+fn own_scripts() -> impl Iterator<Item = Trial> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/scripts");
+    std::fs::read_dir(folder).unwrap().map(|entry| {
+        let entry = entry.unwrap();
+        let name = format!("scripts/{}", entry.file_name().display());
+        Trial::ignorable_test(name.clone(), move || {
+            compare(&name, &std::fs::read_to_string(entry.path())?)
+        })
+    })
 }
 
 /// Stock would agree with itself.

@@ -119,7 +119,13 @@ impl Graph {
                 let (start, step) = (self.resize(start, ty, sign), self.resize(step, ty, sign));
                 self.affine(start, step)
             }
-            (Node::Sum(id), _) if to < from => self.map_sum(id, ty, |g, e| g.resize(e, ty, sign)),
+            (Node::Sum(id), _) if to < from => match self.reduced_sums.get(&(a, ty)) {
+                Some(&known) => known,
+                None => {
+                    let reduced = self.map_sum(id, ty, |g, e| g.resize(e, ty, sign));
+                    *self.reduced_sums.entry((a, ty)).or_insert(reduced)
+                }
+            },
             _ if to < from => self.intern(Node::Unary(Opcode::Ireduce, a), ty),
             _ if sign == Sign::Signed && self.bounds(a, sign).lo < 0 => {
                 self.intern(Node::Unary(Opcode::Sextend, a), ty)

@@ -101,6 +101,8 @@ pub(crate) struct Graph {
     index: FxHashMap<(Node, Type), Expr>,
     sums: PrimaryMap<LinearId, Linear>,
     sum_index: FxHashMap<Linear, LinearId>,
+    /// Long sums nest and share their parts, so narrowing them must remember its work.
+    reduced_sums: FxHashMap<(Expr, Type), Expr>,
     /// Values from before the loop that already hold an expression.
     held_by: FxHashMap<Expr, Value>,
     over_budget: bool,

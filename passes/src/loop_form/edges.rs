@@ -34,6 +34,12 @@ fn shared_exits(func: &Function, flow: &Flow, lp: &Loop) -> BTreeMap<Block, Vec<
     for edge in lp.exits(func) {
         exits.entry(edge.target(func)).or_default().push(edge);
     }
-    exits.retain(|&target, edges| flow.incoming(target).len() > edges.len());
+    // A bare trap uses no value, and Cranelift folds it into a branch that leads straight to it.
+    let is_trap = |block| {
+        func.layout
+            .first_inst(block)
+            .is_some_and(|inst| func.dfg.insts[inst].opcode() == Opcode::Trap)
+    };
+    exits.retain(|&target, edges| flow.incoming(target).len() > edges.len() && !is_trap(target));
     exits
 }

@@ -12,9 +12,9 @@
 //!     return v3                          return v4
 //! ```
 //!
-//! Such a loop is entered by one `jump` and has one back edge. Only it reaches its exit blocks, and
-//! its values are used elsewhere only through their parameters. A copy of the loop can therefore
-//! join those exits with no further repair. Dead and duplicate block parameters go as well.
+//! Such a loop is entered by one `jump` and has one back edge. Only it reaches its exit blocks, bare
+//! traps aside, and its values are used elsewhere only through their parameters. A copy of the loop
+//! can therefore join those exits with no further repair. Dead and duplicate block parameters go as well.
 //!
 //! Only jumps and parameters are added, and only unused pure instructions are removed. The cost is
 //! linear in the function, plus the parameters added.

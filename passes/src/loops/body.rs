@@ -220,35 +220,32 @@ fn closed_form(g: &mut Graph, variable: &Variable) -> Option<Expr> {
     g.is_invariant(step).then(|| g.affine(variable.init, step))
 }
 
-/// For `if x > *max { *max = x }`, LLVM keeps the maximum in a parameter and still stores it on
-/// that arm only. If the cell starts as the parameter does, it follows it. Returns those tests.
+/// For `if x > *max { *max = x }`, LLVM keeps a copy of the cell in a parameter. If the copy starts
+/// as the cell does, the cell can stand for it. Returns those tests.
 fn merge_shadows(g: &mut Graph, variables: &mut [Variable]) -> Vec<Test> {
     let params = variables
         .iter()
         .take_while(|v| matches!(v.home, Home::Param(_)))
         .count();
-    let (params, cells) = variables.split_at_mut(params);
+    let pairs =
+        (params..variables.len()).flat_map(|cell| (0..params).map(move |copy| (cell, copy)));
     let mut tests = Vec::new();
-    for cell in cells {
-        let ty = g.ty(cell.current);
-        let as_cell = |g: &mut Graph, e: Expr| g.resize(e, ty, Sign::Unsigned);
-        for param in params.iter_mut() {
-            let used = g.inputs(cell.next).carried;
-            let both = [cell.current, param.current]
-                .iter()
-                .all(|&e| g.inputs(e).carried & used != 0);
-            let wide = g.ty(param.current);
-            if !both || !(ty == wide || ty.is_int() && wide.is_int() && ty.bits() < wide.bits()) {
-                continue;
-            }
-            let mut memo = Memo::from_iter([(cell.current, as_cell(g, param.current))]);
-            let [next, param_next] = [cell.next, param.next].map(|e| g.substitute(e, &mut memo));
-            let leader = as_cell(g, param_next);
-            if next == leader {
-                let start = as_cell(g, param.init);
-                let [a, b] = [cell.init, start].map(|e| g.as_integer(e));
-                tests.push(Test::Holds(g.compare(IntCC::Equal, a, b)));
-                (cell.next, param.next) = (leader, param_next);
+    for ((cell, copy), sign) in pairs.flat_map(|pair| Sign::BOTH.map(|sign| (pair, sign))) {
+        let (cell, copy) = (variables[cell], variables[copy]);
+        let (ty, wide) = (g.ty(cell.current), g.ty(copy.current));
+        let is_used = |e| g.inputs(e).carried & g.inputs(cell.next).carried != 0;
+        let widens = ty == wide || ty.is_int() && wide.is_int() && ty.bits() < wide.bits();
+        if !widens || !is_used(cell.current) || !is_used(copy.current) {
+            continue;
+        }
+        let mut memo = Memo::from_iter([(copy.current, g.resize(cell.current, wide, sign))]);
+        let [cell_next, copy_next] = [cell.next, copy.next].map(|e| g.substitute(e, &mut memo));
+        if g.resize(cell_next, wide, sign) == copy_next {
+            let start = g.resize(cell.init, wide, sign);
+            let [a, b] = [start, copy.init].map(|e| g.as_integer(e));
+            tests.push(Test::Holds(g.compare(IntCC::Equal, a, b)));
+            for variable in variables.iter_mut() {
+                variable.next = g.substitute(variable.next, &mut memo);
             }
         }
     }

@@ -25,11 +25,11 @@ impl Streams {
     ) -> Result<Vec<Expr>, Obstacle> {
         let mut tests = Vec::new();
         for (index, a) in self.0.iter().enumerate() {
-            if a.stores() && (Pair { a, b: a, group }).conflicts_at(0) {
+            if a.stores && (Pair { a, b: a, group }).conflicts_at(0) {
                 return Err(Obstacle::Dependence);
             }
             for b in &self.0[index + 1..] {
-                if (a.stores() || b.stores()) && spaces.may_alias(a.space, b.space) {
+                if (a.stores || b.stores) && spaces.may_alias(a.space, b.space) {
                     let test = Pair { a, b, group }.test(g, spaces, last);
                     match g.as_const(test) {
                         Some(0) => return Err(Obstacle::Dependence),
@@ -59,6 +59,11 @@ impl Pair<'_> {
         self.a.stride.signum() * self.b.stride.signum() > 0
     }
 
+    /// A stream that stores may write back any byte that it spans, so two must not meet at all.
+    fn both_store(&self) -> bool {
+        !std::ptr::eq(self.a, self.b) && self.a.stores && self.b.stores
+    }
+
     /// For each two accesses that must not overlap, the distances at which they do, if `a`'s is in
     /// round 0.
     fn conflicts(&self) -> impl Iterator<Item = RangeInclusive<i64>> {
@@ -67,7 +72,7 @@ impl Pair<'_> {
             .members
             .iter()
             .flat_map(|x| self.b.members.iter().map(move |y| (x, y)));
-        let pairs = pairs.filter(|(x, y)| x.is_store || y.is_store);
+        let pairs = pairs.filter(|(x, y)| x.is_store || y.is_store || self.both_store());
         pairs.flat_map(move |(x, y)| {
             let most = if self.in_step() { self.group - 1 } else { 0 };
             let lags = (-most..=most).filter(move |&lag| self.matters(x, y, lag));
@@ -83,7 +88,7 @@ impl Pair<'_> {
     fn matters(&self, x: &Member, y: &Member, lag: i64) -> bool {
         let x_is_first = (0, x.position) < (lag, y.position);
         let store_is_first = if x_is_first { x.is_store } else { y.is_store };
-        (lag != 0 || x.cell != y.cell) && (store_is_first || !self.in_step())
+        (lag != 0 || x.cell != y.cell) && (store_is_first || !self.in_step() || self.both_store())
     }
 
     /// For streams of one stride.
@@ -108,8 +113,7 @@ impl Pair<'_> {
         };
         let fixed = down == 0 && up == 0;
         let same_memory = spaces[a.space].kind == spaces[b.space].kind;
-        // Two streams that store may each write back the gaps between their own accesses.
-        let exact = fixed && same_memory && !(a.stores() && b.stores());
+        let exact = fixed && same_memory && !self.both_store();
         if exact && let Some(distance) = distance(g, b.start, a.start) {
             let mut readings = readings(distance).into_iter();
             return g.boolean(!readings.any(|distance| self.conflicts_at(distance)));

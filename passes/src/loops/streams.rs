@@ -24,6 +24,7 @@ pub(crate) struct Stream {
     /// The first byte that a round touches, and the byte after the last.
     pub lo: i64,
     pub hi: i64,
+    pub stores: bool,
     pub(super) members: Vec<Member>,
 }
 
@@ -41,10 +42,6 @@ impl Stream {
     pub fn extent(&self, rounds: i64) -> std::ops::Range<i64> {
         let travel = self.stride * (rounds - 1);
         self.lo + travel.min(0)..self.hi + travel.max(0)
-    }
-
-    pub fn stores(&self) -> bool {
-        self.members.iter().any(|member| member.is_store)
     }
 
     /// Where the stream starts, as an `i64` index or pointer.
@@ -108,6 +105,7 @@ impl Streams {
                     stride,
                     lo: access.offset,
                     hi: access.offset,
+                    stores: false,
                     members: Vec::new(),
                 });
                 (streams.len() - 1, 0)
@@ -115,6 +113,7 @@ impl Streams {
             let stream = &mut streams[at];
             let offset = ahead + access.offset;
             (stream.lo, stream.hi) = (stream.lo.min(offset), stream.hi.max(offset + size));
+            stream.stores |= access.is_store;
             stream.members.push(Member {
                 cell: access.cell,
                 offset,

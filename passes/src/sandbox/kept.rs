@@ -1,7 +1,7 @@
 //! Checks that an existing access still computes its address in the same way.
 //!
 //! The guest may choose any index, so a pass may put another value in its place, as long as the
-//! guard sees that same value. It may not change a constant, a bound or the base pointer.
+//! guards see that same value. It may not change a constant, a bound or the base pointer.
 
 use super::{address_of, constant, operands};
 use crate::flow::Flow;
@@ -11,6 +11,9 @@ use std::cell::OnceCell;
 
 /// Deeper than any address that a runtime builds. What lies below is the guest's index.
 const DEPTH: u32 = 6;
+
+/// More instructions than a runtime puts between a bounds check and its access.
+const MAX_EXPANSION: usize = 64;
 
 pub(super) struct Checker<'a> {
     before: Side<'a>,
@@ -68,6 +71,7 @@ impl<'a> Checker<'a> {
                 (Some(old), Some(new)) => self.same(old, new, Role::Pointer, DEPTH),
                 _ => true,
             }
+            && self.keeps_checks(inst)
     }
 
     fn same_operation(&self, inst: Inst) -> bool {
@@ -104,8 +108,8 @@ impl<'a> Checker<'a> {
         let Some(inst) = before.dfg.value_def(old).inst().filter(|_| old == new) else {
             return match role {
                 Role::Pointer => self.same_pointer(old, new),
-                Role::Index => self.is_guests(old) || self.same_pointer(old, new),
-                Role::Guard => old == new,
+                Role::Index if before.dfg.value_type(old).bits() <= 32 => true,
+                Role::Index | Role::Guard => self.is_guests(old) || self.same_pointer(old, new),
             };
         };
         let opcode = before.dfg.insts[inst].opcode();
@@ -122,9 +126,7 @@ impl<'a> Checker<'a> {
         self.same_operation(inst)
             && args.enumerate().rev().all(|(position, (&old, &new))| {
                 let role = match (role, opcode, position) {
-                    (Role::Pointer, Opcode::SelectSpectreGuard, 0) => Role::Guard,
-                    (Role::Pointer, Opcode::Select, 0) if self.is_guard(inst) => Role::Guard,
-                    (Role::Pointer, Opcode::Select, 0) => Role::Index,
+                    (Role::Pointer, Opcode::SelectSpectreGuard | Opcode::Select, 0) => Role::Guard,
                     (Role::Pointer, Opcode::Iadd | Opcode::Isub, 1) => Role::Index,
                     _ => role,
                 };
@@ -132,20 +134,39 @@ impl<'a> Checker<'a> {
             })
     }
 
-    /// The runtime extends and scales an index at the access's own source location.
+    /// The runtime extends, scales and checks an index at the access's own source location.
     fn is_guests(&self, value: Value) -> bool {
         let func = self.before.func;
-        let location = func
-            .dfg
-            .value_def(value)
-            .inst()
-            .map(|inst| func.srcloc(inst));
-        func.dfg.value_type(value).bits() <= 32 || location != Some(self.location)
+        let definition = func.dfg.value_def(value).inst();
+        definition.is_none_or(|inst| func.srcloc(inst) != self.location)
     }
 
-    fn is_guard(&self, select: Inst) -> bool {
-        let func = self.before.func;
-        constant(func, func.dfg.inst_args(select)[1]) == Some(0)
+    /// Whether each branch or trap that the runtime put before `access` still guards it.
+    fn keeps_checks(&mut self, access: Inst) -> bool {
+        let (before, after, location) = (self.before.func, self.after.func, self.location);
+        let previous = |&inst: &Inst| {
+            let block = || before.layout.prev_block(before.layout.inst_block(inst)?);
+            before
+                .layout
+                .prev_inst(inst)
+                .or_else(|| before.layout.last_inst(block()?))
+        };
+        let earlier = std::iter::successors(previous(&access), previous).take(MAX_EXPANSION);
+        let own =
+            earlier.take_while(|&inst| !location.is_default() && before.srcloc(inst) == location);
+        let mut checks = own.filter(|&inst| {
+            matches!(
+                before.dfg.insts[inst].opcode(),
+                Opcode::Trapz | Opcode::Trapnz | Opcode::Brif
+            )
+        });
+        checks.all(|check| {
+            let [old, new] = [before, after].map(|func| func.dfg.inst_args(check)[0]);
+            !self.before.dominates(check, access)
+                || self.after.dominates(check, access)
+                    && self.same_operation(check)
+                    && self.same(old, new, Role::Guard, DEPTH)
+        })
     }
 
     /// A pointer may take another way through block parameters, but must come from the same places.
@@ -156,6 +177,15 @@ impl<'a> Checker<'a> {
 }
 
 impl Side<'_> {
+    fn flow(&self) -> &Flow {
+        self.flow.get_or_init(|| Flow::of(self.func))
+    }
+
+    fn dominates(&self, a: Inst, b: Inst) -> bool {
+        let layout = &self.func.layout;
+        layout.inst_block(a).is_some() && self.flow().domtree.dominates(a, b, layout)
+    }
+
     fn origins(&self, pointer: Value) -> FxHashSet<Origin> {
         let (func, mut origins) = (self.func, FxHashSet::default());
         let (mut stack, mut seen) = (vec![pointer], FxHashSet::default());
@@ -171,7 +201,7 @@ impl Side<'_> {
                 (ValueDef::Param(block, position), _)
                     if Some(block) != func.layout.entry_block() =>
                 {
-                    let flow = self.flow.get_or_init(|| Flow::of(func));
+                    let flow = self.flow();
                     let args = flow
                         .incoming(block)
                         .iter()

@@ -211,3 +211,38 @@ fn a_table_access_must_stay_as_it_was() {
     });
     assert_eq!(moved, Some(Fault::Altered));
 }
+
+#[test]
+fn an_existing_check_must_stay_and_test_the_same_index() {
+    let text = r"
+        ; sandbox: reserved(0)
+        function %read(i64 vmctx, i32, i32) -> i64 {
+        block0(v0: i64, v1: i32, v2: i32):
+        @10 v3 = load.i32 notrap v0+16
+        @10 v4 = icmp uge v1, v3
+        @10 trapnz v4, user1
+        @10 v5 = load.i64 notrap v0+24
+        @10 v6 = uextend.i64 v1
+        @10 v7 = iadd v5, v6
+        @10 v8 = load.i64 v7
+        @11 return v8
+        }";
+    let (before, facts) = (function(text), Facts::parse(text).unwrap());
+    let verdict = |damage: &dyn Fn(&mut Function)| {
+        let mut after = before.clone();
+        damage(&mut after);
+        check(&before, &after, &facts).map_err(|objection| objection.1)
+    };
+    let rename = |func: &mut Function, inst| {
+        func.dfg.inst_args_mut(Inst::from_u32(inst))[0] = Value::from_u32(2);
+    };
+    assert_eq!(
+        verdict(&|func| [1, 4].into_iter().for_each(|inst| rename(func, inst))),
+        Ok(())
+    );
+    assert_eq!(verdict(&|func| rename(func, 4)), Err(Fault::Altered));
+    assert_eq!(
+        verdict(&|func| func.layout.remove_inst(Inst::from_u32(2))),
+        Err(Fault::Altered)
+    );
+}

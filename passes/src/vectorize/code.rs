@@ -136,6 +136,11 @@ impl Code {
         self.steps > MAX_STEPS
     }
 
+    /// Spends the rest of the budget.
+    pub fn give_up(&mut self) {
+        self.steps += MAX_STEPS;
+    }
+
     pub fn is_invariant(&self, vector: Vector) -> bool {
         self.vectors[vector].invariant
     }

@@ -245,3 +245,55 @@ fn a_loop_past_a_limit_gets_a_remark() {
         );
     }
 }
+
+#[test]
+fn chained_windows_do_not_overflow_the_stack() {
+    let windows = 0..30;
+    let params: String = windows
+        .clone()
+        .map(|w| format!(", v{w}000: i8").replace("v0000", "v99"))
+        .collect();
+    let current = |w: usize| {
+        if w == 0 {
+            "v99".to_owned()
+        } else {
+            format!("v{w}000")
+        }
+    };
+    let (mut body, mut nexts) = (String::from("v16 = ineg v29000\n"), String::from(", v13"));
+    for w in windows.clone().skip(1) {
+        let mut last = current(w - 1);
+        for step in 1..35 {
+            writeln!(body, "v{w}{step:03} = imul {last}, v13").unwrap();
+            last = format!("v{w}{step:03}");
+        }
+        write!(nexts, ", {last}").unwrap();
+    }
+    let text = loops(1, &body)
+        .replace(
+            "jump block11(v0)",
+            &format!("v2 = ireduce.i8 v0\njump block11(v0{})", ", v2".repeat(30)),
+        )
+        .replace("v11: i64", &format!("v11: i64{params}"))
+        .replace("block11(v15", &format!("block11(v15{nexts}"));
+    assert_eq!(
+        remarks(&text),
+        ["the loop is past the limit on vector code"]
+    );
+}
+
+#[test]
+fn narrowing_nested_sums_takes_each_once() {
+    // Ten sums that feed each other in a ring, and so soon outgrow the flat form.
+    let mut body = String::new();
+    for at in 1000..1010 {
+        writeln!(body, "v{at} = load.i32 notrap v0+{at}0").unwrap();
+    }
+    for at in 1010..1150 {
+        writeln!(body, "v{at} = iadd v{}, v{}", at - 1, at - 10).unwrap();
+    }
+    assert_eq!(
+        remarks(&loops(1, &(body + "v16 = ireduce.i8 v1149"))).len(),
+        1
+    );
+}

@@ -1,7 +1,8 @@
 //! Integer division, which no target has for vectors, in terms of what they do have.
 
 use super::{Lanes, Lowering};
-use crate::expr::{Expr, Graph, Sign, int};
+use crate::expr::{Expr, Graph, Range, Sign, int};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
 impl Lowering<'_> {
@@ -10,6 +11,16 @@ impl Lowering<'_> {
         let g = &mut *self.g;
         let forms = match opcode {
             Urem | Srem => {
+                // The lowest number's remainder by -1 is defined, but its quotient has no room.
+                let may_be_lowest =
+                    g.bounds(a, Sign::Signed).lo == Range::of_type(g.bits(a), Sign::Signed).lo;
+                let b = if opcode == Srem && may_be_lowest {
+                    let (negates, one) =
+                        (g.compare_const(IntCC::Equal, b, -1), g.constant(g.ty(b), 1));
+                    g.select(negates, one, b)
+                } else {
+                    b
+                };
                 let quotient = g.binary(if opcode == Urem { Udiv } else { Sdiv }, a, b);
                 let product = g.mul(quotient, b);
                 vec![Some(g.sub(a, product))]

@@ -26,6 +26,9 @@ use smallvec::SmallVec;
 /// The vectors that hold a group's values, lowest lanes first.
 type Lanes = SmallVec<[Vector; 4]>;
 
+/// Queries nest, through windows too, and each takes stack.
+const MAX_DEPTH: u32 = 224;
+
 const WIDTHS: [u32; 4] = [8, 16, 32, 64];
 
 /// How rounds are laid out in lanes.
@@ -70,6 +73,7 @@ pub(super) struct Lowering<'a> {
     pub spaces: &'a Spaces,
     pub shape: Shape,
     known: FxHashMap<(Query, Expr, u32), Option<Lanes>>,
+    depth: u32,
 }
 
 impl<'a> Lowering<'a> {
@@ -87,6 +91,7 @@ impl<'a> Lowering<'a> {
             spaces,
             shape,
             known: FxHashMap::default(),
+            depth: 0,
         }
     }
 
@@ -167,8 +172,16 @@ impl<'a> Lowering<'a> {
         }
         // Two forms that each suggest the other must not chase each other.
         self.known.insert(key, None);
-        let usable = key.2 >= self.shape.narrowest && !self.code.is_over_budget();
-        let lanes = usable.then(|| find(self))?;
+        let usable = key.2 >= self.shape.narrowest;
+        if self.depth == MAX_DEPTH {
+            self.code.give_up();
+        }
+        if !usable || self.code.is_over_budget() {
+            return None;
+        }
+        self.depth += 1;
+        let lanes = find(self);
+        self.depth -= 1;
         self.known.insert(key, lanes.clone());
         lanes
     }
