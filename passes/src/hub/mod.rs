@@ -16,10 +16,12 @@
 mod budget;
 mod carriers;
 mod constants;
+mod trap_places;
 
 pub(crate) use budget::{Budget, Refusal};
 pub(crate) use carriers::Carriers;
 pub(crate) use constants::Constants;
+pub(crate) use trap_places::keep_trap_places;
 
 use crate::flow::{Edge, defining_block};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};

@@ -25,7 +25,7 @@ pub(crate) use cycles::irreducible_cycles;
 use crate::RemarkKind;
 use crate::driver::{Interest, Pass, PassContext};
 use crate::flow::{Edge, Flow, make_editable};
-use crate::hub::{Budget, Refusal, Router};
+use crate::hub::{Budget, Refusal, Router, keep_trap_places};
 use cranelift_codegen::ir::{Block, Function};
 
 pub(crate) const PASS: Pass = Pass {
@@ -63,6 +63,7 @@ fn try_run(func: &Function, cx: &mut PassContext) -> Result<Option<Function>, Re
     let mut output = func.clone();
     make_editable(&mut output, &flow);
     apply(&mut output, &flow, &cycles, &mut router)?;
+    keep_trap_places(func, &mut output);
     for cycle in &cycles {
         let entry = Some(cycle.entries[0]);
         cx.remark(RemarkKind::Applied, func, entry, "gave the cycle one entry");

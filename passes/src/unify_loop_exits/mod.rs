@@ -31,7 +31,7 @@ pub(crate) use rewrite::apply;
 use crate::RemarkKind;
 use crate::driver::{Interest, Pass, PassContext};
 use crate::flow::{Flow, make_editable};
-use crate::hub::{Budget, Refusal, Router};
+use crate::hub::{Budget, Refusal, Router, keep_trap_places};
 use cranelift_codegen::ir::Function;
 
 pub(crate) const PASS: Pass = Pass {
@@ -64,6 +64,7 @@ fn try_run(func: &Function, cx: &mut PassContext) -> Result<Option<Function>, Re
     let mut output = func.clone();
     make_editable(&mut output, &flow);
     apply(&mut output, &flow, &plan, &mut router)?;
+    keep_trap_places(func, &mut output);
     for lp in &plan.loops {
         let header = plan.forest.header(lp.id);
         cx.remark(RemarkKind::Applied, func, Some(header), "unified the exits");
