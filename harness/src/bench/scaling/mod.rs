@@ -1,6 +1,7 @@
 //! What ten times the input costs the passes, and the whole compilation.
 
 mod allocator;
+mod graphs;
 mod shapes;
 
 pub use allocator::CountingAllocator;

@@ -1,6 +1,8 @@
 //! Functions that grow in one direction each.
 //!
-//! Each has a loop that can be vectorized, so that no pass can dismiss it at a glance.
+//! Each of those here has a loop that can be vectorized, so that no pass can dismiss it at a glance.
+
+use super::graphs;
 
 /// One way for a function to be large.
 pub(in crate::bench) struct Shape {
@@ -38,6 +40,13 @@ pub(in crate::bench) static SHAPES: &[Shape] = &[
         wat(0, &map_loop(&repeat(n, diamond)))
     }),
     shape("slots", 300, slots),
+    shape("flow-one-exit", 1000, graphs::one_exit),
+    shape("flow-two-exits", 333, graphs::two_exits),
+    shape("flow-many-exits", 500, graphs::many_exits),
+    shape("flow-nest", 100, graphs::nest),
+    shape("flow-nest-escapes", 100, graphs::nest_with_escapes),
+    shape("flow-irreducible", 333, graphs::irreducible),
+    shape("flow-ladder", 1000, graphs::ladder),
 ];
 
 fn repeat(n: u32, part: impl Fn(u32) -> String) -> String {
