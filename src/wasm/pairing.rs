@@ -171,9 +171,9 @@ impl Listener {
         let Some(name) = start.strip_prefix(OPCODE) else {
             return;
         };
-        if let Some(branch) = self.scan.step(name) {
+        if let Some(asking) = self.scan.step(name) {
             let text = whole(message, &mut self.buffer);
-            self.scan.branch(branch, numbers(text));
+            self.scan.operands(asking, numbers(text));
         }
     }
 

@@ -17,6 +17,10 @@ const MAX_CALLEES: usize = 10_000;
 
 /// Declines a text that the reader would refuse, or would take too long over.
 pub(super) fn check_size(text: &str) -> Result<(), Decline> {
+    // Each callee or block takes a line of more than ten bytes.
+    if text.len() < 10 * MAX_CALLEES {
+        return Ok(());
+    }
     let too_large = |unit, limit| Err(Decline::TooLarge { unit, limit });
     for line in text.lines().map(str::trim_ascii_start) {
         let number_after = |prefix| {

@@ -32,7 +32,8 @@ pub enum Interest {
     /// Functions with stack slots, counted references or accesses that have no alias region. A
     /// translation of Wasm offers these passes nothing.
     FrontendCode,
-    /// Functions with a loop that holds no other loop, and no call on a path that stays in it.
+    /// Functions with a loop that holds no other loop, and no call on a path that stays in it,
+    /// whose addresses and count do not depend on data.
     LeafLoops,
     /// Any function.
     Everything,

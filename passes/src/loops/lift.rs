@@ -376,6 +376,9 @@ impl<'a> Lifter<'a> {
         for (edge, &taken) in edges.into_iter().zip(&conditions) {
             if !self.lp.contains(edge.target(func)) {
                 let (stay, args) = (self.graph().not(taken), self.arguments(edge)?);
+                if self.graph().inputs(stay).stream && !ends_badly(func, edge.target(func)) {
+                    return Err(Obstacle::EarlyExit);
+                }
                 self.exit(block, stay, Some((edge, args)));
             }
         }
@@ -467,6 +470,11 @@ impl<'a> Lifter<'a> {
             }
         };
         let g = &mut self.translator.graph;
+        let pointer = self.func.dfg.inst_args(inst)[usize::from(is_store)];
+        // No later walk can mend that, and it is how most loops fail.
+        if g.inputs(index).stream {
+            return Err(Obstacle::Address(pointer));
+        }
         let index = self.linearizer.linearize(g, index).unwrap_or(index);
         let cell = Cell {
             space,
@@ -478,7 +486,7 @@ impl<'a> Lifter<'a> {
             cell,
             offset,
             is_store,
-            pointer: self.func.dfg.inst_args(inst)[usize::from(is_store)],
+            pointer,
         });
         Ok(cell)
     }

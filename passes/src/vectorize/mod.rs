@@ -56,6 +56,11 @@ const MAX_UNROLL: usize = 4;
 /// Cranelift's own time grows faster than the number of loops, and each fast copy adds two.
 const MAX_LOOPS: usize = 64;
 
+/// Of many loops in a large function, most are cold. Unrolling them would double the time that
+/// their fast copies take to compile, for the last third of their speed.
+const FEW_LOOPS: usize = 3;
+const SMALL_FUNCTION: usize = 500;
+
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let flow = Flow::of(original);
     let mut loops = leaf_loops(&flow);
@@ -76,11 +81,13 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     for lp in &form.unclosed {
         decline(cx, lp, Obstacle::TooLarge("values used after it").into());
     }
+    let crowded = form.loops.len() > FEW_LOOPS && form.func.dfg.num_insts() > SMALL_FUNCTION;
+    let most_unroll = if crowded { 1 } else { MAX_UNROLL };
     let mut plans = Vec::new();
     for lp in &form.loops {
         let plan = match plans.len() {
             MAX_LOOPS => Err(Refusal::TooManyLoops),
-            _ => Plan::of(&form.func, &form.flow, lp, cx.host, target),
+            _ => Plan::of(&form, lp, cx.host, (target, most_unroll)),
         };
         match plan {
             Ok(plan) => plans.push(plan),

@@ -8,10 +8,11 @@ use super::speculate;
 use super::target::Target;
 use crate::Host;
 use crate::expr::Graph;
-use crate::flow::{Flow, Loop};
+use crate::flow::Loop;
+use crate::loop_form::LoopForm;
 use crate::loops::version::MAX_OFFSET;
 use crate::loops::{Body, Count, Entry, Obstacle, Round, Streams};
-use cranelift_codegen::ir::{Block, Function};
+use cranelift_codegen::ir::Block;
 use std::fmt;
 
 /// In instructions. When counts vary, the fast copy's loops and the remainder each end unforeseen.
@@ -31,13 +32,12 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn of(
-        func: &Function,
-        flow: &Flow,
+        form: &LoopForm,
         lp: &Loop,
         host: &dyn Host,
-        target: Target,
+        (target, most_unroll): (Target, usize),
     ) -> Result<Self, Refusal> {
-        let mut body = Body::of(func, flow, lp, host)?;
+        let mut body = Body::of(&form.func, &form.flow, lp, host)?;
         let streams = Streams::of(&mut body)?;
         let (round, count) = Round::of(&mut body)?;
         if round.roots().is_empty() {
@@ -62,6 +62,7 @@ impl Plan {
         };
         let mut kernels = kernels(&mut body.graph, &round, setting)?;
         for kernel in &mut kernels {
+            kernel.unroll = kernel.unroll.min(most_unroll);
             fit_unrolling(kernel, &streams, group, &count)?;
         }
         let mut tests = body.graph.reachable(trial.tests).len() as u32 * 2 / 3;
@@ -80,7 +81,7 @@ impl Plan {
         }
         Ok(Self {
             header: lp.header(),
-            preheader: lp.entries(flow).next().expect("a preheader").source,
+            preheader: lp.entries(&form.flow).next().expect("a preheader").source,
             body,
             streams,
             round,

@@ -172,7 +172,7 @@ fn x64_opcode_cost(opcode: Opcode, bits: u32, level: Level) -> Option<u32> {
 fn x64_shuffle_cost(mask: &Bytes, level: Level) -> Option<u32> {
     let same_source = |bytes: &[u8]| bytes.iter().all(|byte| byte / 16 == bytes[0] / 16);
     let in_place = (0..).zip(mask).all(|(at, byte)| byte % 16 == at);
-    if is_zip(mask) || moves_whole(mask, 4) && mask.chunks(8).all(same_source) {
+    if ZIPS.contains(mask) || moves_whole(mask, 4) && mask.chunks(8).all(same_source) {
         Some(1)
     } else if level < Level::Ssse3 {
         None
@@ -195,7 +195,7 @@ fn aarch64_cost(op: Op, bits: u32) -> Option<u32> {
             (FcvtFromSint | FcvtFromUint | FcvtToSintSat | FcvtToUintSat, _) => 1,
             _ => return None,
         },
-        Op::Shuffle(mask) if is_zip(&mask) || is_slide(&mask) || is_unzip(&mask) => 1,
+        Op::Shuffle(mask) if ZIPS.contains(&mask) || is_slide(&mask) || is_unzip(&mask) => 1,
         Op::Shuffle(_) | Op::Dot | Op::FloatCompare(FloatCC::Unordered) => 3,
         Op::DoublesToLowInts(X86Cvtt2dq) => return None,
         Op::LoadWide(..) | Op::PseudoMin | Op::PseudoMax => 2,
@@ -205,11 +205,14 @@ fn aarch64_cost(op: Op, bits: u32) -> Option<u32> {
 }
 
 /// Interleaves groups of `size` bytes from the low or high halves of two vectors.
-pub(super) fn zip(size: usize, first_byte: usize) -> Bytes {
-    std::array::from_fn(|at| {
+pub(super) const fn zip(size: usize, first_byte: usize) -> Bytes {
+    let (mut mask, mut at) = ([0; 16], 0);
+    while at < 16 {
         let group = at / size;
-        (group % 2 * 16 + first_byte + group / 2 * size + at % size) as u8
-    })
+        mask[at] = (group % 2 * 16 + first_byte + group / 2 * size + at % size) as u8;
+        at += 1;
+    }
+    mask
 }
 
 /// Takes the even groups of `size` bytes from two vectors.
@@ -218,15 +221,16 @@ pub(super) fn unzip(size: usize) -> Bytes {
 }
 
 /// The masks of [`zip`], which every target has as instructions.
-pub(super) fn zips() -> impl Iterator<Item = Bytes> {
-    [1, 2, 4, 8]
-        .into_iter()
-        .flat_map(|size| [zip(size, 0), zip(size, 8)])
-}
-
-fn is_zip(mask: &Bytes) -> bool {
-    zips().any(|zip| zip == *mask)
-}
+pub(super) const ZIPS: [Bytes; 8] = [
+    zip(1, 0),
+    zip(1, 8),
+    zip(2, 0),
+    zip(2, 8),
+    zip(4, 0),
+    zip(4, 8),
+    zip(8, 0),
+    zip(8, 8),
+];
 
 fn is_unzip(mask: &Bytes) -> bool {
     [1, 2, 4].into_iter().any(|size| unzip(size) == *mask)

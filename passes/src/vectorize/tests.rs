@@ -1,7 +1,7 @@
 //! Checks the cost tables against Cranelift, and the limits that filetests are too small for.
 
 use super::code::{Half, Op, Step, Vector};
-use super::target::{Target, unzip, zips};
+use super::target::{Target, ZIPS, unzip};
 use super::{MAX_LOOPS, emit};
 use crate::expr::{Emitter, Expr, Graph, Leaves, Sign, Space};
 use crate::loops::Combine;
@@ -123,7 +123,8 @@ fn operations(amount: Expr) -> Vec<(Op, Type, usize)> {
         std::array::from_fn(|at| (picks >> (at / 4 * 3) & 7) as u8 * 4 + at as u8 % 4)
     });
     let slides = (1..16).map(|by| std::array::from_fn(|at| at as u8 + by));
-    let masks = zips()
+    let masks = ZIPS
+        .into_iter()
         .chain([1, 2, 4].map(unzip))
         .chain(words)
         .chain(slides);

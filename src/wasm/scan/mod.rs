@@ -4,9 +4,14 @@
 //! loop that a pass could use. Wasm's control flow is structured, so one forward sweep finds them:
 //! each path carries the number of open loops, from the outermost, in which it has met a call or an
 //! inner loop. A loop is a leaf if no path that is busy in that sense reaches its back edge. A call
-//! on the way out, such as a panic, is therefore harmless.
+//! on the way out, such as a panic, is therefore harmless. A leaf is still of no use if an address or
+//! an exit depends on data, unless that exit leads to a trap.
 //!
 //! A wrong verdict costs compile time or a missed loop, and never correctness.
+
+mod taint;
+
+use taint::{LocalAccess, RoundEnd, Taint, Tracker};
 
 /// What a function offers the loop passes, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -14,9 +19,9 @@ pub(super) enum Shape {
     /// It has no loop.
     #[default]
     Straight,
-    /// Each of its loops holds a call or another loop.
+    /// Each of its loops holds a call or another loop, or is steered by data.
     BusyLoops,
-    /// It may have a loop with neither.
+    /// It may have a loop of which none of that is true.
     LeafLoop,
 }
 
@@ -25,6 +30,12 @@ impl Shape {
 }
 
 /// An opcode whose operands the scan needs.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Asking {
+    Branch(Branch),
+    Local(LocalAccess),
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Branch {
     Always,
@@ -41,6 +52,8 @@ struct Frame {
     /// The busiest path that branches to this frame's label.
     to_label: Path,
     kind: FrameKind,
+    /// Whether a loop is of use if its label leads to a trap.
+    awaits_trap: bool,
 }
 
 #[derive(Debug)]
@@ -69,6 +82,21 @@ pub(super) struct Scan {
     /// There are edges that the sweep does not follow.
     unsure: bool,
     base_srcloc: BaseSrcloc,
+    innermost: Innermost,
+    /// Whether a loop is of use if the code at hand runs straight into a trap.
+    awaits_trap: bool,
+}
+
+/// The loop that was opened last.
+#[derive(Debug, Default)]
+struct Innermost {
+    /// Its place among the frames, while it is open.
+    frame: Option<usize>,
+    tracker: Tracker,
+    /// Each branch out of it: the frame that it targets, and its condition.
+    exits: Vec<(usize, Taint)>,
+    /// At its latest back edge: the state, the edge's condition, and how many exits came before.
+    latch: Option<(RoundEnd, Taint, usize)>,
 }
 
 impl Scan {
@@ -96,17 +124,25 @@ impl Scan {
         self.base_srcloc == BaseSrcloc::Hidden
     }
 
-    /// Takes the next opcode, by its name in `wasmparser`. A branch must be followed up with
-    /// [`branch`](Self::branch).
-    pub fn step(&mut self, name: &str) -> Option<Branch> {
+    /// Takes the next opcode, by its name in `wasmparser`. If the scan asks, follow it up with
+    /// [`operands`](Self::operands).
+    pub fn step(&mut self, name: &str) -> Option<Asking> {
         if self.base_srcloc == BaseSrcloc::Unset {
             self.base_srcloc = base_srcloc_after(name);
         }
+        if self.awaits_trap {
+            self.look_for_trap(name);
+        }
+        let tracking = self.innermost.frame.is_some() && self.path < Some(self.open_loops);
         match name {
+            "LocalGet" => return tracking.then_some(Asking::Local(LocalAccess::Get)),
+            "LocalSet" => return tracking.then_some(Asking::Local(LocalAccess::Set)),
+            "LocalTee" => return tracking.then_some(Asking::Local(LocalAccess::Tee)),
             "Block" => self.open(FrameKind::Block),
             "If" => self.open(FrameKind::If(self.path)),
             "Loop" => {
                 self.make_busy();
+                self.innermost.start(self.frames.len());
                 self.open(FrameKind::Loop);
                 self.open_loops += 1;
             }
@@ -120,24 +156,52 @@ impl Scan {
             "Call" | "CallIndirect" | "CallRef" | "MemoryGrow" => self.make_busy(),
             "Unreachable" | "Return" | "ReturnCall" | "ReturnCallIndirect" | "ReturnCallRef"
             | "Throw" | "ThrowRef" => self.path = None,
-            "Br" => return Some(Branch::Always),
-            "BrTable" => return Some(Branch::Table),
-            _ if name.starts_with("Br") => return Some(Branch::Maybe),
+            "Br" => return Some(Asking::Branch(Branch::Always)),
+            "BrTable" => return Some(Asking::Branch(Branch::Table)),
+            _ if name.starts_with("Br") => return Some(Asking::Branch(Branch::Maybe)),
             _ => {}
+        }
+        if tracking {
+            self.innermost.tracker.step(name);
         }
         None
     }
 
-    /// Takes the numbers among a branch's operands.
-    pub fn branch(&mut self, branch: Branch, operands: impl Iterator<Item = u32>) {
+    /// Takes the numbers among an opcode's operands.
+    pub fn operands(&mut self, asking: Asking, mut operands: impl Iterator<Item = u32>) {
+        match asking {
+            Asking::Branch(branch) => self.branch(branch, operands),
+            Asking::Local(access) => self
+                .innermost
+                .tracker
+                .local(access, operands.next().unwrap_or(0)),
+        }
+    }
+
+    fn look_for_trap(&mut self, name: &str) {
+        match name {
+            "Unreachable" => self.shape = Shape::LeafLoop,
+            "If" | "Loop" | "Return" | "BrIf" | "BrTable" => self.awaits_trap = false,
+            _ => {}
+        }
+    }
+
+    fn branch(&mut self, branch: Branch, operands: impl Iterator<Item = u32>) {
+        let condition = match branch {
+            Branch::Maybe => self.innermost.tracker.pop(),
+            Branch::Always | Branch::Table => Taint::default(),
+        };
         // A table's targets follow their count. Any other branch names its one target first.
         let (skip, take) = match branch {
             Branch::Table => (1, usize::MAX),
             Branch::Always | Branch::Maybe => (0, 1),
         };
         for depth in operands.skip(skip).take(take) {
-            if let Some(frame) = self.frames.iter_mut().nth_back(depth as usize) {
+            if let Some(target) = self.frames.len().checked_sub(depth as usize + 1) {
+                let frame = &mut self.frames[target];
                 frame.to_label = frame.to_label.max(self.path);
+                frame.awaits_trap |= std::mem::take(&mut self.awaits_trap);
+                self.innermost.branch(target, condition);
             }
         }
         if !matches!(branch, Branch::Maybe) {
@@ -153,6 +217,7 @@ impl Scan {
         self.frames.push(Frame {
             loops_outside: self.open_loops,
             to_label: None,
+            awaits_trap: false,
             kind,
         });
     }
@@ -178,13 +243,14 @@ impl Scan {
                 None
             }
         };
+        self.awaits_trap |= frame.awaits_trap;
         self.open_loops = frame.loops_outside;
         self.path = self.path.max(joining).map(|busy| busy.min(self.open_loops));
     }
 
     fn judge_loop(&mut self, frame: &Frame) {
         let shape = match frame.to_label {
-            Some(busy) if busy <= frame.loops_outside => Shape::LeafLoop,
+            Some(busy) if busy <= frame.loops_outside => self.judge_leaf(),
             Some(_) => Shape::BusyLoops,
             None => {
                 // It never repeats, yet it has made the loops around it look busy.
@@ -193,6 +259,46 @@ impl Scan {
             }
         };
         self.shape = self.shape.max(shape);
+        self.innermost.frame = None;
+    }
+
+    fn judge_leaf(&mut self) -> Shape {
+        let tracked = self
+            .innermost
+            .latch
+            .filter(|_| self.innermost.frame.is_some());
+        let Some((end, repeats, exits)) = tracked else {
+            return Shape::LeafLoop;
+        };
+        if end.is_data(end.addresses) || end.is_data(repeats) {
+            return Shape::BusyLoops;
+        }
+        let mut shape = Shape::LeafLoop;
+        for &(target, condition) in &self.innermost.exits[..exits] {
+            if end.is_data(condition) {
+                self.frames[target].awaits_trap = true;
+                shape = Shape::BusyLoops;
+            }
+        }
+        shape
+    }
+}
+
+impl Innermost {
+    fn start(&mut self, frame: usize) {
+        self.tracker.clear();
+        self.exits.clear();
+        (self.frame, self.latch) = (Some(frame), None);
+    }
+
+    fn branch(&mut self, target: usize, condition: Taint) {
+        match self.frame {
+            Some(own) if target == own => {
+                self.latch = Some((self.tracker.round_end(), condition, self.exits.len()))
+            }
+            Some(own) if target < own => self.exits.push((target, condition)),
+            _ => {}
+        }
     }
 }
 
@@ -209,56 +315,4 @@ fn base_srcloc_after(name: &str) -> BaseSrcloc {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::Shape::{BusyLoops, LeafLoop, Straight};
-    use super::*;
-    use crate::wasm::message::numbers;
-
-    fn scan(body: &str) -> Scan {
-        let mut scan = Scan::default();
-        scan.clear();
-        for opcode in body.split_whitespace() {
-            let (name, operands) = opcode.split_once(':').unwrap_or((opcode, ""));
-            if let Some(branch) = scan.step(name) {
-                scan.branch(branch, numbers(operands));
-            }
-        }
-        scan
-    }
-
-    #[test]
-    fn a_loop_is_a_leaf_unless_a_busy_path_repeats() {
-        for (shape, body) in [
-            (Straight, "Block Call BrIf:0 End"),
-            (LeafLoop, "Call Loop BrIf:0 End Call"),
-            (BusyLoops, "Loop Call BrIf:0 End"),
-            (LeafLoop, "Loop BrIf:0 Call End"),
-            (LeafLoop, "Loop If Call Unreachable End BrIf:0 End"),
-            (LeafLoop, "Block Loop If Call Br:2 End Br:0 End End"),
-            (BusyLoops, "Loop If Call End BrIf:0 End"),
-            (BusyLoops, "Loop If Else Call End BrIf:0 End"),
-            (LeafLoop, "Loop If Call Return Else End BrIf:0 End"),
-            (BusyLoops, "Loop BrIf:0 Call Br:0 End"),
-            (LeafLoop, "Loop Call Loop BrIf:0 End BrIf:0 End"),
-            (BusyLoops, "Loop Loop Call BrIf:0 End BrIf:0 End"),
-            (LeafLoop, "Loop BrIf:0 Loop Call BrIf:0 End End"),
-            (LeafLoop, "Loop Loop If Call Br:2 End BrIf:0 End End"),
-            (LeafLoop, "Block Loop BrTable:1,1,0 End End"),
-            (BusyLoops, "Block Loop Call BrTable:1,1,0 End End"),
-            (LeafLoop, "Loop Block Br:0 Call End BrIf:0 End"),
-            (LeafLoop, "Loop Loop End BrIf:0 End"),
-            (
-                LeafLoop,
-                "Block TryTable Throw End Return End Loop Br:0 End",
-            ),
-        ] {
-            assert_eq!(scan(body).shape(), shape, "{body}");
-        }
-    }
-
-    #[test]
-    fn only_a_leading_drop_hides_the_base() {
-        assert!(scan("Nop Block LocalGet Drop ElemDrop").base_srcloc_is_hidden());
-        assert!(!scan("I32Const DataDrop").base_srcloc_is_hidden());
-    }
-}
+mod tests;

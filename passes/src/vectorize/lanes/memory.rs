@@ -39,6 +39,13 @@ impl Lowering<'_> {
         } else {
             ints(8)
         };
+        if plain {
+            let offsets = (own_start..).step_by(16).take(self.shape.vectors(width));
+            let stream = layout.stream;
+            return offsets
+                .map(|offset| self.load_vector(Place { stream, offset }, ty))
+                .collect();
+        }
         // Interleaved accesses share the vectors of one grid; a lone one is better on its own.
         let grids = [self.extent(layout.stream).start, own_start];
         let options = grids.map(|origin| self.gather(&layout, (origin, ty), (width, padding)));

@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::vectorize::code::{Bytes, Op, Vector, ZERO_BYTE};
-use crate::vectorize::target::{unzip, zip, zips};
+use crate::vectorize::target::{ZIPS, unzip};
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::types::I8X16;
 use smallvec::SmallVec;
@@ -32,11 +32,7 @@ impl Lowering<'_> {
             }
             [only] => options.push(self.shuffle(&picks, only, only)),
             [a, b] => options.extend([self.shuffle(&picks, a, b), self.shuffle(&picks, b, a)]),
-            _ => {
-                for (size, first_byte) in [1, 2, 4, 8].into_iter().flat_map(|s| [(s, 0), (s, 8)]) {
-                    options.push(self.zip_of_parts(&picks, zip(size, first_byte)));
-                }
-            }
+            _ => options.extend(ZIPS.map(|zip| self.zip_of_parts(&picks, zip))),
         }
         options.push(self.tables(&picks, &sources));
         let [vector] = self.cheapest(options.into_iter().map(|option| Some([option?])))?;
@@ -88,7 +84,7 @@ impl Lowering<'_> {
     /// One shuffle. The free bytes are filled in so as to make it a cheap one.
     fn shuffle(&mut self, picks: &Picks, a: Vector, b: Vector) -> Option<Vector> {
         let wanted = numbered(picks, a);
-        let known = zips().chain([1, 2, 4].map(unzip));
+        let known = ZIPS.into_iter().chain([1, 2, 4].map(unzip));
         let agrees = |mask: &Bytes| {
             matches(
                 &wanted,
