@@ -7,18 +7,19 @@
 #[doc(hidden)]
 pub mod cli;
 mod optimizer;
+pub mod ownership;
 #[cfg(feature = "wasm")]
 mod panics;
 #[cfg(feature = "wasm")]
 pub mod wasm;
 
 pub use flyjib_passes::{
-    CallSite, Callee, CalleeFacts, Error, Extent, Facts, FactsError, Heap, Host, Interest, NoHost,
-    Options, Outcome, PassInfo, PassRun, PointerFacts, Remark, RemarkKind, Report, Sandbox, passes,
-    structure,
+    CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError, Heap, Host,
+    Interest, NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Remark,
+    RemarkKind, Report, Sandbox, passes, structure,
 };
 pub use optimizer::Optimizer;
 
 #[cfg(feature = "wasm")]
 pub use wasmtime;
-pub use {cranelift_codegen, cranelift_module};
+pub use {cranelift_codegen, cranelift_frontend, cranelift_module};

@@ -4,6 +4,7 @@
 //! runtime: what a pass must know of one comes through [`Host`].
 
 pub mod chains;
+mod copy_prop;
 mod driver;
 mod expr;
 mod flow;
@@ -12,6 +13,7 @@ mod hub;
 mod loop_form;
 mod loops;
 mod make_reducible;
+pub mod ownership;
 mod pin_stores;
 mod sandbox;
 pub mod structure;
@@ -25,6 +27,6 @@ pub use driver::{
     passes,
 };
 pub use host::{
-    CallSite, Callee, CalleeFacts, Extent, Facts, FactsError, Heap, Host, NoHost, PointerFacts,
-    Sandbox,
+    CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
+    Ownership, PointerFacts, Sandbox,
 };

@@ -5,6 +5,8 @@ use cranelift_codegen::ir::Function;
 
 /// Every pass, in the order of execution.
 pub(super) const TABLE: &[Pass] = &[
+    crate::copy_prop::PASS,
+    crate::ownership::lower::PASS,
     crate::loop_form::PASS,
     crate::vectorize::PASS,
     crate::pin_stores::PASS,

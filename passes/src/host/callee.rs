@@ -17,6 +17,7 @@ use std::ops::Range;
 pub struct CalleeFacts {
     /// By position, in order.
     pointers: Vec<(usize, PointerFacts)>,
+    pub(crate) ownership: super::OwnershipFacts,
 }
 
 /// All that a callee does through one pointer argument.

@@ -3,10 +3,14 @@
 mod call_site;
 mod callee;
 mod facts;
+mod ownership;
 
 pub use call_site::{CallSite, Callee};
 pub use callee::{CalleeFacts, Extent, PointerFacts};
 pub use facts::{Facts, FactsError};
+pub use ownership::{Counting, Ownership};
+
+pub(crate) use ownership::{OwnershipFacts, Part, Role, Yield};
 
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
 use std::borrow::Cow;
@@ -46,6 +50,12 @@ pub trait Host {
     fn definition(&self, func: &Function) -> Option<Cow<'_, CalleeFacts>> {
         let _ = func;
         None
+    }
+
+    /// How the references of `func` are counted, and how freely their lifetimes may change.
+    fn ownership(&self, func: &Function) -> Ownership {
+        let _ = func;
+        Ownership::default()
     }
 
     /// Whether something that the function does not show, such as a debugger or a `longjmp`, uses

@@ -2,6 +2,7 @@
 
 mod control_flow;
 mod loops;
+mod owned;
 mod smith;
 
 use super::case::{Case, Input, Language};
@@ -54,6 +55,13 @@ pub const GENERATORS: &[Generator] = &[
         language: Language::Clif,
         share: 1,
         generate: control_flow::tangle,
+    },
+    Generator {
+        name: "clif-owned",
+        aims: &["copy-prop", "lower-ownership"],
+        language: Language::Clif,
+        share: 2,
+        generate: owned::generate,
     },
     Generator {
         name: "wasm-smith",

@@ -1,7 +1,7 @@
 //! Compiles CLIF for this machine, and watches it run on a buffer between inaccessible pages.
 
 use super::trace::{self, Action, Event, Location, MAX_EVENTS, Operation, Trace};
-use super::{Build, contain, probe};
+use super::{Build, contain, counted, probe};
 use crate::fuzz::case::Input;
 use crate::fuzz::image::{self, Image};
 use crate::fuzz::settings::Settings;
@@ -47,7 +47,8 @@ pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
         }
         Ok(())
     };
-    let symbols = [("observe", observe as *const u8)];
+    let mut symbols = counted::symbols();
+    symbols.push(("observe", observe as *const u8));
     Ok(ClifBuild {
         program: Program::compile(isa, &functions, &symbols, &mut optimize)?,
         operations,
@@ -118,6 +119,10 @@ impl Build for ClifBuild {
         // SAFETY: the code can harm only this worker, whose death is a finding. A fault leaks the
         // buffer for the arguments, and no more.
         let fault = unsafe { contain::call(&mut || results = self.program.call(call)) }?;
+        if let Some(digest) = counted::finish(fault.is_none())? {
+            let summary = format!("the counting runtime, whose uses and probes sum to {digest:#x}");
+            record(Action::Call(summary));
+        }
         record(match fault {
             Some(fault) => self.explain(&fault),
             None => {

@@ -8,6 +8,7 @@
 
 mod clif;
 mod contain;
+mod counted;
 mod inject;
 mod probe;
 mod trace;

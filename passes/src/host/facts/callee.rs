@@ -1,5 +1,6 @@
 //! The facts of a `; callee NAME: ...` line.
 
+use super::ownership;
 use super::syntax::Item;
 use crate::host::{CalleeFacts, Extent};
 
@@ -16,7 +17,10 @@ pub(super) fn read(facts: CalleeFacts, item: &Item) -> Result<CalleeFacts, Strin
         }
         ("captures", [arg]) => facts.captures(item.number(arg)?),
         ("ignores", [arg]) => facts.ignores(item.number(arg)?),
-        _ => return Err(item.unknown(KNOWN)),
+        _ => {
+            let unknown = || item.unknown(&format!("{}, {KNOWN}", ownership::KNOWN));
+            ownership::read(facts, item)?.ok_or_else(unknown)?
+        }
     })
 }
 
@@ -59,5 +63,6 @@ pub(super) fn print(facts: &CalleeFacts) -> Vec<String> {
             items.push(format!("ignores({arg})"));
         }
     }
+    items.extend(ownership::print(&facts.ownership));
     items
 }

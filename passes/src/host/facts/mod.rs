@@ -1,9 +1,10 @@
 //! Host facts written as comments in a `.clif` file, so that the file stays valid CLIF.
 
 mod callee;
+mod ownership;
 pub(super) mod syntax;
 
-use super::{CallSite, Callee, CalleeFacts, Heap, Host, Sandbox};
+use super::{CallSite, Callee, CalleeFacts, Heap, Host, Ownership, Sandbox};
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -25,6 +26,7 @@ use syntax::items;
 pub struct Facts {
     accesses_never_trap: bool,
     sandbox: Option<Sandbox>,
+    ownership: Ownership,
     heaps: Vec<(String, Heap)>,
     callees: FxHashMap<Callee, CalleeFacts>,
     volatile_slots: Vec<(Callee, StackSlot)>,
@@ -68,6 +70,8 @@ impl Facts {
             self.read_host(list)
         } else if let Some(list) = comment.strip_prefix("sandbox:") {
             self.read_sandbox(list)
+        } else if let Some(list) = comment.strip_prefix("ownership:") {
+            ownership::read_settings(&mut self.ownership, list)
         } else if let Some(rest) = comment.strip_prefix("heap \"") {
             let (name, list) = rest
                 .split_once("\":")
@@ -186,6 +190,10 @@ impl Host for Facts {
         facts.map(Cow::Borrowed)
     }
 
+    fn ownership(&self, _: &Function) -> Ownership {
+        self.ownership.clone()
+    }
+
     fn slot_is_volatile(&self, func: &Function, slot: StackSlot) -> bool {
         let mut slots = self.volatile_slots.iter();
         slots.any(|(name, marked)| *marked == slot && *name == Callee::of_definition(func))
@@ -213,6 +221,10 @@ impl fmt::Display for Facts {
                 write!(f, ", shared")?;
             }
             writeln!(f)?;
+        }
+        let settings = ownership::print_settings(&self.ownership);
+        if !settings.is_empty() {
+            writeln!(f, "; ownership: {}", settings.join(", "))?;
         }
         let mut callees: Vec<_> = self.callees.iter().collect();
         callees.sort_by_cached_key(|(name, _)| name.to_string());

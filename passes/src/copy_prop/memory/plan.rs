@@ -1,0 +1,430 @@
+//! Follows one value from a clone to its ends: the source for a move, the copy for a loan.
+
+use super::access::Memory;
+use super::effects::{Access, Effects, Kind, Span, Summary};
+use crate::copy_prop::refusal::Hindrance::{self, *};
+use crate::flow::Edge;
+use crate::host::{CallSite, Callee, Part};
+use crate::ownership::edit::Template;
+use crate::ownership::{Budget, Exhausted};
+use cranelift_codegen::ir::{Block, Function, Inst};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::{SmallVec, smallvec};
+
+const MAX_ALIASES: usize = 32;
+/// Above this, a run of word copies costs more than the clone.
+const MAX_BYTES: i64 = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Way {
+    Move,
+    Loan,
+}
+
+pub(super) enum Stop {
+    Hindered(Hindrance),
+    Exhausted,
+}
+
+impl From<Hindrance> for Stop {
+    fn from(hindrance: Hindrance) -> Self {
+        Self::Hindered(hindrance)
+    }
+}
+
+impl From<Exhausted> for Stop {
+    fn from(_: Exhausted) -> Self {
+        Self::Exhausted
+    }
+}
+
+/// Where the followed value was destroyed, and what happens there now.
+pub(super) enum End {
+    /// The drop goes, but for these other parts of what it dropped.
+    Drop(Access, Vec<Part>),
+    Twin(Callee),
+}
+
+pub(super) struct Plan {
+    pub clone: Inst,
+    pub source: Span,
+    /// None if the copy is not in private memory.
+    pub copy: Option<Span>,
+    /// Whether anything still reads the copy's bits.
+    pub copies_bits: bool,
+    pub ends: Vec<(Inst, End)>,
+    /// Arguments that point into a lent copy, and may point into the source instead.
+    pub forwarded: Vec<(Inst, usize)>,
+    /// Edges that lead to the source's drop without passing the clone. They drop it themselves,
+    /// and the other parts of that drop then go right at the clone.
+    pub side_entries: Option<(Vec<Edge>, Template, Span)>,
+}
+
+/// The spans that hold the followed value's bits, in order.
+type Holders = SmallVec<[Span; 2]>;
+
+struct Walk<'a> {
+    func: &'a Function,
+    memory: &'a Memory<'a>,
+    way: Way,
+    plan: Plan,
+    /// The source, and all that word copies connect it to.
+    aliases: Vec<Span>,
+    /// For a move, whether a pointer may have been taken from the source; for a loan, put into it.
+    is_murky: bool,
+    entered: FxHashMap<Block, Holders>,
+    crossed: FxHashSet<(Inst, usize)>,
+    /// The instructions that were passed and that touch memory.
+    passed: Vec<Inst>,
+    has_trap: bool,
+}
+
+pub(super) fn plan(
+    func: &Function,
+    memory: &Memory,
+    clone: Inst,
+    way: Way,
+    budget: &Budget,
+) -> Result<Plan, Stop> {
+    let call = memory.clone_at(clone).filter(|call| call.removable);
+    let call = call.ok_or(ImmovableCall)?;
+    let span = |arg| {
+        let mut accesses = memory.effects[clone].accesses.iter();
+        Some(accesses.find(|access| access.arg == arg)?.span)
+    };
+    let source = span(call.src_arg).filter(|&span| memory.is_private(span));
+    let (source, copy) = (source.ok_or(NotPrivate)?, span(call.dst_arg));
+    if !(1..=MAX_BYTES).contains(&source.len()) || copy.is_some_and(|copy| copy.overlaps(source)) {
+        return Err(ImmovableCall.into());
+    }
+    let followed = match way {
+        Way::Move => source,
+        Way::Loan if !call.bit_copy => return Err(NotPromised.into()),
+        Way::Loan => copy
+            .filter(|&span| memory.is_private(span))
+            .ok_or(NotPrivate)?,
+    };
+    let aliases = aliases(memory, source, budget)?;
+    let mut walk = Walk {
+        func,
+        memory,
+        way,
+        is_murky: match way {
+            Way::Move => is_listed(memory, &aliases, |summary| &summary.exposed),
+            Way::Loan => is_listed(memory, &aliases, |summary| &summary.assembled),
+        },
+        aliases,
+        plan: Plan {
+            clone,
+            source,
+            copy,
+            copies_bits: way == Way::Move,
+            ends: Vec::new(),
+            forwarded: Vec::new(),
+            side_entries: None,
+        },
+        entered: FxHashMap::default(),
+        crossed: FxHashSet::default(),
+        passed: Vec::new(),
+        has_trap: false,
+    };
+    walk.follow(followed, budget)?;
+    walk.finish(call.bit_copy, budget)
+}
+
+fn aliases(memory: &Memory, source: Span, budget: &Budget) -> Result<Vec<Span>, Stop> {
+    let (mut all, mut next) = (vec![source], 0);
+    while let Some(&span) = all.get(next) {
+        next += 1;
+        let summary = memory.summaries.get(&span.base);
+        let copies = summary.map_or(&[][..], |summary| &summary.copies);
+        budget.spend(copies.len())?;
+        for &(here, there) in copies.iter().filter(|copy| copy.0.overlaps(span)) {
+            let alias = span.carried(here, there);
+            if all.len() > MAX_ALIASES {
+                return Err(TooManyCopies.into());
+            } else if !all.iter().any(|known| known.contains(alias)) {
+                all.push(alias);
+            }
+        }
+    }
+    Ok(all)
+}
+
+/// Whether `list` has some of `spans`. What escapes is on every list.
+fn is_listed(memory: &Memory, spans: &[Span], list: fn(&Summary) -> &Vec<Span>) -> bool {
+    spans.iter().any(|&span| {
+        let mut listed = memory.summaries.get(&span.base).into_iter().flat_map(list);
+        !memory.is_private(span) || listed.any(|other| other.overlaps(span))
+    })
+}
+
+impl Walk<'_> {
+    fn follow(&mut self, value: Span, budget: &Budget) -> Result<(), Stop> {
+        let (func, clone) = (self.func, self.plan.clone);
+        let mut pending: Vec<(_, Holders)> = vec![(func.layout.next_inst(clone), smallvec![value])];
+        while let Some((next, mut holders)) = pending.pop() {
+            let Some(inst) = next else { continue };
+            budget.spend(1)?;
+            if inst == clone {
+                return Err(if self.way == Way::Move {
+                    SourceUsed
+                } else {
+                    NotDropped
+                }
+                .into());
+            }
+            if let Some(end) = self.visit(inst, &mut holders)? {
+                self.plan.ends.push((inst, end));
+                continue;
+            }
+            let opcode = func.dfg.insts[inst].opcode();
+            if !opcode.is_terminator() {
+                pending.push((func.layout.next_inst(inst), holders));
+                continue;
+            } else if opcode.is_return() {
+                return Err(NotDropped.into());
+            }
+            self.has_trap |= !opcode.is_branch();
+            let block = func.layout.inst_block(inst);
+            for edge in block.into_iter().flat_map(|b| Edge::leaving(func, b)) {
+                self.crossed.insert((inst, edge.index));
+                let target = edge.target(func);
+                match self.entered.insert(target, holders.clone()) {
+                    None => pending.push((func.layout.first_inst(target), holders.clone())),
+                    Some(known) if known == holders => {}
+                    Some(_) => return Err(Merges.into()),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn visit(&mut self, inst: Inst, holders: &mut Holders) -> Result<Option<End>, Hindrance> {
+        let effects = &self.memory.effects[inst];
+        let mut end = None;
+        for &access in &effects.accesses {
+            let held = holders.iter().copied().find(|h| h.overlaps(access.span));
+            match (access.kind, held) {
+                (Kind::Drop | Kind::Take, Some(held)) if end.is_none() => {
+                    let mut within = holders.iter().filter(|h| h.overlaps(access.span));
+                    if within.nth(1).is_some() {
+                        return Err(TooManyCopies);
+                    }
+                    end = Some(self.end(inst, access, held)?);
+                }
+                (Kind::CopyTo(target), _) => self.copy(access.span, target, holders)?,
+                _ if self.way == Way::Move => self.check_move(access, held)?,
+                _ => self.check_loan(inst, access, held)?,
+            }
+        }
+        if !matches!(end, Some(End::Drop(..))) {
+            self.check_reach(effects, end.is_some())?;
+            if effects.barrier || !effects.accesses.is_empty() {
+                self.passed.push(inst);
+            }
+        }
+        Ok(end)
+    }
+
+    /// Checks what an instruction might do through pointers that are not followed.
+    fn check_reach(&self, effects: &Effects, is_end: bool) -> Result<(), Hindrance> {
+        let count = |kinds: &[Kind]| {
+            let accesses = effects.accesses.iter();
+            accesses
+                .filter(|access| kinds.contains(&access.kind))
+                .count()
+        };
+        match self.way {
+            Way::Move if effects.hazard => Err(SourceUsed),
+            Way::Move if self.is_murky && (effects.opaque || effects.barrier) => Err(SourceUsed),
+            Way::Move if self.is_murky && count(&[Kind::Read]) > 0 => Err(SourceUsed),
+            Way::Loan if self.is_murky && (effects.barrier || effects.hazard) => Err(SourceEnds),
+            Way::Loan if self.is_murky && count(&[Kind::Drop, Kind::Take]) > is_end.into() => {
+                Err(SourceEnds)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_alias(&self, span: Span) -> bool {
+        self.aliases.iter().any(|alias| alias.overlaps(span))
+    }
+
+    fn check_move(&self, access: Access, held: Option<Span>) -> Result<(), Hindrance> {
+        match access.kind {
+            // The bits stay where they are.
+            Kind::Load { .. } => Ok(()),
+            _ if held.is_some() => Err(SourceUsed),
+            Kind::Read if self.is_alias(access.span) => Err(SourceUsed),
+            _ => Ok(()),
+        }
+    }
+
+    fn check_loan(
+        &mut self,
+        inst: Inst,
+        access: Access,
+        held: Option<Span>,
+    ) -> Result<(), Hindrance> {
+        match (access.kind, held) {
+            (Kind::Read, Some(_)) => self.forward(inst, access),
+            (Kind::Load { .. }, Some(_)) => self.plan.copies_bits = true,
+            (_, Some(_)) => return Err(CopyChanged),
+            (Kind::Read | Kind::Load { wide: false }, None) => {}
+            (_, None) if self.is_alias(access.span) => return Err(SourceEnds),
+            (_, None) => {}
+        }
+        Ok(())
+    }
+
+    /// Lets a callee read the source in place of the copy, if it reads nothing else there.
+    fn forward(&mut self, inst: Inst, access: Access) {
+        let accesses = self.memory.effects[inst].accesses.iter();
+        let is_alone = accesses.filter(|other| other.arg == access.arg).count() == 1;
+        let address = self.func.dfg.inst_variable_args(inst)[access.arg];
+        let start = self.memory.locate(self.func, address).map(|at| at.start);
+        let is_inside = |copy: Span| copy.contains(access.span) && start >= Some(copy.start);
+        match is_alone && self.plan.copy.is_some_and(is_inside) {
+            true => self.plan.forwarded.push((inst, access.arg)),
+            false => self.plan.copies_bits = true,
+        }
+    }
+
+    fn copy(&mut self, from: Span, to: Span, holders: &mut Holders) -> Result<(), Hindrance> {
+        let changed = if self.way == Way::Move {
+            SourceUsed
+        } else {
+            CopyChanged
+        };
+        if self.way == Way::Loan && to.overlaps(self.plan.source) {
+            return Err(SourceEnds);
+        }
+        let read = holders.iter().filter(|held| held.overlaps(from));
+        let mut copies = Holders::new();
+        for &held in read {
+            self.plan.copies_bits = true;
+            if !self.memory.is_private(to) {
+                return Err(NotPrivate);
+            } else if from.contains(held) {
+                copies.push(held.carried(from, to));
+            } else {
+                return Err(changed);
+            }
+        }
+        if holders.iter().any(|held| held.overlaps(to)) {
+            return Err(changed);
+        }
+        holders.extend(copies);
+        holders.sort();
+        (holders.len() <= MAX_ALIASES)
+            .then_some(())
+            .ok_or(TooManyCopies)
+    }
+
+    fn end(&mut self, inst: Inst, access: Access, held: Span) -> Result<End, Hindrance> {
+        let details = self.memory.details(inst);
+        if access.kind == Kind::Take {
+            if self.way == Way::Move {
+                return Err(SourceUsed);
+            }
+            let mut twins = details.into_iter().flat_map(|details| &details.twins);
+            let twin = twins.find(|twin| twin.0 == access.arg && held == access.span);
+            let is_tail = self.func.dfg.insts[inst].opcode().is_return();
+            let (_, twin) = twin.filter(|_| !is_tail).ok_or(NoTwin)?;
+            self.forward(inst, access);
+            return Ok(End::Twin(twin.clone()));
+        }
+        if self.memory.effects[inst].barrier {
+            return Err(Barrier);
+        } else if held == access.span {
+            return Ok(End::Drop(access, Vec::new()));
+        }
+        let parts = details.map_or(&[][..], |details| &details.parts);
+        let span = |part: &Part| Span {
+            start: access.span.start + i64::from(part.offset),
+            end: access.span.start + i64::from(part.offset) + i64::from(part.bytes),
+            ..access.span
+        };
+        let (gone, rest): (Vec<_>, _) = parts.iter().cloned().partition(|p| held.contains(span(p)));
+        let is_cut = rest.iter().any(|part| span(part).overlaps(held));
+        match gone.is_empty() || is_cut || !access.span.contains(held) {
+            true => Err(NoParts),
+            false => Ok(End::Drop(access, rest)),
+        }
+    }
+
+    fn finish(mut self, is_bit_copy: bool, budget: &Budget) -> Result<Plan, Stop> {
+        let memory = self.memory;
+        if self.way == Way::Move {
+            let ends = || self.plan.ends.iter().map(|end| memory.details(end.0));
+            let is_early = ends().all(|details| details.is_some_and(|details| details.early));
+            let has_barrier = self.passed.iter().any(|&inst| memory.effects[inst].barrier);
+            let keeps = memory.host.ownership(self.func).keep_lifetimes;
+            if self.plan.ends.is_empty() {
+                return Err(NotDropped.into());
+            } else if !is_early && !is_bit_copy {
+                return Err(NotPromised.into());
+            } else if (!is_early && has_barrier) || (keeps && self.may_end_early()) {
+                return Err(Barrier.into());
+            }
+        }
+        let mut sides = Vec::new();
+        for &block in self.entered.keys() {
+            budget.spend(memory.incoming[block].len())?;
+            let edges = memory.incoming[block].iter();
+            sides.extend(edges.filter(|edge| !self.crossed.contains(&(edge.inst, edge.index))));
+        }
+        if !sides.is_empty() {
+            sides.sort_by_key(|edge: &Edge| (edge.inst, edge.index));
+            let (template, span) = self.hoistable_drop(budget)?.ok_or(Merges)?;
+            self.plan.side_entries = Some((sides, template, span));
+        }
+        Ok(self.plan)
+    }
+
+    /// Whether anything could destroy the copy before the source's drop.
+    fn may_end_early(&self) -> bool {
+        let is_call = |&inst: &Inst| self.func.dfg.insts[inst].opcode().is_call();
+        self.passed.iter().any(is_call) || !self.entered.is_empty()
+    }
+
+    /// The drop that ends a move's source on every path, if it could come at any earlier point.
+    fn hoistable_drop(&self, budget: &Budget) -> Result<Option<(Template, Span)>, Stop> {
+        let memory = self.memory;
+        let (Way::Move, Some(&(first, End::Drop(access, _)))) = (self.way, self.plan.ends.first())
+        else {
+            return Ok(None);
+        };
+        let callee = |inst| memory.details(inst).map(|details| &details.callee);
+        let is_same = |(inst, end): &(Inst, End)| {
+            matches!(end, End::Drop(other, _) if other.span == access.span)
+                && callee(*inst) == callee(first)
+        };
+        let whole = aliases(memory, access.span, budget)?;
+        let touches = |other: &Access| match other.kind {
+            Kind::Load { .. } => false,
+            Kind::CopyTo(to) => to.overlaps(access.span) || other.span.overlaps(access.span),
+            Kind::Read => whole.iter().any(|alias| alias.overlaps(other.span)),
+            _ => other.span.overlaps(access.span),
+        };
+        let mut accesses = self
+            .passed
+            .iter()
+            .flat_map(|&i| &memory.effects[i].accesses);
+        let is_hoistable = !self.has_trap
+            && access.span.contains(self.plan.source)
+            && !self
+                .plan
+                .copy
+                .is_some_and(|copy| copy.overlaps(access.span))
+            && (access.span == self.plan.source
+                || self.func.dfg.inst_variable_args(first).len() == 1)
+            && self.plan.ends.iter().all(is_same)
+            && !accesses.any(touches)
+            && (self.is_murky || !is_listed(memory, &whole, |summary| &summary.exposed));
+        let site = CallSite::of(self.func, first).filter(|_| is_hoistable);
+        let template = site.and_then(|site| Template::of(&site, access.arg, &memory.names));
+        Ok(template.map(|template| (template, access.span)))
+    }
+}

@@ -1,0 +1,107 @@
+//! Why a copy or a clone stays.
+
+use crate::ownership::counts::Cause;
+use crate::ownership::form::{Action, Obstacle};
+use crate::ownership::{Analysis, Violation};
+use cranelift_codegen::ir::{Inst, Value};
+use std::fmt;
+
+pub(super) enum Refusal {
+    TooLarge,
+    Broken(Violation),
+    NotLifted(Value, Obstacle),
+    Consumed(Value),
+    NoOwner(Value),
+    /// The clone into this address can be neither a move nor a loan.
+    Clone(Value, Hindrance, Hindrance),
+}
+
+/// What stands in the way of removing a clone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Hindrance {
+    NotPromised,
+    ImmovableCall,
+    NotPrivate,
+    SourceUsed,
+    SourceEnds,
+    CopyChanged,
+    NoTwin,
+    NotDropped,
+    NoParts,
+    Barrier,
+    Merges,
+    TooManyCopies,
+}
+
+/// The reason for each copy in a function that has no more to give.
+pub(super) fn of_copies(analysis: &Analysis) -> Vec<(Inst, Refusal)> {
+    let (form, needs) = (&analysis.form, &analysis.needs);
+    let value = |reference| form.refs[reference].value;
+    let mut all = Vec::new();
+    for fault in analysis.faults() {
+        if let (Cause::Obstacle(why), true) = (fault.cause, form.web(fault.reference).copied) {
+            all.push((fault.inst, Refusal::NotLifted(value(fault.reference), why)));
+        }
+    }
+    for written in needs.sites.iter().flat_map(|site| &site.before) {
+        if written.action == Action::Copy {
+            all.push((written.inst, Refusal::Consumed(value(written.reference))));
+        }
+    }
+    for &(reference, inst) in &needs.acquired {
+        all.push((inst, Refusal::NoOwner(value(reference))));
+    }
+    all
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::TooLarge => f.write_str("too many references are alive at once"),
+            Self::Broken(violation) => write!(f, "ownership is broken: {violation}"),
+            Self::NotLifted(value, why) => {
+                let why = match why {
+                    Obstacle::UnknownCallee => "it is passed to a callee with no facts",
+                    Obstacle::MixedRoutines => "two different routines count it",
+                    Obstacle::ImmovableCall => "a call that counts it cannot be moved",
+                    Obstacle::UnknownOwner => "it is consumed, and no fact says who owned it",
+                };
+                write!(f, "{value} is not lifted: {why}")
+            }
+            Self::Consumed(value) => write!(
+                f,
+                "a copy of {value} stays: it is consumed, and is borrowed or needed afterwards"
+            ),
+            Self::NoOwner(value) => write!(
+                f,
+                "a copy of {value} stays: nothing else is known to keep it alive"
+            ),
+            Self::Clone(dst, moving, lending) if moving == lending => {
+                write!(f, "the clone into {dst} stays: {moving}")
+            }
+            Self::Clone(dst, moving, lending) => write!(
+                f,
+                "the clone into {dst} stays: no move, as {moving}; no loan, as {lending}"
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Hindrance {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotPromised => "the host does not promise a bit copy",
+            Self::ImmovableCall => "the call cannot be replaced",
+            Self::NotPrivate => "others may reach the memory",
+            Self::SourceUsed => "the source is used again",
+            Self::SourceEnds => "the source may change or end first",
+            Self::CopyChanged => "the copy is changed",
+            Self::NoTwin => "a callee with no borrowing twin takes the copy",
+            Self::NotDropped => "a path does not drop the value",
+            Self::NoParts => "it is dropped within a value whose parts are not known",
+            Self::Barrier => "a drop would move across a barrier",
+            Self::Merges => "other paths join before the drop",
+            Self::TooManyCopies => "its words are copied to too many places",
+        })
+    }
+}

@@ -1,0 +1,52 @@
+//! The ownership form of a function, and its verifier.
+//!
+//! The form is kept beside the function. It names the values that are counted references, and
+//! lists what each instruction does to them. It is lifted from calls that the host describes and
+//! from [`Marker`]s, by which a frontend states ownership outright.
+//!
+//! | Step | Finds |
+//! |---|---|
+//! | `lift` | The references, where each comes from, and the events on it |
+//! | `counts` | How many counts of each the function holds at each point, and any imbalance |
+//! | `needs` | Which references live through others, and where each one must be alive |
+
+pub(crate) mod counts;
+pub(crate) mod desugar;
+pub(crate) mod edit;
+pub(crate) mod form;
+mod lenders;
+mod lift;
+pub(crate) mod lower;
+mod marker;
+pub(crate) mod names;
+pub(crate) mod needs;
+mod taint;
+mod verify;
+
+pub use marker::Marker;
+pub use verify::{Violation, ViolationKind, verify};
+
+pub(crate) use lift::lift;
+pub(crate) use verify::Analysis;
+
+use cranelift_codegen::ir::Function;
+use std::cell::Cell;
+
+/// A bound on the work for one function, in proportion to its size.
+pub(crate) struct Budget(Cell<usize>);
+
+/// The budget is used up.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Exhausted;
+
+impl Budget {
+    pub fn of(func: &Function) -> Self {
+        Self(Cell::new(200_000 + 400 * func.dfg.num_insts()))
+    }
+
+    pub fn spend(&self, work: usize) -> Result<(), Exhausted> {
+        let left = self.0.get().checked_sub(work);
+        self.0.set(left.unwrap_or(0));
+        left.map(drop).ok_or(Exhausted)
+    }
+}
