@@ -11,6 +11,7 @@ for (let i = 2; i < composite.length; i++) {
 }
 
 const words = Array.from({ length: 20000 }, () => (random() % 50000).toString(36));
+/** @type {Map<string, number>} */
 const counts = new Map();
 for (const word of words) counts.set(word, (counts.get(word) ?? 0) + 1);
 const ranking = [...counts].sort((a, b) => b[1] - a[1] || (a[0] < b[0] ? -1 : 1));
