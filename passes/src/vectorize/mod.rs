@@ -53,13 +53,15 @@ pub(crate) const PASS: Pass = Pass {
 /// The most groups that one pass through a fast loop does.
 const MAX_UNROLL: usize = 4;
 
-/// Cranelift's own time grows faster than the number of loops, and each fast copy adds two.
-const MAX_LOOPS: usize = 64;
-
-/// Of many loops in a large function, most are cold. Unrolling them would double the time that
-/// their fast copies take to compile, for the last third of their speed.
+/// Of many loops in one function, most are cold. Unrolling them would double the time that their
+/// fast copies take to compile, for the last third of their speed.
 const FEW_LOOPS: usize = 3;
-const SMALL_FUNCTION: usize = 500;
+
+/// A fast copy takes about five times as long to compile as a minimal loop does, so a function
+/// must be large to afford many.
+fn most_loops(func: &Function) -> usize {
+    (6 + func.dfg.num_insts() / 64).min(64)
+}
 
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let flow = Flow::of(original);
@@ -81,18 +83,25 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     for lp in &form.unclosed {
         decline(cx, lp, Obstacle::TooLarge("values used after it").into());
     }
-    let crowded = form.loops.len() > FEW_LOOPS && form.func.dfg.num_insts() > SMALL_FUNCTION;
-    let most_unroll = if crowded { 1 } else { MAX_UNROLL };
+
     let mut plans = Vec::new();
     for lp in &form.loops {
-        let plan = match plans.len() {
-            MAX_LOOPS => Err(Refusal::TooManyLoops),
-            _ => Plan::of(&form, lp, cx.host, (target, most_unroll)),
+        let plan = if plans.len() < most_loops(original) {
+            Plan::of(&form, lp, cx.host, target)
+        } else {
+            Err(Refusal::TooManyLoops)
         };
         match plan {
             Ok(plan) => plans.push(plan),
             Err(refusal) => decline(cx, lp, refusal),
         }
+    }
+
+    if plans.len() > FEW_LOOPS {
+        plans
+            .iter_mut()
+            .flat_map(|plan| &mut plan.kernels)
+            .for_each(|kernel| kernel.unroll = 1);
     }
 
     let spectre_guards = cx

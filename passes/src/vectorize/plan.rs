@@ -35,7 +35,7 @@ impl Plan {
         form: &LoopForm,
         lp: &Loop,
         host: &dyn Host,
-        (target, most_unroll): (Target, usize),
+        target: Target,
     ) -> Result<Self, Refusal> {
         let mut body = Body::of(&form.func, &form.flow, lp, host)?;
         let streams = Streams::of(&mut body)?;
@@ -62,7 +62,6 @@ impl Plan {
         };
         let mut kernels = kernels(&mut body.graph, &round, setting)?;
         for kernel in &mut kernels {
-            kernel.unroll = kernel.unroll.min(most_unroll);
             fit_unrolling(kernel, &streams, group, &count)?;
         }
         let mut tests = body.graph.reachable(trial.tests).len() as u32 * 2 / 3;

@@ -1,8 +1,8 @@
 //! Checks the cost tables against Cranelift, and the limits that filetests are too small for.
 
 use super::code::{Half, Op, Step, Vector};
+use super::emit;
 use super::target::{Target, ZIPS, unzip};
-use super::{MAX_LOOPS, emit};
 use crate::expr::{Emitter, Expr, Graph, Leaves, Sign, Space};
 use crate::loops::Combine;
 use crate::testing::{function, isa, optimized};
@@ -213,15 +213,16 @@ fn remarks(text: &str) -> Vec<String> {
 
 #[test]
 fn loops_past_the_limit_are_left_alone() {
-    let remarks = remarks(&loops(MAX_LOOPS + 2, "v#6 = ineg v#3"));
+    let remarks = remarks(&loops(20, "v#6 = ineg v#3"));
     let count = |text| {
         remarks
             .iter()
             .filter(|remark| remark.contains(text))
             .count()
     };
-    assert_eq!(count("vectorized with 16 lanes"), MAX_LOOPS);
-    assert_eq!(count("past the limit on vectorized loops"), 2);
+    assert_eq!(count("vectorized with 16 lanes"), 8);
+    assert_eq!(count("unrolled"), 0);
+    assert_eq!(count("past the limit on vectorized loops"), 12);
 }
 
 #[test]

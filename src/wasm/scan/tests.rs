@@ -1,4 +1,3 @@
-
 use super::Shape::{BusyLoops, LeafLoop, Straight};
 use super::*;
 use crate::wasm::message::numbers;
