@@ -86,14 +86,12 @@ impl Lenders {
                     continue;
                 }
                 // A reborrow: the lender crosses the same edge, and goes on under a new name.
-                let (heir, _) = passed().find(|&(heir, passed)| {
-                    heir != param && passed == Passed::Ref(lender) && counts.brought[heir] > 0
-                })?;
-                if form.web(heir).scoped || self.0[heir].is_none() {
-                    all.push(heir);
-                } else {
-                    all.extend(self.keepers(heir));
-                }
+                // Only the first parameter to get it can be that, or two might lend to each other.
+                let owns = |&(heir, passed): &(Ref, Passed)| {
+                    passed == Passed::Ref(lender) && counts.brought[heir] > 0
+                };
+                let (heir, _) = passed().find(owns).filter(|pair| pair.0 != param)?;
+                all.push(heir);
             }
             all.sort();
             all.dedup();
