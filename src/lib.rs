@@ -6,9 +6,11 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "gpu")]
+pub mod gpu;
 mod optimizer;
 pub mod ownership;
-#[cfg(feature = "wasm")]
+#[cfg(any(feature = "gpu", feature = "wasm"))]
 mod panics;
 #[cfg(feature = "wasm")]
 pub mod wasm;

@@ -1,4 +1,4 @@
-//! Lists each filetest as a test, on this machine and under qemu, and each Wasm kernel under qemu.
+//! Lists each filetest as a test, on each machine, and each Wasm kernel under qemu.
 
 use flyjib::Options;
 use flyjib::wasmtime::{Engine, Instance, Module, Store};
@@ -12,6 +12,12 @@ use std::process::ExitCode;
 
 /// Other projects' tests and output, which are kept outside the repository.
 const SHARED: &str = "../shared/clif";
+
+const MACHINES: [(Machine, &str); 3] = [
+    (Machine::Host, "host"),
+    (Machine::Aarch64, "aarch64"),
+    (Machine::SimdGpu, "simd-gpu"),
+];
 
 /// Counts of elements: none, fewer than a vector holds, and many with each kind of remainder.
 const KERNEL_SIZES: [i32; 10] = [0, 1, 3, 15, 16, 17, 64, 129, 255, 1001];
@@ -29,7 +35,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         }
         for path in tally::find_files(Path::new(root), "clif")? {
             let name = format!("{prefix}{}", path.strip_prefix(root)?.display());
-            for (machine, kind) in [(Machine::Host, "host"), (Machine::Aarch64, "aarch64")] {
+            for (machine, kind) in MACHINES {
                 let path = path.clone();
                 let test = move || run_filetest(&path, machine);
                 trials.push(Trial::ignorable_test(format!("{kind}/{name}"), test));
@@ -53,7 +59,7 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
 fn run_filetest(path: &Path, machine: Machine) -> Result<Completion, Failed> {
     let settings = Settings {
         machine,
-        // The file's two trials run at once, so only one may write to it.
+        // The file's trials run at once, so only one may write to it.
         bless: filetest::bless_requested() && machine == Machine::Host && !path.starts_with(SHARED),
         ..Settings::default()
     };

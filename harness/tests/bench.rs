@@ -113,3 +113,17 @@ fn a_failure_names_its_cause_and_spares_the_others() {
         assert!(stdout.contains("| sad "), "{stdout}");
     }
 }
+
+#[test]
+fn the_gpu_kernels_give_the_results_of_the_cpu_and_gain_from_the_chains() {
+    let (code, stdout, stderr) = bench(Path::new("."), "gpu --json");
+    assert_eq!((code, &*stderr), (0, ""));
+    let json: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+    let rows = json["gpu"]["results"].as_array().unwrap();
+    assert!(rows.len() >= 3 * 8);
+    let total = |column: &str| -> u64 {
+        let peaks = rows.iter().map(|row| &row[column]["peak_registers"]);
+        peaks.map(|peak| peak.as_u64().unwrap()).sum()
+    };
+    assert!(4 * total("chains") <= 3 * total("read_and_write"));
+}

@@ -2,6 +2,7 @@
 
 mod compile;
 mod diagnostics;
+mod gpu;
 mod opt;
 mod run;
 

@@ -5,6 +5,7 @@ mod clock;
 mod command;
 mod compare;
 mod engines;
+mod gpu;
 pub mod kernels;
 mod programs;
 mod results;
@@ -31,7 +32,7 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, programs, scaling), benchmarks, parts of their names, or files
+    /// Suites (kernels, neutral, programs, scaling, gpu, gpu-scaling), benchmarks, parts of their names, or files
     /// that hold a kernel or a WASI command [default: kernels programs]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -86,7 +87,10 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     ensure!(
-        !args.check || benchmarks.iter().all(|b| b.suite != Suite::Scaling),
+        !args.check
+            || benchmarks
+                .iter()
+                .all(|b| !matches!(b.suite, Suite::Scaling | Suite::GpuScaling)),
         "`--check` does not apply to `scaling`, whose functions are never run"
     );
 
@@ -117,8 +121,9 @@ struct Session {
 
 impl Session {
     fn check(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
-        let passed = self.each(benchmarks, |session, benchmark| {
-            compare::check(&session.load(benchmark)?, &session.engines)
+        let passed = self.each(benchmarks, |session, benchmark| match &benchmark.source {
+            Source::GpuKernel(path) => gpu::measure(&benchmark.name, path).map(drop),
+            _ => compare::check(&session.load(benchmark)?, &session.engines),
         });
         let (passed, failed) = (passed.len(), self.failures);
         Ok(writeln!(io::stdout(), "{passed} passed, {failed} failed")?)
@@ -135,6 +140,25 @@ impl Session {
                 });
                 (
                     scaling::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
+            } else if suite == Suite::Gpu {
+                let rows = self.each(members, |_, benchmark| match &benchmark.source {
+                    Source::GpuKernel(path) => gpu::measure(&benchmark.name, path),
+                    _ => unreachable!("the GPU suite has only its kernels"),
+                });
+                let rows = rows.concat();
+                (
+                    gpu::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
+            } else if suite == Suite::GpuScaling {
+                let rows = self.each(members, |_, benchmark| match benchmark.source {
+                    Source::GpuShape(shape) => gpu::scaling::measure(shape, samples),
+                    _ => unreachable!("the GPU's scaling suite has only its shapes"),
+                });
+                (
+                    gpu::scaling::table(suite.title(), &rows),
                     serde_json::json!({ "results": rows }),
                 )
             } else {
@@ -196,7 +220,9 @@ impl Session {
                 let size = args.size;
                 Case::from_file(path, Workload::ByExports { size, command })
             }
-            Source::Shape(_) => unreachable!("shapes are never run"),
+            Source::Shape(_) | Source::GpuKernel(_) | Source::GpuShape(_) => {
+                unreachable!("it is no Wasm module")
+            }
         }
     }
 }

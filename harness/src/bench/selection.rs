@@ -1,5 +1,6 @@
 //! Turns the command line's words into the benchmarks to run.
 
+use super::gpu;
 use super::kernels::{self, Group};
 use super::programs::{PROGRAMS, Program};
 use super::scaling::{SHAPES, Shape};
@@ -13,6 +14,8 @@ pub(super) enum Suite {
     Neutral,
     Programs,
     Scaling,
+    Gpu,
+    GpuScaling,
     Files,
 }
 
@@ -23,6 +26,8 @@ impl Suite {
             Self::Neutral => "neutral",
             Self::Programs => "programs",
             Self::Scaling => "scaling",
+            Self::Gpu => "gpu",
+            Self::GpuScaling => "gpu-scaling",
             Self::Files => "files",
         }
     }
@@ -33,6 +38,8 @@ impl Suite {
             Self::Neutral => "Neutral kernel",
             Self::Programs => "Program",
             Self::Scaling => "Shape",
+            Self::Gpu => "GPU kernel",
+            Self::GpuScaling => "GPU shape",
             Self::Files => "File",
         }
     }
@@ -52,9 +59,11 @@ pub(super) enum Source {
     File(PathBuf),
     Program(&'static Program),
     Shape(&'static Shape),
+    GpuKernel(PathBuf),
+    GpuShape(&'static gpu::scaling::Shape),
 }
 
-/// The benchmarks that `words` name, suite by suite. No words name all but `scaling`.
+/// The benchmarks that `words` name, suite by suite. No words name kernels and programs.
 pub(super) fn select(words: &[String]) -> Result<Vec<Benchmark>> {
     let (files, words): (Vec<_>, Vec<_>) = words.iter().partition(|word| is_path(word));
     let mut selected = match (&files[..], &words[..]) {
@@ -118,7 +127,18 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: shape.name.to_owned(),
         source: Source::Shape(shape),
     });
-    Ok(kernels.chain(programs).chain(shapes).collect())
+    let gpu_kernels = gpu::kernels()?.into_iter().map(|(name, path)| Benchmark {
+        suite: Suite::Gpu,
+        name,
+        source: Source::GpuKernel(path),
+    });
+    let gpu_shapes = gpu::scaling::SHAPES.iter().map(|shape| Benchmark {
+        suite: Suite::GpuScaling,
+        name: shape.name.to_owned(),
+        source: Source::GpuShape(shape),
+    });
+    let on_cpus = kernels.chain(programs).chain(shapes);
+    Ok(on_cpus.chain(gpu_kernels).chain(gpu_shapes).collect())
 }
 
 #[cfg(test)]

@@ -61,6 +61,7 @@ fn run_variant(test: &mut Test, Variant { isa, label }: Variant) -> Result<()> {
                 record(test, &how, program.map(), results);
             }
         }
+        Machine::SimdGpu => unreachable!("it has a runner of its own"),
     }
     Ok(())
 }

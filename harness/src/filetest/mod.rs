@@ -7,6 +7,7 @@ mod command;
 mod execute;
 mod expect;
 mod file;
+mod gpu;
 mod inspect;
 mod interpret;
 mod ledger;
@@ -68,6 +69,8 @@ pub enum Machine {
     Host,
     /// qemu-user; other targets are left out
     Aarch64,
+    /// The simulator, with a function's run lines as the lanes of one dispatch
+    SimdGpu,
 }
 
 /// How to run filetests.
@@ -150,6 +153,7 @@ fn try_file(path: &Path, settings: &Settings) -> Result<Vec<Case>> {
         }
         test.options = command.options(&settings.passes)?;
         match command.kind {
+            _ if settings.machine == Machine::SimdGpu => gpu::run(&mut test)?,
             Kind::Run => execute::run(&mut test)?,
             Kind::Interpret => interpret::run(&mut test)?,
             Kind::Compile => inspect::compile(&mut test)?,

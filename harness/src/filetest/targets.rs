@@ -148,7 +148,7 @@ impl Target {
 impl Machine {
     fn triple(self) -> Triple {
         match self {
-            Self::Host => Triple::host(),
+            Self::Host | Self::SimdGpu => Triple::host(),
             Self::Aarch64 => crate::aarch64::triple(),
         }
     }

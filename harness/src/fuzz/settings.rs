@@ -5,6 +5,7 @@ use super::oracle::Injection;
 use anyhow::{Result, anyhow};
 use clap::{Parser, ValueEnum};
 use flyjib::cli::PassFlags;
+use flyjib::gpu;
 use std::fmt;
 use std::str::FromStr;
 
@@ -30,6 +31,14 @@ pub struct Settings {
     /// Leaves out Cranelift's own optimizations after the passes.
     #[arg(long)]
     pub no_egraph: bool,
+    /// Also runs the inputs as the lanes of a GPU of this width.
+    #[arg(long)]
+    pub gpu: Option<u32>,
+    #[arg(long)]
+    pub gpu_registers: Option<u32>,
+    /// Treats each partial write as a read and a write.
+    #[arg(long)]
+    pub gpu_no_chains: bool,
     #[arg(long)]
     pub inject: Option<Injection>,
     #[command(flatten)]
@@ -117,6 +126,9 @@ impl Settings {
             threads: dice.percent(15),
             canonical_nans: dice.percent(25),
             no_egraph: dice.percent(8),
+            gpu: None,
+            gpu_registers: None,
+            gpu_no_chains: false,
             inject: None,
             passes: PassFlags {
                 passes: Some(passes.map(|(_, pass)| pass.name.to_owned()).collect()),
@@ -136,6 +148,18 @@ impl Settings {
             threads: false,
             ..self
         }
+    }
+
+    /// Adds a GPU, which mostly has few registers, and leaves the CPU only the passes `aims`.
+    pub fn with_gpu(mut self, dice: &mut Dice, aims: &[&str]) -> Self {
+        let width = dice.pick(gpu::Width::ALL);
+        let fewest = gpu::Options::fewest_registers(width);
+        self.no_egraph = true;
+        self.gpu = Some(width.lanes());
+        self.gpu_registers = dice.pick(&[None, Some(fewest), Some(fewest + width.lanes() / 4)]);
+        self.gpu_no_chains = dice.percent(10);
+        self.passes.passes = Some(aims.iter().map(|&name| name.to_owned()).collect());
+        self
     }
 
     /// The same settings with no plug-in.
@@ -168,12 +192,15 @@ impl Settings {
             ("threads", self.threads),
             ("canonical-nans", self.canonical_nans),
             ("no-egraph", self.no_egraph),
+            ("gpu-no-chains", self.gpu_no_chains),
             ("stock", passes.stock),
         ];
         let skipped = Some(passes.skip_pass.join(",")).filter(|names| !names.is_empty());
         let options = [
             ("bounds", unless_default(self.bounds)),
             ("cpu", unless_default(self.cpu)),
+            ("gpu", self.gpu.map(|lanes| lanes.to_string())),
+            ("gpu-registers", self.gpu_registers.map(|n| n.to_string())),
             (
                 "passes",
                 passes.passes.as_ref().map(|names| names.join(",")),

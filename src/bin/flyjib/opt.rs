@@ -1,11 +1,12 @@
 //! `flyjib opt`.
 
+mod gpu;
 mod source;
 mod target;
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
 use crate::files::{self, Input};
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
@@ -29,7 +30,8 @@ pub struct Args {
     #[arg(long, value_enum, default_value = "clif")]
     emit: Emit,
 
-    /// A triple, and any CPU flags, as on a `target` line [default: the file's, or this machine]
+    /// A triple and any CPU flags, as on a `target` line, or `simd-gpu` and any of its settings
+    /// [default: the file's, or this machine]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
 
@@ -44,8 +46,10 @@ pub struct Args {
 enum Emit {
     /// CLIF that is valid input again
     Clif,
-    /// Cranelift's listing of the machine code
+    /// A listing of the machine code
     Asm,
+    /// The def-use chains of the code for `simd-gpu`
+    Chains,
 }
 
 /// How far Cranelift takes a function after our passes.
@@ -60,9 +64,18 @@ impl Args {
     pub fn execute(self) -> Result<()> {
         flyjib::cli::install_plain_logger();
         let diagnostics = Diagnostics::new(self.diagnostics, &self.passes);
-        let mut optimizer = diagnostics.options(&self.passes)?.map(Optimizer::new);
+        let gpu = gpu::options(self.target.as_deref())?;
+        ensure!(
+            gpu.is_some() || self.emit != Emit::Chains,
+            "`--emit chains` needs `--target simd-gpu`"
+        );
+        // The standard passes aim at a CPU.
+        let wanted = gpu.is_none() || self.passes.passes.is_some();
+        let options = diagnostics.options(&self.passes)?.filter(|_| wanted);
+        let mut optimizer = options.map(Optimizer::new);
         let stage = match (self.emit, &self.passes.passes) {
-            (Emit::Asm, _) => Stage::Compiled,
+            _ if gpu.is_some() => Stage::Passes,
+            (Emit::Asm | Emit::Chains, _) => Stage::Compiled,
             (Emit::Clif, Some(_)) => Stage::Passes,
             (Emit::Clif, None) => Stage::Optimized,
         };
@@ -70,7 +83,7 @@ impl Args {
         let input = Input::read(&self.file.context("no input file")?)?;
         let text = input.text()?;
         let (header, functions) = Header::extract(&input.name, &text)?;
-        let target = header.choose(self.target.as_deref())?;
+        let target = header.choose(self.target.as_deref().filter(|_| gpu.is_none()))?;
         let source = Source::parse(&input.name, &functions)?;
         let isa = &*target.isa;
         source.verify(isa)?;
@@ -84,6 +97,8 @@ impl Args {
             };
             output = format!("{tests}{}{}\n", target.header, source.facts);
         }
+        let gpu = gpu.filter(|_| self.emit != Emit::Clif);
+        let mut kernels = Vec::new();
         diagnostics.cover(|| {
             for (index, mut item) in (0..).zip(source.items) {
                 let name = item.func.name.to_string();
@@ -91,6 +106,10 @@ impl Args {
                 if let Some(optimizer) = &mut optimizer {
                     let report = optimizer.run(&mut item.func, isa, &source.facts);
                     diagnostics.add((0, index), &name, &report.with_context(place)?);
+                }
+                if gpu.is_some() {
+                    kernels.push((item.line, item.func));
+                    continue;
                 }
                 output += if index > 0 { "\n" } else { "" };
                 output += &contain_panic(|| finish(item.func, isa, stage))
@@ -104,6 +123,9 @@ impl Args {
             }
             Ok(())
         })?;
+        if let Some(options) = gpu {
+            output = gpu::listing(&input.name, kernels, &options, self.emit)?;
+        }
         files::write(&self.output, output.as_bytes())
     }
 }

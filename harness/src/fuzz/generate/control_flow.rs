@@ -3,6 +3,8 @@
 //! The graph is drawn first, so that a block can use the values of all that dominate it. Each
 //! block's first parameter is a budget, which falls on every edge that does not lead forwards.
 
+pub(super) mod lanes;
+
 use crate::fuzz::case::{Argument, Input};
 use crate::fuzz::dice::{Dice, signed};
 use crate::fuzz::image::Image;
@@ -114,31 +116,7 @@ pub fn tangle(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
 
 fn write_case(dice: &mut Dice, style: &Style) -> (String, Vec<Input>) {
     let nodes = draw_graph(dice, style);
-    let dominators = dominators(&nodes);
-    let mut writer = Writer {
-        dice,
-        nodes: &nodes,
-        text: String::new(),
-        values: Vec::new(),
-        next_value: 4,
-    };
-    let mut order: Vec<usize> = (0..nodes.len()).collect();
-    order.sort_by_key(|&block| dominators[block].count_ones());
-    let mut defined = vec![Vec::new(); nodes.len()];
-    let mut texts = vec![String::new(); nodes.len()];
-    for block in order {
-        let above = (0..nodes.len()).filter(|other| dominators[block] >> other & 1 == 1);
-        writer.values = above.flat_map(|other| defined[other].clone()).collect();
-        let inherited = writer.values.len();
-        writer.block(block);
-        defined[block] = writer.values.split_off(inherited);
-        texts[block] = std::mem::take(&mut writer.text);
-    }
-    if dice.percent(30) {
-        dice.shuffle(&mut texts[1..]);
-    }
-
-    let mut program = format!("{PROLOGUE}{}}}\n", texts.concat());
+    let mut program = format!("{PROLOGUE}{}}}\n", write_blocks(dice, &nodes, Dialect::Cpu));
     for (name, callee) in [("fn1(", BUMP), ("fn2(", MAY_THROW)] {
         if program.contains(name) {
             program += callee;
@@ -156,6 +134,34 @@ fn write_case(dice: &mut Dice, style: &Style) -> (String, Vec<Input>) {
         fuel: None,
     };
     (program, (0..12).map(input).collect())
+}
+
+fn write_blocks(dice: &mut Dice, nodes: &[Node], dialect: Dialect) -> String {
+    let dominators = dominators(nodes);
+    let mut writer = Writer {
+        dice,
+        nodes,
+        dialect,
+        text: String::new(),
+        values: Vec::new(),
+        next_value: 5,
+    };
+    let mut order: Vec<usize> = (0..nodes.len()).collect();
+    order.sort_by_key(|&block| dominators[block].count_ones());
+    let mut defined = vec![Vec::new(); nodes.len()];
+    let mut texts = vec![String::new(); nodes.len()];
+    for block in order {
+        let above = (0..nodes.len()).filter(|other| dominators[block] >> other & 1 == 1);
+        writer.values = above.flat_map(|other| defined[other].clone()).collect();
+        let inherited = writer.values.len();
+        writer.block(block);
+        defined[block] = writer.values.split_off(inherited);
+        texts[block] = std::mem::take(&mut writer.text);
+    }
+    if dice.percent(30) {
+        dice.shuffle(&mut texts[1..]);
+    }
+    texts.concat()
 }
 
 fn draw_graph(dice: &mut Dice, style: &Style) -> Vec<Node> {
@@ -224,7 +230,15 @@ fn dominators(nodes: &[Node]) -> Vec<u32> {
         .collect()
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Cpu,
+    /// What the GPU can run too.
+    Lanes,
+}
+
 struct Writer<'a> {
+    dialect: Dialect,
     dice: &'a mut Dice,
     nodes: &'a [Node],
     text: String,
@@ -264,7 +278,7 @@ impl Writer<'_> {
             return self.dice.pick(&fitting).0.clone();
         }
         let (opcode, from) = match ty {
-            F64 => ("fcvt_from_sint", I32),
+            _ if ty.is_float() => ("fcvt_from_sint", I32),
             I32X4 => ("splat", I32),
             _ => ("ireduce", I64),
         };
@@ -275,12 +289,18 @@ impl Writer<'_> {
     fn block(&mut self, block: usize) {
         let node = &self.nodes[block];
         let budget = if block == 0 {
-            self.entry()
+            match self.dialect {
+                Dialect::Cpu => self.entry(),
+                Dialect::Lanes => self.lanes_entry(),
+            }
         } else {
             self.header(block)
         };
         for _ in 0..self.dice.below(7) {
-            self.instruction();
+            match self.dialect {
+                Dialect::Cpu => self.instruction(),
+                Dialect::Lanes => self.lanes_instruction(),
+            }
         }
 
         let leads_back = |successor: &usize| *successor <= block;
@@ -413,6 +433,7 @@ impl Writer<'_> {
     fn widen(&mut self, name: &str, ty: Type) -> String {
         match ty {
             I64 => name.to_owned(),
+            _ if ty.is_float() && self.dialect == Dialect::Lanes => self.exact_bits(name, ty),
             F64 => self.define(I64, &format!("fcvt_to_sint_sat.i64 {name}")),
             I32X4 => {
                 let lane = self.dice.below(4);

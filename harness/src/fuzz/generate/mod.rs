@@ -12,6 +12,9 @@ use super::settings::Settings;
 /// This many seeds in a row share a generator and settings, and so share their engines.
 pub const BATCH: u64 = 16;
 
+/// The generator whose cases run on the GPU too.
+const GPU: &str = "clif-gpu";
+
 /// A kind of program. To aim at a new pass, write a `generate` and add a row to [`GENERATORS`].
 #[derive(Debug)]
 pub struct Generator {
@@ -64,6 +67,13 @@ pub const GENERATORS: &[Generator] = &[
         generate: owned::generate,
     },
     Generator {
+        name: GPU,
+        aims: &["unify-loop-exits"],
+        language: Language::Clif,
+        share: 1,
+        generate: control_flow::lanes::generate,
+    },
+    Generator {
         name: "wasm-smith",
         aims: &[],
         language: Language::Wasm,
@@ -87,6 +97,9 @@ pub fn case(seed: u64) -> Case {
     let mut settings = Settings::choose(&mut Dice::new(!(seed / BATCH)), generator.aims);
     if generator.language == Language::Clif {
         settings = settings.without_wasm();
+    }
+    if generator.name == GPU {
+        settings = settings.with_gpu(&mut Dice::new(seed.reverse_bits()), generator.aims);
     }
     let (program, mut inputs) = (generator.generate)(&mut Dice::new(seed), &settings);
     for input in &mut inputs {

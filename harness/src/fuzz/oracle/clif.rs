@@ -9,7 +9,7 @@ use crate::isolate::Crash;
 use crate::native::{Call, Program};
 use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::data_value::DataValue;
-use cranelift_codegen::ir::{Function, SourceLoc, TrapCode};
+use cranelift_codegen::ir::{Function, SourceLoc, TrapCode, Type};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
 use flyjib::{Facts, Host, Optimizer};
@@ -78,7 +78,7 @@ fn isa(settings: &Settings) -> Result<OwnedTargetIsa> {
 }
 
 /// Gives each instruction its position in the file as its source location.
-fn number_instructions(functions: &mut [Function]) -> Vec<Operation> {
+pub(super) fn number_instructions(functions: &mut [Function]) -> Vec<Operation> {
     let mut operations = Vec::new();
     for func in functions {
         let blocks = func.layout.blocks();
@@ -106,8 +106,6 @@ impl Build for ClifBuild {
         let function = input.function % functions.len();
         let parameters = functions[function].signature.params.iter();
         let pairs = parameters.zip(input.bits(arena.expose_provenance() as u64));
-        let argument =
-            |ty, bits| DataValue::read_from_slice_le(&u128::from(bits).to_le_bytes(), ty);
         let args: Vec<_> = pairs
             .map(|(param, bits)| argument(param.value_type, bits))
             .collect();
@@ -125,13 +123,28 @@ impl Build for ClifBuild {
         }
         record(match fault {
             Some(fault) => self.explain(&fault),
-            None => {
-                let results: Vec<_> = results?.iter().map(DataValue::to_string).collect();
-                Action::Return(format!("({})", results.join(", ")))
-            }
+            None => returned(&results?),
         });
         Ok(RUN.take().1)
     }
+}
+
+pub(super) fn argument(ty: Type, bits: u64) -> DataValue {
+    DataValue::read_from_slice_le(&u128::from(bits).to_le_bytes(), ty)
+}
+
+pub(super) fn returned(results: &[DataValue]) -> Action {
+    let results: Vec<_> = results.iter().map(DataValue::to_string).collect();
+    Action::Return(format!("({})", results.join(", ")))
+}
+
+/// `operations` are as [`number_instructions`] gave them.
+pub(super) fn trapped(code: TrapCode, srcloc: SourceLoc, operations: &[Operation]) -> Action {
+    let offset = srcloc.bits() as usize;
+    let location = operations
+        .get(offset)
+        .map(|&operation| Location { offset, operation });
+    Action::Trap(code.to_string(), location)
 }
 
 impl ClifBuild {
@@ -144,12 +157,7 @@ impl ClifBuild {
         if self.accesses_never_trap && code == TrapCode::HEAP_OUT_OF_BOUNDS {
             return Action::Undefined("a fault that the host has ruled out".to_owned());
         }
-        let offset = srcloc.bits() as usize;
-        let location = self
-            .operations
-            .get(offset)
-            .map(|&operation| Location { offset, operation });
-        Action::Trap(code.to_string(), location)
+        trapped(code, srcloc, &self.operations)
     }
 }
 

@@ -9,6 +9,7 @@
 mod clif;
 mod contain;
 mod counted;
+mod gpu;
 mod inject;
 mod probe;
 mod trace;
@@ -148,6 +149,7 @@ impl Trial<'_> {
 
         (self.announce)(Culprit::Flyjib);
         let mut subject = self.compile_subject()?;
+        gpu::compare(case, &expected, &mut self.judgement.tally)?;
         let mut differences = Vec::new();
         for (index, (input, expected)) in case.inputs.iter().zip(&expected).enumerate() {
             if matches!(
