@@ -11,5 +11,6 @@ pub mod isolate;
 pub mod native;
 pub mod panics;
 pub mod reduce;
+pub mod roto;
 pub mod tally;
 pub mod wast;

@@ -21,6 +21,8 @@ enum Command {
     Fuzz(flyjib_harness::fuzz::Args),
     /// Shrink a failing case, and name the pass at fault
     Reduce(flyjib_harness::reduce::Args),
+    /// Count the slots and accesses that go from Roto's output, or print its host facts
+    Roto(flyjib_harness::roto::Args),
 }
 
 fn main() -> ExitCode {
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => flyjib_harness::bench::run(*args),
         Command::Fuzz(args) => flyjib_harness::fuzz::run(args),
         Command::Reduce(args) => flyjib_harness::reduce::run(args),
+        Command::Roto(args) => flyjib_harness::roto::run(args),
     };
     result.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -10,12 +10,15 @@ mod expr;
 mod flow;
 mod host;
 mod hub;
+mod labels;
 mod loop_form;
 mod loops;
 mod make_reducible;
 pub mod ownership;
 mod pin_stores;
 mod sandbox;
+mod sroa;
+mod ssa;
 pub mod structure;
 #[cfg(test)]
 mod testing;

@@ -26,6 +26,10 @@ pub struct PassFlags {
     #[arg(long, value_name = "N")]
     pub opt_bisect_limit: Option<u64>,
 
+    /// Leave a stack slot of more than N pieces in memory; 0 for no limit [default: 100]
+    #[arg(long, value_name = "N", conflicts_with = "stock")]
+    pub sroa_piece_limit: Option<usize>,
+
     /// Let a hub choose by flags among at most N targets, and by an index beyond [default: 32]
     #[arg(long, value_name = "N")]
     pub hub_flag_limit: Option<u32>,
@@ -44,6 +48,9 @@ impl PassFlags {
         };
         for name in &self.skip_pass {
             options = options.skip(name)?;
+        }
+        if let Some(limit) = self.sroa_piece_limit {
+            options = options.sroa_piece_limit(limit);
         }
         if let Some(limit) = self.hub_flag_limit {
             options = options.hub_flag_limit(limit);

@@ -8,12 +8,14 @@ mod engines;
 mod gpu;
 pub mod kernels;
 mod programs;
+mod records;
 mod results;
 mod sampling;
 mod scaling;
 mod selection;
 mod table;
 
+pub use records::native_isa;
 pub use scaling::CountingAllocator;
 
 use anyhow::{Result, ensure};
@@ -32,8 +34,9 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, programs, scaling, gpu, gpu-scaling), benchmarks, parts of their names, or files
-    /// that hold a kernel or a WASI command [default: kernels programs]
+    /// Suites (kernels, neutral, programs, records, scaling, gpu, gpu-scaling), benchmarks, parts of
+    /// their names, or files that hold a kernel, a WASI command or a record program
+    /// [default: kernels programs]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
 
@@ -123,6 +126,7 @@ impl Session {
     fn check(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
         let passed = self.each(benchmarks, |session, benchmark| match &benchmark.source {
             Source::GpuKernel(path) => gpu::measure(&benchmark.name, path).map(drop),
+            Source::Records(_) => session.load_records(benchmark).map(drop),
             _ => compare::check(&session.load(benchmark)?, &session.engines),
         });
         let (passed, failed) = (passed.len(), self.failures);
@@ -140,6 +144,16 @@ impl Session {
                 });
                 (
                     scaling::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
+            } else if suite == Suite::Records {
+                let rows = self.each(members, |session, benchmark| {
+                    session
+                        .load_records(benchmark)?
+                        .measure(&benchmark.name, samples)
+                });
+                (
+                    records::table(suite.title(), &rows),
                     serde_json::json!({ "results": rows }),
                 )
             } else if suite == Suite::Gpu {
@@ -207,6 +221,13 @@ impl Session {
         results
     }
 
+    fn load_records(&self, benchmark: &Benchmark) -> Result<records::Pair> {
+        match &benchmark.source {
+            Source::Records(path) => records::Pair::load(path, self.args.passes.options()?),
+            _ => unreachable!("the records suite has only record programs"),
+        }
+    }
+
     fn load(&self, benchmark: &Benchmark) -> Result<Case> {
         let args = &self.args;
         match &benchmark.source {
@@ -220,7 +241,7 @@ impl Session {
                 let size = args.size;
                 Case::from_file(path, Workload::ByExports { size, command })
             }
-            Source::Shape(_) | Source::GpuKernel(_) | Source::GpuShape(_) => {
+            Source::Records(_) | Source::Shape(_) | Source::GpuKernel(_) | Source::GpuShape(_) => {
                 unreachable!("it is no Wasm module")
             }
         }

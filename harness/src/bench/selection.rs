@@ -3,6 +3,7 @@
 use super::gpu;
 use super::kernels::{self, Group};
 use super::programs::{PROGRAMS, Program};
+use super::records;
 use super::scaling::{SHAPES, Shape};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ pub(super) enum Suite {
     Kernels,
     Neutral,
     Programs,
+    Records,
     Scaling,
     Gpu,
     GpuScaling,
@@ -25,6 +27,7 @@ impl Suite {
             Self::Kernels => "kernels",
             Self::Neutral => "neutral",
             Self::Programs => "programs",
+            Self::Records => "records",
             Self::Scaling => "scaling",
             Self::Gpu => "gpu",
             Self::GpuScaling => "gpu-scaling",
@@ -37,6 +40,7 @@ impl Suite {
             Self::Kernels => "Kernel",
             Self::Neutral => "Neutral kernel",
             Self::Programs => "Program",
+            Self::Records => "Record program",
             Self::Scaling => "Shape",
             Self::Gpu => "GPU kernel",
             Self::GpuScaling => "GPU shape",
@@ -58,6 +62,7 @@ pub(super) struct Benchmark {
 pub(super) enum Source {
     File(PathBuf),
     Program(&'static Program),
+    Records(PathBuf),
     Shape(&'static Shape),
     GpuKernel(PathBuf),
     GpuShape(&'static gpu::scaling::Shape),
@@ -71,10 +76,17 @@ pub(super) fn select(words: &[String]) -> Result<Vec<Benchmark>> {
         (_, []) => Vec::new(),
         _ => named(&words)?,
     };
-    selected.extend(files.into_iter().map(|file| Benchmark {
-        suite: Suite::Files,
-        name: file.clone(),
-        source: Source::File(file.into()),
+    selected.extend(files.into_iter().map(|file| {
+        let (suite, source) = match records::takes(file.as_ref()) {
+            true => (Suite::Records, Source::Records(file.into())),
+            false => (Suite::Files, Source::File(file.into())),
+        };
+        let name = file.clone();
+        Benchmark {
+            suite,
+            name,
+            source,
+        }
     }));
     Ok(selected)
 }
@@ -122,6 +134,11 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: program.name.to_owned(),
         source: Source::Program(program),
     });
+    let records = records::all()?.into_iter().map(|path| Benchmark {
+        suite: Suite::Records,
+        name: path.file_stem().unwrap_or_default().display().to_string(),
+        source: Source::Records(path),
+    });
     let shapes = SHAPES.iter().map(|shape| Benchmark {
         suite: Suite::Scaling,
         name: shape.name.to_owned(),
@@ -137,7 +154,7 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: shape.name.to_owned(),
         source: Source::GpuShape(shape),
     });
-    let on_cpus = kernels.chain(programs).chain(shapes);
+    let on_cpus = kernels.chain(programs).chain(records).chain(shapes);
     Ok(on_cpus.chain(gpu_kernels).chain(gpu_shapes).collect())
 }
 

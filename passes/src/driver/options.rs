@@ -9,6 +9,7 @@ pub struct Options {
     pub(super) passes: PassSet,
     pub(super) print_after: PassSet,
     pub(super) verify_each: bool,
+    pub(crate) piece_limit: usize,
     bisect_limit: Option<u64>,
     hub_flag_limit: u32,
 }
@@ -19,6 +20,7 @@ impl Default for Options {
             passes: PassSet::defaults(),
             print_after: PassSet::default(),
             verify_each: false,
+            piece_limit: 100,
             bisect_limit: None,
             hub_flag_limit: 32,
         }
@@ -59,6 +61,13 @@ impl Options {
     /// Runs Cranelift's verifier after each pass that changes a function.
     pub fn verify_each(mut self, enable: bool) -> Self {
         self.verify_each = enable;
+        self
+    }
+
+    /// Leaves a stack slot in memory if `sroa` would make more than `limit` values of it. The
+    /// default is 100, and 0 is no limit.
+    pub fn sroa_piece_limit(mut self, limit: usize) -> Self {
+        self.piece_limit = limit;
         self
     }
 

@@ -7,6 +7,7 @@ use cranelift_codegen::ir::Function;
 pub(super) const TABLE: &[Pass] = &[
     crate::copy_prop::PASS,
     crate::ownership::lower::PASS,
+    crate::sroa::PASS,
     crate::loop_form::PASS,
     crate::vectorize::PASS,
     crate::pin_stores::PASS,

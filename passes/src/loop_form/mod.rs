@@ -21,7 +21,7 @@
 
 mod close;
 mod edges;
-mod params;
+pub(crate) mod params;
 
 use crate::driver::{Interest, Pass, PassContext};
 use crate::flow::{Flow, Loop, leaf_loops};

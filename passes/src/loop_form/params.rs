@@ -1,6 +1,7 @@
 //! Removes block parameters that are trivial, duplicate or dead.
 
 use crate::flow::Flow;
+use crate::labels;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{
     Block, BlockArg, ExceptionTableItem, Function, Inst, InstructionData, Value, ValueDef,
@@ -14,7 +15,12 @@ const MAX_SWEEPS: usize = 3;
 
 /// Every block must be reachable. Leaves no aliases behind.
 pub(super) fn simplify(func: &mut Function, flow: &Flow) {
-    func.dfg.resolve_all_aliases();
+    simplify_without(func, flow, &EntitySet::new());
+}
+
+/// As [`simplify`], and removes those of `harmless_loads` that nothing uses.
+pub(crate) fn simplify_without(func: &mut Function, flow: &Flow, harmless_loads: &EntitySet<Inst>) {
+    labels::resolve_aliases(func);
     let mut params = Params::gather(func, flow);
     // The entry block, last in postorder, keeps its parameters.
     let Some((_, blocks)) = flow.domtree.cfg_postorder().split_last() else {
@@ -28,7 +34,7 @@ pub(super) fn simplify(func: &mut Function, flow: &Flow) {
         }
     }
 
-    let live = params.live_values(func);
+    let live = params.live_values(func, harmless_loads);
     for &block in blocks {
         retain_params(func, flow, block, &live);
     }
@@ -37,7 +43,9 @@ pub(super) fn simplify(func: &mut Function, flow: &Flow) {
         while let Some(inst) = next {
             next = func.layout.next_inst(inst);
             let results = func.dfg.inst_results(inst);
-            if has_effect(func, inst) || results.iter().any(|&value| live.contains(value)) {
+            if has_effect(func, inst, harmless_loads)
+                || results.iter().any(|&value| live.contains(value))
+            {
                 func.dfg
                     .map_inst_values(inst, |value| params.resolve(value));
             } else {
@@ -88,10 +96,11 @@ impl Params {
     }
 
     /// Merges what it can of one block's parameters, and returns how many.
-    fn merge(&mut self, func: &Function, block: Block) -> usize {
+    fn merge(&mut self, func: &mut Function, block: Block) -> usize {
         let mut seen = FxHashMap::default();
         let mut merged = 0;
-        for &param in func.dfg.block_params(block) {
+        for index in 0..func.dfg.num_block_params(block) {
+            let param = func.dfg.block_params(block)[index];
             if self.replacement[param].is_some() {
                 continue;
             }
@@ -107,6 +116,7 @@ impl Params {
             });
             if equal != param {
                 self.replacement[param] = equal.into();
+                labels::carry(func, param, equal);
                 merged += 1;
             }
             self.incoming[param] = args;
@@ -115,12 +125,16 @@ impl Params {
     }
 
     /// The values that an effect depends on. A merged parameter is not among them.
-    fn live_values(&mut self, func: &Function) -> EntitySet<Value> {
+    fn live_values(
+        &mut self,
+        func: &Function,
+        harmless_loads: &EntitySet<Inst>,
+    ) -> EntitySet<Value> {
         let dfg = &func.dfg;
         let mut stack = Vec::new();
         for block in func.layout.blocks() {
             let insts = func.layout.block_insts(block);
-            for inst in insts.filter(|&inst| has_effect(func, inst)) {
+            for inst in insts.filter(|&inst| has_effect(func, inst, harmless_loads)) {
                 stack.extend(dfg.inst_args(inst));
                 if let Some(table) = dfg.insts[inst].exception_table() {
                     for item in dfg.exception_tables[table].items() {
@@ -166,12 +180,12 @@ fn source(func: &Function, param: Value, arg: BlockArg) -> Source {
     }
 }
 
-fn has_effect(func: &Function, inst: Inst) -> bool {
+fn has_effect(func: &Function, inst: Inst, harmless_loads: &EntitySet<Inst>) -> bool {
     let opcode = func.dfg.insts[inst].opcode();
     opcode.is_terminator()
         || opcode.is_call()
         || opcode.can_trap()
-        || opcode.can_load()
+        || (opcode.can_load() && !harmless_loads.contains(inst))
         || opcode.can_store()
         || opcode.other_side_effects()
 }

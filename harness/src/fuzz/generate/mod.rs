@@ -3,6 +3,7 @@
 mod control_flow;
 mod loops;
 mod owned;
+mod slots;
 mod smith;
 
 use super::case::{Case, Input, Language};
@@ -79,6 +80,13 @@ pub const GENERATORS: &[Generator] = &[
         language: Language::Wasm,
         share: 1,
         generate: smith::generate,
+    },
+    Generator {
+        name: "clif-slots",
+        aims: &["sroa"],
+        language: Language::Clif,
+        share: 2,
+        generate: slots::generate,
     },
 ];
 

@@ -1,0 +1,233 @@
+//! The `records` suite: programs that a simple frontend compiles to stack slots.
+
+mod frontend;
+mod tokens;
+
+use super::clock::timed;
+use super::sampling::{Effort, Ratio, geometric_mean};
+use super::table::{Table, cell, duration};
+use crate::native::{Call, Program};
+use anyhow::{Context as _, Result, anyhow, ensure};
+use cranelift_codegen::Context;
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use flyjib::{Facts, Optimizer, Options};
+use serde::Serialize;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+/// The last argument of a program's `main`.
+const ROUNDS: i64 = 200_000;
+
+/// This machine, as a frontend that wants speed sets it up.
+pub fn native_isa() -> Result<OwnedTargetIsa> {
+    let mut flags = settings::builder();
+    flags.set("opt_level", "speed")?;
+    flags.set("enable_verifier", "false")?;
+    let isa = cranelift_native::builder().map_err(|message| anyhow!(message))?;
+    Ok(isa.finish(settings::Flags::new(flags))?)
+}
+
+/// The files of the suite, in order.
+pub(super) fn all() -> Result<Vec<PathBuf>> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../benches/records");
+    let entries = folder.read_dir();
+    let entries = entries.with_context(|| format!("cannot list {}", folder.display()))?;
+    let mut paths = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| takes(path));
+    paths.sort();
+    Ok(paths)
+}
+
+/// Whether this suite is the one for a file.
+pub(super) fn takes(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension == "rec" || extension == "clif")
+}
+
+/// A program, compiled by stock Cranelift and with the passes.
+pub(super) struct Pair {
+    functions: Vec<Function>,
+    facts: Facts,
+    options: Options,
+    programs: [Program; 2],
+    slots: [usize; 2],
+}
+
+impl Pair {
+    /// Compiles a file whose last function is its `main`, and checks that both builds agree.
+    pub fn load(path: &Path, options: Option<Options>) -> Result<Self> {
+        let mut text = std::fs::read_to_string(path)?;
+        if path.extension().is_some_and(|extension| extension == "rec") {
+            text = frontend::compile(&text)?;
+        }
+        let (functions, facts) = (
+            cranelift_reader::parse_functions(&text)?,
+            Facts::parse(&text)?,
+        );
+        ensure!(!functions.is_empty(), "there is no function");
+        let options = options.unwrap_or_else(|| Options::default().no_passes());
+        let mut slots = [0; 2];
+        let mut build = |side: usize, options: Options| {
+            let mut optimizer = Optimizer::new(options.verify_each(true));
+            Program::compile(native_isa()?, &functions, &[], &mut |func, isa| {
+                cranelift_codegen::verify_function(func, isa)?;
+                optimizer.run(func, isa, &facts)?;
+                slots[side] += func.sized_stack_slots.len();
+                Ok(())
+            })
+        };
+        let programs = [
+            build(0, Options::default().no_passes())?,
+            build(1, options.clone())?,
+        ];
+        let pair = Self {
+            functions,
+            facts,
+            options,
+            programs,
+            slots,
+        };
+
+        let args = pair.args();
+        let mut results = Vec::new();
+        for program in &pair.programs {
+            let result = program
+                .call_isolated(&[pair.main(&args)], Duration::from_secs(10))?
+                .remove(0);
+            results.push(result.map_err(|crash| anyhow!("it {}", program.map().explain(&crash)))?);
+        }
+        ensure!(
+            results[0] == results[1],
+            "stock gives {:?}, and Flyjib {:?}",
+            results[0],
+            results[1]
+        );
+        Ok(pair)
+    }
+
+    fn args(&self) -> Vec<DataValue> {
+        let count = self.functions[self.functions.len() - 1]
+            .signature
+            .params
+            .len();
+        (1..=count)
+            .map(|n| DataValue::I64(if n == count { ROUNDS } else { 0 }))
+            .collect()
+    }
+
+    fn main<'a>(&self, args: &'a [DataValue]) -> Call<'a> {
+        let function = self.functions.len() - 1;
+        Call { function, args }
+    }
+
+    pub fn measure(&self, name: &str, samples: Option<u32>) -> Result<Row> {
+        let (effort, args, isa) = (Effort::new(samples, 31), self.args(), native_isa()?);
+        let runs = effort.interleave(2, |side| {
+            // SAFETY: `load` has seen this very call return, in a child process.
+            let (result, time) = timed(|| unsafe { self.programs[side].call(self.main(&args)) });
+            result.map(|_| time)
+        })?;
+
+        // Stock's compilation, `sroa` alone, and the passes with the compilation that follows them.
+        let alone = Options::default().only(["sroa"])?;
+        let sides = [Options::default().no_passes(), alone, self.options.clone()];
+        let (mut optimizers, mut context) = (sides.map(Optimizer::new), Context::new());
+        let compiles = effort.interleave(3, |side| {
+            let functions = self.functions.clone();
+            let (result, time) = timed(|| -> Result<()> {
+                for mut func in functions {
+                    optimizers[side].run(&mut func, &*isa, &self.facts)?;
+                    if side != 1 {
+                        context.clear();
+                        context.func = func;
+                        context
+                            .compile(&*isa, &mut Default::default())
+                            .map_err(|error| error.inner)?;
+                    }
+                }
+                Ok(())
+            });
+            result.map(|()| time)
+        })?;
+        Ok(Row {
+            name: name.to_owned(),
+            stock_run_seconds: runs[0].median(),
+            speedup: runs[0].over(&runs[1]),
+            stock_compile_seconds: compiles[0].median(),
+            sroa_time: compiles[1].over(&compiles[0]),
+            compile_time: compiles[2].over(&compiles[0]),
+            slots: self.slots,
+        })
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(super) struct Row {
+    name: String,
+    stock_run_seconds: f64,
+    speedup: Ratio,
+    stock_compile_seconds: f64,
+    sroa_time: Ratio,
+    compile_time: Ratio,
+    /// Before and after.
+    slots: [usize; 2],
+}
+
+pub(super) fn table(title: &str, rows: &[Row]) -> Table {
+    let headings = [
+        title,
+        "Stock runs in",
+        "Speed-up",
+        "Stock compiles in",
+        "`sroa` alone",
+        "Compile time",
+        "Slots",
+    ];
+    let mut table = Table::new(&headings);
+    for row in rows {
+        table.push([
+            row.name.clone(),
+            duration(row.stock_run_seconds),
+            row.speedup.to_string(),
+            duration(row.stock_compile_seconds),
+            row.sroa_time.to_string(),
+            row.compile_time.to_string(),
+            format!("{} to {}", row.slots[0], row.slots[1]),
+        ]);
+    }
+    if rows.len() > 1 {
+        let mean = |of: fn(&Row) -> Ratio| {
+            cell(geometric_mean(rows.iter().map(|row| Some(of(row).median))))
+        };
+        table.push([
+            "Geometric mean".to_owned(),
+            String::new(),
+            mean(|row| row.speedup),
+            String::new(),
+            mean(|row| row.sroa_time),
+            mean(|row| row.compile_time),
+            String::new(),
+        ]);
+    }
+    table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_program_loses_most_slots_and_keeps_its_result() {
+        let paths = all().unwrap();
+        assert!(paths.len() >= 8);
+        for path in paths {
+            let [before, after] = Pair::load(&path, Some(Options::default())).unwrap().slots;
+            assert!(2 * after < before, "{}", path.display());
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! `flyjib-harness roto`: what the passes remove from the output of Roto, a scripting language.
+
+pub mod facts;
+
+use crate::bench::native_isa;
+use anyhow::{Context, Result};
+use cranelift_codegen::ir::Function;
+use flyjib::cli::PassFlags;
+use flyjib::{Facts, Optimizer, Options};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// The command line of `flyjib-harness roto`.
+#[derive(clap::Args)]
+#[group(id = "roto")]
+pub struct Args {
+    /// CLIF from Roto, with `; FUNC`, `; CALLEE` and `; ADDR` comments
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+
+    /// Print the host facts of each file, and count nothing
+    #[arg(long)]
+    facts: bool,
+
+    #[command(flatten)]
+    passes: PassFlags,
+}
+
+/// What some functions hold.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Census {
+    /// Stack slots.
+    pub slots: usize,
+    /// Loads and stores, of any memory.
+    pub accesses: usize,
+}
+
+impl Census {
+    fn add(&mut self, func: &Function) {
+        let insts = func
+            .layout
+            .blocks()
+            .flat_map(|b| func.layout.block_insts(b));
+        let opcodes = insts.map(|inst| func.dfg.insts[inst].opcode());
+        self.slots += func.sized_stack_slots.len();
+        self.accesses += opcodes.filter(|op| op.can_load() || op.can_store()).count();
+    }
+}
+
+/// Counts `files` as they are, optimized without facts, and optimized with them.
+pub fn census(files: &[PathBuf], options: &Options) -> Result<[Census; 3]> {
+    let (isa, mut counts) = (native_isa()?, [Census::default(); 3]);
+    let mut optimizer = Optimizer::new(options.clone().verify_each(true));
+    for path in files {
+        let (functions, facts) = read(path)?;
+        for func in functions {
+            counts[0].add(&func);
+            for (count, host) in counts[1..]
+                .iter_mut()
+                .zip([&Facts::default(), &Facts::parse(&facts)?])
+            {
+                let mut func = func.clone();
+                optimizer.run(&mut func, &*isa, host)?;
+                count.add(&func);
+            }
+        }
+    }
+    Ok(counts)
+}
+
+fn read(path: &Path) -> Result<(Vec<Function>, String)> {
+    let read = || -> Result<_> {
+        let text = std::fs::read_to_string(path)?;
+        let functions = cranelift_reader::parse_functions(&text)?;
+        let facts = facts::derive(&text, &functions)?;
+        Ok((functions, facts))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Prints the facts or the counts.
+pub fn run(args: Args) -> Result<ExitCode> {
+    let mut out = io::stdout();
+    if args.facts {
+        for path in &args.files {
+            write!(out, "{}", read(path)?.1)?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let options = args.passes.options()?;
+    let counts = census(
+        &args.files,
+        &options.unwrap_or_else(|| Options::default().no_passes()),
+    )?;
+    let cell = |left: usize, all: usize| {
+        format!(
+            "{left:>6} {:>+6.1}%",
+            (left as f64 - all as f64) * 100.0 / all.max(1) as f64
+        )
+    };
+    writeln!(out, "{:<13}{:>15}{:>18}", "", "Slots", "Loads and stores")?;
+    for (name, count) in ["As emitted", "Without facts", "With facts"]
+        .iter()
+        .zip(counts)
+    {
+        let (slots, accesses) = (
+            cell(count.slots, counts[0].slots),
+            cell(count.accesses, counts[0].accesses),
+        );
+        writeln!(out, "{name:<13}{slots:>15}{accesses:>18}")?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sroa_removes_its_share_of_real_output() {
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/clif/roto");
+        if !folder.is_dir() {
+            return eprintln!("skipped: {} is missing", folder.display());
+        }
+        let files = crate::tally::find_files(&folder, "clif").unwrap();
+        let options = Options::default().only(["sroa"]).unwrap();
+        let [emitted, without, with] = census(&files, &options).unwrap();
+        for (left, slots, accesses) in [(without, 78, 65), (with, 50, 40)] {
+            assert!(100 * left.slots <= slots * emitted.slots, "{left:?}");
+            assert!(
+                100 * left.accesses <= accesses * emitted.accesses,
+                "{left:?}"
+            );
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Finds the writes that make some bytes of one slot equal to those of another.
+
+use super::Spot;
+use crate::flow::Flow;
+use crate::sroa::operation::Operation;
+use crate::sroa::survey::{Access, Effect, SlotUses, Survey};
+use crate::sroa::timeline::Time;
+use cranelift_codegen::ir::{Block, Function, Inst, StackSlot};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
+
+/// A write after which `to` holds what `from` holds at that time.
+#[derive(Clone, Copy)]
+pub(super) struct Copy {
+    pub to: Spot,
+    pub from: Spot,
+    pub write: Access,
+    weight: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Copies {
+    pub all: Vec<Copy>,
+    by_inst: FxHashMap<Inst, usize>,
+}
+
+impl Copies {
+    pub fn find(func: &Function, flow: &Flow, survey: &Survey, budget: &mut usize) -> Self {
+        let mut finder = Finder {
+            func,
+            flow,
+            survey,
+            budget,
+        };
+        let mut copies = Self::default();
+        for (slot, uses) in survey.slots.iter().filter(|(_, uses)| !uses.untouchable) {
+            for write in &uses.accesses {
+                if let Some(from) = finder.source(write) {
+                    copies.by_inst.insert(write.inst, copies.all.len());
+                    copies.all.push(Copy {
+                        to: (slot, write.bytes.start),
+                        from,
+                        write: *write,
+                        weight: survey.weight(write),
+                    });
+                }
+            }
+        }
+        copies
+    }
+
+    pub fn made_by(&self, inst: Inst) -> Option<&Copy> {
+        self.by_inst.get(&inst).map(|&index| &self.all[index])
+    }
+
+    pub fn hottest_first(&self) -> Vec<&Copy> {
+        let mut order: Vec<_> = self.all.iter().collect();
+        order.sort_unstable_by_key(|copy| (Reverse(copy.weight), copy.write.time));
+        order
+    }
+}
+
+struct Finder<'a> {
+    func: &'a Function,
+    flow: &'a Flow,
+    survey: &'a Survey,
+    budget: &'a mut usize,
+}
+
+impl Finder<'_> {
+    fn source(&mut self, write: &Access) -> Option<Spot> {
+        let (func, survey) = (self.func, self.survey);
+        if !write.is_plain_write() {
+            return None;
+        }
+        let (slot, bytes) = match Operation::of(func, write.inst)? {
+            Operation::Copy { from, bytes, .. } => survey.bytes(from, 0, bytes)?,
+            Operation::Store(store) => {
+                let inst = func.dfg.value_def(store.value).inst()?;
+                let Operation::Load(load) = Operation::of(func, inst)? else {
+                    return None;
+                };
+                let is_same = (load.ty, survey.order(&load)) == (store.ty, survey.order(&store));
+                let source = survey.bytes_of(&load).filter(|_| is_same)?;
+                self.is_unchanged(source.0, inst, write)?
+                    .then_some(source)?
+            }
+            _ => return None,
+        };
+        Some((slot, bytes.start))
+    }
+
+    /// Whether no path from `load` to `store` writes the bytes of `slot` that it loaded.
+    fn is_unchanged(&mut self, slot: StackSlot, load: Inst, store: &Access) -> Option<bool> {
+        let (survey, uses) = (self.survey, &self.survey.slots[slot]);
+        let time = survey.times[load];
+        let load = uses.accesses[uses.accesses.partition_point(|a| a.time < time)];
+        // After an escape we do not see all writes.
+        if uses.escaped_from.is_some_and(|time| time <= store.time) {
+            return Some(false);
+        }
+        let mut seen = FxHashSet::default();
+        let mut stack: Vec<(Block, Time)> = Vec::new();
+        let mut next = Some((store.block, store.time));
+        while let Some((block, end)) = next {
+            let start = if block == load.block {
+                load.time
+            } else {
+                survey.timeline.blocks[block].start
+            };
+            let accesses = between(uses, start, end);
+            *self.budget = self.budget.checked_sub(1 + accesses.len())?;
+            if accesses
+                .iter()
+                .any(|a| a.effect != Effect::Read && a.bytes.overlap(load.bytes).is_some())
+            {
+                return Some(false);
+            }
+            if block != load.block {
+                let incoming = self.flow.incoming(block);
+                *self.budget = self.budget.checked_sub(incoming.len())?;
+                let new = incoming
+                    .iter()
+                    .map(|edge| edge.source)
+                    .filter(|&b| seen.insert(b));
+                stack.extend(new.map(|block| (block, survey.timeline.blocks[block].end)));
+            }
+            next = stack.pop();
+        }
+        Some(true)
+    }
+}
+
+fn between(uses: &SlotUses, start: Time, end: Time) -> &[Access] {
+    let index = |time| uses.accesses.partition_point(|access| access.time < time);
+    &uses.accesses[index(start)..index(end)]
+}

@@ -1,0 +1,179 @@
+//! Turns stack slots into SSA values, and removes copies between the slots that stay.
+//!
+//! ```text
+//! v1 = stack_addr.i64 ss0
+//! store v0, v1+8                  ; an f64
+//! v2 = stack_addr.i64 ss1
+//! v3 = load.i64 v1+8
+//! store v3, v2
+//! v4 = load.f64 v2
+//! return v4                 =>    return v0
+//! ```
+//!
+//! [`survey`] lists what each instruction does to each slot. [`plan`] cuts the bytes that only
+//! known accesses reach into pieces, and [`promote`] makes each piece a variable. That may free
+//! more slots, whose address or index lay in a piece, so it is repeated. [`forward`] then gives one
+//! home to slots that are copies of each other, and [`frame`] drops the slots that are left unused.
+//!
+//! Promotion is sound because every use of the slot's address is accounted for, so we see each
+//! read and write, and each lies inside the slot, so none traps. An index that is computed at run
+//! time is taken to stay inside its slot: CLIF gives no meaning to one that leaves it.
+//!
+//! [`Refusal`] lists the cases left alone. The cost follows the accesses, not the sizes of slots,
+//! and each step that could exceed that has a budget that is linear in the function.
+
+mod bits;
+mod bounds;
+mod bulk;
+mod choices;
+mod fields;
+mod forward;
+mod frame;
+mod operation;
+mod pieces;
+mod plan;
+mod pointers;
+mod promote;
+mod refusal;
+mod survey;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+use crate::RemarkKind::{Applied, Missed};
+use crate::driver::{Interest, Pass, PassContext};
+use crate::flow::{Flow, make_editable};
+use crate::loop_form::params;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{Function, StackSlot};
+use frame::FixedSlots;
+use plan::Plan;
+use refusal::{Refusal, Verdict};
+use survey::Survey;
+
+pub(crate) const PASS: Pass = Pass {
+    name: "sroa",
+    summary: "turns stack slots into SSA values, and forwards copies between slots",
+    by_default: true,
+    interest: Interest::FrontendCode,
+    run,
+};
+
+/// Each round sees through one more level of addresses that are kept in slots.
+const MAX_ROUNDS: usize = 6;
+
+fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
+    if cx.host.sandbox().is_some() {
+        return None;
+    }
+    for slot in original.dynamic_stack_slots.keys() {
+        cx.remark(Missed, original, None, Verdict::Dynamic(slot));
+    }
+    if original.sized_stack_slots.is_empty() {
+        return None;
+    }
+
+    let flow = Flow::of(original);
+    let mut func = original.clone();
+    make_editable(&mut func, &flow);
+    let fixed = frame::fixed_slots(original, cx.host);
+
+    let mut outcomes = SecondaryMap::<StackSlot, Outcome>::new();
+    let (survey, mut changed) = promote_all(&mut func, &flow, &fixed, &mut outcomes, cx);
+    let (mut forwarding, mut used) = (forward::Plan::default(), EntitySet::new());
+    if let Some(survey) = survey {
+        forwarding = forward::Plan::of(&func, &flow, &survey);
+        if !forwarding.is_empty() {
+            changed = true;
+            cx.count("copies forwarded", forwarding.copies());
+            cx.count("slots shared without a copy", forwarding.shared());
+            forwarding.apply(&mut func, &survey);
+            params::simplify_without(&mut func, &flow, &survey.loads());
+        }
+        used = frame::used_slots(&func);
+    }
+
+    for slot in original.sized_stack_slots.keys() {
+        let stays = used.contains(slot) || fixed[slot].is_some();
+        changed |= !stays;
+        report(cx, original, slot, outcomes[slot], stays, &forwarding);
+    }
+    changed.then(|| {
+        frame::compact(&mut func, &used, &fixed);
+        func
+    })
+}
+
+/// What promotion made of one slot, over all rounds.
+#[derive(Clone, Copy, Default)]
+struct Outcome {
+    changed: bool,
+    pieces: usize,
+    refusal: Option<Refusal>,
+}
+
+/// Gives a survey of the slots that are left, if any are, and tells whether `func` has changed.
+fn promote_all(
+    func: &mut Function,
+    flow: &Flow,
+    fixed: &FixedSlots,
+    outcomes: &mut SecondaryMap<StackSlot, Outcome>,
+    cx: &PassContext,
+) -> (Option<Survey>, bool) {
+    let mut survey = Survey::of(func, flow, fixed, cx);
+    let mut changed = false;
+    for _ in 0..MAX_ROUNDS {
+        if choices::expand(func, &survey) {
+            changed = true;
+            survey = Survey::of(func, flow, fixed, cx);
+        }
+        let plan = Plan::of(func, flow, &survey, cx.options.piece_limit);
+        for slot in func.sized_stack_slots.keys() {
+            let outcome = &mut outcomes[slot];
+            outcome.refusal = plan.refusals[slot];
+            if let Some(split) = &plan.slots[slot] {
+                outcome.changed = true;
+                outcome.pieces += split.pieces.len();
+            }
+        }
+        if plan.is_empty() {
+            break;
+        }
+        changed = true;
+        let harmless_loads = promote::apply(func, flow, &survey, &plan);
+        params::simplify_without(func, flow, &harmless_loads);
+        if frame::used_slots(func).is_empty() {
+            return (None, changed);
+        }
+        survey = Survey::of(func, flow, fixed, cx);
+    }
+    (Some(survey), changed)
+}
+
+fn report(
+    cx: &mut PassContext,
+    func: &Function,
+    slot: StackSlot,
+    outcome: Outcome,
+    stays: bool,
+    forwarding: &forward::Plan,
+) {
+    let Outcome { pieces, .. } = outcome;
+    cx.count("pieces promoted", pieces);
+    let mut remark = |kind, verdict| cx.remark(kind, func, None, verdict);
+    if stays && outcome.changed {
+        remark(Applied, Verdict::PartlyPromoted(slot, pieces));
+    }
+    if let Some((home, offset)) = forwarding.home(slot) {
+        remark(Applied, Verdict::Forwarded(slot, home, offset));
+    } else if stays {
+        let refusal = outcome.refusal.unwrap_or(Refusal::Budget);
+        remark(Missed, Verdict::Stays(slot, refusal));
+    } else {
+        remark(Applied, Verdict::Promoted(slot, pieces));
+    }
+    if let Some((other, obstacle)) = forwarding.obstacle(slot).filter(|_| stays) {
+        remark(Missed, Verdict::CopyStays(slot, other, obstacle));
+    }
+    cx.count(if stays { "slots kept" } else { "slots removed" }, 1);
+}
