@@ -2,7 +2,7 @@
 //!
 //! All paths to a block must agree. Only paths that never return may hold more than others.
 
-use super::form::{Action, Form, Obstacle, Origin, Passed, Ref, Web};
+use super::form::{Action, Fence, Form, Obstacle, Origin, Passed, Ref, Web};
 use super::{Budget, Exhausted, ViolationKind};
 use crate::flow::Edge;
 use cranelift_codegen::entity::packed_option::PackedOption;
@@ -102,6 +102,7 @@ impl Counts {
             let mut walk = Walk {
                 func,
                 form,
+                dead_ends: counts.survey_dead_ends(form),
                 counts: &mut counts,
                 demand,
                 faults: Vec::new(),
@@ -130,6 +131,25 @@ impl Counts {
             fault.cause = Cause::Obstacle(Obstacle::UnknownOwner);
         }
         fault
+    }
+
+    fn survey_dead_ends(&self, form: &Form) -> DeadEnds {
+        let blocks = form.flow.domtree.cfg_rpo();
+        let mut found = DeadEnds::Quiet;
+        for &block in blocks.filter(|&&block| !self.returning.contains(block)) {
+            for step in form.steps(block) {
+                let is_uncounted = |&(reference, action): &(Ref, Action)| {
+                    matches!(action, Action::Destroy | Action::Consume)
+                        && !self.is_counted(form, reference)
+                };
+                if step.events.iter().any(is_uncounted) {
+                    return DeadEnds::Consuming;
+                } else if step.may_free || step.fence > Fence::None || !step.events.is_empty() {
+                    found = DeadEnds::Busy;
+                }
+            }
+        }
+        found
     }
 
     pub fn is_counted(&self, form: &Form, reference: Ref) -> bool {
@@ -233,11 +253,22 @@ impl Counts {
     }
 }
 
+/// What the paths that never return do.
+#[derive(Clone, Copy)]
+enum DeadEnds {
+    Quiet,
+    /// They touch memory or make calls.
+    Busy,
+    /// They consume references that are not counted, which may be other names for any object.
+    Consuming,
+}
+
 /// One pass forward over the function.
 struct Walk<'a> {
     func: &'a Function,
     form: &'a Form,
     counts: &'a mut Counts,
+    dead_ends: DeadEnds,
     demand: SecondaryMap<Block, Held>,
     faults: Vec<Fault>,
 }
@@ -302,7 +333,10 @@ impl Walk<'_> {
                 let change = self.counts.change(form, reference, action);
                 self.apply(&mut held, reference, change, step.inst, None);
             }
-            if func.dfg.insts[step.inst].opcode().is_return() {
+            let opcode = func.dfg.insts[step.inst].opcode();
+            if opcode.is_terminator() && !self.counts.returning.contains(block) {
+                self.doubt(&held, step.inst, None);
+            } else if opcode.is_return() {
                 for (reference, _) in held.iter() {
                     self.report(ViolationKind::Leak, reference, step.inst, None);
                 }
@@ -336,7 +370,28 @@ impl Walk<'_> {
                 }),
             }
         }
+        if !self.counts.returning.contains(edge.target(self.func)) {
+            self.doubt(&held, edge.inst, target);
+        }
         held
+    }
+
+    /// Where no balance is struck, a count that seems to leak may have been given away unseen.
+    fn doubt(&mut self, held: &Held, inst: Inst, target: Option<Block>) {
+        for (reference, _) in held.iter() {
+            let web = self.form.refs[reference].web;
+            let is_doubtful = match self.dead_ends {
+                DeadEnds::Quiet => false,
+                DeadEnds::Busy => self.form.webs[web].derived || self.counts.lent.contains(web),
+                DeadEnds::Consuming => true,
+            };
+            self.faults.extend(is_doubtful.then_some(Fault {
+                cause: Cause::Obstacle(Obstacle::UnknownOwner),
+                reference,
+                inst,
+                target,
+            }));
+        }
     }
 
     fn apply(&mut self, held: &mut Held, of: Ref, change: i32, inst: Inst, target: Option<Block>) {

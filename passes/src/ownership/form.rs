@@ -77,6 +77,8 @@ pub(crate) struct WebData {
     pub handed: bool,
     /// It has [`Action::Copy`] events.
     pub copied: bool,
+    /// Other values are computed from it, under which a count could travel unseen.
+    pub derived: bool,
     /// It has a block parameter.
     pub joined: bool,
 }

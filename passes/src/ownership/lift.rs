@@ -404,6 +404,8 @@ impl Lifter<'_> {
                 };
                 let web = self.web(reference);
                 web.handed |= action == Action::Hand;
+                web.derived |=
+                    action == Action::Mention && opcode != Opcode::Icmp && !opcode.is_branch();
                 web.fixed |= accesses && action == Action::Mention;
                 step.events.push((reference, action));
             }
