@@ -21,7 +21,7 @@ enum Command {
     Fuzz(flyjib_harness::fuzz::Args),
     /// Shrink a failing case, and name the pass at fault
     Reduce(flyjib_harness::reduce::Args),
-    /// Count the slots and accesses that go from Roto's output, or print its host facts
+    /// Count the slots, accesses and clones that go from Roto's output, or print its host facts
     Roto(flyjib_harness::roto::Args),
 }
 

@@ -4,6 +4,7 @@ mod case;
 mod clock;
 mod command;
 mod compare;
+mod counted;
 mod engines;
 mod gpu;
 pub mod kernels;
@@ -34,8 +35,8 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, programs, records, scaling, gpu, gpu-scaling), benchmarks, parts of
-    /// their names, or files that hold a kernel, a WASI command or a record program
+    /// Suites (kernels, neutral, programs, records, counted, scaling, gpu, gpu-scaling), benchmarks,
+    /// parts of their names, or files that hold a kernel, a WASI command or a record program
     /// [default: kernels programs]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -126,6 +127,7 @@ impl Session {
     fn check(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
         let passed = self.each(benchmarks, |session, benchmark| match &benchmark.source {
             Source::GpuKernel(path) => gpu::measure(&benchmark.name, path).map(drop),
+            Source::Counted(_) => session.load_counted(benchmark).map(drop),
             Source::Records(_) => session.load_records(benchmark).map(drop),
             _ => compare::check(&session.load(benchmark)?, &session.engines),
         });
@@ -144,6 +146,16 @@ impl Session {
                 });
                 (
                     scaling::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
+            } else if suite == Suite::Counted {
+                let rows = self.each(members, |session, benchmark| {
+                    session
+                        .load_counted(benchmark)?
+                        .measure(&benchmark.name, samples)
+                });
+                (
+                    counted::table(suite.title(), &rows),
                     serde_json::json!({ "results": rows }),
                 )
             } else if suite == Suite::Records {
@@ -221,6 +233,13 @@ impl Session {
         results
     }
 
+    fn load_counted(&self, benchmark: &Benchmark) -> Result<counted::Pair> {
+        match &benchmark.source {
+            Source::Counted(path) => counted::Pair::load(path, self.args.passes.options()?),
+            _ => unreachable!("the counted suite has only counted programs"),
+        }
+    }
+
     fn load_records(&self, benchmark: &Benchmark) -> Result<records::Pair> {
         match &benchmark.source {
             Source::Records(path) => records::Pair::load(path, self.args.passes.options()?),
@@ -241,7 +260,11 @@ impl Session {
                 let size = args.size;
                 Case::from_file(path, Workload::ByExports { size, command })
             }
-            Source::Records(_) | Source::Shape(_) | Source::GpuKernel(_) | Source::GpuShape(_) => {
+            Source::Counted(_)
+            | Source::Records(_)
+            | Source::Shape(_)
+            | Source::GpuKernel(_)
+            | Source::GpuShape(_) => {
                 unreachable!("it is no Wasm module")
             }
         }

@@ -3,8 +3,8 @@
 use super::gpu;
 use super::kernels::{self, Group};
 use super::programs::{PROGRAMS, Program};
-use super::records;
 use super::scaling::{SHAPES, Shape};
+use super::{counted, records};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 
@@ -15,6 +15,7 @@ pub(super) enum Suite {
     Neutral,
     Programs,
     Records,
+    Counted,
     Scaling,
     Gpu,
     GpuScaling,
@@ -28,6 +29,7 @@ impl Suite {
             Self::Neutral => "neutral",
             Self::Programs => "programs",
             Self::Records => "records",
+            Self::Counted => "counted",
             Self::Scaling => "scaling",
             Self::Gpu => "gpu",
             Self::GpuScaling => "gpu-scaling",
@@ -41,6 +43,7 @@ impl Suite {
             Self::Neutral => "Neutral kernel",
             Self::Programs => "Program",
             Self::Records => "Record program",
+            Self::Counted => "Counted program",
             Self::Scaling => "Shape",
             Self::Gpu => "GPU kernel",
             Self::GpuScaling => "GPU shape",
@@ -63,6 +66,7 @@ pub(super) enum Source {
     File(PathBuf),
     Program(&'static Program),
     Records(PathBuf),
+    Counted(PathBuf),
     Shape(&'static Shape),
     GpuKernel(PathBuf),
     GpuShape(&'static gpu::scaling::Shape),
@@ -139,6 +143,11 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: path.file_stem().unwrap_or_default().display().to_string(),
         source: Source::Records(path),
     });
+    let counted = counted::all()?.into_iter().map(|path| Benchmark {
+        suite: Suite::Counted,
+        name: path.file_stem().unwrap_or_default().display().to_string(),
+        source: Source::Counted(path),
+    });
     let shapes = SHAPES.iter().map(|shape| Benchmark {
         suite: Suite::Scaling,
         name: shape.name.to_owned(),
@@ -154,7 +163,11 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: shape.name.to_owned(),
         source: Source::GpuShape(shape),
     });
-    let on_cpus = kernels.chain(programs).chain(records).chain(shapes);
+    let on_cpus = kernels
+        .chain(programs)
+        .chain(records)
+        .chain(counted)
+        .chain(shapes);
     Ok(on_cpus.chain(gpu_kernels).chain(gpu_shapes).collect())
 }
 

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
+pub(super) enum Kind {
     /// `(to, from)`
     Clone,
     /// `(value)`
@@ -134,7 +134,7 @@ impl Sites {
 }
 
 /// The callees that the comments above `func` name.
-fn kinds(comments: &str, func: &Function) -> Result<BTreeMap<String, Kind>> {
+pub(super) fn kinds(comments: &str, func: &Function) -> Result<BTreeMap<String, Kind>> {
     let mut kinds = BTreeMap::new();
     for line in comments.lines() {
         let (callee, name) = match line.split_whitespace().collect::<Vec<_>>()[..] {
@@ -174,7 +174,7 @@ fn written(
 }
 
 /// The slot and offset of an address. In Roto's output a block parameter is always the same slot.
-fn place(func: &Function, address: Value) -> Option<(StackSlot, u32)> {
+pub(super) fn place(func: &Function, address: Value) -> Option<(StackSlot, u32)> {
     let (dfg, mut seen) = (&func.dfg, std::collections::HashSet::new());
     let mut stack = vec![(address, 0_i64)];
     while let Some((value, offset)) = stack.pop() {

@@ -1,12 +1,14 @@
 //! `flyjib-harness roto`: what the passes remove from the output of Roto, a scripting language.
 
 pub mod facts;
+pub mod ownership;
 
 use crate::bench::native_isa;
 use anyhow::{Context, Result};
 use cranelift_codegen::ir::Function;
 use flyjib::cli::PassFlags;
 use flyjib::{Facts, Optimizer, Options};
+use ownership::Twins;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -22,6 +24,10 @@ pub struct Args {
     /// Print the host facts of each file, and count nothing
     #[arg(long)]
     facts: bool,
+
+    /// With `--facts`, also name borrowing twins of the runtime's methods
+    #[arg(long, requires = "facts")]
+    twins: bool,
 
     #[command(flatten)]
     passes: PassFlags,
@@ -53,7 +59,7 @@ pub fn census(files: &[PathBuf], options: &Options) -> Result<[Census; 3]> {
     let (isa, mut counts) = (native_isa()?, [Census::default(); 3]);
     let mut optimizer = Optimizer::new(options.clone().verify_each(true));
     for path in files {
-        let (functions, facts) = read(path)?;
+        let (functions, facts) = read(path, Twins::Without)?;
         for func in functions {
             counts[0].add(&func);
             for (count, host) in counts[1..]
@@ -69,12 +75,13 @@ pub fn census(files: &[PathBuf], options: &Options) -> Result<[Census; 3]> {
     Ok(counts)
 }
 
-fn read(path: &Path) -> Result<(Vec<Function>, String)> {
+fn read(path: &Path, twins: Twins) -> Result<(Vec<Function>, String)> {
     let read = || -> Result<_> {
         let text = std::fs::read_to_string(path)?;
         let functions = cranelift_reader::parse_functions(&text)?;
         let facts = facts::derive(&text, &functions)?;
-        Ok((functions, facts))
+        let more = ownership::derive(&text, &functions, &facts, twins)?;
+        Ok((functions, facts + &more))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
@@ -83,16 +90,19 @@ fn read(path: &Path) -> Result<(Vec<Function>, String)> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let mut out = io::stdout();
     if args.facts {
+        let twins = if args.twins {
+            Twins::With
+        } else {
+            Twins::Without
+        };
         for path in &args.files {
-            write!(out, "{}", read(path)?.1)?;
+            write!(out, "{}", read(path, twins)?.1)?;
         }
         return Ok(ExitCode::SUCCESS);
     }
     let options = args.passes.options()?;
-    let counts = census(
-        &args.files,
-        &options.unwrap_or_else(|| Options::default().no_passes()),
-    )?;
+    let options = options.unwrap_or_else(|| Options::default().no_passes());
+    let counts = census(&args.files, &options)?;
     let cell = |left: usize, all: usize| {
         format!(
             "{left:>6} {:>+6.1}%",
@@ -109,6 +119,16 @@ pub fn run(args: Args) -> Result<ExitCode> {
             cell(count.accesses, counts[0].accesses),
         );
         writeln!(out, "{name:<13}{slots:>15}{accesses:>18}")?;
+    }
+    let counts = ownership::clones(&args.files, &options)?;
+    writeln!(out, "\n{:<13}{:>15}{:>18}", "", "Slots", "Clones")?;
+    for (name, count) in ["As emitted", "Without twins", "With twins"]
+        .iter()
+        .zip(counts)
+    {
+        let slots = cell(count.slots, counts[0].slots);
+        let clones = cell(count.clones, counts[0].clones);
+        writeln!(out, "{name:<13}{slots:>15}{clones:>18}")?;
     }
     Ok(ExitCode::SUCCESS)
 }
