@@ -167,7 +167,7 @@ impl Trial<'_> {
         }
 
         let (mut canonical, mut stock, mut plain) = (None, None, None);
-        let mut stock_finding = None;
+        let (mut our_canonical, mut stock_finding) = (None, None);
         for (index, actual, (aspect, message)) in differences {
             let input = &case.inputs[index];
             if !settings.canonical_nans && aspect != Aspect::Location {
@@ -176,6 +176,18 @@ impl Trial<'_> {
                     ..settings.reference()
                 };
                 if self.second_opinion(&mut canonical, &settings, input)? != expected[index] {
+                    self.judgement.tally.set_aside += 1;
+                    continue;
+                }
+            }
+            // The reference's own NaN may happen to be the canonical one. No pass reads that flag.
+            if !settings.canonical_nans && aspect == Aspect::Memory {
+                let settings = Settings {
+                    canonical_nans: true,
+                    ..settings.clone()
+                };
+                let ours = self.second_opinion(&mut our_canonical, &settings, input)?;
+                if trace::compare(&expected[index], &ours, input.image).is_none() {
                     self.judgement.tally.set_aside += 1;
                     continue;
                 }
