@@ -1,6 +1,7 @@
 //! Runs the pass table. Dumps, timing, validation and bisection live here, not in the passes.
 
 mod context;
+mod emptied_traps;
 mod error;
 mod options;
 mod report;
@@ -119,9 +120,10 @@ impl Pipeline {
         input: &Function,
         cx: &mut PassContext,
     ) -> Result<Option<Function>, String> {
-        let Some(output) = (pass.run)(input, cx) else {
+        let Some(mut output) = (pass.run)(input, cx) else {
             return Ok(None);
         };
+        emptied_traps::keep_places(input, &mut output);
         if self.options.verify_each {
             verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
         }

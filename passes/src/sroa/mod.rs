@@ -80,6 +80,16 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
 
     let mut outcomes = SecondaryMap::<StackSlot, Outcome>::new();
     let (survey, mut changed) = promote_all(&mut func, &flow, &fixed, &mut outcomes, cx);
+    // An access outside its slot may land in any other, so the whole frame must stay as it is.
+    let strays = outcomes
+        .iter()
+        .filter_map(|(slot, outcome)| Some((slot, outcome.refusal?)));
+    let mut strays = strays.filter(|(_, refusal)| matches!(refusal, Refusal::OutOfRange(_)));
+    if let Some((slot, refusal)) = strays.next() {
+        cx.remark(Missed, original, None, Verdict::Stays(slot, refusal));
+        cx.count("slots kept", original.sized_stack_slots.len());
+        return None;
+    }
     let (mut forwarding, mut used) = (forward::Plan::default(), EntitySet::new());
     if let Some(survey) = survey {
         forwarding = forward::Plan::of(&func, &flow, &survey);
