@@ -60,6 +60,11 @@ EXPORT(setup) void setup(uint32_t seed, int n) {
     results = 0;
     // A gap in front shows a write below the first buffer.
     random_bytes(0);
+#ifdef N
+    for (const struct array *array = arrays; array->data; array++)
+        for (size_t i = 0; i < array->size / sizeof(double); i++)
+            ((double *)array->data)[i] = next() / 8388608.0 - 1;
+#endif
     prepare(n);
 }
 
@@ -72,5 +77,10 @@ EXPORT(checksum) uint64_t checksum(void) {
     uint64_t hash = results;
     for (const uint8_t *p = start; p < end; p++)
         hash = (hash ^ *p) * 0x100000001b3;
+#ifdef N
+    for (const struct array *array = arrays; array->data; array++)
+        for (size_t i = 0; i < array->size; i++)
+            hash = (hash ^ ((const uint8_t *)array->data)[i]) * 0x100000001b3;
+#endif
     return hash;
 }

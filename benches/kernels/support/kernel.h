@@ -16,3 +16,13 @@ void *random_bytes(size_t size);
 float *random_floats(size_t count, float limit);
 double *random_doubles(size_t count, double limit);
 char *random_text(size_t size);
+
+#ifdef N
+// A kernel whose size is the constant `N` lists its static arrays of `double`, and then an empty
+// entry. They are random, between -1 and 1, when `prepare` is called, and the checksum covers them.
+extern const struct array {
+    void *data;
+    size_t size;
+} arrays[];
+#define ARRAY(name) {name, sizeof name}
+#endif
