@@ -4,6 +4,7 @@
 //! runtime: what a pass must know of one comes through [`Host`].
 
 pub mod chains;
+mod constant;
 mod copy_prop;
 mod driver;
 mod expr;

@@ -2,11 +2,12 @@
 
 use super::Obstacle;
 use crate::Host;
+use crate::constant;
 use crate::expr::{Expr, Graph, Node, Space};
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
-    AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, InstructionData, MemFlagsData,
-    Opcode, Type, Value, types,
+    AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, MemFlagsData, Opcode, Type,
+    Value, types,
 };
 
 /// Some bytes of memory. In a heap, the address is an index and includes the static offset.
@@ -198,7 +199,7 @@ fn heap_address(
     let guard = definition(func, at, Opcode::SelectSpectreGuard)
         .or_else(|| definition(func, at, Opcode::Select));
     if let Some((_, &[_, null, address])) = guard {
-        at = (constant(func, null)? == 0).then_some(address)?;
+        at = (constant::bits(func, null)? == 0).then_some(address)?;
     }
     // First `base + index`, then `base + index + offset`.
     for _ in 0..2 {
@@ -220,7 +221,7 @@ fn heap_address(
                     });
             }
         }
-        (at, offset) = (a, offset.checked_add(constant(func, b)?)?);
+        (at, offset) = (a, offset.checked_add(constant::bits(func, b)?)?);
     }
     None
 }
@@ -228,11 +229,4 @@ fn heap_address(
 fn definition(func: &Function, value: Value, opcode: Opcode) -> Option<(Inst, &[Value])> {
     let inst = func.dfg.value_def(value).inst()?;
     (func.dfg.insts[inst].opcode() == opcode).then(|| (inst, func.dfg.inst_args(inst)))
-}
-
-fn constant(func: &Function, value: Value) -> Option<i64> {
-    match func.dfg.insts[func.dfg.value_def(value).inst()?] {
-        InstructionData::UnaryImm { imm, .. } => Some(imm.bits()),
-        _ => None,
-    }
 }

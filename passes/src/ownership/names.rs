@@ -79,10 +79,7 @@ impl Names {
     }
 
     pub fn constant(&self, func: &Function, value: Value) -> Option<i64> {
-        match self.definition(func, value)? {
-            InstructionData::UnaryImm { imm, .. } => Some(imm.bits()),
-            _ => None,
-        }
+        crate::constant::bits(func, self.get(func, value))
     }
 
     /// Splits an address into a base and the constants that were added to it.

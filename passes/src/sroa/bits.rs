@@ -3,8 +3,9 @@
 //! What does not match exactly goes through little-endian integers of at most 64 bits. No float
 //! operation is ever used, so NaNs keep their bits.
 
-use super::operation::{Transfer, constant};
+use super::operation::Transfer;
 use super::survey::{Bytes, Survey};
+use crate::constant;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64, I64X2, I128};
@@ -264,7 +265,7 @@ impl Bits<'_, '_> {
         if from == ty {
             return value;
         }
-        match (constant(self.0.func, value), ty) {
+        match (constant::signed(self.0.func, value), ty) {
             (Some(bits), F32) => self.0.ins().f32const(Ieee32::with_bits(bits as u32)),
             (Some(bits), F64) => self.0.ins().f64const(Ieee64::with_bits(bits as u64)),
             _ => {
@@ -282,7 +283,7 @@ impl Bits<'_, '_> {
         match self.0.func.dfg.value_type(value).bits().cmp(&ty.bits()) {
             Ordering::Equal => value,
             Ordering::Less => self.0.ins().uextend(ty, value),
-            Ordering::Greater => match constant(self.0.func, value) {
+            Ordering::Greater => match constant::signed(self.0.func, value) {
                 Some(bits) => self.integer(ty, bits as u64),
                 None => self.0.ins().ireduce(ty, value),
             },

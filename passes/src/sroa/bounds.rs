@@ -1,6 +1,6 @@
 //! How large an index can be, from its arithmetic and from the checks that dominate it.
 
-use super::operation::constant;
+use crate::constant;
 use crate::flow::{Edge, Flow};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, ProgramPoint, Value};
@@ -54,9 +54,13 @@ impl<'a> Bounds<'a> {
             return None;
         };
         let cond = if truth { cond } else { cond.complement() };
-        let (value, cond, limit) = match constant(self.func, args[1]) {
+        let (value, cond, limit) = match constant::signed(self.func, args[1]) {
             Some(limit) => (args[0], cond, limit),
-            None => (args[1], cond.swap_args(), constant(self.func, args[0])?),
+            None => (
+                args[1],
+                cond.swap_args(),
+                constant::signed(self.func, args[0])?,
+            ),
         };
         let limit = u64::try_from(limit).ok()?;
         let most = match cond {
@@ -97,13 +101,16 @@ impl<'a> Bounds<'a> {
         let inst = dfg.value_def(value).inst()?;
         let args = dfg.inst_args(inst);
         let arg = |index: usize| self.range_within(args[index], user, depth);
-        let shift =
-            || Some(constant(self.func, args[1])? & i64::from(dfg.value_type(value).bits() - 1));
+        let shift = || {
+            Some(
+                constant::signed(self.func, args[1])? & i64::from(dfg.value_type(value).bits() - 1),
+            )
+        };
         let both = |combine: fn(u64, u64) -> Option<u64>, a: (u64, u64), b: (u64, u64)| {
             combine(a.0, b.0).zip(combine(a.1, b.1))
         };
         match dfg.insts[inst].opcode() {
-            Opcode::Iconst => u64::try_from(constant(self.func, value)?)
+            Opcode::Iconst => u64::try_from(constant::signed(self.func, value)?)
                 .ok()
                 .map(|c| (c, c)),
             Opcode::Uextend => Some(arg(0)),

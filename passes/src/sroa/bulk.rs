@@ -4,9 +4,9 @@
 //! are in memory on both sides are left to a shorter call.
 
 use super::bits::{self, Bits, Part, Parts, Shape, integer_for};
-use super::operation::constant;
 use super::promote::{Site, Span};
 use super::survey::Bytes;
+use crate::constant;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Value};
@@ -73,7 +73,7 @@ impl Site<'_, '_> {
         };
         const ONES: u64 = u64::MAX / 0xff;
         let mut bits = Bits(&mut self.pos);
-        let word = match constant(bits.0.func, byte) {
+        let word = match constant::signed(bits.0.func, byte) {
             Some(byte) => bits.integer(I64, u64::from(byte as u8) * ONES),
             None => {
                 let byte = bits.resize(byte, I8);

@@ -4,8 +4,9 @@
 //! That is how a float stays a float on its way through slots that only hold it as a word.
 
 use super::bits::Shape;
-use super::operation::{Operation, Transfer, constant};
+use super::operation::{Operation, Transfer};
 use super::survey::{Access, Bytes, Effect, Manner, Survey};
+use crate::constant;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, StackSlot};
 use std::collections::VecDeque;
@@ -116,7 +117,7 @@ impl Gatherer<'_> {
                     (store, true, if source.is_some() { 0 } else { 2 })
                 }
                 // Constants can be cut anywhere for nothing, and wide ones often span fields.
-                None if constant(func, store.value).is_some() => (store, true, 0),
+                None if constant::signed(func, store.value).is_some() => (store, true, 0),
                 None => (store, false, 2),
             },
         };

@@ -1,5 +1,6 @@
 //! Recognizes the instructions that move a known number of bytes.
 
+use crate::constant;
 use cranelift_codegen::ir::{
     ExternalName, Function, Inst, InstructionData, LibCall, MemFlagsData, Opcode, Type, Value,
     types,
@@ -78,7 +79,10 @@ impl Operation {
         }
         // A size that a rewrite has just made constant is for the next survey to find.
         let size = Some(size).filter(|&size| func.dfg.value_is_real(size))?;
-        let bytes = i32::try_from(constant(func, size)?).ok()?.try_into().ok()?;
+        let bytes = i32::try_from(constant::signed(func, size)?)
+            .ok()?
+            .try_into()
+            .ok()?;
         Some(match routine {
             LibCall::Memset => Self::Fill {
                 to,
@@ -140,18 +144,4 @@ fn memory_type(opcode: Opcode, value: Type) -> Option<Type> {
         _ => return None,
     })
     .filter(|ty| ty.bytes() <= 16)
-}
-
-/// The signed value of an `iconst`.
-pub(super) fn constant(func: &Function, value: Value) -> Option<i64> {
-    match func.dfg.insts[func.dfg.value_def(value).inst()?] {
-        InstructionData::UnaryImm {
-            opcode: Opcode::Iconst,
-            imm,
-        } => {
-            let spare = 64 - func.dfg.value_type(value).bits();
-            Some(imm.bits() << spare >> spare)
-        }
-        _ => None,
-    }
 }

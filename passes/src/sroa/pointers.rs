@@ -4,7 +4,8 @@
 //! nothing of escapes: an address that flows into a [`Pointer::Foreign`] is caught at that use.
 
 use super::bounds::Bounds;
-use super::operation::{constant, memory_routine};
+use super::operation::memory_routine;
+use crate::constant;
 use crate::flow::{Edge, Flow};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, StackSlot, Type, Value};
@@ -223,7 +224,7 @@ impl Tracker<'_> {
     }
 
     fn arithmetic(&self, inst: Inst, opcode: Opcode, pointer: &Pointer, operand: Value) -> Pointer {
-        match (opcode, constant(self.func, operand)) {
+        match (opcode, constant::signed(self.func, operand)) {
             (Opcode::Iadd, Some(by)) => pointer.add(by, by),
             (Opcode::Isub, Some(by)) => pointer.add(by.wrapping_neg(), by.wrapping_neg()),
             // Rounding down, as for a slot that wants more alignment than the frame has.
