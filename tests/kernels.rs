@@ -1,8 +1,9 @@
-//! The benchmark kernels compute the same with Flyjib as without.
+//! The benchmark kernels and nests compute the same with Flyjib as without.
 
 use flyjib::Options;
 use flyjib::wasmtime::{Config, Engine, Module};
 use flyjib_harness::bench::kernels::{self, Group, Kernel, Runner, TEST_SIZES};
+use flyjib_harness::bench::nests::{self, Build, Nest, Size};
 use flyjib_harness::engine::{News, WatchedEngine};
 use libtest_mimic::{Arguments, Trial};
 use std::collections::HashSet;
@@ -18,6 +19,15 @@ fn main() -> ExitCode {
             Ok(())
         })
     });
+    let nests = nests::all().unwrap();
+    assert!(!nests.is_empty());
+    let trials = trials.chain(nests.into_iter().map(|nest| {
+        Trial::test(format!("nests::{}", nest.name), move || {
+            check_nest(&nest, Size::Small);
+            check_nest(&nest, Size::Moderate);
+            Ok(())
+        })
+    }));
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }
 
@@ -42,7 +52,7 @@ fn check(kernel: &Kernel) {
             "with no passes and {setting}, the artifact is not stock's"
         );
 
-        let expected = checksums(&stock, &artifact);
+        let expected = checksums(&stock, &artifact, TEST_SIZES);
         let distinct: HashSet<_> = expected.iter().map(|(_, checksum)| checksum).collect();
         assert_eq!(distinct.len(), TEST_SIZES.len(), "the checksum is blind");
         // The SIMD build brings loops that are vectorized already, and their remainders.
@@ -51,13 +61,49 @@ fn check(kernel: &Kernel) {
                 precompile(&config, Options::default().verify_each(true), wasm);
             let should_gain = build == "plain" && kernel.group != Group::Neutral;
             assert!(changed > 0 || !should_gain, "not vectorized with {setting}");
-            for (found, expected) in checksums(&stock, &optimized).iter().zip(&expected) {
+            for (found, expected) in checksums(&stock, &optimized, TEST_SIZES)
+                .iter()
+                .zip(&expected)
+            {
                 assert_eq!(
                     found, expected,
                     "size and checksum of the {build} build, with {setting}"
                 );
             }
         }
+    }
+}
+
+fn check_nest(nest: &Nest, size: Size) {
+    let side = nest.side(size);
+    // Neighbouring sizes leave other remainders.
+    let sides = match nest.has_constant_sizes() {
+        true => vec![side],
+        false => vec![side, side + 1],
+    };
+    let read = |build| fs::read(nest.module(build, size)).unwrap();
+
+    // x86-64 makes NaNs that are not canonical, so a nest that drowns in them fails the comparison.
+    let reference = Engine::new(Config::new().cranelift_nan_canonicalization(true)).unwrap();
+    let artifact = reference.precompile_module(&read(Build::O2)).unwrap();
+    let expected = checksums(&reference, &artifact, &sides);
+    let mut runner = load(&reference, &artifact);
+    let idle = runner.checksum(side, 0).unwrap();
+    assert_ne!(expected[0].1, idle, "the checksum is blind");
+
+    let [guarded, explicit] = settings();
+    for (build, (setting, config)) in [
+        (Build::O2, &guarded),
+        (Build::O2, &explicit),
+        (Build::O3, &guarded),
+        (Build::Simd, &guarded),
+    ] {
+        let (optimized, _) = precompile(config, Options::default().verify_each(true), &read(build));
+        let found = checksums(&Engine::new(config).unwrap(), &optimized, &sides);
+        assert_eq!(
+            found, expected,
+            "sizes and checksums of the {build:?} build, with {setting}"
+        );
     }
 }
 
@@ -76,12 +122,16 @@ fn precompile(config: &Config, options: Options, wasm: &[u8]) -> (Vec<u8>, usize
     (artifact, changed)
 }
 
-/// Runs an artifact in an engine that has no Flyjib in it.
-fn checksums(stock: &Engine, artifact: &[u8]) -> Vec<(u32, u64)> {
+/// Instantiates an artifact in an engine that has no Flyjib in it.
+fn load(stock: &Engine, artifact: &[u8]) -> Runner {
     // SAFETY: the bytes are what `precompile_module` just returned.
     let module = unsafe { Module::deserialize(stock, artifact) }.unwrap();
-    let mut runner = Runner::new(&module).unwrap();
+    Runner::new(&module).unwrap()
+}
+
+fn checksums(stock: &Engine, artifact: &[u8], sizes: &[u32]) -> Vec<(u32, u64)> {
+    let mut runner = load(stock, artifact);
     // An odd number of rounds, since some kernels undo their work in every second one.
     let checksum = |&size| (size, runner.checksum(size, 3).unwrap());
-    TEST_SIZES.iter().map(checksum).collect()
+    sizes.iter().map(checksum).collect()
 }

@@ -18,7 +18,7 @@ build_all_c() {
         -mllvm -polly-vectorizer=stripmine -Wl,-z,stack-size=33554432 multi3.c "$@"
 }
 
-grep '^[a-z]' nests.txt | while read -r name folder _ small moderate large; do
+grep '^[a-z]' nests.txt | while read -r name folder _ small moderate large _; do
     [[ $# == 0 || " $* " == *" $name "* ]] || continue
     case $folder in
     c) build_all_c "c/$name.c" "$name" ;;

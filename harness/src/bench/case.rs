@@ -21,16 +21,20 @@ pub(super) struct Case {
 
 impl Case {
     pub fn from_file(path: &Path, workload: Workload) -> Result<Self> {
+        let simd = kernels::simd_build(path);
+        Self::from_files(path, simd.exists().then_some(&simd), workload)
+    }
+
+    pub fn from_files(path: &Path, simd: Option<&Path>, workload: Workload) -> Result<Self> {
         let read = |path: &Path| {
             let bytes = fs::read(path);
             let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
             let wasm = wat::Parser::new().parse_bytes(Some(path), &bytes)?;
             anyhow::Ok(wasm.into_owned())
         };
-        let simd = kernels::simd_build(path);
         Ok(Self {
             wasm: read(path)?,
-            simd: simd.exists().then(|| read(&simd)).transpose()?,
+            simd: simd.map(read).transpose()?,
             workload,
         })
     }
@@ -43,6 +47,11 @@ pub(super) enum Workload {
         size: u32,
         command: Command,
     },
+    /// A kernel that runs too long to be tried out or warmed up.
+    LongKernel {
+        size: u32,
+        rounds: u32,
+    },
     Command(Command),
     Library(&'static Library),
 }
@@ -50,6 +59,7 @@ pub(super) enum Workload {
 /// A workload that does the same on every module that it is given.
 pub(super) enum Job<'a> {
     Kernel { size: u32, rounds: u32 },
+    LongKernel { size: u32, rounds: u32 },
     Command(&'a Command),
     Library(&'a Library),
 }
@@ -72,6 +82,7 @@ impl Workload {
                 bail!("it exports neither `_start` nor a kernel's `setup`, `run` and `checksum`")
             }
             Self::ByExports { command, .. } | Self::Command(command) => Job::Command(command),
+            &Self::LongKernel { size, rounds } => Job::LongKernel { size, rounds },
             Self::Library(library) => Job::Library(library),
         })
     }
@@ -94,10 +105,12 @@ impl Job<'_> {
     /// Runs in a fresh instance, so that every side has the same data at the same addresses.
     pub fn run(&self, module: &Module) -> Result<Run> {
         match *self {
-            Self::Kernel { size, rounds } => {
+            Self::Kernel { size, rounds } | Self::LongKernel { size, rounds } => {
                 let mut runner = Runner::new(module)?;
-                // Warms the caches and the branch predictor.
-                runner.sample(size, rounds.div_ceil(8))?;
+                if let Self::Kernel { .. } = self {
+                    // Warms the caches and the branch predictor.
+                    runner.sample(size, rounds.div_ceil(8))?;
+                }
                 let (checksum, time) = runner.sample(size, rounds)?;
                 let output = checksum.to_le_bytes().to_vec();
                 Ok(Run { time, output })
@@ -110,7 +123,7 @@ impl Job<'_> {
     /// How many times a run repeats the work.
     pub fn rounds(&self) -> u32 {
         match *self {
-            Self::Kernel { rounds, .. } => rounds,
+            Self::Kernel { rounds, .. } | Self::LongKernel { rounds, .. } => rounds,
             Self::Command(_) | Self::Library(_) => 1,
         }
     }

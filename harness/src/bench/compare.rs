@@ -35,13 +35,24 @@ pub(super) fn measure(
     engines: &Engines,
     samples: Option<u32>,
 ) -> Result<Comparison> {
-    let (compiles, artifacts) = engines.compile_in_turn(&case.wasm, Effort::new(samples, 9))?;
-    let mut sides = Sides::new(case, engines, artifacts)?;
-    let default = match sides.job {
-        Job::Kernel { .. } => 31,
-        Job::Command(_) | Job::Library(_) => 9,
+    let running = |job: &Job| match job {
+        Job::Kernel { .. } => Effort::new(samples, 31),
+        _ => Effort::new(samples, 9),
     };
-    let effort = Effort::new(samples, default);
+    measure_with(name, case, engines, Effort::new(samples, 9), running)
+}
+
+/// Like [`measure`], with the caller's choice of how many samples to take.
+pub(super) fn measure_with(
+    name: &str,
+    case: &Case,
+    engines: &Engines,
+    compiling: Effort,
+    running: impl FnOnce(&Job) -> Effort,
+) -> Result<Comparison> {
+    let (compiles, artifacts) = engines.compile_in_turn(&case.wasm, compiling)?;
+    let mut sides = Sides::new(case, engines, artifacts)?;
+    let effort = running(&sides.job);
     let runs = effort.interleave(sides.artifacts.len(), |side| sides.run(side))?;
 
     let sizes = [sides.function_sizes(0)?, sides.function_sizes(1)?];

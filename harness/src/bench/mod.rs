@@ -8,6 +8,7 @@ mod counted;
 mod engines;
 mod gpu;
 pub mod kernels;
+pub mod nests;
 mod programs;
 mod records;
 mod results;
@@ -35,7 +36,7 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, programs, records, counted, scaling, gpu, gpu-scaling), benchmarks,
+    /// Suites (kernels, neutral, nests, programs, records, counted, scaling, gpu, gpu-scaling), benchmarks,
     /// parts of their names, or files that hold a kernel, a WASI command or a record program
     /// [default: kernels programs]
     #[arg(value_name = "NAME")]
@@ -73,6 +74,9 @@ pub struct Args {
     /// The arguments of a WASI command
     #[arg(last = true)]
     guest_args: Vec<String>,
+
+    #[command(flatten)]
+    nests: nests::Choice,
 
     #[command(flatten)]
     passes: PassFlags,
@@ -127,6 +131,7 @@ impl Session {
     fn check(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
         let passed = self.each(benchmarks, |session, benchmark| match &benchmark.source {
             Source::GpuKernel(path) => gpu::measure(&benchmark.name, path).map(drop),
+            Source::Nest(nest) => session.args.nests.check(nest, &session.engines),
             Source::Counted(_) => session.load_counted(benchmark).map(drop),
             Source::Records(_) => session.load_records(benchmark).map(drop),
             _ => compare::check(&session.load(benchmark)?, &session.engines),
@@ -148,6 +153,15 @@ impl Session {
                     scaling::table(suite.title(), &rows),
                     serde_json::json!({ "results": rows }),
                 )
+            } else if suite == Suite::Nests {
+                let rows = self.each(members, |session, benchmark| match &benchmark.source {
+                    Source::Nest(nest) => {
+                        session.args.nests.measure(nest, &session.engines, samples)
+                    }
+                    _ => unreachable!("the suite of nests has only nests"),
+                });
+                let results = nests::Results::new(rows.into_iter().flatten().collect());
+                (results.table(suite.title()), serde_json::to_value(results)?)
             } else if suite == Suite::Counted {
                 let rows = self.each(members, |session, benchmark| {
                     session
@@ -261,11 +275,12 @@ impl Session {
                 Case::from_file(path, Workload::ByExports { size, command })
             }
             Source::Counted(_)
+            | Source::Nest(_)
             | Source::Records(_)
             | Source::Shape(_)
             | Source::GpuKernel(_)
             | Source::GpuShape(_) => {
-                unreachable!("it is no Wasm module")
+                unreachable!("it is not one Wasm module")
             }
         }
     }

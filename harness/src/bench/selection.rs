@@ -2,6 +2,7 @@
 
 use super::gpu;
 use super::kernels::{self, Group};
+use super::nests::{self, Nest};
 use super::programs::{PROGRAMS, Program};
 use super::scaling::{SHAPES, Shape};
 use super::{counted, records};
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 pub(super) enum Suite {
     Kernels,
     Neutral,
+    Nests,
     Programs,
     Records,
     Counted,
@@ -27,6 +29,7 @@ impl Suite {
         match self {
             Self::Kernels => "kernels",
             Self::Neutral => "neutral",
+            Self::Nests => "nests",
             Self::Programs => "programs",
             Self::Records => "records",
             Self::Counted => "counted",
@@ -41,6 +44,7 @@ impl Suite {
         match self {
             Self::Kernels => "Kernel",
             Self::Neutral => "Neutral kernel",
+            Self::Nests => "Nest",
             Self::Programs => "Program",
             Self::Records => "Record program",
             Self::Counted => "Counted program",
@@ -64,6 +68,7 @@ pub(super) struct Benchmark {
 
 pub(super) enum Source {
     File(PathBuf),
+    Nest(Nest),
     Program(&'static Program),
     Records(PathBuf),
     Counted(PathBuf),
@@ -133,6 +138,11 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: kernel.name,
         source: Source::File(kernel.path),
     });
+    let nests = nests::all()?.into_iter().map(|nest| Benchmark {
+        suite: Suite::Nests,
+        name: nest.name.clone(),
+        source: Source::Nest(nest),
+    });
     let programs = PROGRAMS.iter().map(|program| Benchmark {
         suite: Suite::Programs,
         name: program.name.to_owned(),
@@ -164,6 +174,7 @@ fn built_in() -> Result<Vec<Benchmark>> {
         source: Source::GpuShape(shape),
     });
     let on_cpus = kernels
+        .chain(nests)
         .chain(programs)
         .chain(records)
         .chain(counted)
