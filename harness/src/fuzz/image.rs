@@ -36,6 +36,12 @@ impl Image {
         }
     }
 
+    /// The image of everyday `element`s, whose sums and products are seldom NaN.
+    pub fn small(element: Type) -> Self {
+        let name = format!("small-{element}");
+        name.parse().expect("each scalar type has this image")
+    }
+
     pub fn bytes(self) -> &'static [u8] {
         const COUNT: usize = FLAVOURS.len() * ELEMENTS.len();
         static IMAGES: [OnceLock<Vec<u8>>; COUNT] = [const { OnceLock::new() }; COUNT];

@@ -2,6 +2,7 @@
 
 mod control_flow;
 mod loops;
+mod nests;
 mod owned;
 mod slots;
 mod smith;
@@ -87,6 +88,20 @@ pub const GENERATORS: &[Generator] = &[
         language: Language::Clif,
         share: 2,
         generate: slots::generate,
+    },
+    Generator {
+        name: "wasm-nests",
+        aims: &["vectorize"],
+        language: Language::Wasm,
+        share: 3,
+        generate: nests::wasm,
+    },
+    Generator {
+        name: "clif-nests",
+        aims: &["vectorize"],
+        language: Language::Clif,
+        share: 1,
+        generate: nests::clif,
     },
 ];
 

@@ -78,6 +78,7 @@ impl DryRun {
                 }
             }
             Stmt::Call(_) | Stmt::Grow => {}
+            Stmt::Fill(..) | Stmt::Copy(..) => unreachable!("only nests have these"),
             Stmt::Trap | Stmt::Return(_) => return ControlFlow::Break(Jump::OutOfKernel),
         }
         ControlFlow::Continue(())

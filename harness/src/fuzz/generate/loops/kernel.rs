@@ -68,6 +68,10 @@ pub enum Stmt {
     Call(Expr),
     /// Adds a page to a Wasm memory, which may move it.
     Grow,
+    /// Sets that many bytes to a value. Only Wasm has this.
+    Fill(Access, Expr, Expr),
+    /// Copies that many bytes to the first place from the second. Only Wasm has this.
+    Copy(Access, Access, Expr),
     Trap,
     Return(Expr),
 }
@@ -211,7 +215,7 @@ impl Stmt {
             | Self::BreakIf(value, _)
             | Self::Call(value)
             | Self::Return(value) => value.visit(visitor),
-            Self::Loop(..) | Self::Grow | Self::Trap => {}
+            Self::Loop(..) | Self::Fill(..) | Self::Copy(..) | Self::Grow | Self::Trap => {}
         }
     }
 }

@@ -4,15 +4,15 @@
 //! `values` and `round` fill it, and `control` closes it. The kernel is then written as Wasm or as
 //! CLIF, and `inputs` places its arrays by the `footprint` that they have.
 
-mod builder;
+pub(super) mod builder;
 mod control;
 mod footprint;
-mod inputs;
-mod kernel;
+pub(super) mod inputs;
+pub(super) mod kernel;
 mod plan;
 mod round;
-mod to_clif;
-mod to_wasm;
+pub(super) mod to_clif;
+pub(super) mod to_wasm;
 mod values;
 
 use crate::fuzz::case::Input;
@@ -23,7 +23,8 @@ use inputs::{Chooser, Space};
 use kernel::Kernel;
 use to_wasm::Memories;
 
-pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+/// The kind of memory that a module gets.
+pub(super) fn choose_memory(dice: &mut Dice, settings: &Settings) -> (Dialect, Space) {
     let (dialect, space) = dice.weighted(&[
         (80, (Dialect::Wasm32, Space::Small)),
         (6, (Dialect::Wasm32, Space::Ring)),
@@ -34,6 +35,11 @@ pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
         Bounds::Fixed | Bounds::NoSignals => Space::Small,
         _ => space,
     };
+    (dialect, space)
+}
+
+pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    let (dialect, space) = choose_memory(dice, settings);
     let (kernel, inputs) = kernel(dice, settings, dialect, space);
     let memories = Memories::choose(dice, dialect.pointer_type(), space, settings);
     (to_wasm::write(&kernel, &memories, dice), inputs)

@@ -137,6 +137,7 @@ impl Writer<'_> {
                 self.builder.ins().call(callee, &[value]);
             }
             Stmt::Grow => {}
+            Stmt::Fill(..) | Stmt::Copy(..) => unreachable!("only Wasm has these"),
             Stmt::Trap => _ = self.builder.ins().trap(trap_code),
             Stmt::Return(value) => {
                 let value = self.value(value);

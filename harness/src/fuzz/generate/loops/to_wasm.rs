@@ -126,6 +126,21 @@ impl Writer<'_> {
             }
             Stmt::Call(value) => format!("(call $observe {}", self.value(value)),
             Stmt::Grow => format!("(drop (memory.grow ({}.const 1))", self.memories.index_type),
+            Stmt::Fill(to, byte, length) => format!(
+                "(memory.fill {} {} {} {}",
+                self.memory(to),
+                self.start(to),
+                self.value(byte),
+                self.value(length)
+            ),
+            Stmt::Copy(to, from, length) => format!(
+                "(memory.copy {} {} {} {} {}",
+                self.memory(to),
+                self.memory(from),
+                self.start(to),
+                self.start(from),
+                self.value(length)
+            ),
             Stmt::Trap => "(unreachable".to_owned(),
             Stmt::Return(value) => format!("(return {}", self.value(value)),
         };
@@ -170,10 +185,19 @@ impl Writer<'_> {
         self.text += ")";
     }
 
+    fn memory(&self, access: &Access) -> usize {
+        access.pointer.index % self.memories.count
+    }
+
+    /// The address, for an instruction that has no offset.
+    fn start(&self, access: &Access) -> String {
+        self.value(&access.address.clone().plus(access.offset))
+    }
+
     fn place(&self, access: &Access) -> String {
         let mut text = String::new();
         if self.memories.count > 1 {
-            text += &format!("{} ", access.pointer.index % self.memories.count);
+            text += &format!("{} ", self.memory(access));
         }
         if access.offset != 0 {
             text += &format!("offset={} ", access.offset);
