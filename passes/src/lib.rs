@@ -7,6 +7,7 @@ pub mod chains;
 mod constant;
 mod copy_prop;
 mod driver;
+mod effects;
 mod expr;
 mod flow;
 mod host;

@@ -1,13 +1,13 @@
 //! Runs the pass table. Dumps, timing, validation and bisection live here, not in the passes.
 
 mod context;
-mod emptied_traps;
 mod error;
 mod options;
 mod report;
 mod table;
 #[cfg(test)]
 mod tests;
+mod trap_places;
 
 pub use error::Error;
 pub use options::Options;
@@ -123,7 +123,7 @@ impl Pipeline {
         let Some(mut output) = (pass.run)(input, cx) else {
             return Ok(None);
         };
-        emptied_traps::keep_places(input, &mut output);
+        trap_places::keep(input, &mut output);
         if self.options.verify_each {
             verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
         }

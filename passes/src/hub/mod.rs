@@ -14,20 +14,22 @@
 //! their uses.
 
 mod budget;
+mod call;
 mod carriers;
 mod constants;
-mod trap_places;
+mod pass;
 
 pub(crate) use budget::{Budget, Refusal};
+pub(crate) use call::{Call, fixed_args};
 pub(crate) use carriers::Carriers;
 pub(crate) use constants::Constants;
-pub(crate) use trap_places::keep_trap_places;
+pub(crate) use pass::{Rerouting, reroute, run};
 
-use crate::flow::{Edge, defining_block};
+use crate::flow::Edge;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{I8, I32};
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, Function, InstBuilder, JumpTableData, Type, Value,
+    Block, BlockArg, BlockCall, Function, InstBuilder, JumpTableData, Type,
 };
 use rustc_hash::FxHashMap;
 
@@ -38,10 +40,11 @@ pub(crate) struct Router {
     flag_limit: usize,
 }
 
-/// The edges that have one target.
+/// The calls that have one target.
 struct Route {
     target: Block,
-    edges: Vec<Edge>,
+    /// Their positions among all.
+    calls: Vec<usize>,
     /// For each parameter of the target, how it gets its argument.
     args: Vec<Passage>,
 }
@@ -50,7 +53,7 @@ struct Route {
 enum Passage {
     /// All edges pass this value of the entry block, so the hub can do it for them. This keeps an
     /// outer hub's flags from piling up in the hubs within.
-    Fixed(Value),
+    Fixed(BlockArg),
     /// In the hub's parameter at this position.
     Carried(usize),
 }
@@ -65,12 +68,22 @@ impl Router {
         }
     }
 
-    /// Leads `edges`, which have several targets, through a new hub. Returns its first block.
-    pub fn hub(&mut self, func: &mut Function, edges: &[Edge]) -> Result<Block, Refusal> {
-        let mut routes = routes(func, edges);
-        let hub = block_after(func, edges[edges.len() - 1].source);
+    /// Leads `edges`, which have several targets, through a new hub.
+    pub fn hub(&mut self, func: &mut Function, edges: &[Edge]) -> Result<(), Refusal> {
+        let mut calls: Vec<Call> = edges.iter().map(|&edge| Call::of(func, edge)).collect();
+        self.gather(func, &mut calls)?;
+        for (call, &edge) in calls.iter().zip(edges) {
+            call.write(func, edge);
+        }
+        Ok(())
+    }
+
+    /// Builds a hub for `calls`, which have several targets, and leads them to its first block.
+    pub fn gather(&mut self, func: &mut Function, calls: &mut [Call]) -> Result<Block, Refusal> {
+        let mut routes = routes(calls);
+        let hub = block_after(func, calls[calls.len() - 1].source);
         let is_cold = |block| func.layout.is_cold(block);
-        if edges.iter().all(|edge| is_cold(edge.source))
+        if calls.iter().all(|call| is_cold(call.source))
             || routes.iter().all(|route| is_cold(route.target))
         {
             func.layout.set_cold(hub);
@@ -84,7 +97,7 @@ impl Router {
         }
         let mut carriers = Carriers::new(hub);
         for route in &mut routes {
-            route.args = passages(func, route, &mut carriers);
+            route.args = passages(func, route, calls, &mut carriers);
         }
 
         for (index, route) in routes.iter().enumerate() {
@@ -93,15 +106,16 @@ impl Router {
                 (true, false) => None,
                 (false, _) => Some((0, self.constants.int(func, I32, index))),
             };
-            for &edge in &route.edges {
-                let args = route.args.iter().zip(edge.args(func));
+            for &position in &route.calls {
+                let call = &mut calls[position];
+                call.target = hub;
+                let args = route.args.iter().zip(std::mem::take(&mut call.args));
                 let carried = args.filter_map(|(passage, arg)| match *passage {
                     Passage::Carried(position) => Some((position, arg)),
                     Passage::Fixed(_) => None,
                 });
                 let choice = choice.map(|(position, value)| (position, value.into()));
-                let args: Vec<_> = carried.chain(choice).collect();
-                self.redirect(func, edge, hub, args)?;
+                self.complete(func, call, carried.chain(choice))?;
             }
         }
 
@@ -121,20 +135,36 @@ impl Router {
         block: Block,
         args: impl IntoIterator<Item = (usize, BlockArg)>,
     ) -> Result<(), Refusal> {
-        let mut all = vec![None; func.dfg.num_block_params(block)];
-        self.budget.spend(all.len())?;
+        let mut call = Call {
+            source: edge.source,
+            target: block,
+            args: Vec::new(),
+        };
+        self.complete(func, &mut call, args)?;
+        call.write(func, edge);
+        Ok(())
+    }
+
+    /// Gives `call` the arguments that it lacks: `args` at the given positions, and zeros.
+    pub fn complete(
+        &mut self,
+        func: &mut Function,
+        call: &mut Call,
+        args: impl IntoIterator<Item = (usize, BlockArg)>,
+    ) -> Result<(), Refusal> {
+        let known = call.args.len();
+        let mut more = vec![None; func.dfg.num_block_params(call.target) - known];
+        self.budget.spend(more.len())?;
         for (position, arg) in args {
-            all[position] = Some(arg);
+            more[position - known] = Some(arg);
         }
-        for (position, arg) in all.iter_mut().enumerate() {
-            let ty = func.dfg.value_type(func.dfg.block_params(block)[position]);
-            arg.get_or_insert_with(|| self.constants.zero(func, ty).into());
+        for (position, arg) in (known..).zip(more) {
+            let ty = func
+                .dfg
+                .value_type(func.dfg.block_params(call.target)[position]);
+            let arg = arg.unwrap_or_else(|| self.constants.zero(func, ty).into());
+            call.args.push(arg);
         }
-        edge.edit(func, |call, pool| {
-            call.clear(pool);
-            call.set_block(block, pool);
-            call.extend(all.into_iter().flatten(), pool);
-        });
         Ok(())
     }
 }
@@ -155,42 +185,36 @@ pub(crate) fn continuation(func: &mut Function, previous: Block) -> Block {
     block
 }
 
-fn routes(func: &Function, edges: &[Edge]) -> Vec<Route> {
+fn routes(calls: &[Call]) -> Vec<Route> {
     let mut routes = Vec::new();
     let mut positions = FxHashMap::default();
-    for &edge in edges {
-        let target = edge.target(func);
+    for (index, &Call { target, .. }) in calls.iter().enumerate() {
         let position = *positions.entry(target).or_insert_with(|| {
             routes.push(Route {
                 target,
-                edges: Vec::new(),
+                calls: Vec::new(),
                 args: Vec::new(),
             });
             routes.len() - 1
         });
-        routes[position].edges.push(edge);
+        routes[position].calls.push(index);
     }
     routes
 }
 
-fn passages(func: &mut Function, route: &Route, carriers: &mut Carriers) -> Vec<Passage> {
-    let is_in_entry = |&value: &Value| defining_block(func, value) == func.layout.entry_block();
-    let first = route.edges[0].args(func);
-    let mut fixed: Vec<_> = first
-        .map(|arg| arg.as_value().filter(is_in_entry))
-        .collect();
-    for edge in &route.edges[1..] {
-        for (fixed, arg) in fixed.iter_mut().zip(edge.args(func)) {
-            fixed.take_if(|value| arg.as_value() != Some(*value));
-        }
-    }
-
+fn passages(
+    func: &mut Function,
+    route: &Route,
+    calls: &[Call],
+    carriers: &mut Carriers,
+) -> Vec<Passage> {
+    let fixed = fixed_args(func, route.calls.iter().map(|&at| &calls[at].args[..]));
     let types = func.dfg.block_param_types(route.target).zip(&fixed);
     let types: Vec<Type> = types
         .filter_map(|(ty, fixed)| fixed.is_none().then_some(ty))
         .collect();
     let mut carried = carriers.assign(func, &types).into_iter();
-    let passage = |fixed: Option<Value>| match fixed {
+    let passage = |fixed: Option<BlockArg>| match fixed {
         Some(value) => Some(Passage::Fixed(value)),
         None => carried.next().map(Passage::Carried),
     };
@@ -200,11 +224,11 @@ fn passages(func: &mut Function, route: &Route, carriers: &mut Carriers) -> Vec<
 impl Route {
     /// What `hub` passes to the target.
     fn args_from(&self, func: &Function, hub: Block) -> Vec<BlockArg> {
-        let values = self.args.iter().map(|passage| match *passage {
-            Passage::Fixed(value) => value,
-            Passage::Carried(position) => func.dfg.block_params(hub)[position],
+        let args = self.args.iter().map(|passage| match *passage {
+            Passage::Fixed(arg) => arg,
+            Passage::Carried(position) => func.dfg.block_params(hub)[position].into(),
         });
-        values.map(BlockArg::from).collect()
+        args.collect()
     }
 }
 

@@ -182,12 +182,7 @@ fn source(func: &Function, param: Value, arg: BlockArg) -> Source {
 
 fn has_effect(func: &Function, inst: Inst, harmless_loads: &EntitySet<Inst>) -> bool {
     let opcode = func.dfg.insts[inst].opcode();
-    opcode.is_terminator()
-        || opcode.is_call()
-        || opcode.can_trap()
-        || (opcode.can_load() && !harmless_loads.contains(inst))
-        || opcode.can_store()
-        || opcode.other_side_effects()
+    crate::effects::has_effect(opcode) || (opcode.can_load() && !harmless_loads.contains(inst))
 }
 
 fn retain_params(func: &mut Function, flow: &Flow, block: Block, live: &EntitySet<Value>) {

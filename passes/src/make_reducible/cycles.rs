@@ -10,7 +10,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function};
 
 /// Each cycle comes before those within it.
-pub(crate) fn irreducible_cycles(
+pub(super) fn irreducible_cycles(
     func: &Function,
     flow: &Flow,
     budget: &mut Budget,

@@ -20,12 +20,9 @@
 
 mod cycles;
 
-pub(crate) use cycles::irreducible_cycles;
-
-use crate::RemarkKind;
-use crate::driver::{Interest, Pass, PassContext};
-use crate::flow::{Edge, Flow, make_editable};
-use crate::hub::{Budget, Refusal, Router, keep_trap_places};
+use crate::driver::{Interest, Pass};
+use crate::flow::{Edge, Flow};
+use crate::hub::{self, Budget, Refusal, Rerouting, Router};
 use cranelift_codegen::ir::{Block, Function};
 
 pub(crate) const PASS: Pass = Pass {
@@ -34,55 +31,34 @@ pub(crate) const PASS: Pass = Pass {
     // Only a structured target gains by it.
     by_default: false,
     interest: Interest::Everything,
-    run,
+    run: hub::run::<Plan>,
 };
 
+pub(crate) struct Plan(Vec<Cycle>);
+
 /// A cycle that can be entered at several blocks. No two share an entry.
-pub(crate) struct Cycle {
+struct Cycle {
     entries: Vec<Block>,
 }
 
-fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
-    try_run(func, cx).unwrap_or_else(|refusal| {
-        cx.remark(RemarkKind::Missed, func, None, refusal);
-        None
-    })
-}
+impl Rerouting for Plan {
+    const REMARK: &str = "gave the cycle one entry";
+    const COUNTER: &str = "cycles given one entry";
 
-fn try_run(func: &Function, cx: &mut PassContext) -> Result<Option<Function>, Refusal> {
-    let flow = Flow::of(func);
-    let mut router = Router::new(Budget::of(func), cx.options.get_hub_flag_limit());
-    let cycles = irreducible_cycles(func, &flow, &mut router.budget)?;
-    if cycles.is_empty() {
-        return Ok(None);
-    }
-    if cx.host.sandbox().is_some() {
-        return Err(Refusal::Sandboxed);
+    fn plan(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal> {
+        cycles::irreducible_cycles(func, flow, budget).map(Self)
     }
 
-    let mut output = func.clone();
-    make_editable(&mut output, &flow);
-    apply(&mut output, &flow, &cycles, &mut router)?;
-    keep_trap_places(func, &mut output);
-    for cycle in &cycles {
-        let entry = Some(cycle.entries[0]);
-        cx.remark(RemarkKind::Applied, func, entry, "gave the cycle one entry");
+    fn places(&self) -> impl Iterator<Item = Block> {
+        self.0.iter().map(|cycle| cycle.entries[0])
     }
-    cx.count("cycles given one entry", cycles.len());
-    Ok(Some(output))
-}
 
-/// Gives each of `cycles` a hub. `func` is [editable](make_editable), and `flow` goes out of date.
-pub(crate) fn apply(
-    func: &mut Function,
-    flow: &Flow,
-    cycles: &[Cycle],
-    router: &mut Router,
-) -> Result<(), Refusal> {
-    for cycle in cycles {
-        let incoming = cycle.entries.iter().flat_map(|&entry| flow.incoming(entry));
-        let edges: Vec<Edge> = incoming.copied().collect();
-        router.hub(func, &edges)?;
+    fn apply(&self, func: &mut Function, flow: &Flow, router: &mut Router) -> Result<(), Refusal> {
+        for cycle in &self.0 {
+            let incoming = cycle.entries.iter().flat_map(|&entry| flow.incoming(entry));
+            let edges: Vec<Edge> = incoming.copied().collect();
+            router.hub(func, &edges)?;
+        }
+        Ok(())
     }
-    Ok(())
 }

@@ -31,7 +31,7 @@ pub(crate) use pass::PASS;
 pub use tree::{Node, Sequence, Step, Transfer, Tree};
 
 use crate::flow::{Flow, make_editable};
-use crate::hub::{Budget, Refusal, Router};
+use crate::hub::{Budget, Refusal, Router, reroute};
 use crate::{make_reducible, unify_loop_exits};
 use cranelift_codegen::ir::{Function, Inst};
 use std::fmt;
@@ -90,13 +90,10 @@ fn rewrite(func: &mut Function) -> Result<Tree, Refusal> {
     tables::lower(func, &mut router.constants);
 
     let mut flow = Flow::of(func);
-    let cycles = make_reducible::irreducible_cycles(func, &flow, &mut router.budget)?;
-    if !cycles.is_empty() {
-        make_reducible::apply(func, &flow, &cycles, router)?;
+    if reroute::<make_reducible::Plan>(func, &flow, router)? > 0 {
         flow = Flow::of(func);
     }
-    let plan = unify_loop_exits::Plan::of(func, &flow, &mut router.budget)?;
-    unify_loop_exits::apply(func, &flow, &plan, router)?;
+    reroute::<unify_loop_exits::Plan>(func, &flow, router)?;
     // At most one target of a hub is outside the loop around it, so its tests stay in that loop.
     tables::lower(func, &mut router.constants);
 

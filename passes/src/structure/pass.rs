@@ -3,7 +3,7 @@
 use super::{Step, structurize};
 use crate::RemarkKind;
 use crate::driver::{Interest, Pass, PassContext};
-use crate::hub::{Refusal, keep_trap_places};
+use crate::hub::Refusal;
 use cranelift_codegen::ir::Function;
 
 pub(crate) const PASS: Pass = Pass {
@@ -33,7 +33,6 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
                 "blocks added",
                 output.dfg.num_blocks() - func.dfg.num_blocks(),
             );
-            keep_trap_places(func, &mut output);
             return Some(output);
         }
     }

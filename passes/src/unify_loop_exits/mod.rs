@@ -20,19 +20,21 @@
 //! Loops go outermost first. A loop then has at most one target outside its parent, so each block
 //! of its hub can reach the parent's header, and joins that loop.
 //!
-//! The cost is near-linear, plus a step for each edge and value and each loop that it leaves.
+//! The cost is near-linear in the output. That has a parameter for each value and each loop that it
+//! leaves, and an argument for each exit and each parameter of its hub.
 
+mod bundle;
+mod exits;
 mod plan;
 mod rewrite;
+mod values;
 
 pub(crate) use plan::Plan;
-pub(crate) use rewrite::apply;
 
-use crate::RemarkKind;
-use crate::driver::{Interest, Pass, PassContext};
-use crate::flow::{Flow, make_editable};
-use crate::hub::{Budget, Refusal, Router, keep_trap_places};
-use cranelift_codegen::ir::Function;
+use crate::driver::{Interest, Pass};
+use crate::flow::Flow;
+use crate::hub::{self, Budget, Refusal, Rerouting, Router};
+use cranelift_codegen::ir::{Block, Function};
 
 pub(crate) const PASS: Pass = Pass {
     name: "unify-loop-exits",
@@ -40,35 +42,22 @@ pub(crate) const PASS: Pass = Pass {
     // Only a structured target gains by it.
     by_default: false,
     interest: Interest::Everything,
-    run,
+    run: hub::run::<Plan>,
 };
 
-fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
-    try_run(func, cx).unwrap_or_else(|refusal| {
-        cx.remark(RemarkKind::Missed, func, None, refusal);
-        None
-    })
-}
+impl Rerouting for Plan {
+    const REMARK: &str = "unified the exits";
+    const COUNTER: &str = "loops unified";
 
-fn try_run(func: &Function, cx: &mut PassContext) -> Result<Option<Function>, Refusal> {
-    let flow = Flow::of(func);
-    let mut router = Router::new(Budget::of(func), cx.options.get_hub_flag_limit());
-    let plan = Plan::of(func, &flow, &mut router.budget)?;
-    if plan.loops.is_empty() {
-        return Ok(None);
-    }
-    if cx.host.sandbox().is_some() {
-        return Err(Refusal::Sandboxed);
+    fn plan(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal> {
+        Self::of(func, flow, budget)
     }
 
-    let mut output = func.clone();
-    make_editable(&mut output, &flow);
-    apply(&mut output, &flow, &plan, &mut router)?;
-    keep_trap_places(func, &mut output);
-    for lp in &plan.loops {
-        let header = plan.forest.header(lp.id);
-        cx.remark(RemarkKind::Applied, func, Some(header), "unified the exits");
+    fn places(&self) -> impl Iterator<Item = Block> {
+        self.loops.iter().map(|lp| self.forest.header(lp.id))
     }
-    cx.count("loops unified", plan.loops.len());
-    Ok(Some(output))
+
+    fn apply(&self, func: &mut Function, flow: &Flow, router: &mut Router) -> Result<(), Refusal> {
+        rewrite::apply(func, flow, self, router)
+    }
 }

@@ -1,47 +1,28 @@
 //! Finds the loops with several exit blocks, and the values that leave them.
 
-use crate::flow::{Edge, Flow, Forest, LoopId, defining_block};
+use super::exits::{Unification, loops_to_unify};
+use crate::flow::{Flow, Forest, LoopId, defining_block};
 use crate::hub::{Budget, Refusal};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
 
 pub(crate) struct Plan {
-    pub forest: Forest,
+    pub(super) forest: Forest,
     /// Outermost first. Unifying one leaves each later one with several targets still: at least one
     /// of them is in its parent.
-    pub loops: Vec<Unification>,
+    pub(super) loops: Vec<Unification>,
     /// For each value that leaves one of those loops, its uses outside the innermost.
-    pub users: FxHashMap<Value, Vec<User>>,
-}
-
-pub(crate) struct Unification {
-    pub id: LoopId,
-    pub exits: Vec<Edge>,
-    /// Defined in the loop, and used outside it.
-    pub values: Vec<Value>,
+    pub(super) users: FxHashMap<Value, Vec<User>>,
 }
 
 pub(super) type User = (Inst, Block);
 
 impl Plan {
-    pub fn of(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal> {
+    pub(super) fn of(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal> {
         let forest = Forest::of(flow);
-        let mut exits = SecondaryMap::<LoopId, Vec<Edge>>::new();
-        for edge in flow.edges(func) {
-            for lp in forest.left_by(edge.source, edge.target(func)) {
-                budget.spend(1)?;
-                exits[lp].push(edge);
-            }
-        }
-        let loops = forest.outermost_first().map(|id| Unification {
-            id,
-            exits: std::mem::take(&mut exits[id]),
-            values: Vec::new(),
-        });
-        let differ = |pair: &[Edge]| pair[0].target(func) != pair[1].target(func);
         let mut plan = Self {
-            loops: loops.filter(|lp| lp.exits.windows(2).any(differ)).collect(),
+            loops: loops_to_unify(func, flow, &forest),
             users: FxHashMap::default(),
             forest,
         };

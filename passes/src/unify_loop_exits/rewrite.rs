@@ -1,57 +1,58 @@
-//! Builds each loop's hub, and passes the loop's values through it.
+//! Builds each loop's hub.
 
 use super::Plan;
-use crate::flow::{Flow, defining_block};
-use crate::hub::{Refusal, Router};
+use super::bundle::Bundle;
+use super::values::Values;
+use crate::flow::{Edge, Flow};
+use crate::hub::{Call, Refusal, Router};
 use cranelift_codegen::ir::Function;
-use rustc_hash::FxHashMap;
 
-/// Carries out `plan` on `func`, which is [editable](crate::flow::make_editable).
-///
-/// `flow` goes out of date, but not for the dominance among the blocks of a loop that is yet to
-/// come. How much each hub carries depends on those before it, so the budget is spent as they grow.
-pub(crate) fn apply(
+/// `flow` goes out of date, but still tells which paths a run can take.
+pub(super) fn apply(
     func: &mut Function,
     flow: &Flow,
     plan: &Plan,
     router: &mut Router,
 ) -> Result<(), Refusal> {
-    let mut users = plan.users.clone();
-    for lp in &plan.loops {
-        let hub = router.hub(func, &lp.exits)?;
-        let mut names = FxHashMap::default();
-        let mut outsiders = Vec::new();
-        for &value in &lp.values {
-            let users = users.entry(value).or_default();
-            router.budget.spend(users.len() + lp.exits.len())?;
-            let known = outsiders.len();
-            let outside = users.extract_if(.., |user| !plan.forest.contains(lp.id, user.1));
-            outsiders.extend(outside.map(|(inst, _)| inst));
-            if outsiders.len() == known {
-                // Only our own exits passed it to an outer hub, and ours carries their arguments.
-                continue;
-            }
-
-            let ty = func.dfg.value_type(value);
-            names.insert(value, func.dfg.append_block_param(hub, ty));
-            let home = defining_block(func, value).expect("the value is in the loop");
-            for edge in &lp.exits {
-                let arg = if flow.dominates(home, edge.source) {
-                    users.push((edge.inst, edge.source));
-                    value
-                } else {
-                    router.constants.zero(func, ty)
-                };
-                edge.edit(func, |call, pool| call.append_argument(arg, pool));
+    let mut values = Values::new(flow, plan);
+    // For each loop, the edges that leave the one around it too.
+    let mut inherited: Vec<Vec<Bundle>> = plan.loops.iter().map(|_| Vec::new()).collect();
+    for (index, lp) in plan.loops.iter().enumerate() {
+        let mut edges: Vec<Edge> = lp.exits.iter().map(|exit| exit.edge).collect();
+        let mut bundles = std::mem::take(&mut inherited[index]);
+        for bundle in &mut bundles {
+            if bundle.first_home() == Some(index) {
+                let arrived = bundle.take_before(index + 1).unpack(func);
+                edges.extend(arrived.iter().map(|exit| exit.edge));
             }
         }
+        bundles.retain(|bundle| bundle.first_home().is_some());
+        edges.sort_unstable_by_key(|edge| (flow.rank(edge.source), edge.index));
 
-        outsiders.sort_unstable();
-        outsiders.dedup();
-        for inst in outsiders {
-            router.budget.spend(func.dfg.inst_values(inst).count())?;
-            let rename = |value| names.get(&value).copied().unwrap_or(value);
-            func.dfg.map_inst_values(inst, rename);
+        let mut calls: Vec<Call> = bundles.iter().map(|bundle| bundle.call.clone()).collect();
+        calls.extend(edges.iter().map(|&edge| Call::of(func, edge)));
+        let hub = router.gather(func, &mut calls)?;
+        let passing = values.pass_through(func, lp, hub, &mut router.budget)?;
+        let (shared, own) = calls.split_at_mut(bundles.len());
+        for (call, bundle) in shared.iter_mut().zip(&mut bundles) {
+            router.complete(func, call, [])?;
+            bundle.call = call.clone();
+        }
+        for (call, &edge) in own.iter_mut().zip(&edges) {
+            router.complete(func, call, passing.args(edge))?;
+            call.write(func, edge);
+        }
+        passing.rename_users(func, &mut router.budget)?;
+
+        let deep = &lp.exits[lp.exits.partition_point(|exit| exit.home == index)..];
+        bundles.extend((!deep.is_empty()).then(|| Bundle::new(func, deep)));
+        for mut bundle in bundles {
+            while let Some(home) = bundle.first_home() {
+                let next = lp.children.partition_point(|&child| child <= home);
+                let end = lp.children.get(next).copied().unwrap_or(usize::MAX);
+                router.budget.spend(bundle.call.args.len())?;
+                inherited[lp.children[next - 1]].push(bundle.take_before(end));
+            }
         }
     }
     Ok(())

@@ -47,16 +47,32 @@ fn graph(rng: &mut Rng) -> Function {
         .collect();
     func.signature.returns.push(AbiParam::new(I32));
 
+    // Chance seldom makes a deep nest. In one, the first half are headers and the rest latches.
+    let is_nest = rng.u8(..4) == 0;
     for (index, &block) in blocks.iter().enumerate() {
         let shape = rng.u8(..20);
+        let mut planned = Vec::new();
+        if is_nest && index + 1 < count {
+            let level = index.min(count - 1 - index);
+            let outward = rng.usize(..=level);
+            planned.push(match rng.u8(..8) {
+                0 => blocks[rng.usize(1..count)],
+                1..4 => blocks[outward.max(1)],
+                _ => blocks[count - 1 - outward],
+            });
+            planned.extend((level < index).then_some(blocks[level]));
+            planned.push(blocks[index + 1]);
+        }
         let mut target = || match rng.u8(..100) {
+            _ if !planned.is_empty() => planned.pop().unwrap(),
+            _ if is_nest => blocks[count - 1],
             n if n < backward && index > 0 => blocks[rng.usize(1..=index)],
             ..65 => blocks[rng.usize(index + 1..count.min(index + 3))],
             _ => blocks[rng.usize(index + 1..count)],
         };
         let operand = func.dfg.block_params(block)[0];
         let mut pos = FuncCursor::new(&mut func).at_bottom(block);
-        if shape == 0 || index + 1 == count {
+        if shape == 0 && !is_nest || index + 1 == count {
             pos.ins().return_(&[operand]);
         } else if shape < 5 {
             pos.ins().jump(target(), &[]);

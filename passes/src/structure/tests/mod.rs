@@ -6,6 +6,7 @@ mod shapes;
 
 use super::*;
 use crate::flow::{Edge, Forest};
+use crate::hub::Rerouting;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::Block;
@@ -20,13 +21,15 @@ fn verify(func: &Function) {
     verify_function(func, &flags).unwrap_or_else(|errors| panic!("{errors}\n{func}"));
 }
 
-/// Returns the number of loops that changed.
-fn unify(func: &mut Function, flag_limit: u32) -> Result<usize, Refusal> {
+/// Returns the number of hubs.
+fn build_hubs<R: Rerouting>(func: &mut Function, flag_limit: u32) -> Result<usize, Refusal> {
     let (flow, mut router) = (Flow::of(func), Router::new(Budget::of(func), flag_limit));
-    let plan = unify_loop_exits::Plan::of(func, &flow, &mut router.budget)?;
     make_editable(func, &flow);
-    unify_loop_exits::apply(func, &flow, &plan, &mut router)?;
-    Ok(plan.loops.len())
+    reroute::<R>(func, &flow, &mut router)
+}
+
+fn unify(func: &mut Function, flag_limit: u32) -> Result<usize, Refusal> {
+    build_hubs::<unify_loop_exits::Plan>(func, flag_limit)
 }
 
 /// Gives `edit` each generated function and a flag limit. It must keep the behaviour, and say in a
@@ -98,11 +101,7 @@ fn unified_loops_have_one_exit_block_in_their_parent() {
 #[test]
 fn after_make_reducible_every_edge_back_goes_to_a_dominator() {
     for_each_function(|func, flag_limit| {
-        let (flow, mut router) = (Flow::of(func), Router::new(Budget::of(func), flag_limit));
-        let cycles = make_reducible::irreducible_cycles(func, &flow, &mut router.budget).unwrap();
-        make_editable(func, &flow);
-        make_reducible::apply(func, &flow, &cycles, &mut router).unwrap();
-
+        let cycles = build_hubs::<make_reducible::Plan>(func, flag_limit).unwrap();
         let is_reducible = |flow: &Flow, func: &Function| {
             flow.edges(func).all(|edge| {
                 let (source, target) = (edge.source, edge.target(func));
@@ -110,7 +109,7 @@ fn after_make_reducible_every_edge_back_goes_to_a_dominator() {
             })
         };
         assert!(is_reducible(&Flow::of(func), func), "{func}");
-        !cycles.is_empty()
+        cycles > 0
     });
 }
 

@@ -123,6 +123,26 @@ fn many_or_deep_loops_with_one_exit_each_are_left_alone() {
 }
 
 #[test]
+fn values_that_leave_by_exits_of_their_own_share_a_parameter() {
+    const EXITS: usize = 3000;
+    let round = |k| {
+        let (next, exit) = (k % EXITS + 1, EXITS + k);
+        format!(
+            "block{k}:\nv{k} = bnot.i32 v0\nbrif v{k}, block{next}, block{exit}
+            block{exit}:\nreturn v{k}\n"
+        )
+    };
+    let body: String = (1..=EXITS).map(round).collect();
+    let mut func = parse(&format!(
+        "function %f(i32) -> i32 {{\nblock0(v0: i32):\njump block1\n{body}}}"
+    ));
+    assert_eq!(unify(&mut func, 32), Ok(1));
+    verify(&func);
+    let params = func.layout.blocks().map(|b| func.dfg.num_block_params(b));
+    assert_eq!(params.max(), Some(2), "an index, and the value");
+}
+
+#[test]
 fn work_that_grows_with_the_cube_of_the_depth_is_refused() {
     // Each header can leave half of the loops around it.
     let original = nest(1000, |level| {
@@ -146,7 +166,7 @@ fn large_functions_grow_linearly_on_a_small_stack() {
         graph(LAST + 1, |b| {
             within(&[b + 1, if b % 3 == 2 { b - 1 } else { b + 2 }])
         }),
-        nest(1000, |_| vec![2002]),
+        nest(LAST / 2, |_| vec![LAST + 2]),
         // Every block reaches every other: copying would take exponential space.
         graph(41, |_| (1..41).collect()),
     ];
