@@ -2,14 +2,17 @@
 
 use super::CompileError;
 use super::isa::Ty;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::inline::{Inline, InlineCommand};
-use cranelift_codegen::ir::{FuncRef, Function, Inst, InstructionData, Opcode, Type, Value};
+use cranelift_codegen::ir::{
+    ArgumentPurpose, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode, Type, Value,
+};
 use cranelift_codegen::{Context, settings, verify_function};
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-/// Inlining can double the code with each level of calls.
-const MAX_INLINED_INSTS: usize = 1_000_000;
+/// Inlining can double the code with each level of calls. See [`size`].
+const MAX_INLINED_SIZE: usize = 1_000_000;
 
 /// A call of this name, where no function has it, is the instruction.
 const BARRIER: &str = "%barrier";
@@ -30,17 +33,66 @@ pub(super) fn flatten(root: &Function, callees: &[Function]) -> Result<Function,
         entry.and_modify(|f| *f = None).or_insert(Some(func));
     }
     library.0.insert(root.name.to_string(), Some(root));
-    if library.inlined_size(root)? > MAX_INLINED_INSTS.max(root.dfg.num_insts()) {
+    if library.inlined_size(root)? > MAX_INLINED_SIZE.max(size(root)) {
         return Err(CompileError::TooLarge(format!(
-            "with its calls inlined, {} has more than {MAX_INLINED_INSTS} instructions",
+            "with its calls inlined, {} has more than {MAX_INLINED_SIZE} instructions, edges and declarations",
             root.name
         )));
     }
     let mut context = Context::for_function(root.clone());
     match context.inline(library) {
-        Ok(_) => Ok(context.func),
+        Ok(_) => Ok(without_handlers(context.func)),
         Err(error) => Err(CompileError::Invalid(format!("cannot inline: {error}"))),
     }
+}
+
+/// What the inliner copies: the instructions, and all that can be large beside them.
+fn size(func: &Function) -> usize {
+    let dfg = &func.dfg;
+    let tables = dfg.jump_tables.values().map(|t| t.all_branches().len());
+    let handlers = dfg
+        .exception_tables
+        .values()
+        .map(|t| t.all_branches().len());
+    let operands = insts(func).map(|inst| dfg.inst_values(inst).count().max(3) / 3);
+    let signatures = dfg
+        .signatures
+        .values()
+        .map(|s| 1 + s.params.len() + s.returns.len());
+    let constants = dfg.constants.iter().map(|(_, data)| 1 + data.len() / 8);
+    let lists = tables
+        .chain(handlers)
+        .chain(operands)
+        .chain(signatures)
+        .chain(constants);
+    lists.sum::<usize>()
+        + dfg.num_blocks()
+        + dfg.ext_funcs.len()
+        + func.sized_stack_slots.len()
+        + func.global_values.len()
+}
+
+/// A barrier throws nothing, but inlining under a `try_call` makes it one too.
+fn without_handlers(mut func: Function) -> Function {
+    for inst in insts(&func).collect::<Vec<Inst>>() {
+        if let InstructionData::TryCall {
+            func_ref,
+            exception,
+            ..
+        } = func.dfg.insts[inst]
+        {
+            let (next, pool) = (
+                func.dfg.exception_tables[exception].normal_return(),
+                &func.dfg.value_lists,
+            );
+            let (target, args): (_, Vec<_>) = (next.block(pool), next.args(pool).collect());
+            let mut pos = FuncCursor::new(&mut func).at_inst(inst);
+            pos.ins().call(func_ref, &[]);
+            pos.ins().jump(target, &args);
+            pos.remove_inst();
+        }
+    }
+    func
 }
 
 /// Functions by name, with none for a name that two share.
@@ -107,7 +159,7 @@ impl<'a> Library<'a> {
             let callee = callee.map_err(|reason| CompileError::unsupported(func, inst, reason))?;
             calls.extend(callee.map(|callee| (inst, callee)));
         }
-        let size = func.dfg.num_insts();
+        let size = size(func);
         Ok(Visit { func, calls, size })
     }
 
@@ -128,7 +180,7 @@ impl<'a> Library<'a> {
             Some(Some(callee)) if callee.signature == *signature => Ok(Some(callee)),
             Some(Some(callee)) => Err(format!("{name} is defined as `{}`", callee.signature)),
             Some(None) => Err(format!("two functions are named {name}")),
-            None if name == BARRIER && is_plain && data.opcode() == Opcode::Call => Ok(None),
+            None if name == BARRIER && is_plain && data.opcode() != Opcode::ReturnCall => Ok(None),
             None => Err(format!("there is no body of {name} to inline")),
         }
     }
@@ -153,7 +205,7 @@ impl Inline for Library<'_> {
     }
 }
 
-fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+pub(super) fn insts(func: &Function) -> impl Iterator<Item = Inst> {
     func.layout
         .blocks()
         .flat_map(|block| func.layout.block_insts(block))
@@ -170,6 +222,10 @@ fn check_types(func: &Function) -> Result<(), CompileError> {
     }
     let mut returns = func.signature.returns.iter();
     let in_returns = returns.find_map(|r| Some((func.signature.to_string(), lack(r.value_type)?)));
+    // The callee would work on its caller's bytes, where it is owed a copy.
+    let mut purposes = func.signature.params.iter().map(|param| param.purpose);
+    let by_value = purposes.any(|purpose| matches!(purpose, ArgumentPurpose::StructArgument(_)));
+    let by_value = by_value.then(|| (func.signature.to_string(), "it has no `sarg`".to_owned()));
     let in_params = func.layout.blocks().find_map(|block| {
         let reason = func
             .dfg
@@ -180,6 +236,7 @@ fn check_types(func: &Function) -> Result<(), CompileError> {
         Some((block.to_string(), reason))
     });
     in_returns
+        .or(by_value)
         .or(in_params)
         .map_or(Ok(()), |(instruction, reason)| {
             Err(CompileError::Unsupported {

@@ -32,6 +32,7 @@ mod options;
 mod program;
 mod select;
 mod simulator;
+mod slots;
 #[cfg(test)]
 mod tests;
 mod uniformity;
@@ -47,6 +48,7 @@ use allocate::Scalars;
 use cranelift_codegen::ir::Function;
 use flyjib_passes::structure::structurize;
 use program::Program;
+use slots::RegisterSlots;
 use uniformity::Uniformity;
 
 /// How often a few values are made varying to free scalar registers, before all of them are.
@@ -81,12 +83,13 @@ fn lower(
 ) -> Result<(Program, Scalars), CompileError> {
     options.check(func)?;
     let mut func = inline::flatten(func, callees)?;
+    let slots = RegisterSlots::choose(&func, options);
     let tree = structurize(&mut func).map_err(|error| CompileError::TooLarge(error.to_string()))?;
     let steps: Vec<_> = tree.walk().collect();
-    let mut uniformity = Uniformity::of(&func, &steps, options);
+    let mut uniformity = Uniformity::of(&func, &steps, &slots, options);
     let mut rounds = 0;
     loop {
-        let mut program = select::run(&func, &steps, &uniformity, options)?;
+        let mut program = select::run(&func, &steps, &uniformity, &slots, options)?;
         program.remove_unused();
         program.split();
         match Scalars::assign(&program, options.scalar_registers()) {

@@ -86,6 +86,12 @@ impl Options {
         (self.registers / 8).min(self.registers - allocate::fewest_lane_registers(self.width))
     }
 
+    /// How many registers slots may take.
+    pub(super) fn slot_registers(&self) -> u32 {
+        let needed = allocate::fewest_lane_registers(self.width) + self.scalar_registers();
+        (self.registers / 4).min(self.registers - needed)
+    }
+
     pub(super) fn check(&self, func: &Function) -> Result<(), CompileError> {
         let (fewest, lanes) = (Self::fewest_registers(self.width), self.width.lanes());
         let params = func.signature.params.len();

@@ -67,6 +67,8 @@ pub(super) struct Variable {
 pub(super) struct Program {
     pub kernel: Kernel,
     pub variables: Vec<Variable>,
+    /// The registers that hold slots. No variable lies there, and only indirect operands reach them.
+    pub slot_registers: u32,
 }
 
 impl Program {
@@ -76,12 +78,17 @@ impl Program {
         (self.variables[number].bank != Bank::Scalar).then_some(number)
     }
 
+    /// The variable that `inst` writes, if it is one that varies.
+    pub fn varying_result(&self, inst: &Inst) -> Option<usize> {
+        self.varying(inst.written()?)
+    }
+
     /// Removes the writes of variables that no effect depends on.
     pub fn remove_unused(&mut self) {
         let code = &mut self.kernel.code;
         let (mut writers, mut work) = (vec![Vec::new(); self.variables.len()], Vec::new());
         for (index, inst) in code.iter().enumerate() {
-            match inst.dst.and_then(Operand::number) {
+            match inst.written().and_then(Operand::number) {
                 Some(variable) if inst.op.is_pure() => writers[variable as usize].push(index),
                 _ => work.push(index),
             }

@@ -1,7 +1,7 @@
 //! Finds the values that all lanes which use them agree on, so that a thread keeps one copy.
 //!
-//! A value varies if it is a lane's own (an argument, a slot's address, an atomic's result) or is
-//! computed from one that varies. Control flow adds two more ways:
+//! A value varies if it is a lane's own (an argument, an address in scratch, what it loads from a
+//! slot, an atomic's result) or is computed from one that varies. Control flow adds two more ways:
 //!
 //! - Lanes that a varying condition parted meet again at a block, each with its own arguments.
 //! - Lanes leave a loop in different rounds. The thread's copy of a value from the loop would then
@@ -11,8 +11,9 @@
 //! the lanes' own values finds all that vary.
 
 use super::Options;
-use cranelift_codegen::entity::{EntityRef, SecondaryMap};
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use super::slots::RegisterSlots;
+use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Value};
 use flyjib_passes::structure::Step;
 
 pub(super) struct Uniformity {
@@ -21,14 +22,16 @@ pub(super) struct Uniformity {
     varies: Vec<bool>,
     dependents: Vec<Vec<usize>>,
     nothing_is_scalar: bool,
+    outlasting: EntitySet<Value>,
 }
 
 impl Uniformity {
-    pub fn of(func: &Function, steps: &[Step], options: &Options) -> Self {
+    pub fn of(func: &Function, steps: &[Step], slots: &RegisterSlots, options: &Options) -> Self {
         let nodes = func.dfg.num_values() + steps.len();
         let mut graph = Graph {
             func,
             steps,
+            slots,
             dependents: vec![Vec::new(); nodes],
             sources: Vec::new(),
             positions: SecondaryMap::new(),
@@ -42,6 +45,7 @@ impl Uniformity {
 
         let mut uniformity = Self {
             varies: vec![false; nodes],
+            outlasting: graph.outlasting_params(),
             dependents: graph.dependents,
             nothing_is_scalar: false,
         };
@@ -56,6 +60,11 @@ impl Uniformity {
 
     pub fn is_uniform(&self, value: Value) -> bool {
         !self.nothing_is_scalar && !self.varies[value.index()]
+    }
+
+    /// Whether the thread may still read `param` once an edge has given it its next argument.
+    pub fn outlasts_an_edge(&self, param: Value) -> bool {
+        self.outlasting.contains(param)
     }
 
     /// Whether `inst` can run once for the whole thread.
@@ -86,6 +95,7 @@ impl Uniformity {
 struct Graph<'a> {
     func: &'a Function,
     steps: &'a [Step],
+    slots: &'a RegisterSlots,
     dependents: Vec<Vec<usize>>,
     sources: Vec<Value>,
     /// The step of each block.
@@ -158,10 +168,12 @@ impl Graph<'_> {
             self.link(first.index(), second.index());
             self.link(second.index(), first.index());
         }
-        if let Opcode::StackAddr | Opcode::AtomicRmw | Opcode::AtomicCas = dfg.insts[inst].opcode()
-        {
-            self.sources.extend(first);
-        }
+        let is_own = match dfg.insts[inst] {
+            InstructionData::StackAddr { stack_slot, .. } => self.slots.start(stack_slot).is_none(),
+            InstructionData::AtomicRmw { .. } | InstructionData::AtomicCas { .. } => true,
+            _ => self.slots.accessed_by(inst).is_some(),
+        };
+        self.sources.extend(first.filter(|_| is_own));
     }
 
     /// A `Break` or `Continue` that only some lanes take puts them out of step with the rest.
@@ -242,6 +254,22 @@ impl Graph<'_> {
             + body
                 .position(|step| matches!(step, Step::Block(_)))
                 .unwrap_or(0)
+    }
+
+    /// The parameters that are read at or after an edge back to their block.
+    fn outlasting_params(&self) -> EntitySet<Value> {
+        let (mut outlasting, mut seen) = (EntitySet::new(), EntitySet::new());
+        for (position, step) in self.steps.iter().enumerate() {
+            if let Step::Transfer(transfer) = step
+                && let target = transfer.target(self.func)
+                && self.positions[target] < position
+                && seen.insert(target)
+            {
+                let params = self.func.dfg.block_params(target).iter().copied();
+                outlasting.extend(params.filter(|&param| self.last_uses[param] >= position));
+            }
+        }
+        outlasting
     }
 
     /// Links each loop to those of its values that are used after it.

@@ -29,6 +29,13 @@ fn the_listing_is_one_kernel_with_its_callees_inlined() {
 }
 
 #[test]
+fn a_listing_of_several_kernels_reads_back() {
+    let apart = SOURCE.replace("call fn0(v0)", "bnot v0");
+    let kernels = Kernel::parse_all(&opt(&apart, "asm").quietly()).unwrap();
+    assert!(kernels.iter().map(Kernel::name).eq(["%twice", "%main"]));
+}
+
+#[test]
 fn the_chains_show_which_writes_keep_the_rest() {
     let listing = opt(SOURCE, "chains").quietly();
     let adds = listing.lines().filter(|line| line.contains("add (8"));

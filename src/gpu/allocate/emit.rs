@@ -35,11 +35,10 @@ impl Allocated<'_> {
             }
         }
         code.extend_from_slice(&selected[done..]);
-        for operand in code.iter_mut().flat_map(Inst::operands_mut) {
-            if let Operand::Region(region) = operand {
-                region.register += u32::from(region.offset) / REGISTER_BYTES;
-                region.offset %= REGISTER_BYTES as u16;
-            }
+        let operands = code.iter_mut().flat_map(Inst::operands_mut);
+        for region in operands.filter_map(Operand::region_mut) {
+            region.register += u32::from(region.offset) / REGISTER_BYTES;
+            region.offset %= REGISTER_BYTES as u16;
         }
         code
     }
@@ -52,10 +51,12 @@ impl Allocated<'_> {
             let number = self.program.varying(*operand).and_then(|_| numbers.next());
             match (operand, number) {
                 (Operand::Flag(flag), Some(number)) => *flag = number,
-                (Operand::Region(region), Some(number)) => region.register = number,
+                (Operand::Region(region) | Operand::Indirect(region, _), Some(number)) => {
+                    region.register = number;
+                }
                 (Operand::Region(region), None) => {
                     region.offset += self.scalars.address(region.register) as u16;
-                    region.register = 0;
+                    region.register = self.program.slot_registers;
                 }
                 _ => {}
             }

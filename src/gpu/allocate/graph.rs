@@ -93,20 +93,6 @@ impl Graph {
         dominators
     }
 
-    /// The dominance frontier of each block.
-    pub fn frontiers(&self, dominators: &[usize]) -> Vec<Vec<usize>> {
-        let mut frontiers = vec![Vec::new(); self.blocks.len()];
-        for (join, node) in self.blocks.iter().enumerate() {
-            for &(mut block) in &node.predecessors {
-                while block != dominators[join] && frontiers[block].last() != Some(&join) {
-                    frontiers[block].push(join);
-                    block = dominators[block];
-                }
-            }
-        }
-        frontiers
-    }
-
     /// Walks back from the blocks in `work`, at whose start a value is live, along each edge by
     /// which it arrives. `enter` says of an edge's source whether the walk goes on from its start.
     pub fn walk_back(&self, mut work: Vec<usize>, mut enter: impl FnMut(usize) -> bool) {

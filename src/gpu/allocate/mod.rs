@@ -10,7 +10,8 @@
 //!    of its own, and runs exactly the moves on its own path.
 //! 2. Uniform values, whose writes ignore the mask, have registers apart. Each keeps one place from
 //!    its first mention to its last in the order in which the *thread* runs the code, so no move is
-//!    needed on a path that might be skipped. See [`Scalars`].
+//!    needed on a path that might be skipped. See [`Scalars`]. regalloc2 could not promise that: it
+//!    may put a move on any edge, and on the edge by which a thread skips an arm nothing runs.
 //! 3. What it calls a register is a run of them that holds one value for all lanes. Runs for 4 and
 //!    for 8 bytes a lane are two classes that share no byte, and the flags are the third.
 //!
@@ -19,6 +20,7 @@
 
 mod emit;
 mod graph;
+mod merges;
 mod pressure;
 mod scalars;
 mod ssa;
@@ -61,7 +63,8 @@ pub(super) fn run(
     let writes = writes::classify(&program, &graph, options.partial_writes);
     let ssa = Ssa::build(&program, &graph, &writes);
     let pressure = Pressure::of(&ssa, options.width);
-    let file = File::divide(scalars.registers(), &pressure, options);
+    let reserved = program.slot_registers + scalars.registers();
+    let file = File::divide(reserved, &pressure, options);
 
     let environment = file.environment();
     let settings = RegallocOptions {
@@ -93,30 +96,29 @@ pub(super) fn run(
     };
     let kernel = Kernel {
         code: tidy::branches(allocated.code(&graph, &ssa, &output)),
-        peak_registers: scalars.registers() + pressure.registers,
+        peak_registers: reserved + pressure.registers,
         spill_bytes: output.num_spillslots as u32 * SPILL_UNIT_BYTES,
         ..program.kernel
     };
     kernel.validated().map_err(CompileError::Internal)
 }
 
-/// The register file: the scalars, then the narrow runs, then the wide ones.
+/// The register file: those reserved for slots and scalars, then the narrow runs, then the wide ones.
 struct File {
     width: Width,
-    scalar_registers: u32,
+    reserved: u32,
     /// By class.
     counts: [u32; 3],
 }
 
 impl File {
     /// Hands out runs one by one, to the class that has the smaller part of what it needs.
-    fn divide(scalar_registers: u32, pressure: &Pressure, options: &Options) -> Self {
+    fn divide(reserved: u32, pressure: &Pressure, options: &Options) -> Self {
         let needs = pressure.values;
         let size = |class: usize| BANKS[class].registers(options.width);
         let mut counts = needs.map(|need| FEWEST_IN_CLASS * need.min(1));
         counts[2] = FLAG_REGISTERS;
-        let mut left =
-            options.registers - scalar_registers - counts[0] * size(0) - counts[1] * size(1);
+        let mut left = options.registers - reserved - counts[0] * size(0) - counts[1] * size(1);
         while let Some(class) = (0..2)
             .filter(|&class| {
                 needs[class] > 0 && counts[class] < MOST_IN_CLASS && size(class) <= left
@@ -128,7 +130,7 @@ impl File {
         }
         Self {
             width: options.width,
-            scalar_registers,
+            reserved,
             counts,
         }
     }
@@ -154,6 +156,6 @@ impl File {
             Bank::Wide => self.counts[0] * Bank::Narrow.registers(self.width),
             _ => 0,
         };
-        self.scalar_registers + below + index * bank.registers(self.width)
+        self.reserved + below + index * bank.registers(self.width)
     }
 }

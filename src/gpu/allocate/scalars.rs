@@ -51,7 +51,7 @@ impl Scalars {
         (self.count * PLACE_BYTES).div_ceil(REGISTER_BYTES)
     }
 
-    /// The address of `variable` in the register file.
+    /// The address of `variable` among the scalar registers.
     pub fn address(&self, variable: u32) -> u32 {
         self.places[variable as usize] * PLACE_BYTES
     }

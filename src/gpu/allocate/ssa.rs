@@ -1,12 +1,11 @@
 //! The variables that vary, in SSA form, as regalloc2 wants them.
 //!
-//! This is the construction of Cytron and others, with a parameter only where a variable is live.
 //! A copy makes no value: its destination takes on the source's. A write that keeps the rest of its
 //! variable reads the old value and defines a new one in the same register.
 
 use super::graph::Graph;
 use super::writes::Write;
-use super::{BANKS, CLASSES, SPILL_UNIT_BYTES};
+use super::{BANKS, CLASSES, SPILL_UNIT_BYTES, merges};
 use crate::gpu::isa::Op;
 use crate::gpu::program::Program;
 use regalloc2::{Block, Inst, InstRange, Operand, PRegSet, RegClass, VReg};
@@ -43,7 +42,7 @@ impl<'a> Ssa<'a> {
         let mut renamer = Renamer {
             program,
             writes,
-            merged: merged_variables(program, graph, writes, &dominators),
+            merged: merges::variables(program, graph, writes),
             current: vec![None; program.variables.len()],
             undo: Vec::new(),
             values: 0,
@@ -77,64 +76,6 @@ impl<'a> Ssa<'a> {
             values: renamer.values,
         }
     }
-}
-
-/// For each block, the variables that need a parameter there.
-fn merged_variables(
-    program: &Program,
-    graph: &Graph,
-    writes: &[Write],
-    dominators: &[usize],
-) -> Vec<Vec<usize>> {
-    // For each variable, the blocks that write it, and those that read it before they do.
-    let mut writers = vec![Vec::new(); program.variables.len()];
-    let mut readers = writers.clone();
-    for (block, node) in graph.blocks.iter().enumerate() {
-        for index in node
-            .insts
-            .clone()
-            .filter(|&index| writes[index] != Write::Dead)
-        {
-            let inst = &program.kernel.code[index];
-            let kept = inst.dst.filter(|_| writes[index] == Write::Keeps);
-            for variable in inst.reads().chain(kept).filter_map(|o| program.varying(o)) {
-                if writers[variable].last() != Some(&block) {
-                    readers[variable].push(block);
-                }
-            }
-            if let Some(variable) = inst.dst.and_then(|dst| program.varying(dst)) {
-                writers[variable].push(block);
-            }
-        }
-    }
-
-    let frontiers = graph.frontiers(dominators);
-    let mut merged = vec![Vec::new(); graph.blocks.len()];
-    // By block, the last variable that it was found to write, and to need at its start.
-    let (mut written, mut live) = (
-        vec![usize::MAX; merged.len()],
-        vec![usize::MAX; merged.len()],
-    );
-    for (variable, (mut work, readers)) in writers.into_iter().zip(readers).enumerate() {
-        if readers.is_empty() {
-            continue;
-        }
-        work.dedup();
-        work.iter().for_each(|&block| written[block] = variable);
-        readers.iter().for_each(|&block| live[block] = variable);
-        graph.walk_back(readers, |block| {
-            written[block] != variable && std::mem::replace(&mut live[block], variable) != variable
-        });
-        while let Some(block) = work.pop() {
-            for &join in &frontiers[block] {
-                if live[join] == variable && merged[join].last() != Some(&variable) {
-                    merged[join].push(variable);
-                    work.push(join);
-                }
-            }
-        }
-    }
-    merged
 }
 
 struct Renamer<'a> {
@@ -211,7 +152,7 @@ impl Renamer<'_> {
         let read = inst.reads().filter_map(|operand| program.varying(operand));
         let values = read.map(|variable| self.current[variable].expect("a write comes first"));
         let mut operands: Vec<_> = values.map(Operand::reg_use).collect();
-        if let Some(variable) = inst.dst.and_then(|dst| program.varying(dst)) {
+        if let Some(variable) = program.varying_result(inst) {
             if inst.op == Op::Copy {
                 self.set(variable, operands[0].vreg());
                 return None;

@@ -37,7 +37,7 @@ pub(super) fn classify(program: &Program, graph: &Graph, treatment: PartialWrite
         for position in (0..count).rev() {
             let written = insts
                 .get(position)
-                .and_then(|inst| program.varying(inst.dst?));
+                .and_then(|inst| program.varying_result(inst));
             if let Some(variable) = written {
                 let mut readers = chains.defs(position).flat_map(|def| chains.reached(def));
                 let is_live = |&used| writes.get(chains.use_site(used).inst) != Some(&Write::Dead);
@@ -73,7 +73,7 @@ fn by_shape(program: &Program, inst: &Inst) -> Write {
                 || dst.ty().bytes() < program.variables[variable].ty.bytes()
         })
     };
-    if inst.dst.is_some_and(is_partial) {
+    if inst.written().is_some_and(is_partial) {
         Write::Keeps
     } else {
         Write::Starts
@@ -136,7 +136,7 @@ fn for_each_block(program: &Program, graph: &Graph, mut visit: impl FnMut(usize,
     let (mut chains, all) = (Chains::default(), Channels::all(program.kernel.width));
     for (block, node) in graph.blocks.iter().enumerate() {
         let insts = &code[node.insts.clone()];
-        let written = insts.iter().filter_map(|inst| program.varying(inst.dst?));
+        let written = insts.iter().filter_map(|inst| program.varying_result(inst));
         let mut leaving: Vec<_> = written.filter(|&variable| shared[variable]).collect();
         leaving.dedup();
         let read = |&number: &usize| {
@@ -150,11 +150,12 @@ fn for_each_block(program: &Program, graph: &Graph, mut visit: impl FnMut(usize,
     }
 }
 
-/// A barrier is not described as one, since no other thread can see a register.
+/// A barrier is not described as one, since no other thread can see a register. Nor are the
+/// slots in registers: nothing is reordered, and their registers hold nothing else.
 fn describe(inst: &Inst, effects: &mut Effects) {
     let (first, count) = (inst.channels.first.into(), inst.channels.count.into());
     let footprint = |operand: Operand| match operand {
-        Operand::Region(r) => {
+        Operand::Region(r) | Operand::Indirect(r, _) => {
             let (size, stride) = (r.ty.bytes(), r.element(1) - r.element(0));
             Some(Region::strided(
                 Var(r.register),
@@ -166,12 +167,18 @@ fn describe(inst: &Inst, effects: &mut Effects) {
         }
         Operand::Flag(number) => Some(Region::strided(Var(number), first, 1, 1, count)),
         Operand::Imm(..) => None,
-        Operand::Indirect(..) => unreachable!("selection makes no indirect operands"),
     };
     if !inst.channels.no_mask {
         effects.masked(first);
     }
-    for region in inst.srcs.iter().copied().filter_map(footprint) {
+    let indirect = inst.dst.filter(|_| inst.written().is_none());
+    for region in inst
+        .srcs
+        .iter()
+        .copied()
+        .chain(indirect)
+        .filter_map(footprint)
+    {
         effects.read(region);
     }
     if let Some(predicate) = inst.predicate
@@ -183,12 +190,12 @@ fn describe(inst: &Inst, effects: &mut Effects) {
             lanes: count,
             inverted: predicate.negated,
         };
-        match inst.is_predicated() && inst.dst.is_some() {
+        match inst.is_predicated() && inst.written().is_some() {
             true => effects.predicated(bits),
             false => effects.read(region),
         };
     }
-    if let Some(region) = inst.dst.and_then(footprint) {
+    if let Some(region) = inst.written().and_then(footprint) {
         effects.write(region);
     }
 }

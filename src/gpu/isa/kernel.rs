@@ -74,6 +74,11 @@ impl Kernel {
         }
     }
 
+    /// The name of the function, with `_` for each space or `;` in it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The width for which it was compiled.
     pub fn width(&self) -> Width {
         self.width

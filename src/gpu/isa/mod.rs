@@ -3,6 +3,7 @@
 //! The same types serve before allocation, when a register's number names a variable.
 
 mod kernel;
+mod names;
 mod op;
 mod parse;
 mod print;
@@ -146,6 +147,13 @@ impl Operand {
         }
     }
 
+    pub fn region_mut(&mut self) -> Option<&mut Region> {
+        match self {
+            Self::Region(region) | Self::Indirect(region, _) => Some(region),
+            Self::Flag(_) | Self::Imm(..) => None,
+        }
+    }
+
     /// The register, flag or variable that it names.
     pub fn number(self) -> Option<u32> {
         match self {
@@ -233,15 +241,21 @@ impl Inst {
         }
     }
 
-    /// The sources, and then the predicate's.
-    pub fn reads(&self) -> impl Iterator<Item = Operand> {
-        let predicate = self.predicate.map(|predicate| predicate.source);
-        self.srcs.iter().copied().chain(predicate)
+    /// The destination, unless it is indirect: the region that such a one names is only read.
+    pub fn written(&self) -> Option<Operand> {
+        self.dst.filter(|dst| !matches!(dst, Operand::Indirect(..)))
     }
 
-    /// What it reads, and then the destination.
+    /// The sources, then the predicate's, and then an indirect destination.
+    pub fn reads(&self) -> impl Iterator<Item = Operand> {
+        let predicate = self.predicate.map(|predicate| predicate.source);
+        let indirect = self.dst.filter(|_| self.written().is_none());
+        self.srcs.iter().copied().chain(predicate).chain(indirect)
+    }
+
+    /// What it reads, and then what it writes.
     pub fn operands(&self) -> impl Iterator<Item = Operand> {
-        self.reads().chain(self.dst)
+        self.reads().chain(self.written())
     }
 
     /// In the order of [`operands`](Self::operands).
@@ -268,10 +282,8 @@ impl Inst {
                 let mut part = self.clone();
                 part.channels.count = count;
                 part.channels.first += skipped;
-                for operand in part.operands_mut() {
-                    if let Operand::Region(region) | Operand::Indirect(region, _) = operand {
-                        region.offset = region.element(skipped.into()) as u16;
-                    }
+                for region in part.operands_mut().filter_map(Operand::region_mut) {
+                    region.offset = region.element(skipped.into()) as u16;
                 }
                 part
             })

@@ -1,5 +1,6 @@
 //! The operations, and the one table of their names and shapes.
 
+use super::names::{ATOMIC_OPS, parse_trap, trap_name};
 use cranelift_codegen::ir::{AtomicRmwOp, TrapCode};
 use std::cmp::Ordering;
 use std::fmt;
@@ -82,6 +83,7 @@ operations! {
     Popcnt "popcnt" Integer 1 1,
     Bitrev "bitrev" Integer 1 1,
     Bswap "bswap" Integer 1 1,
+    Lane "lane" Integer 1 0,
     Sqrt "sqrt" Float 1 1,
     Fma "fma" Float 1 3,
     Floor "floor" Float 1 1,
@@ -132,16 +134,16 @@ impl Op {
     pub fn parse(text: &str) -> Option<Self> {
         let code = |words: &[&str]| match words {
             [] => Some(None),
-            [code] => code.parse().ok().map(Some),
+            [code] => parse_trap(code).map(Some),
             _ => None,
         };
         Some(match text.split('.').collect::<Vec<_>>()[..] {
             ["cmp", name] => Self::Cmp(Cond(Cond::NAMES.iter().position(|n| *n == name)? as u8)),
-            ["trap", code] => Self::Trap(code.parse().ok()?),
+            ["trap", code] => Self::Trap(parse_trap(code)?),
             ["gather", ref rest @ ..] => Self::Gather(code(rest)?),
             ["scatter", ref rest @ ..] => Self::Scatter(code(rest)?),
             ["cas", ref rest @ ..] => Self::Cas(code(rest)?),
-            ["atomic", op, ref rest @ ..] => Self::Atomic((op.parse().ok()?, code(rest)?)),
+            ["atomic", op, ref rest @ ..] => Self::Atomic((ATOMIC_OPS.parse(op)?, code(rest)?)),
             _ => *Self::PLAIN.iter().find(|op| op.shape().name == text)?,
         })
     }
@@ -152,10 +154,11 @@ impl fmt::Display for Op {
         f.write_str(self.shape().name)?;
         match self {
             Self::Cmp(cond) => write!(f, ".{}", Cond::NAMES[usize::from(cond.0)])?,
-            Self::Atomic((op, _)) => write!(f, ".{op}")?,
+            Self::Atomic((op, _)) => write!(f, ".{}", ATOMIC_OPS.of(*op).ok_or(fmt::Error)?)?,
             _ => {}
         }
-        self.trap_code().map_or(Ok(()), |code| write!(f, ".{code}"))
+        let code = self.trap_code().map(trap_name);
+        code.map_or(Ok(()), |code| write!(f, ".{code}"))
     }
 }
 

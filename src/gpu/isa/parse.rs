@@ -1,10 +1,12 @@
 //! Reads the text form.
 
+use super::names::{VALUE_TYPES, digits};
 use super::print::{TYPE_NAMES, VERSION};
 use super::validate::validate;
 use super::{Channels, Class, Inst, Kernel, Op, Operand, Param, Predicate, Region, Ty, Width};
-use cranelift_codegen::ir::{SourceLoc, Type, types};
+use cranelift_codegen::ir::{SourceLoc, Type};
 use std::fmt;
+use std::iter::Peekable;
 use std::str::FromStr;
 
 /// Text that is not a valid [`Kernel`].
@@ -31,55 +33,80 @@ impl FromStr for Kernel {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
-        let at = |line| move |message| ParseError { line, message };
-        let lines = text
-            .lines()
-            .map(|l| l.split(';').next().unwrap_or(l).trim());
-        let mut lines = (1..)
-            .zip(lines)
-            .filter(|line| !line.1.is_empty())
-            .peekable();
-        let (first, version) = lines.next().unwrap_or((1, ""));
-        check_version(version).map_err(at(first))?;
-
-        let (mut kernel, mut seen) = (Self::empty(), Vec::new());
-        while let Some((number, line)) = lines.next_if(|l| l.1.starts_with('.') && l.1 != ".end") {
-            seen.push(directive(&mut kernel, line, &seen).map_err(at(number))?);
+        let mut lines = lines(text);
+        let kernel = kernel(&mut lines, text)?;
+        match lines.next() {
+            Some((number, _)) => Err(at(number)("nothing may follow `.end`".into())),
+            None => Ok(kernel),
         }
-        let required = [".kernel", ".width", ".registers"];
-        if let Some(name) = required.iter().find(|name| !seen.contains(name)) {
-            return Err(at(first)(format!("the header has no `{name}`")));
-        }
-
-        let mut places = Vec::new();
-        while let Some((number, line)) = lines.next_if(|line| line.1 != ".end") {
-            let inst = instruction(line, kernel.width).map_err(at(number))?;
-            kernel.code.push(inst);
-            places.push(number);
-        }
-        if lines.next().is_none() {
-            return Err(at(text.lines().count())("expected `.end`".into()));
-        }
-        if let Some((number, _)) = lines.next() {
-            return Err(at(number)("nothing may follow `.end`".into()));
-        }
-        validate(&kernel).map_err(|(index, message)| at(places[index])(message))?;
-        Ok(kernel)
     }
+}
+
+impl Kernel {
+    /// Reads any number of kernels in a row, as `flyjib opt` prints them.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, ParseError> {
+        let (mut lines, mut kernels) = (lines(text), Vec::new());
+        while lines.peek().is_some() {
+            kernels.push(kernel(&mut lines, text)?);
+        }
+        Ok(kernels)
+    }
+}
+
+fn at(line: usize) -> impl Fn(String) -> ParseError {
+    move |message| ParseError { line, message }
+}
+
+/// Those that hold more than a comment, with their numbers.
+fn lines(text: &str) -> Peekable<impl Iterator<Item = (usize, &str)>> {
+    let code = text
+        .lines()
+        .map(|l| l.split(';').next().unwrap_or(l).trim());
+    (1..).zip(code).filter(|line| !line.1.is_empty()).peekable()
+}
+
+/// Takes the next kernel from the `lines` of `text`.
+fn kernel<'a>(
+    lines: &mut Peekable<impl Iterator<Item = (usize, &'a str)>>,
+    text: &str,
+) -> Result<Kernel, ParseError> {
+    let (first, version) = lines.next().unwrap_or((1, ""));
+    check_version(version).map_err(at(first))?;
+
+    let (mut kernel, mut seen) = (Kernel::empty(), Vec::new());
+    while let Some((number, line)) = lines.next_if(|l| l.1.starts_with('.') && l.1 != ".end") {
+        directive(&mut kernel, line, &mut seen).map_err(at(number))?;
+    }
+    let required = [".kernel", ".width", ".registers"];
+    if let Some(name) = required.iter().find(|name| !seen.contains(name)) {
+        return Err(at(first)(format!("the header has no `{name}`")));
+    }
+
+    let mut places = Vec::new();
+    while let Some((number, line)) = lines.next_if(|line| line.1 != ".end") {
+        let inst = instruction(line, kernel.width).map_err(at(number))?;
+        kernel.code.push(inst);
+        places.push(number);
+    }
+    if lines.next().is_none() {
+        return Err(at(text.lines().count())("expected `.end`".into()));
+    }
+    validate(&kernel).map_err(|(index, message)| at(places[index])(message))?;
+    Ok(kernel)
 }
 
 fn check_version(line: &str) -> Parsed<()> {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
-        ["simd-gpu", version] if version.parse() == Ok(VERSION) => Ok(()),
+        ["simd-gpu", version] if (1..=VERSION).contains(&number(version)?) => Ok(()),
         ["simd-gpu", version] => Err(format!(
-            "this is version {version} of the text form, and only {VERSION} is known"
+            "this is version {version} of the text form, and the latest known is {VERSION}"
         )),
         _ => Err(format!("expected `simd-gpu {VERSION}`")),
     }
 }
 
-/// Applies one line of the header, and gives its name.
-fn directive<'a>(kernel: &mut Kernel, line: &'a str, seen: &[&str]) -> Parsed<&'a str> {
+/// Applies one line of the header, and notes its name.
+fn directive<'a>(kernel: &mut Kernel, line: &'a str, seen: &mut Vec<&'a str>) -> Parsed<()> {
     let words: Vec<_> = line.split_whitespace().collect();
     let at_most = |text, limit| match number(text)? {
         value if value <= limit => Ok(value),
@@ -105,14 +132,15 @@ fn directive<'a>(kernel: &mut Kernel, line: &'a str, seen: &[&str]) -> Parsed<&'
         [".spills", bytes] => kernel.spill_bytes = at_most(bytes, super::MAX_SCRATCH_BYTES)?,
         _ => return Err(format!("`{line}` is no directive")),
     }
-    Ok(words[0])
+    seen.push(words[0]);
+    Ok(())
 }
 
 fn instruction(line: &str, width: Width) -> Parsed<Inst> {
     let (line, srcloc) = match line.split_once('@') {
-        Some((line, digits)) => match u32::from_str_radix(digits, 16) {
-            Ok(bits) => (line.trim_end(), SourceLoc::new(bits)),
-            Err(_) => return Err(format!("`@{digits}` is no source location")),
+        Some((line, place)) => match digits(place, 16) {
+            Some(bits) => (line.trim_end(), SourceLoc::new(bits)),
+            None => return Err(format!("`@{place}` is no source location")),
         },
         None => (line, SourceLoc::default()),
     };
@@ -168,7 +196,7 @@ fn parenthesized(text: &str) -> (Option<&str>, &str) {
 fn operand(text: &str) -> Parsed<Operand> {
     let text = text.trim();
     let Some((body, ty)) = text.rsplit_once(':') else {
-        let flag = text.strip_prefix('f').and_then(|n| n.parse().ok());
+        let flag = text.strip_prefix('f').and_then(|n| digits(n, 10));
         return flag
             .map(Operand::Flag)
             .ok_or_else(|| format!("`{text}` is no operand"));
@@ -201,9 +229,15 @@ fn region(text: &str) -> Parsed<Region> {
 /// Hexadecimal digits give the bits, and decimal ones the value.
 fn immediate(text: &str, ty: Ty) -> Option<Operand> {
     let bits = match (text.strip_prefix("0x"), ty) {
-        (Some(digits), _) => u64::from_str_radix(digits, 16).ok()?,
-        (None, Ty::F) => text.parse::<f32>().ok()?.to_bits().into(),
-        (None, Ty::Df) => text.parse::<f64>().ok()?.to_bits(),
+        (Some(hex), _) => digits(hex, 16)?,
+        _ if text.starts_with('+') => return None,
+        (None, Ty::F) => text
+            .parse()
+            .ok()
+            .filter(|x: &f32| x.is_finite())?
+            .to_bits()
+            .into(),
+        (None, Ty::Df) => text.parse().ok().filter(|x: &f64| x.is_finite())?.to_bits(),
         (None, _) => {
             let value: i128 = text.parse().ok()?;
             (ty.extend(value as u64) == value).then_some(value as u64 & ty.ones())?
@@ -219,13 +253,11 @@ fn element_type(name: &str) -> Parsed<Ty> {
 }
 
 fn value_type(name: &str) -> Parsed<Type> {
-    use types::*;
-    let mut all = [I8, I16, I32, I64, F32, F64].into_iter();
-    all.find(|ty| ty.to_string() == name)
+    VALUE_TYPES
+        .parse(name)
         .ok_or_else(|| format!("`{name}` is no scalar type of at most 64 bits"))
 }
 
-fn number<T: FromStr>(text: &str) -> Parsed<T> {
-    text.parse()
-        .map_err(|_| format!("`{text}` is not a number in range"))
+fn number<T: TryFrom<u64>>(text: &str) -> Parsed<T> {
+    digits(text, 10).ok_or_else(|| format!("`{text}` is not a number in range"))
 }

@@ -1,5 +1,6 @@
 //! Writes the text form.
 
+use super::names::VALUE_TYPES;
 use super::{Class, Inst, Kernel, Op, Operand, Region, Ty};
 use std::fmt;
 
@@ -32,12 +33,13 @@ impl fmt::Display for Kernel {
         for (name, number) in optional.iter().filter(|line| line.1 > 0) {
             writeln!(f, ".{name} {number}")?;
         }
+        let name = |ty| VALUE_TYPES.of(ty).ok_or(fmt::Error);
         for param in &self.params {
             let mark = if param.uniform { " uniform" } else { "" };
-            writeln!(f, ".param {}{mark}", param.ty)?;
+            writeln!(f, ".param {}{mark}", name(param.ty)?)?;
         }
-        for ty in &self.results {
-            writeln!(f, ".result {ty}")?;
+        for &ty in &self.results {
+            writeln!(f, ".result {}", name(ty)?)?;
         }
         let mut depth = 1;
         for inst in &self.code {
@@ -92,7 +94,7 @@ fn write_inst(f: &mut fmt::Formatter, inst: &Inst, file: char) -> fmt::Result {
         f.write_str(" {nomask}")?;
     }
     if !inst.srcloc.is_default() {
-        write!(f, " {}", inst.srcloc)?;
+        write!(f, " @{:04x}", inst.srcloc.bits())?;
     }
     Ok(())
 }

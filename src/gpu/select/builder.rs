@@ -30,10 +30,14 @@ pub(super) struct Builder {
 }
 
 impl Builder {
-    pub fn new(kernel: Kernel) -> Self {
+    pub fn new(kernel: Kernel, slot_registers: u32) -> Self {
         let variables = Vec::new();
         Self {
-            program: Program { kernel, variables },
+            program: Program {
+                kernel,
+                variables,
+                slot_registers,
+            },
             scope: Scope::Lanes,
             origin: None,
             srcloc: SourceLoc::default(),

@@ -1,103 +1,147 @@
-//! Loads, stores, atomics and slots.
+//! Loads, stores and atomics.
 
 use super::Selector;
 use super::builder::Builder;
-use crate::gpu::CompileError;
-use crate::gpu::isa::{MAX_SCRATCH_BYTES, Op, Operand, Ty};
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Endianness, Function, Inst, InstructionData, Opcode, StackSlot};
+use crate::gpu::isa::{Cond, Op, Operand, Ty};
+use cranelift_codegen::ir::{AtomicRmwOp, Endianness, Inst, InstructionData, Opcode, TrapCode};
 
-/// The offset of each slot in a lane's scratch, and the size of all.
-pub(super) fn lay_out_slots(
-    func: &Function,
-) -> Result<(SecondaryMap<StackSlot, u32>, u32), CompileError> {
-    let (mut offsets, mut end) = (SecondaryMap::new(), 0u64);
-    for (slot, data) in &func.sized_stack_slots {
-        // Cranelift's own back ends align every slot to a word.
-        let alignment = 1 << data.align_shift.clamp(3, 32);
-        let start = end.next_multiple_of(alignment);
-        end = start + u64::from(data.size);
-        if end.max(alignment) > MAX_SCRATCH_BYTES.into() {
-            return Err(CompileError::TooLarge(format!(
-                "the slots of {} need more than {MAX_SCRATCH_BYTES} bytes for each lane",
-                func.name
-            )));
-        }
-        offsets[slot] = start as u32;
-    }
-    Ok((offsets, end as u32))
+/// The bytes that an instruction accesses.
+#[derive(Clone, Copy)]
+enum Place {
+    Memory(Operand, Option<TrapCode>),
+    /// An indirect operand.
+    Registers(Operand),
 }
 
 impl Selector<'_> {
-    /// None if `inst` is of another kind, has a narrow address, or is a big-endian atomic update.
+    /// None if `inst` is of another kind, or has a narrow address.
     pub(super) fn memory(&mut self, inst: Inst, dsts: &[Operand], args: &[Operand]) -> Option<()> {
-        let (dfg, b) = (&self.func.dfg, &mut self.b);
-        let data = &dfg.insts[inst];
-        let offset = i64::from(data.load_store_offset().unwrap_or(0));
-        if let InstructionData::StackAddr {
-            stack_slot, offset, ..
-        } = *data
-        {
-            let dst = Some(dsts[0]).filter(|dst| dst.ty() == Ty::Uq)?;
-            let offset = i64::from(self.slots[stack_slot]) + i64::from(offset);
-            let start = b.temporary(Ty::Uq);
-            b.emit(
-                Op::Slot,
-                start,
-                &[Operand::imm(offset.max(0) as u64, Ty::Ud)],
-            );
-            let address = b.displaced(start, offset.min(0))?;
-            b.assign(dst, address);
-            return Some(());
-        }
-        let flags = dfg.mem_flags[data.memflags()?];
-        let code = flags.trap_code();
-        let swapped = flags.explicit_endianness() == Some(Endianness::Big);
-        match (data, dsts, args) {
-            (&InstructionData::AtomicRmw { op, .. }, &[dst], &[address, x]) if !swapped => {
-                let address = b.displaced(address, 0)?;
-                b.emit(Op::Atomic((op, code)), dst, &[address, x]);
-            }
-            (InstructionData::AtomicCas { .. }, &[dst], &[address, old, new]) if !swapped => {
-                let address = b.displaced(address, 0)?;
-                b.emit(Op::Cas(code), dst, &[address, old, new]);
-            }
-            (_, &[dst], &[address]) if !swapped && narrowed(data.opcode()).is_none() => {
-                let address = b.displaced(address, offset)?;
-                b.emit(Op::Gather(code), dst, &[address]);
-            }
-            (_, &[dst], &[address]) => {
-                let address = b.displaced(address, offset)?;
-                let mut value = b.temporary(narrowed(data.opcode()).unwrap_or(dst.ty().unsigned()));
-                b.emit(Op::Gather(code), value, &[address]);
-                if swapped {
-                    value = b.value(Op::Bswap, &[value]);
-                }
-                match value.ty().bytes() == dst.ty().bytes() {
-                    true => b.assign(dst, value),
-                    false => b.emit(Op::Mov, dst, &[value]),
-                }
-            }
-            (_, [], &[value, address]) => {
-                let address = b.displaced(address, offset)?;
-                let mut value = value.part(0, narrowed(data.opcode()).unwrap_or(value.ty()));
-                if swapped {
-                    value = b.value(Op::Bswap, &[value.unsigned()]);
-                }
-                b.effect(Op::Scatter(code), &[address, value]);
-            }
+        let data = &self.func.dfg.insts[inst];
+        let flags = self.func.dfg.mem_flags[data.memflags()?];
+        let (address, value) = match (dsts, args) {
+            (&[dst], &[address, ..]) => (address, dst),
+            ([], &[value, address]) => (address, value),
             _ => return None,
+        };
+        if address.ty() != Ty::Uq {
+            return None;
+        }
+        let ty = narrowed(data.opcode()).unwrap_or(value.ty().unsigned());
+        let swapped = flags.explicit_endianness() == Some(Endianness::Big) && ty.bytes() > 1;
+        let offset = i64::from(data.load_store_offset().unwrap_or(0));
+        let code = flags.trap_code();
+        let place = match self.register_slots.accessed_by(inst) {
+            Some(slot) => Place::Registers(self.slot_element(slot, address, offset, ty, code)),
+            None => Place::Memory(self.b.displaced(address, offset), code),
+        };
+
+        let b = &mut self.b;
+        match (data, args) {
+            (&InstructionData::AtomicRmw { op, .. }, &[_, x]) if swapped => {
+                b.update_big_endian(op, value, [address, x], code);
+            }
+            (&InstructionData::AtomicRmw { op, .. }, _) => {
+                b.emit(Op::Atomic((op, code)), value, args);
+            }
+            (InstructionData::AtomicCas { .. }, &[_, old, new]) if swapped => {
+                let [old, new] = [old, new].map(|x| b.value(Op::Bswap, &[x]));
+                let found = b.temporary(ty);
+                b.emit(Op::Cas(code), found, &[address, old, new]);
+                b.emit(Op::Bswap, value, &[found]);
+            }
+            (InstructionData::AtomicCas { .. }, _) => b.emit(Op::Cas(code), value, args),
+            (_, [_]) => b.load(place, ty, swapped, value),
+            _ if swapped => {
+                let reversed = b.value(Op::Bswap, &[value.part(0, ty)]);
+                b.write(place, reversed);
+            }
+            _ => b.write(place, value.part(0, ty)),
         }
         Some(())
     }
 }
 
 impl Builder {
-    fn displaced(&mut self, address: Operand, offset: i64) -> Option<Operand> {
-        (address.ty() == Ty::Uq).then(|| match offset {
+    pub(super) fn displaced(&mut self, address: Operand, offset: i64) -> Operand {
+        match offset {
             0 => address,
-            _ => self.value(Op::Add, &[address, Operand::imm(offset as u64, Ty::D)]),
-        })
+            _ => self.value(Op::Add, &[address, Operand::imm(offset as u64, Ty::Q)]),
+        }
+    }
+
+    fn read(&mut self, place: Place, dst: Operand) {
+        match place {
+            Place::Memory(address, code) => self.emit(Op::Gather(code), dst, &[address]),
+            Place::Registers(element) => self.emit(Op::Mov, dst, &[element]),
+        }
+    }
+
+    fn write(&mut self, place: Place, value: Operand) {
+        match place {
+            Place::Memory(address, code) => self.effect(Op::Scatter(code), &[address, value]),
+            Place::Registers(element) => self.emit(Op::Mov, element, &[value]),
+        }
+    }
+
+    /// Reads a `ty`, and extends it.
+    fn load(&mut self, place: Place, ty: Ty, swapped: bool, dst: Operand) {
+        let dst = dst.unsigned();
+        if !swapped && ty == dst.ty() {
+            return self.read(place, dst);
+        }
+        let mut value = self.temporary(ty);
+        self.read(place, value);
+        if swapped {
+            value = self.value(Op::Bswap, &[value]);
+        }
+        match ty == dst.ty() {
+            true => self.assign(dst, value),
+            false => self.emit(Op::Mov, dst, &[value]),
+        }
+    }
+
+    /// The machine's atomics are little-endian, so each lane tries a `cas` until it wins. At each
+    /// address one does in every round.
+    fn update_big_endian(
+        &mut self,
+        op: AtomicRmwOp,
+        dst: Operand,
+        [address, x]: [Operand; 2],
+        code: Option<TrapCode>,
+    ) {
+        let [seen, found] = [(); 2].map(|()| self.temporary(dst.ty()));
+        self.emit(Op::Gather(code), seen, &[address]);
+        self.control(Op::Do, None);
+        self.emit(Op::Bswap, dst, &[seen]);
+        let new = self.updated(op, dst, x);
+        let new = self.value(Op::Bswap, &[new.unsigned()]);
+        self.emit(Op::Cas(code), found, &[address, seen, new]);
+        let won = self.compare(Cond::EQ, found, seen);
+        self.assign(seen, found);
+        self.control(Op::If, Some(won));
+        for op in [Op::Break, Op::Else, Op::EndIf, Op::Loop] {
+            self.control(op, None);
+        }
+    }
+
+    fn updated(&mut self, op: AtomicRmwOp, old: Operand, x: Operand) -> Operand {
+        let (unsigned, signed) = ([old, x], [old.signed(), x.signed()]);
+        match op {
+            AtomicRmwOp::Add => self.value(Op::Add, &unsigned),
+            AtomicRmwOp::Sub => self.value(Op::Sub, &unsigned),
+            AtomicRmwOp::And => self.value(Op::And, &unsigned),
+            AtomicRmwOp::Or => self.value(Op::Or, &unsigned),
+            AtomicRmwOp::Xor => self.value(Op::Xor, &unsigned),
+            AtomicRmwOp::Umin => self.value(Op::Min, &unsigned),
+            AtomicRmwOp::Umax => self.value(Op::Max, &unsigned),
+            AtomicRmwOp::Smin => self.value(Op::Min, &signed),
+            AtomicRmwOp::Smax => self.value(Op::Max, &signed),
+            AtomicRmwOp::Xchg => x,
+            AtomicRmwOp::Nand => {
+                let both = self.value(Op::And, &unsigned);
+                self.value(Op::Not, &[both])
+            }
+        }
     }
 }
 

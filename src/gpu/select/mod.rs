@@ -7,9 +7,11 @@ mod builder;
 mod float;
 mod integer;
 mod memory;
+mod slots;
 
 use super::isa::{Cond, Kernel, Op, Operand, Param, Predicate, Ty};
 use super::program::{Bank, Program};
+use super::slots::RegisterSlots;
 use super::uniformity::Uniformity;
 use super::{CompileError, Options};
 use builder::{Builder, Scope};
@@ -21,9 +23,10 @@ pub(super) fn run(
     func: &Function,
     steps: &[Step],
     uniformity: &Uniformity,
+    register_slots: &RegisterSlots,
     options: &Options,
 ) -> Result<Program, CompileError> {
-    let (slots, slot_bytes) = memory::lay_out_slots(func)?;
+    let (scratch_slots, slot_bytes) = slots::lay_out(func, register_slots)?;
     let params = func.signature.params.iter().enumerate();
     let params = params.map(|(index, param)| Param {
         ty: param.value_type,
@@ -47,12 +50,15 @@ pub(super) fn run(
     let mut selector = Selector {
         func,
         uniformity,
-        b: Builder::new(kernel),
-        slots,
+        b: Builder::new(kernel, register_slots.registers),
+        scratch_slots,
+        register_slots,
+        slot_starts: SecondaryMap::new(),
         homes: SecondaryMap::new(),
         mailboxes: SecondaryMap::new(),
         flags: Default::default(),
     };
+    selector.locate_register_slots();
     steps.iter().try_for_each(|&step| selector.step(step))?;
     Ok(selector.b.program)
 }
@@ -71,10 +77,14 @@ struct Selector<'a> {
     func: &'a Function,
     uniformity: &'a Uniformity,
     b: Builder,
-    slots: SecondaryMap<StackSlot, u32>,
+    scratch_slots: SecondaryMap<StackSlot, u32>,
+    register_slots: &'a RegisterSlots,
+    /// Where in the register file each lane has such a slot.
+    slot_starts: SecondaryMap<StackSlot, Option<Operand>>,
     homes: SecondaryMap<Value, Option<Operand>>,
     /// Where edges leave the argument for a block's parameter, which takes it at the block's start.
-    /// A uniform parameter written on the edge would be lost to the lanes that take another way.
+    /// A uniform parameter written on the edge would be lost to the lanes that take another way,
+    /// so it is its own mailbox only if none of them reads it.
     mailboxes: SecondaryMap<Value, Option<Operand>>,
     /// The comparisons of the current block. Flags are too few to keep them longer.
     flags: std::collections::BTreeMap<Value, Predicate>,
@@ -125,7 +135,9 @@ impl Selector<'_> {
                 self.b.emit(Op::Arg, home, &[Operand::imm(index, Ty::Ud)]);
             } else {
                 let mailbox = self.mailbox(param);
-                self.b.assign(home, mailbox);
+                if mailbox != home {
+                    self.b.assign(home, mailbox);
+                }
             }
         }
     }
@@ -159,6 +171,9 @@ impl Selector<'_> {
     }
 
     fn mailbox(&mut self, param: Value) -> Operand {
+        if self.uniformity.is_uniform(param) && !self.uniformity.outlasts_an_edge(param) {
+            return self.home(param);
+        }
         let mailbox = self.mailboxes[param].unwrap_or_else(|| self.variable(param));
         *self.mailboxes[param].insert(mailbox)
     }
@@ -234,9 +249,10 @@ impl Selector<'_> {
             _ => {
                 let found = (self.integer(inst, &dsts, &args))
                     .or_else(|| self.float(inst, &dsts, &args))
+                    .or_else(|| self.slot_address(inst, &dsts))
                     .or_else(|| self.memory(inst, &dsts, &args));
                 let reason = match data.memflags().is_some() || data.opcode() == Opcode::StackAddr {
-                    true => "its addresses have 64 bits, and its atomic updates are little-endian",
+                    true => "its addresses have 64 bits",
                     false => "it has no such operation",
                 };
                 found.ok_or_else(|| CompileError::unsupported(func, inst, reason))?;

@@ -49,6 +49,10 @@ impl Counters {
         let spans = inst.operands().filter_map(Operand::region);
         let widest = spans.map(|region| region.span(count)).fold(1, u32::max);
         let passes = u64::from(widest.div_ceil(REGISTER_BYTES));
+        let is_scattered = |o: Operand| matches!(o, Operand::Indirect(..)) && !o.is_scalar();
+        if inst.operands().any(is_scattered) {
+            self.cycles += u64::from(count);
+        }
         self.cycles += match (inst.op, class) {
             (Op::Div | Op::Rem | Op::Sqrt, _) => MATH_FACTOR * passes,
             (Op::Spill | Op::Fill, _) | (_, Class::Memory) => MESSAGE_CYCLES + passes,

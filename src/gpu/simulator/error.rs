@@ -54,9 +54,10 @@ pub enum Fault {
     Undefined,
     /// An access with no trap code at this address, in no buffer and none of the lane's slots.
     BadAddress(u64),
-    /// An indirect operand outside the register file.
+    /// An indirect operand outside the register file. A compiled kernel makes one of a `notrap`
+    /// access outside a slot that is in registers.
     BadRegister,
-    /// A barrier that a lane does not reach with the rest of its thread.
+    /// A barrier, or an access to a buffer, by a lane that missed an earlier barrier of its thread.
     DivergentBarrier,
     /// An end with a result that was never given.
     MissingResult,
@@ -83,8 +84,12 @@ impl fmt::Display for Fault {
             Self::BadAddress(address) => {
                 write!(f, "accessed {address:#x}, which is not its memory")
             }
-            Self::BadRegister => f.write_str("addressed a byte outside the register file"),
-            Self::DivergentBarrier => f.write_str("missed a barrier that its thread reached"),
+            Self::BadRegister => {
+                f.write_str("addressed a byte outside the register file or its slot")
+            }
+            Self::DivergentBarrier => {
+                f.write_str("went on after missing a barrier that its thread reached")
+            }
             Self::MissingResult => f.write_str("ended without giving every result"),
         }
     }

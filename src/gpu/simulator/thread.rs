@@ -30,6 +30,8 @@ pub(super) struct Thread {
     pc: usize,
     steps: u64,
     masks: Masks,
+    /// The lanes that were waiting at a barrier. They count as ended, so nothing may show otherwise.
+    late: u32,
     registers: Store,
     /// A bit for each lane.
     flags: [Cell; FLAG_REGISTERS as usize],
@@ -60,6 +62,7 @@ impl Thread {
             pc: 0,
             steps: 0,
             masks: Masks::new(u32::MAX >> (32 - invocations.len())),
+            late: 0,
             registers: Store::undefined(kernel.registers * REGISTER_BYTES),
             flags: Default::default(),
             lanes: invocations.clone().map(lane).collect(),
@@ -147,9 +150,8 @@ impl Thread {
             Op::Halt => self.masks.retire(chosen),
             Op::Trap(_) => self.trap(inst, chosen),
             Op::Barrier => {
-                if let Some(lane) = lanes_of(self.masks.alive & !chosen).next() {
-                    return Err((lane, Fault::DivergentBarrier));
-                }
+                self.refuse_late(chosen)?;
+                self.late |= self.masks.alive & !chosen;
             }
             op if op.shape().class == Class::Control => {
                 let partner = shared.partners[self.pc];
@@ -167,6 +169,11 @@ impl Thread {
             }
         }
         Ok(self.pc + 1)
+    }
+
+    fn refuse_late(&self, lanes: u32) -> Step<()> {
+        let late = lanes_of(lanes & self.late).next();
+        late.map_or(Ok(()), |lane| Err((lane, Fault::DivergentBarrier)))
     }
 
     /// All channels read before any writes.
@@ -213,6 +220,7 @@ impl Thread {
         let (first, index) = (sources[0].0, lane as usize);
         Ok(Cell::known(match inst.op {
             Op::Arg => shared.arguments[first as usize].bits(self.invocations.start + index),
+            Op::Lane => lane.into(),
             Op::Slot => SLOTS_BASE + u64::from(lane) * SLOTS_STEP + first,
             Op::Result => *self.lanes[index].results[first as usize].insert(sources[1].0),
             Op::Fill => return Ok(self.lanes[index].spills.read(first as u32)),
@@ -248,11 +256,13 @@ impl Thread {
         if !self.lines.contains(&(address / LINE_BYTES)) {
             self.lines.push(address / LINE_BYTES);
         }
+        let on_behalf = self.masks.active & if inst.channels.no_mask { !0 } else { 1 << lane };
         let size = ty.bytes() as usize;
         let buffer = ((address >> BUFFER_SHIFT) as usize).wrapping_sub(1);
         let offset = (address & ((1 << BUFFER_SHIFT) - 1)) as usize;
         let buffer = shared.buffers.get_mut(buffer);
         if let Some(bytes) = buffer.and_then(|buffer| buffer.get_mut(offset..)?.get_mut(..size)) {
+            self.refuse_late(on_behalf)?;
             let mut word = [0; 8];
             word[..size].copy_from_slice(bytes);
             let (old, new) = update(Some(u64::from_le_bytes(word)))?;
@@ -269,8 +279,7 @@ impl Thread {
         if inst.op.trap_code().is_none() {
             return Err((lane, Fault::BadAddress(address)));
         }
-        let on_behalf = if inst.channels.no_mask { !0 } else { 1 << lane };
-        self.trap(inst, self.masks.active & on_behalf);
+        self.trap(inst, on_behalf);
         Ok(0)
     }
 

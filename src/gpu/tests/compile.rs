@@ -3,7 +3,7 @@
 use crate::gpu::{self, Argument, CompileError, Kernel, Options, Simulator};
 use cranelift_codegen::data_value::DataValue;
 
-fn compile(text: &str, options: &str) -> Result<Kernel, CompileError> {
+pub(super) fn compile(text: &str, options: &str) -> Result<Kernel, CompileError> {
     let functions = cranelift_reader::parse_functions(text).unwrap();
     let options: Options = options.parse()?;
     gpu::compile(&functions[0], &functions, &options.check_allocation(true))
@@ -133,6 +133,68 @@ fn a_call_of_barrier_is_the_instruction() {
 }
 
 #[test]
+fn a_lane_may_trap_out_of_a_loop_that_has_a_barrier() {
+    let text = "function %f(i32) {
+            fn0 = %barrier()
+        block0(v0: i32):
+            v1 = iconst.i32 2
+            jump block1(v1)
+        block1(v2: i32):
+            brif v0, block2, block3
+        block2:
+            call fn0()
+            v3 = ushr v2, v1
+            brif v3, block1(v3), block4
+        block3:
+            trap user1
+        block4:
+            return
+        }";
+    let kernel = compile(text, "").unwrap();
+    let dispatch = Simulator::new().dispatch(&kernel, 3, &[Argument::Index]);
+    assert!(
+        dispatch
+            .unwrap()
+            .outcomes
+            .iter()
+            .map(Result::is_ok)
+            .eq([false, true, true])
+    );
+}
+
+#[test]
+fn a_barrier_may_lie_under_a_try_call() {
+    let text = "function %f() tail {
+            sig0 = () tail
+            fn0 = %g sig0
+        block0:
+            try_call fn0(), sig0, block1, [default: block2]
+        block1:
+            return
+        block2:
+            trap user1
+        }
+        function %g() tail {\nfn0 = %barrier() tail\nblock0:\ncall fn0()\nreturn\n}";
+    let text = compile(text, "").unwrap().to_string();
+    assert!(
+        text.contains("barrier\n") && !text.contains("trap"),
+        "{text}"
+    );
+}
+
+#[test]
+fn a_uniform_counter_is_not_copied_at_the_top_of_its_loop() {
+    let text = counting_loop("v9").replace("iadd v2, v3", "iadd v4, v3");
+    let kernel = compile(&text, "uniform=1").unwrap();
+    assert_eq!(kernel.to_string().matches("mov (1)").count(), 2, "{kernel}");
+    assert!(
+        results(&kernel, 8)
+            .into_iter()
+            .eq((0..40).map(|i| 24 + 20 * i))
+    );
+}
+
+#[test]
 fn each_refusal_names_its_cause() {
     let refusal = |body: &str, options: &str| {
         let text = format!(
@@ -170,6 +232,13 @@ fn each_refusal_names_its_cause() {
     }
     assert!(refusal("call fn2(v0)", "").contains("`call fn0(v7)` in %g: it is recursive"));
     assert!(refusal("v1 = iadd.i32 v0, v0", "").starts_with("%f: "));
+    let by_value = "function %f(i64 sarg(8)) {\nblock0(v0: i64):\nreturn\n}";
+    assert!(
+        compile(by_value, "")
+            .unwrap_err()
+            .to_string()
+            .contains("no `sarg`")
+    );
     assert!(refusal("", "registers=24").contains("from 25 to 1024 registers"));
     assert!(refusal("", "uniform=1").contains("no parameter 1"));
     assert!(refusal("", "width=4").contains("`width=4`"));
@@ -184,8 +253,14 @@ fn what_would_be_too_large_is_refused_at_once() {
         )
     };
     let calls = (0..80).map(doubling).collect::<String>() + "function %f80() {\nblock0:\nreturn\n}";
+    // Few instructions, but 4,096 copies of a large table.
+    let table = format!(
+        "function %f12() {{\nblock0:\nv0 = iconst.i32 0\nbr_table v0, block1, [{}]\nblock1:\nreturn\n}}",
+        ["block1"; 10_000].join(", ")
+    );
+    let tables = (0..12).map(doubling).collect::<String>() + &table;
     let slot = "function %f() {\nss0 = explicit_slot 0x10000000\nblock0:\nreturn\n}";
-    for text in [&calls, slot] {
+    for text in [&calls, &tables, slot] {
         assert!(matches!(compile(text, ""), Err(CompileError::TooLarge(_))));
     }
 }

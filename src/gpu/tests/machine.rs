@@ -158,8 +158,16 @@ fn a_barrier_holds_each_thread_for_its_group() {
     );
     assert_eq!(results(&body, 20), [20; 20]);
     assert_eq!(results(&body.replace("barrier", ""), 20)[0], 8);
-    let divergent = "cmp.lt (8) f0, r0.0<1>:ud, 3:ud\n(f0) if\nbarrier\nendif";
-    assert_eq!(fault(divergent), (3, Fault::DivergentBarrier));
+}
+
+#[test]
+fn a_lane_that_misses_a_barrier_may_only_end() {
+    let then =
+        |rest: &str| format!("cmp.lt (8) f0, r0.0<1>:ud, 3:ud\n(f0) if\nbarrier\nendif\n{rest}");
+    assert_eq!(results(&then("mov (8) r1.0<1>:ud, 1:ud"), 8), [1; 8]);
+    for rest in ["barrier", &format!("gather (8) r1.0<1>:ud, {BUFFER}")] {
+        assert_eq!(fault(&then(rest)), (3, Fault::DivergentBarrier));
+    }
 }
 
 #[test]

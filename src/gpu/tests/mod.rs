@@ -2,7 +2,9 @@
 
 mod compile;
 mod machine;
+mod memory;
 mod text;
+mod words;
 
 use super::Kernel;
 

@@ -42,6 +42,15 @@ fn stored_text_reads_and_prints_the_same() {
 }
 
 #[test]
+fn kernels_in_a_row_are_read_with_their_line_numbers() {
+    let text = format!("{VERSION_1}\n; another\n{}", wrap(""));
+    let kernels = Kernel::parse_all(&text).unwrap();
+    assert!(kernels.iter().map(Kernel::name).eq(["%stored", "%test"]));
+    let error = Kernel::parse_all(&text.replace(".width 8", ".width 9")).unwrap_err();
+    assert_eq!(error.line, 35);
+}
+
+#[test]
 fn comments_and_decimal_floats_are_read() {
     let plain = assemble("mov (8) r1.0<1>:f, 0x3fc00000:f");
     assert_eq!(
@@ -85,6 +94,11 @@ fn each_broken_rule_is_named() {
         ("mov (8) r1.0<0>:ud, 0:ud", "all channels write one"),
         ("mov (1) 0:ud, 0:ud", "constant is written"),
         ("mov (8) r1.0<1>:ud, 256:ub", "is no `ub`"),
+        ("mov (+8) r1.0<1>:ud, 0:ud", "not a number"),
+        ("mov (8) r1.0<1>:ud, 0x+1:ud", "is no `ud`"),
+        ("mov (8) r1.0<1>:f, nan:f", "is no `f`"),
+        ("mov (8) r1.0<1>:f, 1e39:f", "is no `f`"),
+        ("trap.user0", "no operation"),
         ("mov (8) f4, 0:ub", "no `f4`"),
         ("add (8) r1.0<1>:f, 1:f, 1:d", "floats of one type"),
         ("sqrt (8) r1.0<1>:d, 1:d", "takes floats"),

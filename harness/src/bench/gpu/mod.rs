@@ -152,21 +152,27 @@ pub(super) fn table(title: &str, rows: &[Row]) -> Table {
                 both(|f| f.cycles.to_string()),
             ]);
         }
-        let mean = |of: fn(Figures) -> f64| {
-            cell(geometric_mean(
-                rows().map(|row| Some(of(row.chains) / of(row.read_and_write))),
-            ))
-        };
         if rows().count() > 1 {
-            table.push([
-                "Mean ratio".to_owned(),
-                width.to_string(),
-                mean(|f| f.peak_registers.into()),
-                String::new(),
-                mean(|f| f.lane_use),
-                mean(|f| f.cycles as f64),
-            ]);
+            table.push(means(width.to_string(), &Vec::from_iter(rows().cloned())));
         }
     }
+    if rows.len() > Width::ALL.len() {
+        table.push(means("all".to_owned(), rows));
+    }
     table
+}
+
+fn means(width: String, rows: &[Row]) -> [String; 6] {
+    let mean = |of: fn(Figures) -> f64| {
+        let ratio = |row: &Row| Some(of(row.chains) / of(row.read_and_write));
+        cell(geometric_mean(rows.iter().map(ratio)))
+    };
+    [
+        "Mean ratio".to_owned(),
+        width,
+        mean(|f| f.peak_registers.into()),
+        String::new(),
+        mean(|f| f.lane_use),
+        mean(|f| f.cycles as f64),
+    ]
 }

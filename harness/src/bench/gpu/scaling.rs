@@ -35,6 +35,20 @@ pub(in crate::bench) static SHAPES: &[Shape] = &[
         part: |k, parts| part(k, 0, if k == parts { 2 } else { 2 * k + 2 }),
     },
     Shape {
+        name: "gpu-nest",
+        part: |k, parts| match k <= parts / 2 {
+            true => part(k, 2 * k + 2, 2 * k + 2),
+            false => part(k, 2 * k + 2, 2 * (parts + 1 - k)),
+        },
+    },
+    Shape {
+        name: "gpu-nest-escapes",
+        part: |k, parts| match k <= parts / 2 {
+            true => part(k, 0, 2 * k + 2),
+            false => part(k, 2 * k + 2, 2 * (parts + 1 - k)),
+        },
+    },
+    Shape {
         name: "gpu-irreducible",
         part: |k, _| match k % 2 {
             1 => part(k, 2 * k + 2, 2 * k + 3),

@@ -83,8 +83,9 @@ fn run(case: &Case, lanes: u32, tally: &mut Tally) -> Result<Vec<Trace>> {
         options = options.partial_writes(PartialWrites::ReadAndWrite);
     }
     let kernel = gpu::compile(func, &functions, &options)?;
+    let text = kernel.to_string();
     ensure!(
-        kernel.to_string().parse::<Kernel>()? == kernel,
+        text.parse::<Kernel>()? == kernel,
         "the kernel's text reads back as another"
     );
     let dispatch = simulator.dispatch(&kernel, inputs.len(), &arguments.collect::<Vec<_>>())?;
@@ -101,6 +102,7 @@ fn run(case: &Case, lanes: u32, tally: &mut Tally) -> Result<Vec<Trace>> {
                 "cases with scalar code",
                 u64::from(counters.scalar_instructions > 0),
             ),
+            ("cases with indirect operands", text.contains("r[").into()),
             ("cases with idle lanes", diverged.into()),
             ("lanes", inputs.len() as u64),
             ("lanes that returned", returned.count() as u64),

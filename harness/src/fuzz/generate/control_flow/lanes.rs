@@ -20,6 +20,7 @@ const READ_ONLY: i64 = 61_000;
 const PROLOGUE: &str = "function %run(i32, i64, i64, i32, i64) -> i64 system_v {
     ss0 = explicit_slot 32, align = 16
     ss1 = explicit_slot 32, align = 16
+    ss2 = explicit_slot 24
     fn1 = colocated %shrink(i64, i64) -> i64 system_v
 ";
 
@@ -99,9 +100,9 @@ impl Writer<'_> {
     pub(super) fn lanes_entry(&mut self) -> String {
         self.text += "block0(v0: i32, v1: i64, v2: i64, v3: i32, v4: i64):\n";
         self.values = vec![("v2".to_owned(), I64), ("v3".to_owned(), I32)];
-        for slot in ["ss0", "ss1"] {
+        for (slot, size) in [("ss0", 32), ("ss1", 32), ("ss2", 24)] {
             let address = self.private(&format!("stack_addr.i64 {slot}"));
-            for offset in [0, 8, 16, 24] {
+            for offset in (0..size).step_by(8) {
                 self.line(&format!("store.i64 notrap v2, {address}+{offset}"));
             }
         }
@@ -129,10 +130,21 @@ impl Writer<'_> {
         self.dice.pick(&words.split(' ').collect::<Vec<_>>())
     }
 
+    /// The address of at least 8 bytes. That of `ss2` never escapes, so it can be in registers.
+    fn element(&mut self) -> String {
+        if self.dice.percent(65) {
+            return self.address();
+        }
+        let (index, mask) = (self.operand(I64), self.private("iconst.i64 15"));
+        let index = self.private(&format!("band.i64 {index}, {mask}"));
+        let start = self.private("stack_addr.i64 ss2");
+        self.private(&format!("iadd.i64 {start}, {index}"))
+    }
+
     pub(super) fn lanes_instruction(&mut self) {
         let ty = self.dice.pick(&TYPES);
         let text = match self.dice.below(40) {
-            0..=2 => format!("load.{ty} notrap {}", self.address()),
+            0..=2 => format!("load.{ty} notrap {}", self.element()),
             3 | 4 => {
                 let index = self.operand(I8);
                 let index = self.private(&format!("uextend.i64 {index}"));
@@ -142,7 +154,7 @@ impl Writer<'_> {
                 return drop(self.define(I64, &text));
             }
             5..=10 => {
-                let (shown, address) = (self.digest(), self.address());
+                let (shown, address) = (self.digest(), self.element());
                 let store = self.word("store store store istore8 istore16 istore32");
                 return self.line(&format!("{store}.i64 notrap {shown}, {address}"));
             }

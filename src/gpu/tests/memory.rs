@@ -1,0 +1,100 @@
+//! Slots in registers, and atomics that lanes contend for.
+
+use super::compile::compile;
+use crate::gpu::{Argument, DispatchError, Fault, Simulator};
+use cranelift_codegen::data_value::DataValue;
+use cranelift_codegen::ir::TrapCode;
+
+/// Fills a slot with the invocation's number plus 0 to 3, does `more`, and loads byte `v0 & mask`.
+fn lookup(mask: u64, flags: &str, more: &str) -> String {
+    format!(
+        "function %lookup(i64) -> i8 {{
+            ss0 = explicit_slot 4
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            v2 = iconst.i64 0x01010101
+            v3 = imul v0, v2
+            v4 = iconst.i64 0x03020100
+            v5 = iadd v3, v4
+            istore32 notrap v5, v1
+            {more}
+            v6 = iconst.i64 {mask}
+            v7 = band v0, v6
+            v8 = iadd v1, v7
+            v9 = load.i8 {flags} v8
+            return v9
+        }}"
+    )
+}
+
+#[test]
+fn a_slot_is_in_registers_if_it_fits_and_its_address_stays_unseen() {
+    for (more, options, in_registers) in [
+        ("", "width=8", true),
+        ("", "width=32", true),
+        ("v20 = icmp ult v1, v1", "", true),
+        ("", "registers=25", false),
+        ("v20 = band v1, v0", "", false),
+        ("v20 = isub v0, v1", "", false),
+        ("v20 = icmp ult v1, v0", "", false),
+        ("v20 = select v0, v1, v0", "", false),
+        ("v20 = atomic_load.i8 v1", "", false),
+        (
+            "brif v0, block1(v1), block1(v0)\nblock1(v20: i64):",
+            "",
+            false,
+        ),
+        (
+            "brif v0, block1(v1), block1(v1)\nblock1(v20: i64):",
+            "",
+            true,
+        ),
+    ] {
+        let kernel = compile(&lookup(3, "notrap", more), options).unwrap();
+        let text = kernel.to_string();
+        assert_eq!(text.contains("r[r"), in_registers, "{more}\n{text}");
+        assert_eq!(text.contains(".slots"), !in_registers);
+        let dispatch = Simulator::new().dispatch(&kernel, 40, &[Argument::Index]);
+        let expected = (0..40).map(|i| Ok(vec![DataValue::I8(i + (i & 3))]));
+        assert!(dispatch.unwrap().outcomes.into_iter().eq(expected));
+    }
+}
+
+#[test]
+fn no_lane_reads_past_its_slot_into_the_next_one_s() {
+    let run = |flags| {
+        let kernel = compile(&lookup(7, flags, ""), "").unwrap();
+        Simulator::new().dispatch(&kernel, 6, &[Argument::Index])
+    };
+    let outcomes = run("").unwrap().outcomes;
+    let codes = outcomes.iter().map(|o| o.as_ref().err().map(|t| t.code));
+    let outside = Some(TrapCode::HEAP_OUT_OF_BOUNDS);
+    assert!(codes.eq([None, None, None, None, outside, outside]));
+    assert!(matches!(
+        run("notrap"),
+        Err(DispatchError::Fault {
+            invocation: 4,
+            fault: Fault::BadRegister,
+            ..
+        })
+    ));
+}
+
+#[test]
+fn lanes_that_contend_for_a_big_endian_counter_each_get_a_number() {
+    let text = "function %ticket(i64) -> i32 {
+        block0(v0: i64):
+            v1 = iconst.i32 100
+            v2 = atomic_rmw.i32 big add v0, v1
+            return v2
+        }";
+    for options in ["width=8", "width=32 uniform=0"] {
+        let mut simulator = Simulator::new();
+        let counter = simulator.add_buffer([0; 4]);
+        let kernel = compile(text, options).unwrap();
+        let dispatch = simulator.dispatch(&kernel, 50, &[Argument::Buffer(counter)]);
+        let tickets = (0..50).map(|i| Ok(vec![DataValue::I32(100 * i)]));
+        assert!(dispatch.unwrap().outcomes.into_iter().eq(tickets));
+        assert_eq!(simulator.buffer(counter), 5000u32.to_be_bytes());
+    }
+}
