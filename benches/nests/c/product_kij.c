@@ -9,17 +9,4 @@ KERNEL void kernel(double *c, const double *a, const double *b, size_t m, size_t
                 c[i * n + j] += a[i * p + k] * b[k * n + j];
 }
 
-static double *a, *b, *c;
-static int rows, inner, columns;
-
-void prepare(int n) {
-    rows = n, inner = n + n / 16 + 1, columns = n - n / 16;
-    a = random_doubles(rows * inner, 1);
-    b = random_doubles(inner * columns, 1);
-    c = random_doubles(rows * columns, 1);
-}
-
-uint64_t step(void) {
-    kernel(c, a, b, rows, inner, columns);
-    return 0;
-}
+#include "product.h"

@@ -11,8 +11,8 @@ pub(super) mod inputs;
 pub(super) mod kernel;
 mod plan;
 mod round;
-pub(super) mod to_clif;
-pub(super) mod to_wasm;
+mod to_clif;
+mod to_wasm;
 mod values;
 
 use crate::fuzz::case::Input;
@@ -23,8 +23,18 @@ use inputs::{Chooser, Space};
 use kernel::Kernel;
 use to_wasm::Memories;
 
-/// The kind of memory that a module gets.
-pub(super) fn choose_memory(dice: &mut Dice, settings: &Settings) -> (Dialect, Space) {
+/// Makes a kernel and its inputs.
+type Source = fn(&mut Dice, &Settings, Dialect, Space) -> (Kernel, Vec<Input>);
+
+pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    as_wasm(dice, settings, kernel)
+}
+
+pub fn clif(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    as_clif(dice, settings, kernel)
+}
+
+pub fn as_wasm(dice: &mut Dice, settings: &Settings, source: Source) -> (String, Vec<Input>) {
     let (dialect, space) = dice.weighted(&[
         (80, (Dialect::Wasm32, Space::Small)),
         (6, (Dialect::Wasm32, Space::Ring)),
@@ -35,18 +45,13 @@ pub(super) fn choose_memory(dice: &mut Dice, settings: &Settings) -> (Dialect, S
         Bounds::Fixed | Bounds::NoSignals => Space::Small,
         _ => space,
     };
-    (dialect, space)
-}
-
-pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    let (dialect, space) = choose_memory(dice, settings);
-    let (kernel, inputs) = kernel(dice, settings, dialect, space);
+    let (kernel, inputs) = source(dice, settings, dialect, space);
     let memories = Memories::choose(dice, dialect.pointer_type(), space, settings);
     (to_wasm::write(&kernel, &memories, dice), inputs)
 }
 
-pub fn clif(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    let (kernel, inputs) = kernel(dice, settings, Dialect::Native, Space::Small);
+pub fn as_clif(dice: &mut Dice, settings: &Settings, source: Source) -> (String, Vec<Input>) {
+    let (kernel, inputs) = source(dice, settings, Dialect::Native, Space::Small);
     (to_clif::write(&kernel, dice), inputs)
 }
 

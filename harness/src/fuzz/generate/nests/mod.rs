@@ -22,25 +22,19 @@ mod survey;
 use super::loops::builder::{Builder, Dialect, Nans};
 use super::loops::inputs::Space;
 use super::loops::kernel::Kernel;
-use super::loops::to_wasm::Memories;
-use super::loops::{choose_memory, to_clif, to_wasm};
+use super::loops::{as_clif, as_wasm};
 use crate::fuzz::case::Input;
 use crate::fuzz::dice::Dice;
 use crate::fuzz::settings::Settings;
 use author::Author;
 use inputs::Chooser;
-use nest::Nest;
 
 pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    let (dialect, space) = choose_memory(dice, settings);
-    let (kernel, inputs) = kernel(dice, settings, dialect, space);
-    let memories = Memories::choose(dice, dialect.pointer_type(), space, settings);
-    (to_wasm::write(&kernel, &memories, dice), inputs)
+    as_wasm(dice, settings, kernel)
 }
 
 pub fn clif(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    let (kernel, inputs) = kernel(dice, settings, Dialect::Native, Space::Small);
-    (to_clif::write(&kernel, dice), inputs)
+    as_clif(dice, settings, kernel)
 }
 
 fn kernel(
@@ -54,7 +48,7 @@ fn kernel(
         false => dice.weighted(&[(1, Nans::Replaced), (9, Nans::Stored)]),
     };
     loop {
-        let mut nest: Nest = Author::new(dice).write();
+        let mut nest = Author::new(dice).write();
         survey::choose_pitches(&mut nest, dice);
         registers::promote(&mut nest, dice);
         let mut chooser = Chooser {
