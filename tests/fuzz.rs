@@ -75,6 +75,7 @@ fn main() -> ExitCode {
         Trial::test("a_hang_is_found_and_the_worker_replaced", hang),
         Trial::test("a_fault_of_stock_is_told_apart", stock_fault),
         Trial::test("an_exposed_nan_payload_is_set_aside", nan_payload),
+        Trial::test("an_unwritten_slot_shows_with_no_step", unwritten_slot),
         Trial::test("a_seed_alone_gives_the_same_case", reproducible),
         Trial::test("bad_files_get_clear_errors", bad_files),
     ];
@@ -191,6 +192,20 @@ fn planted(fault: &str, pass: &str, generator: &str, symptom: Symptom) -> Result
 
     let mended = text.replace(&format!("--inject={fault}@{pass}"), "");
     assert!(replay(&mended)?.findings.is_empty(), "{mended}");
+    Ok(())
+}
+
+/// The reducer relies on this to reject the programs that it has made meaningless.
+fn unwritten_slot() -> Result<(), Failed> {
+    let case = |store: &str| {
+        replay(&format!(
+            ";; language: clif\n;; settings: --canonical-nans --opt-bisect-limit=0\n;; input: 0(7)\n\
+             function %f(i64) -> i64 {{\nss0 = explicit_slot 8\nblock0(v0: i64):\n\
+             v1 = stack_addr.i64 ss0\n{store}\nv2 = load.i64 v1\nreturn v2\n}}"
+        ))
+    };
+    assert!(case("store v0, v1")?.findings.is_empty());
+    assert_eq!(case("istore8 v0, v1")?.findings.len(), 1);
     Ok(())
 }
 

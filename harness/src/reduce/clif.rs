@@ -8,6 +8,7 @@ use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, TrapCode, Type, Value, types};
 use cranelift_codegen::settings;
+use flyjib::{Facts, Host};
 use std::collections::HashSet;
 
 /// Each leaves fewer blocks, edges, parameters, instructions or operands.
@@ -30,9 +31,10 @@ enum Edit {
 /// The valid programs that the edit `first`, or a later one, makes of `text`.
 pub fn proposals(text: &str, first: usize) -> impl Iterator<Item = Proposal> {
     let functions = cranelift_reader::parse_functions(text).unwrap_or_default();
+    let facts = Facts::parse(text).unwrap_or_default();
     let each = functions.iter().enumerate();
     let edits: Vec<_> = each
-        .flat_map(|(index, func)| edits(func).into_iter().map(move |e| (index, e)))
+        .flat_map(|(index, func)| edits(func, &facts).into_iter().map(move |e| (index, e)))
         .collect();
     // Facts about the host are comments, which parsing drops.
     let comments: String = text
@@ -67,9 +69,17 @@ pub fn proposals(text: &str, first: usize) -> impl Iterator<Item = Proposal> {
 }
 
 /// Branches come first, since they take whole blocks with them, and users before what they use.
-fn edits(func: &Function) -> Vec<Edit> {
+fn edits(func: &Function, facts: &Facts) -> Vec<Edit> {
     let (dfg, layout) = (&func.dfg, &func.layout);
     let mut edits = vec![Edit::RemoveFunction];
+    // An edit could make false what the host says of its pointers, and so justify any difference.
+    let mut args = 0..func.signature.params.len();
+    if facts
+        .definition(func)
+        .is_some_and(|facts| args.any(|arg| facts.pointer(arg).is_some()))
+    {
+        return edits;
+    }
     for inst in layout.blocks().filter_map(|block| layout.last_inst(block)) {
         match destinations(func, inst).len() {
             0 => {}

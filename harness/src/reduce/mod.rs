@@ -94,11 +94,13 @@ pub fn reduce(path: &Path, conditions: &Conditions, budget: Duration) -> Result<
         case,
         finding,
         needs_a_pass: false,
+        set_aside: 0,
         start,
         budget,
     };
-    reducer.needs_a_pass =
-        reducer.finding.culprit == Culprit::Flyjib && !reducer.fails_within(0)?;
+    let plain = reducer.worker.judge(&limited(&reducer.case, 0))?;
+    reducer.needs_a_pass = reducer.finding.culprit == Culprit::Flyjib && plain.finding.is_none();
+    reducer.set_aside = plain.tally.set_aside;
     while reducer.shrink_inputs()? | reducer.shrink_settings()? | reducer.shrink_program()? {}
     while reducer.shrink_arguments()? && reducer.shrink_program()? {}
 
@@ -129,6 +131,8 @@ struct Reducer {
     /// Whether the case passes when no step runs. Insisting on that keeps out programs that fail
     /// only because a change made them read what they never wrote.
     needs_a_pass: bool,
+    /// How many inputs the oracle sets aside then. It does so when stock differs from itself.
+    set_aside: u64,
     start: Instant,
     budget: Duration,
 }
@@ -172,8 +176,12 @@ impl Reducer {
         let Some(finding) = self.same_failure(&case)? else {
             return Ok(false);
         };
-        if self.needs_a_pass && self.same_failure(&limited(&case, 0))?.is_some() {
-            return Ok(false);
+        if self.needs_a_pass {
+            let plain = self.worker.judge(&limited(&case, 0))?;
+            if plain.finding.is_some() || plain.tally.set_aside > self.set_aside {
+                return Ok(false);
+            }
+            self.set_aside = plain.tally.set_aside;
         }
         (self.case, self.finding) = (case, finding);
         Ok(true)

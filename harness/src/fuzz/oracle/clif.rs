@@ -1,7 +1,7 @@
 //! Compiles CLIF for this machine, and watches it run on a buffer between inaccessible pages.
 
 use super::trace::{self, Action, Event, Location, MAX_EVENTS, Operation, Trace};
-use super::{Build, contain, counted, probe};
+use super::{Build, contain, counted, frame, probe};
 use crate::fuzz::case::Input;
 use crate::fuzz::image::{self, Image};
 use crate::fuzz::settings::Settings;
@@ -42,6 +42,11 @@ pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
             probe::note_report(&func.name.to_string(), &report);
             probe::instrument(func, &report, settings.inject.as_ref());
         }
+        // This is how the reducer asks whether a program is still well defined.
+        if settings.passes.opt_bisect_limit == Some(0) {
+            frame::scramble(func);
+        }
+        frame::expand_big_endian(func);
         if optimizer.is_none() || settings.inject.is_some() {
             cranelift_codegen::verify_function(func, isa)?;
         }

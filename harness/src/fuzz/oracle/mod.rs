@@ -9,6 +9,7 @@
 mod clif;
 mod contain;
 mod counted;
+mod frame;
 mod gpu;
 mod inject;
 mod probe;

@@ -49,6 +49,8 @@ struct Writer<'a> {
     /// The chance, in percent, of a statement that keeps a slot in memory, and of a call.
     hostility: u32,
     calls: u32,
+    /// The chance of a big-endian access.
+    big_endian: u32,
 }
 
 pub(super) fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
@@ -62,6 +64,7 @@ pub(super) fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
         statements_left: dice.between(4, 36) as u32,
         hostility: dice.pick(&[0, 0, 4, 15]),
         calls: dice.pick(&[0, 10, 40, 70]),
+        big_endian: dice.pick(&[0, 0, 15, 70]),
         dice,
     };
     writer.scope.out = "v0".to_owned();
@@ -139,6 +142,9 @@ impl Writer<'_> {
             self.preamble,
             "    ss{slot} = explicit_slot {size}, align = {align}"
         );
+        if self.dice.percent(30) {
+            let _ = writeln!(self.preamble, "; slots %main: indexed(ss{slot})");
+        }
         let address = self.define(format_args!("stack_addr.i64 ss{slot}"));
         Record { address, size }
     }

@@ -55,8 +55,8 @@ impl Writer<'_> {
                 false => self.copy(address, "v1", size, "fn0"),
             },
             None => self.in_fields(size, |writer, ty, offset| {
-                let value = writer.value(ty);
-                writer.line(format_args!("store {value}, {address}+{offset}"));
+                let (value, flags) = (writer.value(ty), writer.flags());
+                writer.line(format_args!("store {flags}{value}, {address}+{offset}"));
             }),
         }
 
@@ -81,7 +81,8 @@ impl Writer<'_> {
             self.export(address, *size);
         } else if *size <= 48 && self.dice.percent(50) {
             self.in_fields(*size, |writer, ty, offset| {
-                let value = writer.define(format_args!("load.{ty} {address}+{offset}"));
+                let flags = writer.flags();
+                let value = writer.define(format_args!("load.{ty} {flags}{address}+{offset}"));
                 writer.publish(ty, value);
             });
         }
@@ -115,7 +116,7 @@ impl Writer<'_> {
             _ => (format!("load.{plain}"), plain.bytes(), plain),
         };
         let address = self.place(size)?;
-        let flags = self.dice.pick(&["", "", "notrap ", "little "]);
+        let flags = self.flags();
         let value = self.define(format_args!("{opcode} {flags}{address}"));
         self.publish(ty, value);
         Some(())
@@ -130,8 +131,16 @@ impl Writer<'_> {
             _ => ("store", plain.bytes(), plain),
         };
         let (address, value) = (self.place(size)?, self.value(ty));
-        self.line(format_args!("{opcode} {value}, {address}"));
+        let flags = self.flags();
+        self.line(format_args!("{opcode} {flags}{value}, {address}"));
         Some(())
+    }
+
+    fn flags(&mut self) -> &'static str {
+        match self.dice.percent(self.big_endian) {
+            true => "big ",
+            false => self.dice.pick(&["", "", "notrap ", "little "]),
+        }
     }
 
     fn some_size(&mut self) -> Option<u32> {
@@ -164,8 +173,15 @@ impl Writer<'_> {
         let (mut offset, mut stores) = (0, Vec::new());
         for ty in [widest, I64, I32, I16, I8] {
             while offset + ty.bytes() <= size {
-                let word = self.define(format_args!("load.{ty} {from}+{offset}"));
-                stores.push(format!("store {word}, {to}+{offset}"));
+                // Now and then the orders differ in a move, whose bytes have all been written.
+                let read = self.flags();
+                let write = if routine == "fn0" || self.dice.percent(80) {
+                    read
+                } else {
+                    self.flags()
+                };
+                let word = self.define(format_args!("load.{ty} {read}{from}+{offset}"));
+                stores.push(format!("store {write}{word}, {to}+{offset}"));
                 if let Some(store) = stores.pop_if(|_| in_turn) {
                     self.line(store);
                 }
@@ -242,7 +258,14 @@ impl Writer<'_> {
     fn obstacle(&mut self) -> Option<()> {
         let record = self.record(1)?;
         let address = self.part_of(&record, 1);
-        let seen = match self.dice.below(6) {
+        let seen = match self.dice.below(7) {
+            6 => {
+                // Through an address that has escaped, between two accesses of a slot.
+                let (old, value) = (self.define("load.i64 v3"), self.value(I8));
+                self.store();
+                self.line(format_args!("store {value}, {old}"));
+                return self.load();
+            }
             0 | 1 => {
                 self.line(format_args!("store {address}, v3"));
                 return Some(());
@@ -279,10 +302,16 @@ impl Writer<'_> {
                 "br_table {index}, {yes}, [{no}, {join}, {no}]"
             ));
         }
-        for arm in [yes, no] {
+        for (arm, may_return) in [(yes, true), (no, false)] {
             self.label(arm);
             self.scoped(|writer| writer.statements(depth));
-            self.line(format_args!("jump {join}"));
+            if may_return && self.dice.percent(15) {
+                let seen = self.define("call fn3(v3)");
+                self.scoped(|writer| writer.publish(I64, seen));
+                self.line("return");
+            } else {
+                self.line(format_args!("jump {join}"));
+            }
         }
         self.label(join);
         Some(())
