@@ -64,6 +64,13 @@ pub trait Host {
         let _ = (func, slot);
         false
     }
+
+    /// The bytes of `slot`, such as those of a record's one array, that hold every access whose
+    /// address is not one `stack_addr` plus `iconst`s.
+    fn indexed_bytes(&self, func: &Function, slot: StackSlot) -> Option<Extent> {
+        let _ = (func, slot);
+        None
+    }
 }
 
 /// A host that promises nothing.

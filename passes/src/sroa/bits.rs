@@ -47,7 +47,7 @@ pub(super) struct Part {
     pub skip: u32,
 }
 
-pub(super) type Parts = SmallVec<[Part; 2]>;
+pub(super) type Parts = SmallVec<[Part; 8]>;
 
 impl Part {
     pub fn new(bytes: Bytes, value: Value, shape: Shape) -> Self {

@@ -26,15 +26,15 @@ impl Site<'_, '_> {
         let (sources, targets) = (in_memory(source, len), in_memory(target, len));
         let touches_memory = !sources.is_empty() || !targets.is_empty();
         if touches_memory {
-            fence(&mut self.pos);
+            fence(&mut self.pos());
         }
 
-        let mut parts: Parts = source
-            .into_iter()
-            .flat_map(|span| self.read(span))
-            .collect();
-        let held = parts.clone();
-        if let Some(target) = target {
+        let mut parts = Parts::new();
+        if let Some(source) = source {
+            parts.extend(source.read(self.variables));
+        }
+        let held = Parts::from_slice(if targets.is_empty() { &[] } else { &parts });
+        if let Some(target) = target.filter(|_| !sources.is_empty()) {
             for &range in &sources {
                 self.load_pieces(from, range, target, &mut parts);
             }
@@ -52,15 +52,13 @@ impl Site<'_, '_> {
         }
 
         for &range in &targets {
-            for part in bits::within(&held, range) {
-                self.store_part(to, part);
-            }
+            self.store_parts(to, range, &held);
         }
         if let Some(target) = target {
             self.write(target, &parts);
         }
         if touches_memory {
-            fence(&mut self.pos);
+            fence(&mut self.pos());
         }
         self.remove(to);
     }
@@ -72,13 +70,15 @@ impl Site<'_, '_> {
             return;
         };
         const ONES: u64 = u64::MAX / 0xff;
-        let mut bits = Bits(&mut self.pos);
+        let byte = self.promoter.leftovers.resolve(byte);
+        let mut pos = self.pos();
+        let mut bits = Bits(&mut pos);
         let word = match constant::signed(bits.0.func, byte) {
             Some(byte) => bits.integer(I64, u64::from(byte as u8) * ONES),
             None => {
                 let byte = bits.resize(byte, I8);
                 let (byte, ones) = (bits.resize(byte, I64), bits.integer(I64, ONES));
-                self.pos.ins().imul(byte, ones)
+                pos.ins().imul(byte, ones)
             }
         };
         let pieces = &span.split.pieces[span.split.touching(span.bytes)];
@@ -102,22 +102,38 @@ impl Site<'_, '_> {
         for piece in &target.split.pieces[target.split.touching(there)] {
             let wanted = piece.bytes.overlap(there).expect("the piece is touched");
             let own = (wanted.len() == piece.shape.ty.bytes()).then_some(piece.shape);
-            for (bytes, shape) in self.accesses(wanted.moved(start, 0), own) {
+            let wanted = wanted.moved(start, 0);
+            let word = word_around(wanted).filter(|&word| range.contains(word));
+            for (bytes, shape) in self.accesses(word.unwrap_or(wanted), own) {
                 let value = self
-                    .pos
+                    .pos()
                     .ins()
                     .load(shape.ty, FLAGS, from, bytes.start as i32);
-                let load = self.pos.func.dfg.value_def(value).unwrap_inst();
-                self.promoter.harmless_loads.insert(load);
-                parts.push(Part::new(bytes, value, shape));
+                let load = self.func.dfg.value_def(value).unwrap_inst();
+                self.promoter.leftovers.excuse(load);
+                parts.extend(Part::new(bytes, value, shape).within(wanted));
             }
         }
     }
 
-    fn store_part(&mut self, to: Value, part: Part) {
-        for (bytes, shape) in self.accesses(part.bytes, part.is_whole().then_some(part.shape)) {
-            let value = Bits(&mut self.pos).assemble(&[part], bytes, shape);
-            self.pos.ins().store(FLAGS, value, to, bytes.start as i32);
+    /// Stores what `held` has of `range`, each part in its own type if it can.
+    fn store_parts(&mut self, to: Value, mut range: Bytes, held: &[Part]) {
+        while let Some(part) = bits::within(held, range).next() {
+            let word = Bytes::at(part.bytes.start, 8.min(range.end - part.bytes.start));
+            let neighbours = || bits::within(held, word).map(|part| part.bytes);
+            let (bytes, own) = if neighbours().any(|bytes| word_around(bytes) == Some(word))
+                && neighbours().map(Bytes::len).sum::<u32>() == word.len()
+            {
+                (word, None)
+            } else {
+                (part.bytes, part.is_whole().then_some(part.shape))
+            };
+            for (bytes, shape) in self.accesses(bytes, own) {
+                let mut pos = self.pos();
+                let value = Bits(&mut pos).assemble(held, bytes, shape);
+                pos.ins().store(FLAGS, value, to, bytes.start as i32);
+            }
+            range.start = bytes.end;
         }
     }
 
@@ -140,7 +156,7 @@ impl Site<'_, '_> {
 
     /// Repeats the call for `range` alone. Its first `addresses` arguments are addresses.
     fn shorter_call(&mut self, range: Bytes, addresses: usize) {
-        let dfg = &self.pos.func.dfg;
+        let dfg = &self.func.dfg;
         let mut args: [Value; 3] = dfg.inst_args(self.inst).try_into().expect("it has three");
         let InstructionData::Call {
             func_ref: callee, ..
@@ -150,13 +166,13 @@ impl Site<'_, '_> {
         };
         let ty = dfg.value_type(args[2]);
         if range.start > 0 {
-            let start = self.pos.ins().iconst(ty, i64::from(range.start));
+            let start = self.pos().ins().iconst(ty, i64::from(range.start));
             for address in &mut args[..addresses] {
-                *address = self.pos.ins().iadd(*address, start);
+                *address = self.pos().ins().iadd(*address, start);
             }
         }
-        args[2] = self.pos.ins().iconst(ty, i64::from(range.len()));
-        self.pos.ins().call(callee, &args);
+        args[2] = self.pos().ins().iconst(ty, i64::from(range.len()));
+        self.pos().ins().call(callee, &args);
     }
 }
 
@@ -166,6 +182,12 @@ pub(super) fn fence(pos: &mut FuncCursor) {
     if pos.func.dfg.alias_regions.len() > 0 {
         pos.ins().sequence_point();
     }
+}
+
+/// The aligned word that holds `bytes`, if they are of a size that would take several accesses.
+fn word_around(bytes: Bytes) -> Option<Bytes> {
+    let word = Bytes::at(bytes.start - bytes.start % 8, 8);
+    (!bytes.len().is_power_of_two() && word.contains(bytes)).then_some(word)
 }
 
 /// Cuts `range` into sizes of 8, 4, 2 and 1.

@@ -15,8 +15,8 @@ use super::operation::{Operation, Transfer};
 use super::pointers::{Place, Pointer};
 use super::refusal::Refusal;
 use super::survey::{Access, Bytes, Manner, Region, SlotUses, Survey};
-use crate::flow::Edge;
-use crate::labels::resolve_aliases;
+use crate::flow::{Edge, Flow};
+use crate::ssa::Leftovers;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -28,24 +28,28 @@ use cranelift_codegen::ir::{
 const MAX_COPY_BYTES: u32 = 64;
 
 /// Tells whether it changed anything, which outdates `survey`.
-pub(super) fn expand(func: &mut Function, survey: &Survey) -> bool {
-    if !survey.has_choices {
-        return false;
-    }
+pub(super) fn expand(func: &mut Function, flow: &Flow, survey: &Survey) -> bool {
     let Some(tags) = Tags::of(func, survey) else {
         return false;
     };
+    let mut leftovers = Leftovers::new(func);
     for block in Vec::from_iter(func.layout.blocks()) {
         let mut next = func.layout.first_inst(block);
         while let Some(inst) = next {
             next = func.layout.next_inst(inst);
             let srcloc = func.srcloc(inst);
             let pos = FuncCursor::new(func).with_srcloc(srcloc).at_inst(inst);
-            let tags = &tags;
-            Expansion { tags, pos, inst }.rewrite(block);
+            let (tags, leftovers) = (&tags, &mut leftovers);
+            Expansion {
+                tags,
+                leftovers,
+                pos,
+                inst,
+            }
+            .rewrite(block);
         }
     }
-    resolve_aliases(func);
+    leftovers.prune(func, flow);
     true
 }
 
@@ -61,24 +65,21 @@ impl<'a> Tags<'a> {
     const MAX_SLOTS: usize = 1 << 14;
 
     fn of(func: &Function, survey: &'a Survey) -> Option<Self> {
+        survey.pointers.choices().next()?;
         let mut partners = SecondaryMap::<StackSlot, Vec<StackSlot>>::new();
         let mut stack = Vec::new();
-        for pointer in survey.pointers.values() {
-            if let Pointer::OneOf(places) = pointer {
-                for (place, next) in places.iter().zip(places.iter().cycle().skip(1)) {
-                    partners[place.slot].push(next.slot);
-                    if place.offset.abs() >= Self::STRIDE / 2
-                        || place.slot.index() >= Self::MAX_SLOTS
-                    {
-                        stack.push(place.slot);
-                    }
+        for places in survey.pointers.choices() {
+            for (place, next) in places.iter().zip(places.iter().cycle().skip(1)) {
+                partners[place.slot].push(next.slot);
+                if place.offset.abs() >= Self::STRIDE / 2 || place.slot.index() >= Self::MAX_SLOTS {
+                    stack.push(place.slot);
                 }
             }
         }
         let slots = survey.slots.iter();
         stack.extend(
             slots
-                .filter(|(_, uses)| !can_expand(func, uses))
+                .filter(|(_, uses)| !can_expand(func, survey, uses))
                 .map(|(slot, _)| slot),
         );
         let mut blocked = EntitySet::new();
@@ -105,10 +106,10 @@ impl<'a> Tags<'a> {
     }
 }
 
-fn can_expand(func: &Function, uses: &SlotUses) -> bool {
+fn can_expand(func: &Function, survey: &Survey, uses: &SlotUses) -> bool {
     let is_expandable = |access: &Access| match access.manner {
         Manner::Scalar | Manner::Bulk => true,
-        Manner::Opaque(Refusal::Chosen(_)) => match Operation::of(func, access.inst) {
+        Manner::Opaque(Refusal::Chosen(_)) => match survey.operation(access) {
             // Not every back end can `select` the rarer types.
             Some(Operation::Load(it) | Operation::Store(it)) => {
                 let ty = func.dfg.value_type(it.value);
@@ -116,7 +117,7 @@ fn can_expand(func: &Function, uses: &SlotUses) -> bool {
                     || matches!(ty, types::F32 | types::F64)
                     || ty.is_vector() && ty.bytes() == 16
             }
-            Some(Operation::Copy { bytes, .. }) => bytes <= MAX_COPY_BYTES,
+            Some(&Operation::Copy { bytes, .. }) => bytes <= MAX_COPY_BYTES,
             _ => false,
         },
         Manner::Opaque(_) => false,
@@ -128,6 +129,7 @@ fn can_expand(func: &Function, uses: &SlotUses) -> bool {
 /// The rewriting of one instruction.
 struct Expansion<'s> {
     tags: &'s Tags<'s>,
+    leftovers: &'s mut Leftovers,
     pos: FuncCursor<'s>,
     inst: Inst,
 }
@@ -136,7 +138,7 @@ impl Expansion<'_> {
     fn rewrite(mut self, block: Block) {
         let (inst, tags) = (self.inst, self.tags);
         let is_choice = |value| tags.places(value).is_some();
-        match Operation::of(self.pos.func, inst) {
+        match Operation::of(self.pos.func, inst, &self.pos.func.dfg.insts[inst]) {
             Some(Operation::Load(load)) if is_choice(load.address) => {
                 let dfg = &self.pos.func.dfg;
                 let value = self.load(dfg.insts[inst].opcode(), dfg.value_type(load.value), &load);
@@ -270,6 +272,7 @@ impl Expansion<'_> {
                 offset: word.start.into(),
                 value: from,
                 ty: integer_for(word.len()),
+                is_plain: true,
                 flags: FLAGS,
             };
             transfer.value = self.load(Opcode::Load, transfer.ty, &transfer);
@@ -280,6 +283,6 @@ impl Expansion<'_> {
     }
 
     fn remove(&mut self, replacement: Value) {
-        super::promote::replace(self.pos.func, self.inst, replacement);
+        self.leftovers.remove(self.pos.func, self.inst, replacement);
     }
 }

@@ -1,6 +1,7 @@
 //! Which slots others know by number, and dropping the unused ones around them.
 
 use super::refusal::Refusal;
+use super::survey::Survey;
 use crate::Host;
 use cranelift_codegen::entity::{EntityRef, EntitySet, PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{
@@ -19,16 +20,23 @@ pub(super) fn fixed_slots(func: &Function, host: &dyn Host) -> FixedSlots {
             fixed[slot] = Some(Refusal::Volatile);
         }
     }
-    let has_tags = !func.debug_tags.is_empty();
-    for inst in insts(func) {
-        for entry in func.dfg.user_stack_map_entries(inst).unwrap_or_default() {
-            fixed[entry.slot] = Some(Refusal::StackMap);
+    // Not a walk of the layout, which would cost several times as much.
+    let insts = (0..func.dfg.num_insts()).map(Inst::new);
+    let is_placed = |inst| func.layout.inst_block(inst).is_some();
+    for inst in insts.clone() {
+        if let Some(entries) = func.dfg.user_stack_map_entries(inst)
+            && is_placed(inst)
+        {
+            for entry in entries {
+                fixed[entry.slot] = Some(Refusal::StackMap);
+            }
         }
-        for tag in if has_tags {
-            func.debug_tags.get(inst)
-        } else {
-            &[]
-        } {
+    }
+    if !func.debug_tags.is_empty() {
+        for tag in insts
+            .filter(|&inst| is_placed(inst))
+            .flat_map(|inst| func.debug_tags.get(inst))
+        {
             if let DebugTag::StackSlot(slot) = *tag {
                 fixed[slot] = Some(Refusal::Debug);
             }
@@ -37,15 +45,31 @@ pub(super) fn fixed_slots(func: &Function, host: &dyn Host) -> FixedSlots {
     fixed
 }
 
-pub(super) fn used_slots(func: &Function) -> EntitySet<StackSlot> {
+/// The `stack_addr` instructions that are left. None may have been added since `survey`.
+pub(super) fn addresses(func: &Function, survey: &Survey) -> Vec<Inst> {
+    let all = survey
+        .slots
+        .values()
+        .flat_map(|uses| &uses.addresses)
+        .copied();
+    all.filter(|&inst| func.layout.inst_block(inst).is_some())
+        .collect()
+}
+
+pub(super) fn used_slots(func: &Function, addresses: &[Inst]) -> EntitySet<StackSlot> {
     let mut used = EntitySet::new();
-    used.extend(insts(func).filter_map(|inst| func.dfg.insts[inst].stack_slot()));
+    used.extend(
+        addresses
+            .iter()
+            .filter_map(|&inst| func.dfg.insts[inst].stack_slot()),
+    );
     used
 }
 
 /// Drops the slots that are neither used nor fixed. A fixed slot keeps its number, so empty slots
 /// may be left before it.
-pub(super) fn compact(func: &mut Function, used: &EntitySet<StackSlot>, fixed: &FixedSlots) {
+pub(super) fn compact(func: &mut Function, addresses: &[Inst], fixed: &FixedSlots) {
+    let used = used_slots(func, addresses);
     let old = std::mem::take(&mut func.sized_stack_slots);
     let mut free = old.keys().filter(|&slot| fixed[slot].is_none());
     let mut numbers = SecondaryMap::with_default(StackSlot::new(0));
@@ -63,17 +87,9 @@ pub(super) fn compact(func: &mut Function, used: &EntitySet<StackSlot>, fixed: &
     }
     func.sized_stack_slots = PrimaryMap::from_iter(slots);
 
-    let stencil = &mut func.stencil;
-    for block in stencil.layout.blocks() {
-        for inst in stencil.layout.block_insts(block) {
-            if let InstructionData::StackAddr { stack_slot, .. } = &mut stencil.dfg.insts[inst] {
-                *stack_slot = numbers[*stack_slot];
-            }
+    for &inst in addresses {
+        if let InstructionData::StackAddr { stack_slot, .. } = &mut func.dfg.insts[inst] {
+            *stack_slot = numbers[*stack_slot];
         }
     }
-}
-
-fn insts(func: &Function) -> impl Iterator<Item = Inst> {
-    let blocks = func.layout.blocks();
-    blocks.flat_map(|block| func.layout.block_insts(block))
 }

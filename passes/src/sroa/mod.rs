@@ -16,8 +16,8 @@
 //! home to slots that are copies of each other, and [`frame`] drops the slots that are left unused.
 //!
 //! Promotion is sound because every use of the slot's address is accounted for, so we see each
-//! read and write, and each lies inside the slot, so none traps. An index that is computed at run
-//! time is taken to stay inside its slot: CLIF gives no meaning to one that leaves it.
+//! read and write, and each lies inside the slot, so none traps. A slot with a run-time index
+//! that is not proved to stay inside it is left exactly as it is.
 //!
 //! [`Refusal`] lists the cases left alone. The cost follows the accesses, not the sizes of slots,
 //! and each step that could exceed that has a budget that is linear in the function.
@@ -33,6 +33,7 @@ mod operation;
 mod pieces;
 mod plan;
 mod pointers;
+mod pressure;
 mod promote;
 mod refusal;
 mod survey;
@@ -43,8 +44,7 @@ mod timeline;
 use crate::RemarkKind::{Applied, Missed};
 use crate::driver::{Interest, Pass, PassContext};
 use crate::flow::{Flow, make_editable};
-use crate::loop_form::params;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, StackSlot};
 use frame::FixedSlots;
 use plan::Plan;
@@ -79,37 +79,38 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let fixed = frame::fixed_slots(original, cx.host);
 
     let mut outcomes = SecondaryMap::<StackSlot, Outcome>::new();
-    let (survey, mut changed) = promote_all(&mut func, &flow, &fixed, &mut outcomes, cx);
-    // An access outside its slot may land in any other, so the whole frame must stay as it is.
-    let strays = outcomes
-        .iter()
-        .filter_map(|(slot, outcome)| Some((slot, outcome.refusal?)));
-    let mut strays = strays.filter(|(_, refusal)| matches!(refusal, Refusal::OutOfRange(_)));
-    if let Some((slot, refusal)) = strays.next() {
-        cx.remark(Missed, original, None, Verdict::Stays(slot, refusal));
-        cx.count("slots kept", original.sized_stack_slots.len());
-        return None;
-    }
-    let (mut forwarding, mut used) = (forward::Plan::default(), EntitySet::new());
+    outcomes.resize(func.sized_stack_slots.len());
+    let (survey, mut changed) = match promote_all(&mut func, &flow, &fixed, &mut outcomes, cx) {
+        Ok(left) => left,
+        Err(verdict) => {
+            cx.remark(Missed, original, None, verdict);
+            cx.count("slots kept", original.sized_stack_slots.len());
+            return None;
+        }
+    };
+    let (mut forwarding, mut addresses) = (forward::Plan::default(), Vec::new());
     if let Some(survey) = survey {
         forwarding = forward::Plan::of(&func, &flow, &survey);
         if !forwarding.is_empty() {
             changed = true;
             cx.count("copies forwarded", forwarding.copies());
             cx.count("slots shared without a copy", forwarding.shared());
-            forwarding.apply(&mut func, &survey);
-            params::simplify_without(&mut func, &flow, &survey.loads());
+            forwarding.apply(&mut func, &flow, &survey);
         }
-        used = frame::used_slots(&func);
+        addresses = frame::addresses(&func, &survey);
     }
 
+    let (used, mut removed) = (frame::used_slots(&func, &addresses), 0);
     for slot in original.sized_stack_slots.keys() {
         let stays = used.contains(slot) || fixed[slot].is_some();
-        changed |= !stays;
+        removed += usize::from(!stays);
         report(cx, original, slot, outcomes[slot], stays, &forwarding);
     }
-    changed.then(|| {
-        frame::compact(&mut func, &used, &fixed);
+    cx.count("pieces promoted", outcomes.values().map(|o| o.pieces).sum());
+    cx.count("slots kept", original.sized_stack_slots.len() - removed);
+    cx.count("slots removed", removed);
+    (changed || removed > 0).then(|| {
+        frame::compact(&mut func, &addresses, &fixed);
         func
     })
 }
@@ -129,13 +130,24 @@ fn promote_all(
     fixed: &FixedSlots,
     outcomes: &mut SecondaryMap<StackSlot, Outcome>,
     cx: &PassContext,
-) -> (Option<Survey>, bool) {
-    let mut survey = Survey::of(func, flow, fixed, cx);
-    let mut changed = false;
+) -> Result<(Option<Survey>, bool), Verdict> {
+    let survey_of = |func: &Function| {
+        let survey = Survey::of(func, flow, fixed, cx);
+        // An access outside its slot may land in any other, so the whole frame must stay as it is.
+        let stray = survey
+            .slots
+            .iter()
+            .find_map(|(slot, uses)| Some((slot, uses.stray?)));
+        match stray {
+            Some((slot, address)) => Err(Verdict::Stays(slot, Refusal::OutOfRange(address))),
+            None => Ok(survey),
+        }
+    };
+    let (mut survey, mut changed) = (survey_of(func)?, false);
     for _ in 0..MAX_ROUNDS {
-        if choices::expand(func, &survey) {
+        if choices::expand(func, flow, &survey) {
             changed = true;
-            survey = Survey::of(func, flow, fixed, cx);
+            survey = survey_of(func)?;
         }
         let plan = Plan::of(func, flow, &survey, cx.options.piece_limit);
         for slot in func.sized_stack_slots.keys() {
@@ -150,14 +162,13 @@ fn promote_all(
             break;
         }
         changed = true;
-        let harmless_loads = promote::apply(func, flow, &survey, &plan);
-        params::simplify_without(func, flow, &harmless_loads);
-        if frame::used_slots(func).is_empty() {
-            return (None, changed);
+        promote::apply(func, flow, &survey, &plan);
+        if frame::addresses(func, &survey).is_empty() {
+            return Ok((None, changed));
         }
-        survey = Survey::of(func, flow, fixed, cx);
+        survey = survey_of(func)?;
     }
-    (Some(survey), changed)
+    Ok((Some(survey), changed))
 }
 
 fn report(
@@ -169,7 +180,6 @@ fn report(
     forwarding: &forward::Plan,
 ) {
     let Outcome { pieces, .. } = outcome;
-    cx.count("pieces promoted", pieces);
     let mut remark = |kind, verdict| cx.remark(kind, func, None, verdict);
     if stays && outcome.changed {
         remark(Applied, Verdict::PartlyPromoted(slot, pieces));
@@ -185,5 +195,4 @@ fn report(
     if let Some((other, obstacle)) = forwarding.obstacle(slot).filter(|_| stays) {
         remark(Missed, Verdict::CopyStays(slot, other, obstacle));
     }
-    cx.count(if stays { "slots kept" } else { "slots removed" }, 1);
 }

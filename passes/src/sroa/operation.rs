@@ -33,11 +33,14 @@ pub(super) struct Transfer {
     pub value: Value,
     /// The type in memory. It is narrower than the value's if that is extended or truncated.
     pub ty: Type,
+    /// Whether it neither extends nor truncates.
+    pub is_plain: bool,
     pub flags: MemFlagsData,
 }
 
 impl Operation {
-    pub fn of(func: &Function, inst: Inst) -> Option<Self> {
+    #[inline(always)]
+    pub fn of(func: &Function, inst: Inst, data: &InstructionData) -> Option<Self> {
         let dfg = &func.dfg;
         let transfer = |opcode, address, offset, value, flags| {
             Some(Transfer {
@@ -45,10 +48,11 @@ impl Operation {
                 offset,
                 value,
                 ty: memory_type(opcode, dfg.value_type(value))?,
+                is_plain: matches!(opcode, Opcode::Load | Opcode::Store),
                 flags: dfg.mem_flags[flags],
             })
         };
-        match dfg.insts[inst] {
+        match *data {
             InstructionData::Load {
                 opcode,
                 arg,
@@ -77,8 +81,6 @@ impl Operation {
         if func.dfg.user_stack_map_entries(inst).is_some() || func.debug_tags.has(inst) {
             return None;
         }
-        // A size that a rewrite has just made constant is for the next survey to find.
-        let size = Some(size).filter(|&size| func.dfg.value_is_real(size))?;
         let bytes = i32::try_from(constant::signed(func, size)?)
             .ok()?
             .try_into()
@@ -131,6 +133,7 @@ pub(super) fn memory_routine(func: &Function, inst: Inst) -> Option<LibCall> {
     (pointer.is_int() && second_fits && is_pointer(size) && results_fit).then_some(routine)
 }
 
+#[inline]
 fn memory_type(opcode: Opcode, value: Type) -> Option<Type> {
     use Opcode::*;
     Some(match opcode {

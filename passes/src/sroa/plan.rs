@@ -1,19 +1,16 @@
 //! Decides which slots to promote, and in which pieces.
 
-use super::fields;
+use super::fields::Fields;
 use super::operation::Operation;
-use super::pieces::{self, Ranges, Split};
+use super::pieces::{Cutter, Pins, Split, frees_an_access};
+use super::pressure::{Pressure, REGISTERS_ACROSS_CALLS, REGISTERS_IN_CLASS};
 use super::refusal::Refusal;
-use super::survey::{Access, Bytes, Effect, Manner, SlotUses, Survey};
+use super::survey::{Access, Effect, Manner, SlotUses, Survey};
 use crate::flow::Flow;
 use crate::ssa::Joins;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, StackSlot};
 use smallvec::SmallVec;
-
-/// About how many values stay in registers across a call, and how many do elsewhere.
-const REGISTERS_ACROSS_CALLS: u64 = 4;
-const REGISTERS: u64 = 24;
 
 /// In instructions: a call of `memcpy`, and the bytes that it moves with each further one.
 const CALL_COST: u64 = 12;
@@ -30,46 +27,38 @@ impl Plan {
     /// A `piece_limit` of zero is none.
     pub fn of(func: &Function, flow: &Flow, survey: &Survey, piece_limit: usize) -> Self {
         let mut plan = Self::default();
-        let mut pinned = SecondaryMap::<StackSlot, Option<Ranges>>::new();
-        let mut candidates = Vec::new();
+        plan.slots.resize(func.sized_stack_slots.len());
+        plan.refusals.resize(func.sized_stack_slots.len());
         for (slot, uses) in survey.slots.iter() {
-            plan.refusals[slot] = uses.refusal.or_else(|| reason_for_memory(uses));
-            if uses.accesses.is_empty() {
-                // An address that leads to no access is dead code, and goes with the rest.
-                let is_idle = plan.refusals[slot].is_none() && !uses.addresses.is_empty();
-                plan.slots[slot] = is_idle.then(Split::default);
-            } else if uses.refusal.is_none() {
-                let ranges = pieces::pinned(uses);
-                if frees_an_access(uses, &ranges) {
-                    pinned[slot] = Some(ranges);
-                    candidates.push(slot);
-                }
+            let refusal = uses
+                .refusal
+                .or(uses.opaque)
+                .or(uses.lent_as.map(Refusal::Lent));
+            plan.refusals[slot] = refusal;
+            // An address that leads to no access is dead code, and goes with the rest.
+            if refusal.is_none() && uses.accesses.is_empty() && !uses.addresses.is_empty() {
+                plan.slots[slot] = Some(Split::default());
             }
         }
-        if candidates.is_empty() {
+        let pins = Pins::of(survey);
+        if pins.candidates().next().is_none() {
             return plan;
         }
 
-        let is_free = |slot, bytes| {
-            pinned[slot]
-                .as_ref()
-                .is_some_and(|p: &Ranges| !p.overlaps(bytes))
-        };
-        let fields = fields::gather(func, survey, &candidates, &is_free);
-        let mut joins = Joins::new(flow, survey.budget());
-        let mut budget = survey.budget();
-        for (slot, pinned) in pinned.iter() {
-            let (uses, Some(pinned)) = (&survey.slots[slot], pinned) else {
-                continue;
-            };
-            let mut split = pieces::split(uses, pinned, &fields[slot]);
+        let (mut fields, mut cutter) = (Fields::gather(func, survey, &pins), Cutter::new());
+        let (mut joins, mut lives) = (Joins::new(flow, survey.budget()), Vec::new());
+        let (mut budget, pressure) = (survey.budget(), Pressure::new(func, flow, survey));
+        for (slot, pinned) in pins.candidates() {
+            let uses = &survey.slots[slot];
+            let mut split = cutter.split(uses, pinned, fields.of(slot));
             if !frees_an_access(uses, &split.kept) {
                 plan.refusals[slot].get_or_insert(Refusal::Bulk);
                 continue;
             }
             let verdict = check_size(uses, &split, piece_limit, &mut budget)
-                .and_then(|()| check_profit(func, survey, uses, &split, &is_free))
-                .and_then(|()| place_params(uses, &mut split, &mut joins));
+                .and_then(|()| check_profit(survey, uses, &split, &pins))
+                .and_then(|()| place_params(uses, &mut split, &mut joins, &mut lives))
+                .and_then(|()| pressure.check(uses, &split));
             match verdict {
                 Ok(()) => plan.slots[slot] = Some(split),
                 Err(refusal) => plan.refusals[slot] = Some(refusal),
@@ -83,21 +72,6 @@ impl Plan {
     }
 }
 
-fn reason_for_memory(uses: &SlotUses) -> Option<Refusal> {
-    let first = uses.accesses.iter().find_map(|access| match access.manner {
-        Manner::Opaque(reason) => Some(reason),
-        _ => None,
-    });
-    first.or(uses.lent_as.map(Refusal::Lent))
-}
-
-fn frees_an_access(uses: &SlotUses, kept: &Ranges) -> bool {
-    uses.accesses.iter().any(|access| match access.manner {
-        Manner::Opaque(_) => false,
-        _ => access.bytes.len() == 0 || !kept.contains(access.bytes),
-    })
-}
-
 /// A copy is rewritten piece by piece, so many copies of many pieces must be paid for.
 fn check_size(
     uses: &SlotUses,
@@ -107,7 +81,11 @@ fn check_size(
 ) -> Result<(), Refusal> {
     let pieces = split.pieces.len();
     if limit != 0 && pieces > limit {
+        let (pieces, limit) = (pieces as u32, limit as u32);
         return Err(Refusal::TooManyPieces { pieces, limit });
+    }
+    if !uses.has_bulk {
+        return Ok(());
     }
     let copies = uses.accesses.iter().filter(|a| a.manner == Manner::Bulk);
     for access in copies {
@@ -120,24 +98,23 @@ fn check_size(
     Ok(())
 }
 
-/// A load or store never costs less than a spilled value does. But a copy from or to memory
-/// becomes a move for each piece, and a spill too for each that finds no register.
+/// A copy from or to memory becomes a move for each piece, and a spill too for each that finds no
+/// register.
 fn check_profit(
-    func: &Function,
     survey: &Survey,
     uses: &SlotUses,
     split: &Split,
-    is_free: &dyn Fn(StackSlot, Bytes) -> bool,
+    pins: &Pins,
 ) -> Result<(), Refusal> {
-    let [first, .., last] = &uses.accesses[..] else {
+    let ([first, .., last], true) = (&uses.accesses[..], uses.has_bulk) else {
         return Ok(());
     };
     let registers = match survey.timeline.has_call_between(first.time, last.time) {
         true => REGISTERS_ACROSS_CALLS,
-        false => REGISTERS,
+        false => 2 * REGISTERS_IN_CLASS,
     };
-    let reaches_memory = |access: &Access| match Operation::of(func, access.inst) {
-        Some(Operation::Copy {
+    let reaches_memory = |access: &Access| match survey.operation(access) {
+        Some(&Operation::Copy {
             to, from, bytes, ..
         }) => {
             let other = if access.effect == Effect::Read {
@@ -147,7 +124,7 @@ fn check_profit(
             };
             !survey
                 .bytes(other, 0, bytes)
-                .is_some_and(|(slot, bytes)| is_free(slot, bytes))
+                .is_some_and(|(slot, bytes)| pins.is_free(slot, bytes))
         }
         _ => false,
     };
@@ -171,14 +148,21 @@ fn check_profit(
     (loss <= gain).then_some(()).ok_or(Refusal::Unprofitable)
 }
 
+#[derive(Clone, Default)]
+struct Life {
+    assigned: SmallVec<[Block; 4]>,
+    crosses_blocks: bool,
+}
+
 /// Finds the joins of each piece whose value passes from one block to another.
-fn place_params(uses: &SlotUses, split: &mut Split, joins: &mut Joins) -> Result<(), Refusal> {
-    #[derive(Clone, Default)]
-    struct Life {
-        assigned: SmallVec<[Block; 4]>,
-        crosses_blocks: bool,
-    }
-    let mut lives: SmallVec<[Life; 8]> = smallvec::smallvec![Life::default(); split.pieces.len()];
+fn place_params(
+    uses: &SlotUses,
+    split: &mut Split,
+    joins: &mut Joins,
+    lives: &mut Vec<Life>,
+) -> Result<(), Refusal> {
+    lives.clear();
+    lives.resize_with(split.pieces.len(), Life::default);
     for access in &uses.accesses {
         for index in split.touching(access.bytes) {
             let life = &mut lives[index];

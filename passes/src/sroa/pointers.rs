@@ -7,10 +7,13 @@ use super::bounds::Bounds;
 use super::operation::memory_routine;
 use crate::constant;
 use crate::flow::{Edge, Flow};
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, StackSlot, Type, Value};
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{
+    Block, Function, Inst, InstructionData, Opcode, StackSlot, Type, Value,
+};
 use smallvec::{SmallVec, smallvec};
 use std::cell::OnceCell;
+use std::ops::Index;
 
 /// The most places that one pointer may choose among.
 const MAX_CHOICES: usize = 4;
@@ -29,7 +32,7 @@ pub(super) struct Place {
 
 pub(super) type Places = SmallVec<[Place; MAX_CHOICES]>;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Pointer {
     /// No path to it has been followed yet.
     Unseen,
@@ -39,7 +42,6 @@ pub(super) enum Pointer {
     /// In a slot, at an offset from the first to the second.
     Indexed(StackSlot, i64, i64),
     /// Not an address in a slot, or one of which we have lost track.
-    #[default]
     Foreign,
 }
 
@@ -60,10 +62,6 @@ impl Pointer {
             Self::OneOf(places) => places,
             _ => &[],
         }
-    }
-
-    pub fn is_foreign(&self) -> bool {
-        matches!(self, Self::Foreign | Self::Unseen)
     }
 
     fn anywhere_in(slot: StackSlot) -> Self {
@@ -128,85 +126,161 @@ impl Pointer {
 }
 
 /// What each value of a function points to.
-pub(super) type Pointers = SecondaryMap<Value, Pointer>;
-
-pub(super) fn follow(func: &Function, flow: &Flow, pointer_type: Type) -> Pointers {
-    let mut tracker = Tracker {
-        func,
-        flow,
-        pointer_type,
-        pointers: Pointers::new(),
-        bounds: OnceCell::new(),
-    };
-    tracker.pointers.resize(func.dfg.num_values());
-    tracker.set_params(&Pointer::Unseen);
-    if !(0..MAX_SWEEPS).any(|_| tracker.sweep()) {
-        tracker.set_params(&Pointer::Foreign);
-        tracker.sweep();
-    }
-    tracker.pointers
+#[derive(Default)]
+pub(super) struct Pointers {
+    /// For each value, its position in `known`. Most share the first.
+    positions: Vec<u32>,
+    known: Vec<Pointer>,
 }
 
-struct Tracker<'a> {
+impl Pointers {
+    const FOREIGN: u32 = 0;
+    const UNSEEN: u32 = 1;
+
+    fn new(func: &Function) -> Self {
+        let mut known = Vec::with_capacity(func.dfg.num_values() / 2 + 2);
+        known.extend([Pointer::Foreign, Pointer::Unseen]);
+        let positions = vec![Self::FOREIGN; func.dfg.num_values()];
+        Self { positions, known }
+    }
+
+    fn position(&self, value: Value) -> u32 {
+        *self.positions.get(value.index()).unwrap_or(&Self::FOREIGN)
+    }
+
+    pub fn is_address(&self, value: Value) -> bool {
+        self.position(value) > Self::UNSEEN
+    }
+
+    /// The places of each pointer that chooses among some.
+    pub fn choices(&self) -> impl Iterator<Item = &[Place]> {
+        let all = self.known.iter().map(Pointer::places);
+        all.filter(|places| places.len() > 1)
+    }
+
+    fn set(&mut self, value: Value, pointer: Pointer) {
+        let position = &mut self.positions[value.index()];
+        if *position > Self::UNSEEN {
+            self.known[*position as usize] = Pointer::Foreign;
+        }
+        match pointer {
+            Pointer::Foreign => *position = Self::FOREIGN,
+            Pointer::Unseen => *position = Self::UNSEEN,
+            _ if *position > Self::UNSEEN => self.known[*position as usize] = pointer,
+            _ => {
+                *position = self.known.len() as u32;
+                self.known.push(pointer);
+            }
+        }
+    }
+}
+
+impl Index<Value> for Pointers {
+    type Output = Pointer;
+
+    fn index(&self, value: Value) -> &Pointer {
+        &self.known[self.position(value) as usize]
+    }
+}
+
+/// Follows addresses through the blocks that it is shown, which must come in reverse postorder.
+pub(super) struct Tracker<'a> {
     func: &'a Function,
     flow: &'a Flow,
     pointer_type: Type,
-    pointers: Pointers,
+    pub pointers: Pointers,
+    /// Whether no back edge has brought news, so that the answers so far were final.
+    pub is_settled: bool,
     bounds: OnceCell<Bounds<'a>>,
 }
 
-impl Tracker<'_> {
+impl<'a> Tracker<'a> {
+    pub fn new(func: &'a Function, flow: &'a Flow, pointer_type: Type) -> Self {
+        let mut tracker = Self {
+            func,
+            flow,
+            pointer_type,
+            pointers: Pointers::new(func),
+            is_settled: true,
+            bounds: OnceCell::new(),
+        };
+        tracker.set_params(&Pointer::Unseen);
+        tracker
+    }
+
     fn set_params(&mut self, pointer: &Pointer) {
         for &block in self.flow.domtree.cfg_rpo().skip(1) {
             for &param in self.func.dfg.block_params(block) {
-                self.pointers[param] = pointer.clone();
+                self.pointers.set(param, pointer.clone());
             }
         }
     }
 
-    /// Visits every instruction, and tells whether the answers are now final.
-    fn sweep(&mut self) -> bool {
-        let (func, mut settled) = (self.func, true);
-        for &block in self.flow.domtree.cfg_rpo() {
-            for inst in func.layout.block_insts(block) {
-                if let Some(pointer) = self.result_of(inst) {
-                    self.pointers[func.dfg.first_result(inst)] = pointer;
+    /// Makes the answers for block parameters final.
+    pub fn settle(&mut self) {
+        for _ in 0..MAX_SWEEPS {
+            self.is_settled = true;
+            for &block in self.flow.domtree.cfg_rpo() {
+                for inst in self.func.layout.block_insts(block) {
+                    self.step(inst, &self.func.dfg.insts[inst]);
                 }
+                self.leave(block);
             }
-            for edge in Edge::leaving(func, block) {
-                let target = edge.target(func);
-                for (&param, arg) in func.dfg.block_params(target).iter().zip(edge.args(func)) {
-                    let arg = arg.as_value();
-                    let incoming = arg.map_or(&Pointer::Foreign, |arg| &self.pointers[arg]);
-                    let joined = self.pointers[param].join(incoming);
-                    if joined != self.pointers[param] {
-                        self.pointers[param] = joined;
-                        settled &= self.flow.rank(target) > self.flow.rank(block);
-                    }
+            if self.is_settled {
+                return;
+            }
+        }
+        self.set_params(&Pointer::Foreign);
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self, inst: Inst, data: &InstructionData) {
+        if let Some(pointer) = self.result_of(inst, data) {
+            self.pointers.set(self.func.dfg.first_result(inst), pointer);
+        }
+    }
+
+    /// Passes the arguments of the edges from `block` to their parameters.
+    pub fn leave(&mut self, block: Block) {
+        let func = self.func;
+        for edge in Edge::leaving(func, block) {
+            let target = edge.target(func);
+            for (&param, arg) in func.dfg.block_params(target).iter().zip(edge.args(func)) {
+                let incoming = arg.as_value().map(|arg| &self.pointers[arg]);
+                let (old, incoming) =
+                    (&self.pointers[param], incoming.unwrap_or(&Pointer::Foreign));
+                if old != incoming
+                    && let joined = old.join(incoming)
+                    && joined != *old
+                {
+                    self.pointers.set(param, joined);
+                    self.is_settled &= self.flow.rank(target) > self.flow.rank(block);
                 }
             }
         }
-        settled
     }
 
     /// None for an instruction that never passes an address on.
-    fn result_of(&self, inst: Inst) -> Option<Pointer> {
+    #[inline(always)]
+    fn result_of(&self, inst: Inst, data: &InstructionData) -> Option<Pointer> {
         let (func, pointers) = (self.func, &self.pointers);
-        Some(match func.dfg.insts[inst] {
+        Some(match *data {
             InstructionData::StackAddr {
                 stack_slot: slot,
                 offset,
                 ..
-            } if func.dfg.ctrl_typevar(inst) == self.pointer_type => Pointer::Exact(Place {
-                slot,
-                offset: offset.into(),
-            }),
+            } if func.dfg.value_type(func.dfg.first_result(inst)) == self.pointer_type => {
+                Pointer::Exact(Place {
+                    slot,
+                    offset: offset.into(),
+                })
+            }
             InstructionData::Binary {
                 opcode: opcode @ (Opcode::Iadd | Opcode::Isub | Opcode::Band),
                 args: [a, b],
-            } => match (pointers[a].is_foreign(), pointers[b].is_foreign()) {
-                (false, true) => self.arithmetic(inst, opcode, &pointers[a], b),
-                (true, false) if opcode != Opcode::Isub => {
+            } => match (pointers.is_address(a), pointers.is_address(b)) {
+                (true, false) => self.arithmetic(inst, opcode, &pointers[a], b),
+                (false, true) if opcode != Opcode::Isub => {
                     self.arithmetic(inst, opcode, &pointers[b], a)
                 }
                 _ => Pointer::Foreign,

@@ -12,6 +12,8 @@ pub(super) enum Refusal {
     Compared(Value),
     Atomic(Value),
     OutOfRange(Value),
+    /// Nothing proves that an access through this address stays inside the slot.
+    Unbounded(Value),
     StackMap,
     Debug,
     Volatile,
@@ -21,10 +23,12 @@ pub(super) enum Refusal {
     Chosen(Value),
     Bulk,
     TooManyPieces {
-        pieces: usize,
-        limit: usize,
+        pieces: u32,
+        limit: u32,
     },
     Unprofitable,
+    /// Too many of its pieces would be live round a loop that uses few of them.
+    Crowded,
     Budget,
 }
 
@@ -42,6 +46,10 @@ impl fmt::Display for Refusal {
             Self::Compared(address) => write!(f, "its address {address} is compared"),
             Self::Atomic(address) => write!(f, "the access through {address} is atomic"),
             Self::OutOfRange(address) => write!(f, "an access through {address} is out of range"),
+            Self::Unbounded(address) => write!(
+                f,
+                "an access through {address} is not proved to be in range"
+            ),
             Self::StackMap => write!(f, "a stack map names it"),
             Self::Debug => write!(f, "a debugger can find it, by its key or a tag"),
             Self::Volatile => write!(f, "the host marks it volatile"),
@@ -58,6 +66,7 @@ impl fmt::Display for Refusal {
                     "moving and spilling its pieces would cost more than its copies do"
                 )
             }
+            Self::Crowded => write!(f, "a loop would spill more of its pieces than it uses"),
             Self::Budget => write!(f, "the function is over the budget for promotion"),
         }
     }

@@ -3,6 +3,7 @@
 use crate::flow::Flow;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function};
+use std::ops::Range;
 
 /// An instruction's number. It is higher than that of each instruction that dominates it.
 pub(super) type Time = u32;
@@ -16,11 +17,14 @@ pub(super) struct BlockTimes {
     pub start: Time,
     pub end: Time,
     /// Nothing before this runs again once the block has run.
-    pub horizon: Time,
+    horizon: Time,
+    /// Nothing from this on runs once the block has run.
+    reach: Time,
+    /// Where the innermost loop around it starts and ends. Both are zero outside loops.
+    pub round: (Time, Time),
     pub weight: u64,
 }
 
-#[derive(Default)]
 pub(super) struct Timeline {
     pub blocks: SecondaryMap<Block, BlockTimes>,
     /// The number of instructions.
@@ -30,39 +34,53 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
+    pub fn new(func: &Function) -> Self {
+        let mut blocks = SecondaryMap::new();
+        blocks.resize(func.dfg.num_blocks());
+        let (len, calls) = (0, Vec::new());
+        Self { blocks, len, calls }
+    }
+
     /// Completes a timeline that has each block's start and end. A loop is taken to be all that
     /// lies between the target of a back edge and its source, which errs on the large side.
     pub fn find_loops(&mut self, func: &Function, flow: &Flow) {
-        let mut loop_ends: Vec<Time> = Vec::new();
+        let mut loops: Vec<(Time, Time)> = Vec::new();
         let mut horizon = 0;
         for &block in flow.domtree.cfg_rpo() {
             let start = self.blocks[block].start;
-            while loop_ends.pop_if(|end| *end <= start).is_some() {}
-            if loop_ends.is_empty() {
+            while loops.pop_if(|&mut (_, end)| end <= start).is_some() {}
+            if loops.is_empty() {
                 horizon = start;
             }
             let sources = flow.incoming(block).iter();
             let last = sources.map(|edge| self.blocks[edge.source].end).max();
-            loop_ends.extend(last.filter(|&end| end > start));
+            loops.extend(last.filter(|&end| end > start).map(|end| (start, end)));
 
-            let depth = (loop_ends.len() as u32).min(MAX_DEPTH);
+            let depth = (loops.len() as u32).min(MAX_DEPTH);
             let times = &mut self.blocks[block];
-            times.horizon = if loop_ends.is_empty() {
-                Time::MAX
-            } else {
-                horizon
+            (times.horizon, times.reach) = match loops.is_empty() {
+                true => (Time::MAX, times.end),
+                false => (horizon, self.len),
             };
+            times.round = loops.last().copied().unwrap_or_default();
             times.weight = if func.layout.is_cold(block) {
                 1
             } else {
                 4 << (LOOP_SHIFT * depth)
             };
         }
+        for &block in flow.domtree.cfg_postorder() {
+            let reach = self.blocks[block].reach;
+            for edge in flow.incoming(block) {
+                let source = &mut self.blocks[edge.source];
+                source.reach = source.reach.max(reach);
+            }
+        }
     }
 
-    /// The earliest instruction that can run at or after `time`, which is in `block`.
-    pub fn horizon(&self, block: Block, time: Time) -> Time {
-        self.blocks[block].horizon.min(time)
+    /// Holds all instructions that can run at or after `time`, which is in `block`.
+    pub fn future(&self, block: Block, time: Time) -> Range<Time> {
+        self.blocks[block].horizon.min(time)..self.blocks[block].reach
     }
 
     pub fn has_call_between(&self, first: Time, last: Time) -> bool {

@@ -22,17 +22,17 @@ impl<'a> Joins<'a> {
         Self {
             flow,
             frontiers: frontiers(flow, &mut budget),
-            found_in: SecondaryMap::new(),
+            found_in: SecondaryMap::with_capacity(flow.domtree.cfg_postorder().len()),
             question: 0,
             budget,
         }
     }
 
     /// The blocks that need a parameter for a variable that is assigned in the blocks `assigned`.
-    pub fn of(&mut self, assigned: &[Block]) -> Option<Vec<Block>> {
+    pub fn of(&mut self, assigned: &[Block]) -> Option<SmallVec<[Block; 4]>> {
         let frontiers = self.frontiers.as_ref()?;
         self.question += 1;
-        let mut joins = Vec::new();
+        let mut joins = SmallVec::new();
         let mut next = 0_usize;
         loop {
             let Some(&block) = assigned
@@ -59,7 +59,8 @@ impl<'a> Joins<'a> {
 
 /// As Cooper, Harvey and Kennedy find them: up from each edge, to the dominator of its target.
 fn frontiers(flow: &Flow, budget: &mut usize) -> Option<SecondaryMap<Block, SmallVec<[Block; 2]>>> {
-    let mut frontiers = SecondaryMap::<Block, SmallVec<_>>::new();
+    let mut frontiers =
+        SecondaryMap::<Block, SmallVec<_>>::with_capacity(flow.domtree.cfg_postorder().len());
     for &join in flow.domtree.cfg_rpo() {
         let dominator = flow.domtree.idom(join);
         for edge in flow.incoming(join) {

@@ -3,15 +3,18 @@
 //! This is the method of Cytron, Ferrante, Rosen, Wegman and Zadeck, in two steps so that a pass
 //! can still decline after the first. [`Joins`] finds the blocks at which a variable needs a
 //! parameter. [`rename`] adds those, and shows its caller each block with the value that each
-//! variable has there. Parameters that nothing uses are left for the caller to prune.
+//! variable has there. [`Leftovers::prune`] then removes the parameters that nothing uses.
 
 mod joins;
+mod prune;
 
 pub(crate) use joins::Joins;
+pub(crate) use prune::{Leftovers, exception_contexts};
 
 use crate::flow::{Edge, Flow};
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{Block, Function, Type, Value};
+use smallvec::SmallVec;
 
 /// Something that is assigned and read.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,22 +22,34 @@ pub(crate) struct Variable(u32);
 entity_impl!(Variable, "var");
 
 /// The variables of one function.
-#[derive(Default)]
 pub(crate) struct Variables {
     current: PrimaryMap<Variable, Value>,
-    params: SecondaryMap<Block, Vec<(Variable, Type)>>,
+    params: SecondaryMap<Block, SmallVec<[(Variable, Type); 8]>>,
     /// What each assignment on the path down the dominator tree replaced.
     undo: Vec<(Variable, Value)>,
 }
 
 impl Variables {
+    /// With room for `count` variables.
+    pub fn new(func: &Function, count: usize) -> Self {
+        Self {
+            current: PrimaryMap::with_capacity(count),
+            params: SecondaryMap::with_capacity(func.dfg.num_blocks()),
+            undo: Vec::with_capacity(2 * count),
+        }
+    }
+
+    /// The variable that the next declaration makes. Those after it have the next indexes.
+    pub fn next(&self) -> Variable {
+        self.current.next_key()
+    }
+
     /// A variable that starts as `initial`, a value that dominates all its reads.
-    pub fn declare(&mut self, ty: Type, initial: Value, joins: &[Block]) -> Variable {
+    pub fn declare(&mut self, ty: Type, initial: Value, joins: &[Block]) {
         let variable = self.current.push(initial);
         for &block in joins {
             self.params[block].push((variable, ty));
         }
-        variable
     }
 
     pub fn get(&self, variable: Variable) -> Value {
@@ -74,9 +89,11 @@ pub(crate) fn rename(
                 }
                 visit(func, block, &mut variables);
                 for edge in Edge::leaving(func, block) {
-                    let wanted = params[edge.target(func)].iter();
-                    let args = wanted.map(|&(variable, _)| variables.get(variable));
-                    edge.edit(func, |call, pool| call.extend(args, pool));
+                    let wanted = &params[edge.target(func)];
+                    if !wanted.is_empty() {
+                        let args = wanted.iter().map(|&(variable, _)| variables.get(variable));
+                        edge.edit(func, |call, pool| call.extend(args, pool));
+                    }
                 }
             }
             Step::Undo(length) => {

@@ -25,7 +25,7 @@ pub(super) fn read(facts: CalleeFacts, item: &Item) -> Result<CalleeFacts, Strin
 }
 
 /// Reads nothing, `16`, `8..16` or `8..`.
-fn extent(item: &Item, bytes: &[&str]) -> Result<Extent, String> {
+pub(super) fn extent(item: &Item, bytes: &[&str]) -> Result<Extent, String> {
     let bytes = match bytes {
         [] => return Ok(Extent::REST),
         [bytes] => bytes,

@@ -4,7 +4,7 @@ mod callee;
 mod ownership;
 pub(super) mod syntax;
 
-use super::{CallSite, Callee, CalleeFacts, Heap, Host, Ownership, Sandbox};
+use super::{CallSite, Callee, CalleeFacts, Extent, Heap, Host, Ownership, Sandbox};
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -18,7 +18,7 @@ use syntax::items;
 /// ; sandbox: reserved(0x102000000), spectre-guards
 /// ; heap "base": length(8), length-region(7)
 /// ; callee %normalize: initializes(0, 24), reads(1, 24)
-/// ; slots %main: volatile(ss0)
+/// ; slots %main: volatile(ss0), indexed(ss1, 8..72)
 /// ```
 ///
 /// A heap is named by the description of the alias region that its base is loaded with.
@@ -30,6 +30,7 @@ pub struct Facts {
     heaps: Vec<(String, Heap)>,
     callees: FxHashMap<Callee, CalleeFacts>,
     volatile_slots: Vec<(Callee, StackSlot)>,
+    indexed_slots: Vec<(Callee, StackSlot, Extent)>,
 }
 
 /// A comment that starts like a host fact and is not one.
@@ -96,12 +97,18 @@ impl Facts {
 
     fn read_slots(&mut self, func: &Callee, list: &str) -> Result<(), String> {
         for item in items(list)? {
-            let ("volatile", [slot]) = (item.name, item.args.as_slice()) else {
-                return Err(item.unknown("`volatile(SLOT)`"));
+            let slot = |name: &str| {
+                let slot = StackSlot::with_number(item.number(name.trim_start_matches("ss"))?);
+                slot.ok_or_else(|| "no slot has so high a number".to_owned())
             };
-            let slot = StackSlot::with_number(item.number(slot.trim_start_matches("ss"))?);
-            let slot = slot.ok_or("no slot has so high a number")?;
-            self.volatile_slots.push((func.clone(), slot));
+            match (item.name, item.args.as_slice()) {
+                ("volatile", [name]) => self.volatile_slots.push((func.clone(), slot(name)?)),
+                ("indexed", [name, bytes @ ..]) => {
+                    let bytes = callee::extent(&item, bytes)?;
+                    self.indexed_slots.push((func.clone(), slot(name)?, bytes));
+                }
+                _ => return Err(item.unknown("`volatile(SLOT)` or `indexed(SLOT, BYTES)`")),
+            }
         }
         Ok(())
     }
@@ -198,6 +205,15 @@ impl Host for Facts {
         let mut slots = self.volatile_slots.iter();
         slots.any(|(name, marked)| *marked == slot && *name == Callee::of_definition(func))
     }
+
+    fn indexed_bytes(&self, func: &Function, slot: StackSlot) -> Option<Extent> {
+        let mut slots = self.indexed_slots.iter();
+        Some(
+            slots
+                .find(|(name, marked, _)| *marked == slot && *name == Callee::of_definition(func))?
+                .2,
+        )
+    }
 }
 
 impl fmt::Display for Facts {
@@ -235,6 +251,10 @@ impl fmt::Display for Facts {
         for (func, slot) in &self.volatile_slots {
             writeln!(f, "; slots {func}: volatile({slot})")?;
         }
+        for (func, slot, Extent { start, end }) in &self.indexed_slots {
+            let end = end.map(|end| end.to_string()).unwrap_or_default();
+            writeln!(f, "; slots {func}: indexed({slot}, {start}..{end})")?;
+        }
         Ok(())
     }
 }
@@ -252,7 +272,8 @@ mod tests {
                     ; callee %f: initializes(0, 24), reads(1, 8..16), captures(1), ignores(2)\n\
                     ; callee 0x55fe372189e0: writes(0, 16), initializes(0, 8)\n\
                     ; callee u0:7:\n\
-                    ; slots %f: volatile(ss3)\n";
+                    ; slots %f: volatile(ss3)\n\
+                    ; slots %f: indexed(ss4, 8..72)\n";
         let commented = format!(";; heap of trouble\r\n; callee saves it\n{text}; run: %f() == 1");
         assert_eq!(Facts::parse(&commented).unwrap().to_string(), text);
     }

@@ -3,10 +3,11 @@
 use super::Spot;
 use crate::flow::Flow;
 use crate::sroa::operation::Operation;
-use crate::sroa::survey::{Access, Effect, SlotUses, Survey};
+use crate::sroa::survey::{Access, Effect, OperationId, SlotUses, Survey};
 use crate::sroa::timeline::Time;
-use cranelift_codegen::ir::{Block, Function, Inst, StackSlot};
-use rustc_hash::{FxHashMap, FxHashSet};
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::ir::{Block, StackSlot};
+use rustc_hash::FxHashSet;
 use std::cmp::Reverse;
 
 /// A write after which `to` holds what `from` holds at that time.
@@ -21,22 +22,22 @@ pub(super) struct Copy {
 #[derive(Default)]
 pub(super) struct Copies {
     pub all: Vec<Copy>,
-    by_inst: FxHashMap<Inst, usize>,
+    by_operation: SecondaryMap<OperationId, Option<u32>>,
 }
 
 impl Copies {
-    pub fn find(func: &Function, flow: &Flow, survey: &Survey, budget: &mut usize) -> Self {
+    pub fn find(flow: &Flow, survey: &Survey, budget: &mut usize) -> Self {
         let mut finder = Finder {
-            func,
             flow,
             survey,
             budget,
         };
         let mut copies = Self::default();
+        copies.by_operation.resize(survey.operations.len());
         for (slot, uses) in survey.slots.iter().filter(|(_, uses)| !uses.untouchable) {
             for write in &uses.accesses {
                 if let Some(from) = finder.source(write) {
-                    copies.by_inst.insert(write.inst, copies.all.len());
+                    copies.by_operation[write.operation.unwrap()] = Some(copies.all.len() as u32);
                     copies.all.push(Copy {
                         to: (slot, write.bytes.start),
                         from,
@@ -49,8 +50,8 @@ impl Copies {
         copies
     }
 
-    pub fn made_by(&self, inst: Inst) -> Option<&Copy> {
-        self.by_inst.get(&inst).map(|&index| &self.all[index])
+    pub fn made_by(&self, write: &Access) -> Option<&Copy> {
+        Some(&self.all[self.by_operation[write.operation.expand()?]? as usize])
     }
 
     pub fn hottest_first(&self) -> Vec<&Copy> {
@@ -61,7 +62,6 @@ impl Copies {
 }
 
 struct Finder<'a> {
-    func: &'a Function,
     flow: &'a Flow,
     survey: &'a Survey,
     budget: &'a mut usize,
@@ -69,20 +69,17 @@ struct Finder<'a> {
 
 impl Finder<'_> {
     fn source(&mut self, write: &Access) -> Option<Spot> {
-        let (func, survey) = (self.func, self.survey);
+        let survey = self.survey;
         if !write.is_plain_write() {
             return None;
         }
-        let (slot, bytes) = match Operation::of(func, write.inst)? {
+        let (slot, bytes) = match *survey.operation(write)? {
             Operation::Copy { from, bytes, .. } => survey.bytes(from, 0, bytes)?,
             Operation::Store(store) => {
-                let inst = func.dfg.value_def(store.value).inst()?;
-                let Operation::Load(load) = Operation::of(func, inst)? else {
-                    return None;
-                };
-                let is_same = (load.ty, survey.order(&load)) == (store.ty, survey.order(&store));
-                let source = survey.bytes_of(&load).filter(|_| is_same)?;
-                self.is_unchanged(source.0, inst, write)?
+                let (id, load) = survey.load_of(store.value)?;
+                let is_same = (load.ty, survey.order(load)) == (store.ty, survey.order(&store));
+                let source = survey.bytes_of(load).filter(|_| is_same)?;
+                self.is_unchanged(source.0, survey.operations[id].time, write)?
                     .then_some(source)?
             }
             _ => return None,
@@ -90,13 +87,12 @@ impl Finder<'_> {
         Some((slot, bytes.start))
     }
 
-    /// Whether no path from `load` to `store` writes the bytes of `slot` that it loaded.
-    fn is_unchanged(&mut self, slot: StackSlot, load: Inst, store: &Access) -> Option<bool> {
+    /// Whether no path from the load at `time` to `store` writes the bytes of `slot` that it loaded.
+    fn is_unchanged(&mut self, slot: StackSlot, time: Time, store: &Access) -> Option<bool> {
         let (survey, uses) = (self.survey, &self.survey.slots[slot]);
-        let time = survey.times[load];
         let load = uses.accesses[uses.accesses.partition_point(|a| a.time < time)];
         // After an escape we do not see all writes.
-        if uses.escaped_from.is_some_and(|time| time <= store.time) {
+        if uses.exposed.contains(&store.time) {
             return Some(false);
         }
         let mut seen = FxHashSet::default();

@@ -7,6 +7,7 @@ use crate::sroa::timeline::Time;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, StackSlot};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// A bit for each run of bytes that all accesses treat alike.
 type Mask = u128;
@@ -17,7 +18,8 @@ pub(super) struct Liveness {
     cuts: SmallVec<[u32; 8]>,
     /// In order of time, each instruction that is an event or the first of a block.
     steps: Vec<Step>,
-    pub last_use: Time,
+    /// Holds every instruction that uses the slot.
+    pub uses: Range<Time>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +70,7 @@ impl Liveness {
     }
 }
 
-/// The liveness of each slot that is accessed, if it may be touched and the budget lasts.
+/// The liveness of each slot that is used, if it may be touched and the budget lasts.
 pub(super) fn of_slots(
     func: &Function,
     flow: &Flow,
@@ -96,9 +98,6 @@ pub(super) fn of_slots(
     let mut lives = SecondaryMap::new();
     for (slot, uses) in survey.slots.iter().filter(|(_, uses)| !uses.untouchable) {
         let mut events = std::mem::take(&mut late_reads[slot]);
-        if uses.accesses.is_empty() {
-            continue;
-        }
         events.extend(uses.accesses.iter().map(|access| Event {
             time: access.time,
             block: access.block,
@@ -146,8 +145,8 @@ impl Solver<'_> {
         cuts.dedup();
         let mut life = Liveness {
             cuts: (cuts.len() <= Mask::BITS as usize).then(|| cuts.into())?,
-            steps: Vec::new(),
-            last_use: events.last()?.time,
+            steps: Vec::with_capacity(2 * events.len()),
+            uses: events.first()?.time..events.last()?.time + 1,
         };
 
         for event in events {

@@ -11,22 +11,23 @@
 //! always holds the value of each slot that will be read, and the copies do nothing. A call needs
 //! all that it touches for as long as it runs, so no callee sees a new overlap with a write.
 //!
-//! Once a slot's address has escaped, anything may use it. It shares only with slots that are done
-//! with by then. The same liveness shows the stores that nothing reads, which go too, and the
+//! Once a slot's address has escaped, anything may use it. It shares only with slots that no
+//! path uses after that. The same liveness shows the stores that nothing reads, which go too, and the
 //! slots that are never needed at one time, which share a home although no copy joins them.
 
 mod copies;
 mod liveness;
+mod reloads;
 
-use super::promote::replace;
 use super::refusal::Obstacle;
 use super::survey::{Access, Effect, Region, Survey};
-use super::timeline::Time;
 use crate::flow::Flow;
+use crate::ssa::Leftovers;
 use copies::Copies;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, StackSlot};
 use liveness::Liveness;
+use reloads::Reload;
 use rustc_hash::FxHashSet;
 use smallvec::{SmallVec, smallvec};
 
@@ -40,6 +41,7 @@ pub(super) struct Plan {
     obstacles: SecondaryMap<StackSlot, Option<(StackSlot, Obstacle)>>,
     /// Copies onto themselves, and writes that nothing reads.
     idle: Vec<Inst>,
+    reloads: Vec<Reload>,
     copies: usize,
     shared: usize,
 }
@@ -47,7 +49,7 @@ pub(super) struct Plan {
 impl Plan {
     pub fn of(func: &Function, flow: &Flow, survey: &Survey) -> Self {
         let mut budget = survey.budget();
-        let copies = Copies::find(func, flow, survey, &mut budget);
+        let copies = Copies::find(flow, survey, &mut budget);
         let mut merger = Merger {
             func,
             survey,
@@ -73,7 +75,7 @@ impl Plan {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.idle.is_empty() && self.homes.values().all(Option::is_none)
+        self.idle.is_empty() && self.reloads.is_empty() && self.homes.values().all(Option::is_none)
     }
 
     pub fn copies(&self) -> usize {
@@ -94,10 +96,17 @@ impl Plan {
         self.obstacles[slot]
     }
 
-    /// Leaves aliases and unused loads behind.
-    pub fn apply(&self, func: &mut Function, survey: &Survey) {
-        for &inst in &self.idle {
-            replace(func, inst, func.dfg.inst_args(inst)[0]);
+    pub fn apply(&self, func: &mut Function, flow: &Flow, survey: &Survey) {
+        if !self.idle.is_empty() || !self.reloads.is_empty() {
+            let mut leftovers = Leftovers::new(func);
+            survey.loads().for_each(|load| leftovers.excuse(load));
+            for reload in &self.reloads {
+                reload.apply(func, &mut leftovers);
+            }
+            for &inst in &self.idle {
+                leftovers.remove(func, inst, func.dfg.inst_args(inst)[0]);
+            }
+            leftovers.prune(func, flow);
         }
         for (slot, &home) in self.homes.iter() {
             let Some((home, start)) = home else { continue };
@@ -155,15 +164,17 @@ impl Merger<'_> {
         let (hosts, guests) = (self.members(outer.0, 0), self.members(inner.0, start));
 
         self.check_layout(&guests, size(outer))?;
-        let regions = hosts
-            .iter()
-            .chain(&guests)
-            .map(|m| self.survey.slots[m.0].region);
-        if regions.fold(Region::Unconstrained, Region::join) == Region::Irregular {
+        let mut region = Region::Unconstrained;
+        for &(slot, _) in hosts.iter().chain(&guests) {
+            region.absorb(self.survey.slots[slot].region);
+        }
+        if region == Region::Irregular {
             return Err(Obstacle::Flags);
         }
-        for (these, those) in [(&hosts, &guests), (&guests, &hosts)] {
-            self.check_escapes(these, those)?;
+        // An empty slot has no bytes to protect, and Cranelift gives it no address of its own.
+        if size(outer) > 0 {
+            self.check_escapes(&hosts, &guests)?;
+            self.check_escapes(&guests, &hosts)?;
         }
         let moved = |merger: &Self, spot| match merger.locate(spot) {
             (home, offset) if home == inner.0 => (outer.0, offset + start),
@@ -184,10 +195,9 @@ impl Merger<'_> {
     /// Offers each home the latest ones of its size.
     fn share_the_rest(&mut self) {
         let size = |slot| self.func.sized_stack_slots[slot].size;
-        let is_private =
-            |slot| self.lives[slot].is_some() && self.survey.slots[slot].refusal.is_none();
         let slots = self.func.sized_stack_slots.keys();
-        let slots = slots.filter(|&slot| self.plan.homes[slot].is_none() && is_private(slot));
+        let slots =
+            slots.filter(|&slot| self.plan.homes[slot].is_none() && self.lives[slot].is_some());
         let mut slots: Vec<_> = slots.map(|slot| (size(slot), slot)).collect();
         slots.sort_unstable();
         for alike in slots.chunk_by(|a, b| a.0 == b.0) {
@@ -229,17 +239,18 @@ impl Merger<'_> {
     }
 
     /// Nothing may touch `those` once an address of `these` is out.
-    fn check_escapes(&self, these: &[Spot], those: &[Spot]) -> Result<(), Obstacle> {
-        let escapes = these
-            .iter()
-            .filter_map(|spot| self.survey.slots[spot.0].escaped_from);
-        let escape = escapes.min().unwrap_or(Time::MAX);
-        those.iter().try_for_each(|spot| {
-            let life = self.lives[spot.0].as_ref().ok_or(Obstacle::Budget)?;
-            (life.last_use < escape)
-                .then_some(())
-                .ok_or(Obstacle::Captured)
-        })
+    fn check_escapes(&mut self, these: &[Spot], those: &[Spot]) -> Result<(), Obstacle> {
+        for &(slot, _) in these {
+            let exposed = &self.survey.slots[slot].exposed;
+            for &(other, _) in those.iter().take_while(|_| !exposed.is_empty()) {
+                self.budget = self.budget.checked_sub(1).ok_or(Obstacle::Budget)?;
+                let uses = &self.lives[other].as_ref().ok_or(Obstacle::Budget)?.uses;
+                if uses.start < exposed.end && exposed.start < uses.end {
+                    return Err(Obstacle::Captured);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// No write to `these` may change a byte that one of `those` needs.
@@ -255,7 +266,7 @@ impl Merger<'_> {
                     .budget
                     .checked_sub(those.len())
                     .ok_or(Obstacle::Budget)?;
-                let copy = self.copies.made_by(write.inst);
+                let copy = self.copies.made_by(write);
                 if write.effect == Effect::Read
                     || copy.is_some_and(|c| locate(self, c.to) == locate(self, c.from))
                 {
@@ -278,7 +289,7 @@ impl Merger<'_> {
     fn finish(mut self) -> Plan {
         for (slot, uses) in self.survey.slots.iter() {
             for write in uses.accesses.iter().filter(|a| a.is_plain_write()) {
-                let copy = self.copies.made_by(write.inst);
+                let copy = self.copies.made_by(write);
                 if copy.is_some_and(|copy| self.locate(copy.to) == self.locate(copy.from)) {
                     self.plan.copies += 1;
                     self.plan.idle.push(write.inst);
@@ -287,12 +298,15 @@ impl Merger<'_> {
                 }
             }
         }
+        self.plan.idle.sort_unstable();
+        let stays = |store| self.plan.idle.binary_search(&store).is_err();
+        self.plan.reloads = reloads::find(self.func, self.survey, stays);
         self.plan
     }
 
     fn is_dead(&self, slot: StackSlot, write: &Access) -> bool {
-        let escape = self.survey.slots[slot].escaped_from.unwrap_or(Time::MAX);
+        let is_exposed = self.survey.slots[slot].exposed.contains(&write.time);
         let is_unread = |life: &Liveness| !life.is_live_after(write.bytes, write.time);
-        write.time < escape && self.lives[slot].as_ref().is_some_and(is_unread)
+        !is_exposed && self.lives[slot].as_ref().is_some_and(is_unread)
     }
 }

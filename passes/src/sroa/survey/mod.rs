@@ -4,13 +4,20 @@ mod visit;
 
 use super::frame::FixedSlots;
 use super::operation::{Operation, Transfer};
-use super::pointers::{self, Place, Pointer, Pointers};
+use super::pointers::{Place, Pointer, Pointers, Tracker};
 use super::refusal::Refusal;
 use super::timeline::{Time, Timeline};
+use crate::Host;
 use crate::driver::PassContext;
 use crate::flow::Flow;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{AliasRegion, Block, Endianness, Function, Inst, StackSlot, Value};
+use crate::ssa::exception_contexts;
+use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_codegen::ir::{
+    AliasRegion, Block, Endianness, Function, Inst, InstructionData, StackSlot, Value,
+};
+use cranelift_codegen::packed_option::PackedOption;
+use smallvec::SmallVec;
+use std::ops::Range;
 use visit::Visit;
 
 /// A range of a slot's bytes.
@@ -28,6 +35,11 @@ impl Bytes {
 
     pub fn len(self) -> u32 {
         self.end - self.start
+    }
+
+    /// Orders ranges as `Ord` does, in one comparison.
+    pub fn key(self) -> u64 {
+        u64::from(self.start) << 32 | u64::from(self.end)
     }
 
     pub fn overlap(self, other: Self) -> Option<Self> {
@@ -63,9 +75,22 @@ pub(super) enum Manner {
     Opaque(Refusal),
 }
 
+/// A position among the function's operations, which are in order of time.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct OperationId(u32);
+entity_impl!(OperationId, "operation");
+
+/// A load, store, copy or fill of any memory, decoded once for all later steps.
+pub(super) struct Decoded {
+    pub inst: Inst,
+    pub time: Time,
+    pub what: Operation,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Access {
     pub inst: Inst,
+    pub operation: PackedOption<OperationId>,
     pub block: Block,
     pub time: Time,
     pub bytes: Bytes,
@@ -91,11 +116,11 @@ pub(super) enum Region {
 }
 
 impl Region {
-    pub fn join(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Unconstrained, same) | (same, Self::Unconstrained) => same,
-            _ if self == other => self,
-            _ => Self::Irregular,
+    pub fn absorb(&mut self, other: Self) {
+        if *self == Self::Unconstrained {
+            *self = other;
+        } else if other != *self && other != Self::Unconstrained {
+            *self = Self::Irregular;
         }
     }
 }
@@ -104,15 +129,20 @@ impl Region {
 pub(super) struct SlotUses {
     /// In order of time. An instruction's reads come before its writes.
     pub accesses: Vec<Access>,
-    pub addresses: Vec<Inst>,
+    pub addresses: SmallVec<[Inst; 4]>,
+    /// Why the first opaque access is one.
+    pub opaque: Option<Refusal>,
+    pub has_bulk: bool,
+    /// The address of an access that is certain to leave the slot.
+    pub stray: Option<Value>,
     /// Why none of the slot can be promoted.
     pub refusal: Option<Refusal>,
     /// Whether even its place in the frame must stay as it is.
     pub untouchable: bool,
     /// The places at which its address escapes.
     pub escapes: Vec<(Block, Time)>,
-    /// No instruction before this one runs after its address has escaped.
-    pub escaped_from: Option<Time>,
+    /// All instructions that can run after its address has escaped are among these.
+    pub exposed: Range<Time>,
     /// Whether a pointer into it is computed from a run-time number.
     pub indexed: bool,
     /// An address in it that a described callee is given.
@@ -127,34 +157,68 @@ pub(super) struct SlotUses {
 pub(super) struct ValueUses {
     pub all: u32,
     /// As the data of a store of its full width.
-    pub stored: u32,
+    stored: u32,
+    /// The operation that loads it.
+    load: PackedOption<OperationId>,
+}
+
+impl ValueUses {
+    pub fn is_only_stored(self) -> bool {
+        self.all == self.stored
+    }
 }
 
 pub(super) struct Survey {
     pub slots: SecondaryMap<StackSlot, SlotUses>,
     pub pointers: Pointers,
     pub values: SecondaryMap<Value, ValueUses>,
+    pub operations: PrimaryMap<OperationId, Decoded>,
     pub timeline: Timeline,
-    pub times: SecondaryMap<Inst, Time>,
     /// The byte order of accesses that name none.
     pub native: Endianness,
-    pub has_choices: bool,
+    /// Where each block's operations start and end.
+    by_block: SecondaryMap<Block, (u32, u32)>,
 }
 
 impl Survey {
     /// `func` must have no aliases and no unreachable blocks.
     pub fn of(func: &Function, flow: &Flow, fixed: &FixedSlots, cx: &PassContext) -> Self {
+        // One walk does for most functions, whose loops never change what an address points to.
+        let mut tracker = Tracker::new(func, flow, cx.isa.pointer_type());
+        let mut survey = Self::walk(func, flow, fixed, cx, &mut tracker);
+        if !tracker.is_settled {
+            tracker.settle();
+            survey = Self::walk(func, flow, fixed, cx, &mut tracker);
+        }
+        survey.pointers = tracker.pointers;
+        survey.follow_edges(func, flow, cx.host);
+        survey.timeline.find_loops(func, flow);
+        for uses in survey.slots.values_mut() {
+            let futures = uses.escapes.iter();
+            let futures = futures.map(|&(block, time)| survey.timeline.future(block, time));
+            let hull = futures.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+            uses.exposed = hull.unwrap_or_default();
+        }
+        survey
+    }
+
+    fn walk(
+        func: &Function,
+        flow: &Flow,
+        fixed: &FixedSlots,
+        cx: &PassContext,
+        tracker: &mut Tracker,
+    ) -> Self {
         let mut survey = Self {
             slots: SecondaryMap::new(),
-            pointers: pointers::follow(func, flow, cx.isa.pointer_type()),
+            pointers: Pointers::default(),
             values: SecondaryMap::new(),
-            timeline: Timeline::default(),
-            times: SecondaryMap::new(),
+            operations: PrimaryMap::with_capacity(func.dfg.num_insts() / 2),
+            timeline: Timeline::new(func),
             native: cx.isa.endianness(),
-            has_choices: false,
+            by_block: SecondaryMap::with_capacity(func.dfg.num_blocks()),
         };
         survey.values.resize(func.dfg.num_values());
-        survey.times.resize(func.dfg.num_insts());
         survey.slots.resize(func.sized_stack_slots.len());
         for (slot, &refusal) in fixed.iter() {
             survey.slots[slot].refusal = refusal;
@@ -162,38 +226,122 @@ impl Survey {
         }
         let mut time = 0;
         for &block in flow.domtree.cfg_rpo() {
-            survey.timeline.blocks[block].start = time;
+            let (start, first) = (time, survey.operations.len() as u32);
             for inst in func.layout.block_insts(block) {
-                let mut visit = Visit {
-                    func,
-                    host: cx.host,
-                    pointers: &survey.pointers,
-                    slots: &mut survey.slots,
-                    inst,
-                    block,
-                    time,
-                };
-                let operation = Operation::of(func, inst);
-                survey.has_choices |= visit.run(operation, &mut survey.values);
-                if operation.is_none() && func.dfg.insts[inst].opcode().is_call() {
-                    survey.timeline.calls.push(time);
+                let data = &func.dfg.insts[inst];
+                // Constants are many, and have nothing to tell.
+                if matches!(data, InstructionData::UnaryImm { .. }) {
+                    time += 1;
+                    continue;
                 }
-                survey.times[inst] = time;
+                tracker.step(inst, data);
+                let pointers = &tracker.pointers;
+                let mut has_address = matches!(data, InstructionData::StackAddr { .. });
+                for &arg in data.arguments(&func.dfg.value_lists) {
+                    survey.values[arg].all += 1;
+                    has_address |= pointers.is_address(arg);
+                }
+                let operation = survey.decode(func, inst, data, time);
+                if has_address {
+                    let mut visit = Visit {
+                        func,
+                        host: cx.host,
+                        pointers,
+                        slots: &mut survey.slots,
+                        inst,
+                        operation,
+                        block,
+                        time,
+                    };
+                    visit.run(data, operation.map(|id| &survey.operations[id].what));
+                }
                 time += 1;
             }
-            survey.timeline.blocks[block].end = time;
+            tracker.leave(block);
+            let times = &mut survey.timeline.blocks[block];
+            (times.start, times.end) = (start, time);
+            survey.by_block[block] = (first, survey.operations.len() as u32);
         }
         survey.timeline.len = time;
-        survey.timeline.find_loops(func, flow);
-        for uses in survey.slots.values_mut() {
-            let horizon = |&(block, time)| survey.timeline.horizon(block, time);
-            uses.escaped_from = uses.escapes.iter().map(horizon).min();
-        }
         survey
+    }
+
+    /// Lists `inst` among the operations, or among the calls, if it is one.
+    fn decode(
+        &mut self,
+        func: &Function,
+        inst: Inst,
+        data: &InstructionData,
+        time: Time,
+    ) -> Option<OperationId> {
+        let Some(what) = Operation::of(func, inst, data) else {
+            if data.opcode().is_call() {
+                self.timeline.calls.push(time);
+            }
+            return None;
+        };
+        match what {
+            Operation::Load(load) => {
+                self.values[load.value].load = self.operations.next_key().into()
+            }
+            Operation::Store(store) if store.is_plain => self.values[store.value].stored += 1,
+            _ => {}
+        }
+        Some(self.operations.push(Decoded { inst, time, what }))
+    }
+
+    /// What an edge does with an address is known only when all edges to its target have been seen.
+    fn follow_edges(&mut self, func: &Function, flow: &Flow, host: &dyn Host) {
+        for &block in flow.domtree.cfg_rpo() {
+            let params = func.dfg.block_params(block);
+            for edge in flow.incoming(block) {
+                let mut visit = Visit {
+                    func,
+                    host,
+                    pointers: &self.pointers,
+                    slots: &mut self.slots,
+                    inst: edge.inst,
+                    operation: None,
+                    block: edge.source,
+                    time: self.timeline.blocks[edge.source].end - 1,
+                };
+                for (&param, arg) in params.iter().zip(edge.args(func)) {
+                    if let Some(arg) = arg.as_value() {
+                        self.values[arg].all += 1;
+                        visit.flow_into(arg, param);
+                    }
+                }
+                if edge.index == 0 {
+                    for context in exception_contexts(func, edge.inst) {
+                        self.values[context].all += 1;
+                        visit.escape(context);
+                    }
+                }
+            }
+        }
+    }
+
+    pub fn operations_in(&self, block: Block) -> impl Iterator<Item = OperationId> + use<> {
+        let (start, end) = self.by_block[block];
+        (start..end).map(OperationId)
+    }
+
+    pub fn operation(&self, access: &Access) -> Option<&Operation> {
+        Some(&self.operations[access.operation.expand()?].what)
+    }
+
+    /// The load that gives `value`.
+    pub fn load_of(&self, value: Value) -> Option<(OperationId, &Transfer)> {
+        let id = self.values[value].load.expand()?;
+        match &self.operations[id].what {
+            Operation::Load(load) => Some((id, load)),
+            _ => None,
+        }
     }
 
     /// The slot and the bytes in it that `len` bytes at `address + offset` are, if that is known.
     /// The address must be that of an access, in a slot that was not refused.
+    #[inline]
     pub fn bytes(&self, address: Value, offset: i64, len: u32) -> Option<(StackSlot, Bytes)> {
         let Pointer::Exact(Place { slot, offset: base }) = self.pointers[address] else {
             return None;
@@ -220,12 +368,10 @@ impl Survey {
     }
 
     /// The loads from slots that cannot trap, and that nothing can observe.
-    pub fn loads(&self) -> EntitySet<Inst> {
+    pub fn loads(&self) -> impl Iterator<Item = Inst> {
         let slots = self.slots.values().filter(|uses| !uses.untouchable);
         let accesses = slots.flat_map(|uses| &uses.accesses);
         let loads = accesses.filter(|a| a.manner == Manner::Scalar && a.effect == Effect::Read);
-        let mut set = EntitySet::new();
-        set.extend(loads.map(|access| access.inst));
-        set
+        loads.map(|access| access.inst)
     }
 }

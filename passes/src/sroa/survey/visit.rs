@@ -1,18 +1,20 @@
 //! What one instruction does with the addresses among its operands.
 
-use super::{Access, Bytes, Effect, Manner, Region, SlotUses, ValueUses};
-use crate::flow::Edge;
+use super::{Access, Bytes, Effect, Manner, OperationId, Region, SlotUses};
 use crate::host::{CallSite, Callee, CalleeFacts, Extent, Host};
 use crate::sroa::operation::{Operation, Transfer, memory_routine};
-use crate::sroa::pointers::{Pointer, Pointers};
+use crate::sroa::pointers::{Place, Pointer, Pointers};
 use crate::sroa::refusal::Refusal;
 use crate::sroa::timeline::Time;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
-    ArgumentPurpose, Block, ExceptionTableItem, Function, Inst, InstructionData, LibCall,
-    MemFlagsData, Opcode, StackSlot, Value,
+    ArgumentPurpose, Block, Function, Inst, InstructionData, LibCall, MemFlagsData, Opcode,
+    StackSlot, Value,
 };
 use std::borrow::Cow;
+
+/// Few slots have more, so most lists are allocated once.
+const USUAL_ACCESSES: usize = 16;
 
 /// The look at one instruction.
 pub(super) struct Visit<'a> {
@@ -21,55 +23,32 @@ pub(super) struct Visit<'a> {
     pub pointers: &'a Pointers,
     pub slots: &'a mut SecondaryMap<StackSlot, SlotUses>,
     pub inst: Inst,
+    pub operation: Option<OperationId>,
     pub block: Block,
     pub time: Time,
 }
 
 impl Visit<'_> {
-    /// Tells whether an operand chooses among places.
-    pub fn run(
-        &mut self,
-        operation: Option<Operation>,
-        values: &mut SecondaryMap<Value, ValueUses>,
-    ) -> bool {
-        let dfg = &self.func.dfg;
-        let (mut has_address, mut has_choice) = (false, false);
-        let mut note = |value: Value| {
-            values[value].all += 1;
-            has_address |= !self.pointers[value].is_foreign();
-            has_choice |= matches!(self.pointers[value], Pointer::OneOf(_));
-        };
-        if dfg.insts[self.inst].opcode().is_branch() {
-            dfg.inst_values(self.inst).for_each(&mut note);
-        } else {
-            dfg.inst_args(self.inst).iter().copied().for_each(&mut note);
-        }
-        if let Some(Operation::Store(store)) = operation
-            && store.ty == dfg.value_type(store.value)
-        {
-            values[store.value].stored += 1;
-        }
-
-        if let InstructionData::StackAddr { stack_slot, .. } = dfg.insts[self.inst] {
-            self.slots[stack_slot].addresses.push(self.inst);
-            let address = dfg.first_result(self.inst);
-            if self.pointers[address].is_foreign() {
-                self.forbid(stack_slot, Refusal::Escapes(address, Opcode::StackAddr));
+    /// The instruction makes an address, or has one among its operands.
+    pub fn run(&mut self, data: &InstructionData, operation: Option<&Operation>) {
+        match (data, operation) {
+            (_, Some(operation)) => self.operation(operation),
+            (&InstructionData::StackAddr { stack_slot, .. }, _) => {
+                self.slots[stack_slot].addresses.push(self.inst);
+                let address = self.func.dfg.first_result(self.inst);
+                if !self.pointers.is_address(address) {
+                    self.forbid(stack_slot, Refusal::Escapes(address, Opcode::StackAddr));
+                }
             }
-        } else if has_address {
-            match operation {
-                Some(operation) => self.operation(operation),
-                None => self.other(),
-            }
+            _ => self.other(data),
         }
-        has_choice
     }
 
-    fn operation(&mut self, operation: Operation) {
-        match operation {
-            Operation::Load(load) => self.transfer(&load, Effect::Read),
-            Operation::Store(store) => {
-                self.transfer(&store, Effect::Overwrite);
+    fn operation(&mut self, operation: &Operation) {
+        match *operation {
+            Operation::Load(ref load) => self.transfer(load, Effect::Read),
+            Operation::Store(ref store) => {
+                self.transfer(store, Effect::Overwrite);
                 self.escape(store.value);
             }
             Operation::Copy {
@@ -105,9 +84,16 @@ impl Visit<'_> {
             flags,
             ..
         } = *transfer;
-        self.touch(address, offset, Some(ty.bytes()), effect, Manner::Scalar);
+        let (len, region) = (Some(ty.bytes()), region(flags));
+        // By far the most common case, kept apart from the loops of the others.
+        if let Pointer::Exact(Place { slot, offset: base }) = self.pointers[address] {
+            let start = base + offset;
+            self.record(address, (slot, start, start), len, effect, Manner::Scalar);
+            return self.slots[slot].region.absorb(region);
+        }
+        self.touch(address, offset, len, effect, Manner::Scalar);
         for (slot, ..) in self.pointers[address].targets() {
-            self.slots[slot].region = self.slots[slot].region.join(region(flags));
+            self.slots[slot].region.absorb(region);
         }
     }
 
@@ -121,58 +107,89 @@ impl Visit<'_> {
         manner: Manner,
     ) {
         let pointer = &self.pointers[address];
-        let (effect, manner) = match (pointer, effect) {
-            (Pointer::Exact(_), _) => (effect, manner),
-            (_, effect) => {
-                let reason = match (pointer, manner) {
-                    (Pointer::Indexed(..), _) => Refusal::Indexed(address),
-                    (_, Manner::Opaque(reason)) => reason,
-                    _ => Refusal::Chosen(address),
-                };
-                let effect = if effect == Effect::Read {
-                    effect
-                } else {
-                    Effect::MayWrite
-                };
-                (effect, Manner::Opaque(reason))
-            }
+        let manner = match (pointer, manner) {
+            (Pointer::Indexed(..), _) => Manner::Opaque(Refusal::Indexed(address)),
+            (Pointer::Exact(_), _) | (_, Manner::Opaque(_)) => manner,
+            _ => Manner::Opaque(Refusal::Chosen(address)),
+        };
+        let effect = match (pointer, effect) {
+            (Pointer::Exact(_), _) | (_, Effect::Read) => effect,
+            _ => Effect::MayWrite,
         };
         for (slot, least, most) in pointer.targets() {
-            let size = i64::from(self.func.sized_stack_slots[slot].size);
-            let len = len.map(i64::from);
-            let (least, most) = (least + offset, most + offset);
-            // The starts from which the access stays inside.
-            let (first, last) = (least.max(0), most.min(size - len.unwrap_or(0)));
-            if first > last {
-                self.forbid(slot, Refusal::OutOfRange(address));
-                continue;
+            let mut starts = (least + offset, most + offset);
+            if matches!(pointer, Pointer::Indexed(..)) {
+                starts = self.promised(slot, starts, len).unwrap_or(starts);
             }
-            let end = len.map_or(size, |len| last + len);
-            self.slots[slot].accesses.push(Access {
-                inst: self.inst,
-                block: self.block,
-                time: self.time,
-                bytes: Bytes {
-                    start: first as u32,
-                    end: end as u32,
-                },
-                effect,
-                manner,
-            });
+            self.record(address, (slot, starts.0, starts.1), len, effect, manner);
         }
     }
 
+    /// Narrows the `starts` of an indexed access to the bytes that the host allows it.
+    fn promised(
+        &self,
+        slot: StackSlot,
+        starts: (i64, i64),
+        len: Option<u32>,
+    ) -> Option<(i64, i64)> {
+        let Extent { start, end } = self.host.indexed_bytes(self.func, slot)?;
+        let end = end.unwrap_or(self.func.sized_stack_slots[slot].size);
+        let last = i64::from(end) - i64::from(len.unwrap_or(0));
+        Some((starts.0.max(start.into()), starts.1.min(last))).filter(|(first, last)| first <= last)
+    }
+
+    /// As `touch`, for an access that starts somewhere from `first` to `last` in `slot`.
+    #[inline(always)]
+    fn record(
+        &mut self,
+        address: Value,
+        (slot, first, last): (StackSlot, i64, i64),
+        len: Option<u32>,
+        effect: Effect,
+        manner: Manner,
+    ) {
+        let size = i64::from(self.func.sized_stack_slots[slot].size);
+        let len = len.map(i64::from);
+        let room = size - len.unwrap_or(0);
+        if first < 0 || last > room {
+            if first.max(0) > last.min(room) {
+                self.slots[slot].stray.get_or_insert(address);
+            }
+            return self.forbid(slot, Refusal::Unbounded(address));
+        }
+        let uses = &mut self.slots[slot];
+        match manner {
+            Manner::Scalar => {}
+            Manner::Bulk => uses.has_bulk = true,
+            Manner::Opaque(reason) => _ = uses.opaque.get_or_insert(reason),
+        }
+        if uses.accesses.is_empty() {
+            uses.accesses = Vec::with_capacity(USUAL_ACCESSES);
+        }
+        uses.accesses.push(Access {
+            inst: self.inst,
+            operation: self.operation.into(),
+            block: self.block,
+            time: self.time,
+            bytes: Bytes {
+                start: first as u32,
+                end: len.map_or(size, |len| last + len) as u32,
+            },
+            effect,
+            manner,
+        });
+    }
+
     /// An instruction that is no [`Operation`], and has an address among its operands.
-    fn other(&mut self) {
+    fn other(&mut self, data: &InstructionData) {
         let (func, inst) = (self.func, self.inst);
-        let (opcode, args) = (func.dfg.insts[inst].opcode(), func.dfg.inst_args(inst));
+        let (opcode, args) = (data.opcode(), data.arguments(&func.dfg.value_lists));
         match opcode {
             Opcode::Iadd | Opcode::Isub | Opcode::Band | Opcode::Select => {
                 let (conditions, operands) = args.split_at(args.len() - 2);
                 conditions.iter().for_each(|&arg| self.compare(arg));
-                for &arg in operands {
-                    self.flow_into(arg, func.dfg.first_result(inst));
-                }
+                let result = func.dfg.first_result(inst);
+                operands.iter().for_each(|&arg| self.flow_into(arg, result));
             }
             Opcode::Icmp | Opcode::Brif | Opcode::Trapz | Opcode::Trapnz => {
                 args.iter().for_each(|&arg| self.compare(arg));
@@ -188,19 +205,6 @@ impl Visit<'_> {
                 Some(call) => self.call(&call),
                 None => args.iter().for_each(|&arg| self.escape(arg)),
             },
-        }
-        for edge in Edge::leaving(func, self.block).take_while(|edge| edge.inst == inst) {
-            let params = func.dfg.block_params(edge.target(func));
-            for (&param, arg) in params.iter().zip(edge.args(func)) {
-                arg.as_value().inspect(|&arg| self.flow_into(arg, param));
-            }
-        }
-        if let Some(table) = func.dfg.insts[inst].exception_table() {
-            for item in func.dfg.exception_tables[table].items() {
-                if let ExceptionTableItem::Context(context) = item {
-                    self.escape(context);
-                }
-            }
         }
     }
 
@@ -221,7 +225,7 @@ impl Visit<'_> {
 
         for effect in [Effect::Read, Effect::MayWrite, Effect::Overwrite] {
             for (position, &arg) in call.args.iter().enumerate() {
-                if self.pointers[arg].is_foreign() {
+                if !self.pointers.is_address(arg) {
                     continue;
                 }
                 let described = facts.as_ref().and_then(|facts| facts.pointer(position));
@@ -236,7 +240,9 @@ impl Visit<'_> {
                         Effect::Overwrite => facts.initializes.filter(|_| !may_throw),
                     },
                     _ => {
-                        self.escape(arg);
+                        if effect == Effect::Read {
+                            self.escape(arg);
+                        }
                         continue;
                     }
                 };
@@ -256,17 +262,23 @@ impl Visit<'_> {
         }
     }
 
-    fn flow_into(&mut self, address: Value, result: Value) {
+    #[inline]
+    pub fn flow_into(&mut self, address: Value, result: Value) {
         match self.pointers[result] {
-            Pointer::Foreign => self.escape_as(address, Refusal::Mixed(address)),
+            Pointer::Foreign if self.pointers.is_address(address) => {
+                self.escape_as(address, Refusal::Mixed(address))
+            }
             Pointer::Indexed(slot, ..) => self.slots[slot].indexed = true,
             _ => {}
         }
     }
 
-    fn escape(&mut self, address: Value) {
-        let opcode = self.func.dfg.insts[self.inst].opcode();
-        self.escape_as(address, Refusal::Escapes(address, opcode));
+    #[inline]
+    pub fn escape(&mut self, address: Value) {
+        if self.pointers.is_address(address) {
+            let opcode = self.func.dfg.insts[self.inst].opcode();
+            self.escape_as(address, Refusal::Escapes(address, opcode));
+        }
     }
 
     fn escape_as(&mut self, address: Value, refusal: Refusal) {
