@@ -108,7 +108,7 @@ pub trait OwnershipBuilder: sealed::Sealed {
         self.mark(Marker::EndBorrow, &[scope], 0);
     }
 
-    /// Keeps the destroys of `value` and its copies from moving up across barriers.
+    /// Keeps the destroys of `value`, its copies and its parents from moving up across barriers.
     fn own_lexical(&mut self, value: Value) {
         self.mark(Marker::Lexical, &[value], 0);
     }
@@ -118,7 +118,7 @@ pub trait OwnershipBuilder: sealed::Sealed {
         self.mark(Marker::Debug, &[value], 0);
     }
 
-    /// Consumes some references, and returns an owned aggregate of them that costs nothing.
+    /// Consumes references or aggregates, and returns an owned aggregate of them that costs nothing.
     ///
     /// # Panics
     ///

@@ -9,8 +9,8 @@ use crate::driver::PassContext;
 use crate::flow::Edge;
 use crate::ownership::counts::Held;
 use crate::ownership::form::{Action, Form, Ref};
-use crate::ownership::needs::{Need, Site};
-use crate::ownership::{Analysis, Budget, Exhausted, edit};
+use crate::ownership::needs::{Need, Needs, Site};
+use crate::ownership::{Budget, Exhausted, edit, filled};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
@@ -18,10 +18,16 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 /// The count operations at one place. The copies come first, as a destroy may end their lender.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Operations {
     copies: SmallVec<[Ref; 2]>,
     destroys: SmallVec<[Ref; 2]>,
+}
+
+impl Operations {
+    fn is_empty(&self) -> bool {
+        self.copies.is_empty() && self.destroys.is_empty()
+    }
 }
 
 enum Place {
@@ -34,21 +40,24 @@ enum Place {
 pub(super) struct Plan {
     added: Vec<(Place, Operations)>,
     removed: Vec<(Inst, Action)>,
+    /// Each copy that there will be, with the instruction that it is for.
+    pub copies: Vec<(Ref, Inst)>,
 }
 
 pub(super) fn plan(
     func: &Function,
-    analysis: &Analysis,
+    form: &Form,
+    needs: &Needs,
     pairs: Vec<[Inst; 2]>,
     budget: &Budget,
 ) -> Result<Plan, Exhausted> {
-    let needs = &analysis.needs;
     let mut planner = Planner {
         func,
-        analysis,
-        live_in: liveness(analysis, budget)?,
-        gaps: vec![Operations::default(); needs.sites.len()],
-        order: SecondaryMap::new(),
+        form,
+        needs,
+        live_in: liveness(func, form, needs, budget)?,
+        gaps: needs.sites.iter().map(|_| Operations::default()).collect(),
+        order: filled(form.refs.len()),
         plan: Plan::default(),
     };
     for (index, written) in needs.sites.iter().flat_map(|s| &s.before).enumerate() {
@@ -58,15 +67,20 @@ pub(super) fn plan(
         let pair = [(retain, Action::Copy), (release, Action::Destroy)];
         planner.plan.removed.extend(pair);
     }
-    let blocks = || analysis.form.flow.domtree.cfg_rpo().copied();
+    let blocks = || form.flow.domtree.cfg_rpo().copied();
     blocks().for_each(|block| planner.place(block));
     blocks().for_each(|block| planner.compare(block));
     Ok(planner.plan)
 }
 
 /// The references that are live into each block, apart from its parameters.
-fn liveness(analysis: &Analysis, budget: &Budget) -> Result<SecondaryMap<Block, Held>, Exhausted> {
-    let (flow, needs) = (&analysis.form.flow, &analysis.needs);
+fn liveness(
+    func: &Function,
+    form: &Form,
+    needs: &Needs,
+    budget: &Budget,
+) -> Result<SecondaryMap<Block, Held>, Exhausted> {
+    let flow = &form.flow;
     let (mut born, mut pending) = (FxHashSet::default(), Vec::new());
     for &block in flow.domtree.cfg_rpo() {
         born.extend(needs.blocks[block].params.iter().map(|&r| (block, r)));
@@ -82,7 +96,7 @@ fn liveness(analysis: &Analysis, budget: &Budget) -> Result<SecondaryMap<Block, 
             }
         }
     }
-    let mut live_in = SecondaryMap::<Block, Held>::new();
+    let mut live_in = filled::<Block, Held>(func.dfg.num_blocks());
     while let Some((block, reference)) = pending.pop() {
         budget.spend(1)?;
         if live_in[block].get(reference) == 0 {
@@ -96,13 +110,19 @@ fn liveness(analysis: &Analysis, budget: &Budget) -> Result<SecondaryMap<Block, 
 
 struct Planner<'a> {
     func: &'a Function,
-    analysis: &'a Analysis,
+    form: &'a Form,
+    needs: &'a Needs,
     live_in: SecondaryMap<Block, Held>,
     /// What belongs before each site.
     gaps: Vec<Operations>,
     /// Destroys that meet keep the order in which they were written.
     order: SecondaryMap<Ref, usize>,
     plan: Plan,
+}
+
+/// Nearly all lists are empty or have one item, for which `extend` is slow.
+fn append(list: &mut SmallVec<[Ref; 2]>, more: &[Ref]) {
+    more.iter().for_each(|&reference| list.push(reference));
 }
 
 fn insert(set: &mut Held, reference: Ref) -> bool {
@@ -115,20 +135,26 @@ fn insert(set: &mut Held, reference: Ref) -> bool {
 /// after it. `live` changes from what is live after it to what is live before.
 fn cross(needs: &[(Ref, Need)], live: &mut Held) -> Operations {
     let mut operations = Operations::default();
-    let all = |wanted| needs.iter().filter(move |n| n.1 == wanted).map(|n| n.0);
-    let dead = all(Need::Born).filter(|&reference| live.remove(reference) == 0);
-    operations.destroys.extend(dead);
-    let last_used = all(Need::Alive).filter(|&reference| insert(live, reference));
-    operations.destroys.extend(last_used);
-    let needed_later = all(Need::Take).filter(|&reference| !insert(live, reference));
-    operations.copies.extend(needed_later);
-    operations.copies.extend(all(Need::TakeBorrowed));
+    if needs.is_empty() {
+        return operations;
+    }
+    for phase in [Need::Born, Need::Alive, Need::Take, Need::TakeBorrowed] {
+        for &(reference, _) in needs.iter().filter(|need| need.1 == phase) {
+            match phase {
+                Need::Born if live.remove(reference) == 0 => operations.destroys.push(reference),
+                Need::Alive if insert(live, reference) => operations.destroys.push(reference),
+                Need::Take if !insert(live, reference) => operations.copies.push(reference),
+                Need::TakeBorrowed => operations.copies.push(reference),
+                _ => {}
+            }
+        }
+    }
     operations
 }
 
 impl Planner<'_> {
     fn place(&mut self, block: Block) {
-        let (func, needs) = (self.func, &self.analysis.needs);
+        let (func, needs) = (self.func, self.needs);
         let range = needs.blocks[block].sites.clone();
         let (last, terminator) = (range.end - 1, &needs.sites[range.end - 1]);
 
@@ -147,7 +173,7 @@ impl Planner<'_> {
         for &reference in &at_end.destroys {
             insert(&mut offered, reference);
         }
-        self.gaps[last].copies.extend(at_end.copies);
+        append(&mut self.gaps[last].copies, &at_end.copies);
         for (edge, wanted, mut operations) in edges {
             let spare = offered.iter().filter(|&(r, _)| wanted.get(r) == 0);
             operations.destroys.extend(spare.map(|entry| entry.0));
@@ -156,8 +182,8 @@ impl Planner<'_> {
 
         for index in (range.start..last).rev() {
             let operations = self.cross_site(&needs.sites[index], &mut live);
-            self.gaps[index].copies.extend(operations.copies);
-            self.gaps[index + 1].destroys.extend(operations.destroys);
+            append(&mut self.gaps[index].copies, &operations.copies);
+            append(&mut self.gaps[index + 1].destroys, &operations.destroys);
         }
         let params = needs.blocks[block].params.iter().copied();
         let unused = params.filter(|&param| live.get(param) == 0);
@@ -174,30 +200,39 @@ impl Planner<'_> {
     }
 
     fn place_on(&mut self, edge: Edge, mut operations: Operations) {
-        let (needs, target) = (&self.analysis.needs, edge.target(self.func));
+        let (needs, target) = (self.needs, edge.target(self.func));
         let gap = if self.func.dfg.insts[edge.inst].opcode() == Opcode::Jump {
             needs.blocks[edge.source].sites.end - 1
-        } else if self.analysis.form.flow.incoming(target).len() == 1 {
+        } else if self.form.flow.incoming(target).len() == 1 {
             needs.blocks[target].sites.start
         } else {
-            if !(operations.copies.is_empty() && operations.destroys.is_empty()) {
+            if !operations.is_empty() {
                 operations.destroys.sort_by_key(|&r| self.order[r]);
+                let copies = operations.copies.iter().map(|&r| (r, edge.inst));
+                self.plan.copies.extend(copies);
                 self.plan.added.push((Place::On(edge), operations));
             }
             return;
         };
-        self.gaps[gap].copies.extend(operations.copies);
-        self.gaps[gap].destroys.extend(operations.destroys);
+        append(&mut self.gaps[gap].copies, &operations.copies);
+        append(&mut self.gaps[gap].destroys, &operations.destroys);
     }
 
     /// Plans to replace what was written in each gap of `block`, unless it is right already.
     fn compare(&mut self, block: Block) {
-        let needs = &self.analysis.needs;
+        let needs = self.needs;
         let mut place = Place::Top(block);
         for index in needs.blocks[block].sites.clone() {
             let site = &needs.sites[index];
             let here = std::mem::replace(&mut place, Place::After(site.inst));
+            if self.gaps[index].is_empty() {
+                let old = site.before.iter().map(|w| (w.inst, w.action));
+                self.plan.removed.extend(old);
+                continue;
+            }
             let mut wanted = std::mem::take(&mut self.gaps[index]);
+            let copies = wanted.copies.iter().map(|&r| (r, site.inst));
+            self.plan.copies.extend(copies);
             wanted.copies.sort();
             wanted.destroys.sort();
             let written = |action| {
@@ -225,6 +260,14 @@ impl Plan {
         self.added.is_empty() && self.removed.is_empty()
     }
 
+    /// Whether it leaves the control flow as it is.
+    pub fn keeps_flow(&self) -> bool {
+        !self
+            .added
+            .iter()
+            .any(|(place, _)| matches!(place, Place::On(_)))
+    }
+
     pub fn apply(self, func: &mut Function, form: &Form, cx: &mut PassContext) {
         let removed = |action| self.removed.iter().filter(|r| r.1 == action).count();
         let (mut copies, mut destroys) = (removed(Action::Copy), removed(Action::Destroy));
@@ -244,7 +287,7 @@ impl Plan {
             for (reference, template) in retains.chain(releases) {
                 // A count is only ever added or dropped on a path on which one was before.
                 let template = template.as_ref().expect("the web has such a call");
-                template.emit(&mut pos, form.refs[reference].value);
+                template.emit(&mut pos, &form.names, form.refs[reference].value);
             }
             copies = copies.saturating_sub(operations.copies.len());
             destroys = destroys.saturating_sub(operations.destroys.len());

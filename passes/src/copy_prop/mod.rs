@@ -28,10 +28,11 @@ mod producers;
 mod refusal;
 #[cfg(test)]
 mod tests;
+mod values;
 
 use crate::driver::{Pass, PassContext};
-use crate::host::{CallSite, Host, Ownership, Role};
-use crate::ownership::{self, Analysis, Budget, Exhausted, Marker, desugar};
+use crate::host::{CallSite, Host, Role};
+use crate::ownership::{self, Budget, Marker};
 use crate::{Interest, RemarkKind};
 use cranelift_codegen::ir::{Function, Inst};
 use refusal::Refusal;
@@ -45,9 +46,6 @@ pub(crate) const PASS: Pass = Pass {
     run,
 };
 
-/// A round uncovers work for the next only by moving or removing a producer.
-const MAX_ROUNDS: usize = 8;
-
 fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     let offer = Offer::of(input, cx.host);
     if !(offer.counts || offer.clones) {
@@ -57,7 +55,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     // Each step leaves the function whole, so the work done so far stands.
     let mut finished = Ok(());
     if offer.counts {
-        finished = optimize_values(&mut func, cx, &budget);
+        finished = values::optimize(input, &mut func, cx, &budget);
     }
     if offer.clones {
         finished = finished.and_then(|()| memory::optimize(&mut func, cx, &budget));
@@ -86,87 +84,22 @@ impl Offer {
         if host.sandbox().is_some() || func.dfg.signatures.is_empty() || own_role().is_some() {
             return offer;
         }
-        let insts = func
-            .layout
-            .blocks()
-            .flat_map(|b| func.layout.block_insts(b));
-        for site in insts.filter_map(|inst| CallSite::of(func, inst)) {
-            match host.callee(&site).and_then(|facts| facts.ownership.role) {
+        for inst in ownership::insts(func) {
+            if !func.dfg.insts[inst].opcode().is_call() {
+                continue;
+            } else if Marker::of(func, inst).is_some() {
+                offer.counts = true;
+                continue;
+            }
+            let facts = CallSite::of(func, inst).and_then(|site| host.callee(&site));
+            match facts.and_then(|facts| facts.ownership.role) {
                 Some(Role::Retain(_) | Role::Release(_)) => offer.counts = true,
                 Some(Role::Clone { .. }) => offer.clones = true,
-                _ => offer.counts |= Marker::of(func, site.inst).is_some(),
+                _ => {}
             }
         }
         offer
     }
-}
-
-fn optimize_values(
-    func: &mut Cow<Function>,
-    cx: &mut PassContext,
-    budget: &Budget,
-) -> Result<(), Exhausted> {
-    let settings = cx.host.ownership(func);
-    if desugar::is_stated(func) && !unstate(func, cx, &settings, budget)? {
-        return Ok(());
-    }
-    let (mut was_sound, mut is_canonical) = (false, false);
-    for round in 1..=MAX_ROUNDS {
-        let mut form = ownership::lift(func, cx.host, &settings, budget)?;
-        let pairs = pairing::take(&mut form);
-        let analysis = Analysis::from_form(func, form, &settings, budget)?;
-        let violations = analysis.violations(func);
-        if let (true, [violation, ..]) = (was_sound, &violations[..]) {
-            panic!("the ownership verifier objects: {violation}");
-        }
-        was_sound = violations.is_empty();
-
-        if round < MAX_ROUNDS && !(is_canonical && pairs.is_empty()) {
-            is_canonical = true;
-            let plan = lifetimes::plan(func, &analysis, pairs, budget)?;
-            if !plan.is_empty() {
-                plan.apply(func.to_mut(), &analysis.form, cx);
-                continue;
-            }
-        }
-        if round < MAX_ROUNDS {
-            let plan = producers::plan(func, &analysis, cx.host, &settings, budget)?;
-            if !plan.is_empty() {
-                plan.apply(func.to_mut(), cx);
-                is_canonical = false;
-                continue;
-            }
-        }
-        for violation in violations {
-            missed(cx, func, violation.inst, Refusal::Broken(violation));
-        }
-        for (inst, refusal) in refusal::of_copies(&analysis) {
-            missed(cx, func, inst, refusal);
-        }
-        break;
-    }
-    Ok(())
-}
-
-/// Verifies stated ownership, and turns it into counts. False if it breaks the rules.
-fn unstate(
-    func: &mut Cow<Function>,
-    cx: &mut PassContext,
-    settings: &Ownership,
-    budget: &Budget,
-) -> Result<bool, Exhausted> {
-    let mut violations = Analysis::of(func, cx.host, settings, budget)?.violations(func);
-    if violations.is_empty() {
-        match desugar::desugar(func) {
-            Ok(counted) => *func = Cow::Owned(counted),
-            Err(violation) => violations.push(violation),
-        }
-    }
-    let is_sound = violations.is_empty();
-    for violation in violations {
-        missed(cx, func, violation.inst, Refusal::Broken(violation));
-    }
-    Ok(is_sound)
 }
 
 fn missed(cx: &mut PassContext, func: &Function, inst: Inst, refusal: Refusal) {

@@ -13,9 +13,9 @@
 
 use crate::driver::PassContext;
 use crate::flow::{Edge, Flow};
-use crate::host::{CallSite, Host, Ownership, Yield};
+use crate::host::{CallSite, Host, Yield};
 use crate::ownership::form::{Action, Fence, Step};
-use crate::ownership::{Analysis, Budget, Exhausted};
+use crate::ownership::{Analysis, Budget, Exhausted, Marker};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
@@ -37,14 +37,13 @@ pub(super) fn plan(
     func: &Function,
     analysis: &Analysis,
     host: &dyn Host,
-    settings: &Ownership,
     budget: &Budget,
 ) -> Result<Plan, Exhausted> {
     let (form, flow) = (&analysis.form, &analysis.form.flow);
-    let steps = || flow.domtree.cfg_rpo().flat_map(|&block| form.steps(block));
+    let steps = || form.steps.iter();
     let found = steps().filter_map(|step| producer(func, analysis, host, step));
     let mut producers: Vec<_> = found.collect();
-    if producers.is_empty() || settings.keep_lifetimes {
+    if producers.is_empty() || form.keep_lifetimes {
         return Ok(Plan(Vec::new()));
     }
     let results = producers.iter().map(|producer| producer.result);
@@ -100,7 +99,8 @@ fn producer(func: &Function, of: &Analysis, host: &dyn Host, step: &Step) -> Opt
     let &(made, Action::Define) = step.events.last()? else {
         return None;
     };
-    let (inst, site) = (step.inst, CallSite::of(func, step.inst)?);
+    let inst = Some(step.inst).filter(|&inst| Marker::of(func, inst).is_none())?;
+    let site = CallSite::of(func, inst)?;
     let facts = host.callee(&site)?;
     let others = &step.events[..step.events.len() - 1];
     let operand = match (facts.ownership.result?, others) {

@@ -1,7 +1,9 @@
 //! Why a copy or a clone stays.
 
+use super::lifetimes::Plan;
 use crate::ownership::counts::Cause;
-use crate::ownership::form::{Action, Obstacle};
+use crate::ownership::form::{Form, Obstacle};
+use crate::ownership::needs::Needs;
 use crate::ownership::{Analysis, Violation};
 use cranelift_codegen::ir::{Inst, Value};
 use std::fmt;
@@ -33,25 +35,26 @@ pub(super) enum Hindrance {
     TooManyCopies,
 }
 
-/// The reason for each copy in a function that has no more to give.
-pub(super) fn of_copies(analysis: &Analysis) -> Vec<(Inst, Refusal)> {
-    let (form, needs) = (&analysis.form, &analysis.needs);
+/// The reason for each copy that `plan` leaves.
+pub(super) fn of_copies(form: &Form, needs: &Needs, plan: &Plan) -> Vec<(Inst, Refusal)> {
     let value = |reference| form.refs[reference].value;
-    let mut all = Vec::new();
-    for fault in analysis.faults() {
-        if let (Cause::Obstacle(why), true) = (fault.cause, form.web(fault.reference).copied) {
-            all.push((fault.inst, Refusal::NotLifted(value(fault.reference), why)));
+    let consumed = plan.copies.iter();
+    let consumed = consumed.map(|&(of, inst)| (inst, Refusal::Consumed(value(of))));
+    let acquired = needs.acquired.iter();
+    let acquired = acquired.map(|&(of, inst)| (inst, Refusal::NoOwner(value(of))));
+    consumed.chain(acquired).collect()
+}
+
+/// The reason for the copies of each web that is not lifted.
+pub(super) fn of_webs(analysis: &Analysis) -> impl Iterator<Item = (Inst, Refusal)> {
+    let form = &analysis.form;
+    analysis.faults().filter_map(|fault| match fault.cause {
+        Cause::Obstacle(why) if form.web(fault.reference).copied => {
+            let value = form.refs[fault.reference].value;
+            Some((fault.inst, Refusal::NotLifted(value, why)))
         }
-    }
-    for written in needs.sites.iter().flat_map(|site| &site.before) {
-        if written.action == Action::Copy {
-            all.push((written.inst, Refusal::Consumed(value(written.reference))));
-        }
-    }
-    for &(reference, inst) in &needs.acquired {
-        all.push((inst, Refusal::NoOwner(value(reference))));
-    }
-    all
+        _ => None,
+    })
 }
 
 impl fmt::Display for Refusal {
@@ -64,6 +67,7 @@ impl fmt::Display for Refusal {
                     Obstacle::UnknownCallee => "it is passed to a callee with no facts",
                     Obstacle::MixedRoutines => "two different routines count it",
                     Obstacle::ImmovableCall => "a call that counts it cannot be moved",
+                    Obstacle::Disguised => "its count may leave with a value computed from it",
                     Obstacle::UnknownOwner => "it is consumed, and no fact says who owned it",
                 };
                 write!(f, "{value} is not lifted: {why}")

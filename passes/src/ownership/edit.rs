@@ -1,22 +1,45 @@
 //! The edits that the rewrites share: repeating a call, naming a callee and splitting an edge.
 
 use super::names::Names;
-use crate::flow::Edge;
+use crate::flow::{Edge, Flow, make_editable};
 use crate::host::{CallSite, Callee};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
     BlockArg, BlockCall, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder,
     InstructionData, Opcode, SigRef, Type, Value, ValueList,
 };
 use smallvec::SmallVec;
+use std::borrow::Cow;
+
+/// The function to edit. The first edit makes it a copy, whose edges can be changed one by one.
+pub(crate) fn open<'a>(func: &'a mut Cow<Function>, flow: &Flow) -> &'a mut Function {
+    if matches!(func, Cow::Borrowed(func) if shares_tables(func)) {
+        make_editable(func.to_mut(), flow);
+    }
+    func.to_mut()
+}
+
+fn shares_tables(func: &Function) -> bool {
+    let (mut jump_tables, mut exception_tables) = (EntitySet::new(), EntitySet::new());
+    let mut ends = func
+        .layout
+        .blocks()
+        .filter_map(|block| func.layout.last_inst(block));
+    ends.any(|inst| match func.dfg.insts[inst] {
+        InstructionData::BranchTable { table, .. } => !jump_tables.insert(table),
+        data => data
+            .exception_table()
+            .is_some_and(|table| !exception_tables.insert(table)),
+    })
+}
 
 /// A call that can be repeated anywhere, on another subject.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Template {
     inst: Inst,
-    callee: Option<Callee>,
-    /// One for each operand of `inst`.
-    operands: SmallVec<[Operand; 2]>,
+    /// A position among all the operands of `inst`.
+    subject: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,32 +51,51 @@ enum Operand {
 }
 
 impl Template {
-    /// None if some other operand than argument `subject` cannot be had everywhere.
-    pub fn of(site: &CallSite, subject: usize, names: &Names) -> Option<Self> {
-        let func = site.func;
-        let all = func.dfg.inst_args(site.inst);
-        let subject = subject + all.len() - site.args.len();
-        let operand = |(index, &value): (usize, &Value)| match names.definition(func, value) {
-            _ if index == subject => Some(Operand::Subject),
-            _ if !names.is_portable(func, value) => None,
-            Some(data) => Some(Operand::Constant(data, func.dfg.value_type(value))),
-            None => Some(Operand::Parameter(names.get(func, value))),
-        };
-        Some(Self {
-            inst: site.inst,
-            callee: site.callee.clone(),
-            operands: all.iter().enumerate().map(operand).collect::<Option<_>>()?,
+    /// None if some other operand than argument `arg` cannot be had everywhere.
+    pub fn of(func: &Function, inst: Inst, arg: usize, names: &Names) -> Option<Self> {
+        let constraints = func.dfg.insts[inst].opcode().constraints();
+        let subject = arg + constraints.num_fixed_value_arguments();
+        let mut operands = func.dfg.inst_args(inst).iter().enumerate();
+        operands
+            .all(|(index, &value)| index == subject || names.is_portable(func, value))
+            .then_some(Self { inst, subject })
+    }
+
+    fn operands(self, func: &Function, names: &Names) -> impl Iterator<Item = Operand> {
+        let all = func.dfg.inst_args(self.inst).iter().enumerate();
+        all.map(move |(index, &value)| {
+            if index == self.subject {
+                return Operand::Subject;
+            }
+            match names.definition(func, value) {
+                Some(data) => Operand::Constant(data, func.dfg.value_type(value)),
+                None => Operand::Parameter(names.get(func, value)),
+            }
         })
     }
 
     /// Whether either could stand for the other.
-    pub fn agrees(&self, other: &Self) -> bool {
-        self.callee == other.callee && self.operands == other.operands
+    pub fn agrees(self, other: Self, func: &Function, names: &Names) -> bool {
+        if let (
+            InstructionData::Call {
+                func_ref: a, args, ..
+            },
+            InstructionData::Call { func_ref: b, .. },
+        ) = (func.dfg.insts[self.inst], func.dfg.insts[other.inst])
+            && a == b
+            && args.len(&func.dfg.value_lists) == 1
+        {
+            return true;
+        }
+        let callee = |inst| CallSite::of(func, inst)?.callee;
+        callee(self.inst) == callee(other.inst)
+            && self.operands(func, names).eq(other.operands(func, names))
     }
 
     /// Repeats the call at `pos`.
-    pub fn emit(&self, pos: &mut FuncCursor, subject: Value) -> Inst {
+    pub fn emit(self, pos: &mut FuncCursor, names: &Names, subject: Value) -> Inst {
         pos.set_srcloc(pos.func.srcloc(self.inst));
+        let operands: SmallVec<[_; 4]> = self.operands(pos.func, names).collect();
         let operand = |&operand| match operand {
             Operand::Subject => subject,
             Operand::Parameter(value) => value,
@@ -64,7 +106,7 @@ impl Template {
                 pos.func.dfg.first_result(inst)
             }
         };
-        let operands: SmallVec<[_; 4]> = self.operands.iter().map(operand).collect();
+        let operands: SmallVec<[_; 4]> = operands.iter().map(operand).collect();
         match pos.func.dfg.insts[self.inst] {
             InstructionData::CallIndirect { sig_ref, .. } => {
                 pos.ins()
@@ -113,6 +155,11 @@ impl Target {
 
     /// Makes the call or `try_call` `inst` go here. It keeps its results, edges and stack map.
     pub fn redirect(self, func: &mut Function, inst: Inst, pointer: Type) {
+        if let (Self::Direct(callee), InstructionData::Call { func_ref, .. }) =
+            (self, &mut func.dfg.insts[inst])
+        {
+            return *func_ref = callee;
+        }
         let mut args = func.dfg.inst_variable_args(inst).to_vec();
         if let Self::Indirect(_, address) = self {
             let mut pos = FuncCursor::new(func).at_inst(inst);
@@ -174,12 +221,35 @@ pub(crate) fn split(func: &mut Function, edge: Edge) -> Edge {
     }
 }
 
-/// Removes `inst`, whose results become other names for `values`.
-pub(crate) fn replace(func: &mut Function, inst: Inst, values: &[Value]) {
-    let results: SmallVec<[_; 2]> = func.dfg.inst_results(inst).into();
+/// Gives the call `to` the stack map of `from`, and takes over its debug tags.
+pub(crate) fn inherit(func: &mut Function, from: Inst, to: Inst) {
+    let entries = func.dfg.user_stack_map_entries(from).map(<[_]>::to_vec);
+    for entry in entries.into_iter().flatten() {
+        func.dfg.append_user_stack_map_entry(to, entry);
+    }
+    if func.debug_tags.has(from) {
+        func.debug_tags.clone_tags(from, to);
+        func.debug_tags.set(from, []);
+    }
+}
+
+/// Takes the results from `inst`, and makes them other names for `values`.
+pub(crate) fn rename_results(func: &mut Function, inst: Inst, values: &[Value]) {
+    let results = SmallVec::<[_; 2]>::from_slice(func.dfg.inst_results(inst));
     func.dfg.clear_results(inst);
-    for (result, &value) in results.into_iter().zip(values) {
+    for (&result, &value) in results.iter().zip(values) {
         func.dfg.change_to_alias(result, value);
+    }
+}
+
+/// Removes `inst`, whose results become other names for `values`. Its debug tags stay in its place.
+pub(crate) fn replace(func: &mut Function, inst: Inst, values: &[Value]) {
+    rename_results(func, inst, values);
+    if func.debug_tags.has(inst) {
+        let srcloc = func.srcloc(inst);
+        let mut pos = FuncCursor::new(func).with_srcloc(srcloc).at_inst(inst);
+        let point = pos.ins().sequence_point();
+        func.debug_tags.clone_tags(inst, point);
     }
     func.layout.remove_inst(inst);
 }

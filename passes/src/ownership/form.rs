@@ -24,6 +24,11 @@ pub(crate) struct Form {
     pub names: Names,
     pub refs: PrimaryMap<Ref, RefData>,
     pub webs: PrimaryMap<Web, WebData>,
+    /// No object may be freed earlier than it was, by the host's wish or for the code's sake.
+    pub keep_lifetimes: bool,
+    pub debug_uses_keep_alive: bool,
+    /// The bits of the narrowest reference.
+    pub(super) narrowest: u32,
     /// Calls of markers that have the wrong operands.
     pub malformed: Vec<Inst>,
     /// Scopes that are destroyed, and other values that are ended as if they were scopes.
@@ -31,7 +36,8 @@ pub(crate) struct Form {
     /// The `try_call`s whose first result comes with a count.
     pub(super) owned_results: EntitySet<Inst>,
     pub(super) by_value: SecondaryMap<Value, PackedOption<Ref>>,
-    pub(super) steps: Vec<Step>,
+    /// In reverse postorder.
+    pub steps: Vec<Step>,
     pub(super) blocks: SecondaryMap<Block, Range<usize>>,
 }
 
@@ -67,6 +73,8 @@ pub(crate) struct WebData {
     pub obstacle: Option<(Ref, Inst, Obstacle)>,
     /// No destroy moves up across a barrier.
     pub lexical: bool,
+    /// A marker has made it lexical, or one of its fields.
+    pub marked: bool,
     /// No destroy moves up at all.
     pub fixed: bool,
     /// Markers speak of it, so each name must be owned by itself.
@@ -83,17 +91,19 @@ pub(crate) struct WebData {
     pub joined: bool,
 }
 
-/// What keeps a web from being lifted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What keeps a web from being lifted, from the mildest to the gravest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Obstacle {
     /// A callee with no facts may do anything to its count.
     UnknownCallee,
-    /// It is counted by two different routines.
-    MixedRoutines,
-    /// The call that counts it could not be removed, or repeated elsewhere.
-    ImmovableCall,
     /// It is consumed, and where that count came from is not known.
     UnknownOwner,
+    /// It is stored or returned, and so may be a value that is computed from it.
+    Disguised,
+    /// The call that counts it could not be removed, or repeated elsewhere.
+    ImmovableCall,
+    /// It is counted by two different routines.
+    MixedRoutines,
 }
 
 /// An instruction that matters to some reference. Every terminator is one.
@@ -152,10 +162,6 @@ impl Form {
 
     pub fn steps(&self, block: Block) -> &[Step] {
         &self.steps[self.blocks[block].clone()]
-    }
-
-    pub fn steps_mut(&mut self, block: Block) -> &mut [Step] {
-        &mut self.steps[self.blocks[block].clone()]
     }
 
     /// The references among the parameters of `block`.

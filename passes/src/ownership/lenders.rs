@@ -28,7 +28,7 @@ impl Lenders {
         denied: &EntitySet<Ref>,
         budget: &Budget,
     ) -> Result<Self, Exhausted> {
-        let mut lenders = Self(SecondaryMap::new());
+        let mut lenders = Self(super::filled(form.refs.len()));
         let may_borrow = |&r: &Ref| {
             !denied.contains(r) && !matches!(form.refs[r].origin, Origin::Owned | Origin::Foreign)
         };
@@ -40,7 +40,9 @@ impl Lenders {
         let mut changed = true;
         while std::mem::take(&mut changed) {
             for &reference in &open {
-                budget.spend(1 + form.flow.incoming(form.refs[reference].block).len())?;
+                let block = form.refs[reference].block;
+                let search = 1 + func.dfg.num_block_params(block) / 16;
+                budget.spend(1 + search * form.flow.incoming(block).len())?;
                 let found = lenders.find(func, form, counts, reference);
                 changed |= found != lenders.0[reference];
                 lenders.0[reference] = found;
@@ -56,7 +58,7 @@ impl Lenders {
 
     /// What must hold a count for `reference` to be alive.
     fn keepers(&self, reference: Ref) -> List {
-        self.0[reference].clone().unwrap_or(smallvec![reference])
+        List::from_slice(self.get(reference).unwrap_or(&[reference]))
     }
 
     fn find(&self, func: &Function, form: &Form, counts: &Counts, of: Ref) -> Option<List> {

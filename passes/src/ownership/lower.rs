@@ -9,8 +9,9 @@
 //! It runs whether or not `copy-prop` has, and then counts just as the frontend wrote.
 
 use super::edit::{self, Target};
-use super::{Marker, desugar};
+use super::{Marker, desugar, insts};
 use crate::driver::{Pass, PassContext};
+use crate::flow::Flow;
 use crate::host::{Callee, Counting};
 use crate::{Interest, RemarkKind};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -29,13 +30,13 @@ pub(crate) const PASS: Pass = Pass {
 };
 
 fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
-    if cx.host.sandbox().is_some() || !Marker::any_declared(input) || markers(input).is_empty() {
+    let is_marker = |inst| Marker::of(input, inst).is_some();
+    if cx.host.sandbox().is_some() || !Marker::any_declared(input) || !insts(input).any(is_marker) {
         return None;
     }
-    let mut func = match desugar::is_stated(input).then(|| desugar::desugar(input)) {
-        None => input.clone(),
-        Some(Ok(func)) => func,
-        Some(Err(violation)) => {
+    let mut func = match desugar::desugar(input, &Flow::of(input)) {
+        Ok(counted) => counted.func,
+        Err(violation) => {
             let block = input.layout.inst_block(violation.inst);
             cx.remark(RemarkKind::Missed, input, block, violation);
             return None;
@@ -63,15 +64,12 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
         }
         edit::replace(&mut func, inst, &[value]);
     }
+    crate::labels::resolve_aliases(&mut func);
     Some(func)
 }
 
 fn markers(func: &Function) -> Vec<(Inst, Marker)> {
-    let insts = func
-        .layout
-        .blocks()
-        .flat_map(|b| func.layout.block_insts(b));
-    let found = insts.filter_map(|inst| Some((inst, Marker::of(func, inst)?)));
+    let found = insts(func).filter_map(|inst| Some((inst, Marker::of(func, inst)?)));
     found.collect()
 }
 
@@ -83,9 +81,10 @@ struct Lowering<'a> {
 impl Lowering<'_> {
     fn count(&mut self, pos: &mut FuncCursor, counting: &Counting, marker: Marker, object: Value) {
         let is_retain = marker == Marker::Retain;
+        let inst = pos.current_inst().expect("the cursor is at the marker");
         match *counting {
-            Counting::Calls { ref retain, .. } if is_retain => self.call(pos, retain, object),
-            Counting::Calls { ref release, .. } => self.call(pos, release, object),
+            Counting::Calls { ref retain, .. } if is_retain => self.call(pos, retain, object, inst),
+            Counting::Calls { ref release, .. } => self.call(pos, release, object, inst),
             Counting::Inline {
                 offset,
                 ty,
@@ -133,11 +132,11 @@ impl Lowering<'_> {
         pos.goto_bottom(block);
         pos.ins().brif(count, rest, &[], last, &[]);
         pos.goto_bottom(last);
-        self.call(pos, free, object);
+        self.call(pos, free, object, marker);
         pos.ins().jump(rest, &[]);
     }
 
-    fn call(&mut self, pos: &mut FuncCursor, callee: &Callee, object: Value) {
+    fn call(&mut self, pos: &mut FuncCursor, callee: &Callee, object: Value, marker: Inst) {
         let ty = pos.func.dfg.value_type(object);
         let target = self
             .declared
@@ -148,6 +147,7 @@ impl Lowering<'_> {
                 let signature = pos.func.import_signature(signature);
                 Target::declare(pos.func, callee, signature)
             });
-        target.call(pos, self.isa.pointer_type(), &[object]);
+        let call = target.call(pos, self.isa.pointer_type(), &[object]);
+        edit::inherit(pos.func, marker, call);
     }
 }

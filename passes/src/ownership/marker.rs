@@ -1,6 +1,8 @@
 //! The operations by which a frontend states ownership.
 
-use cranelift_codegen::ir::{ExternalName, Function, Inst, InstructionData};
+use cranelift_codegen::ir::{
+    AbiParam, ExternalName, Function, Inst, InstructionData, Opcode, Signature,
+};
 
 /// A stated operation. It is written as a call of a reserved name, so the function stays valid
 /// CLIF. The pass `lower-ownership` replaces every such call.
@@ -95,8 +97,18 @@ impl Marker {
     /// Whether `inst` is a plain call with this marker's operands, all of one integer type.
     pub(crate) fn fits(self, func: &Function, inst: Inst) -> bool {
         let dfg = &func.dfg;
-        let (args, results) = (dfg.inst_args(inst), dfg.inst_results(inst));
-        let shape = (args.len(), results.len());
+        let InstructionData::Call {
+            opcode: Opcode::Call,
+            func_ref,
+            ..
+        } = dfg.insts[inst]
+        else {
+            return false;
+        };
+        let Signature {
+            params, returns, ..
+        } = &dfg.signatures[dfg.ext_funcs[func_ref].signature];
+        let shape = (params.len(), returns.len());
         let fits = match self {
             Self::Owned | Self::Borrowed | Self::Give => shape == (1, 1),
             Self::Copy | Self::Move | Self::Borrow => shape == (1, 1),
@@ -106,8 +118,9 @@ impl Marker {
             Self::Aggregate => matches!(shape, (1.., 1)),
             Self::Destructure => matches!(shape, (1, 1..)),
         };
-        let mut types = args.iter().chain(results).map(|&v| dfg.value_type(v));
-        fits && !dfg.insts[inst].opcode().is_terminator()
-            && types.all(|ty| ty.is_int() && ty == dfg.value_type(args[0]))
+        let agrees = |param: &AbiParam| param.value_type == params[0].value_type;
+        fits && params[0].value_type.is_int()
+            && params.iter().all(agrees)
+            && returns.iter().all(agrees)
     }
 }

@@ -9,7 +9,9 @@
 //! | `lift` | The references, where each comes from, and the events on it |
 //! | `counts` | How many counts of each the function holds at each point, and any imbalance |
 //! | `needs` | Which references live through others, and where each one must be alive |
+//! | `memory` | The same for values in stack slots: what each instruction does to their bytes |
 
+mod aggregates;
 pub(crate) mod counts;
 pub(crate) mod desugar;
 pub(crate) mod edit;
@@ -18,19 +20,47 @@ mod lenders;
 mod lift;
 pub(crate) mod lower;
 mod marker;
+pub(crate) mod memory;
 pub(crate) mod names;
 pub(crate) mod needs;
-mod taint;
+mod pins;
 mod verify;
 
 pub use marker::Marker;
 pub use verify::{Violation, ViolationKind, verify};
 
 pub(crate) use lift::lift;
-pub(crate) use verify::Analysis;
+pub(crate) use verify::{Analysis, verify_values};
 
-use cranelift_codegen::ir::Function;
+use crate::flow::Flow;
+use cranelift_codegen::entity::{EntityRef, SecondaryMap};
+use cranelift_codegen::ir::{Function, Inst};
+use names::Names;
 use std::cell::Cell;
+
+/// What lifting needs to know of the control flow. It outlasts edits that leave the edges alone.
+pub(crate) fn shape(func: &Function) -> (Flow, Names) {
+    let flow = Flow::of(func);
+    let names = Names::of(func, &flow);
+    (flow, names)
+}
+
+pub(crate) fn insts(func: &Function) -> impl Iterator<Item = Inst> {
+    let (layout, mut blocks) = (&func.layout, func.layout.blocks());
+    let mut next = None;
+    std::iter::from_fn(move || {
+        let inst = next.or_else(|| blocks.find_map(|block| layout.first_inst(block)))?;
+        next = layout.next_inst(inst);
+        Some(inst)
+    })
+}
+
+/// A map with `len` defaults. Growing one entry by entry costs more than the analyses do.
+pub(crate) fn filled<K: EntityRef, V: Clone + Default>(len: usize) -> SecondaryMap<K, V> {
+    let mut map = SecondaryMap::new();
+    map.resize(len);
+    map
+}
 
 /// A bound on the work for one function, in proportion to its size.
 pub(crate) struct Budget(Cell<usize>);

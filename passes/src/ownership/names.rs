@@ -8,33 +8,38 @@ use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode, Value, Val
 /// Stopping early only leaves some parameters with names of their own.
 const MAX_SWEEPS: usize = 16;
 
+/// The name of each value that the function had.
 pub(crate) struct Names(SecondaryMap<Value, PackedOption<Value>>);
 
-impl Names {
-    pub fn of(func: &Function, flow: &Flow) -> Self {
-        let mut names = Self(SecondaryMap::new());
+/// For each block parameter that always gets one value, that value.
+struct Sources(SecondaryMap<Value, PackedOption<Value>>);
+
+impl Sources {
+    fn of(func: &Function, flow: &Flow) -> Self {
+        let mut sources = Self(super::filled(func.dfg.num_values()));
         let blocks = flow.domtree.cfg_postorder().iter().copied();
+        let is_entered = |block| !flow.incoming(block).is_empty();
         let mut blocks: Vec<_> = blocks
-            .filter(|&block| func.dfg.num_block_params(block) > 0)
+            .filter(|&block| is_entered(block) && func.dfg.num_block_params(block) > 0)
             .collect();
         for _ in 0..MAX_SWEEPS {
             // Chains resolve in one direction, and nested loops in the other.
             blocks.reverse();
             let mut changed = false;
             for &block in &blocks {
-                changed |= names.resolve_params(func, flow, block);
+                changed |= sources.resolve_params(func, flow, block);
             }
             if !changed {
                 break;
             }
             for &block in flow.domtree.cfg_rpo() {
                 for &param in func.dfg.block_params(block) {
-                    let source = names.0[param].expand();
-                    names.0[param] = source.map(|source| names.get(func, source)).into();
+                    let source = sources.0[param].expand();
+                    sources.0[param] = source.map(|source| sources.get(func, source)).into();
                 }
             }
         }
-        names
+        sources
     }
 
     fn resolve_params(&mut self, func: &Function, flow: &Flow, block: Block) -> bool {
@@ -64,13 +69,29 @@ impl Names {
         changed
     }
 
-    /// The name of `value`. Its definition dominates that of `value`.
-    pub fn get(&self, func: &Function, value: Value) -> Value {
+    fn get(&self, func: &Function, value: Value) -> Value {
         let mut value = func.dfg.resolve_aliases(value);
         while let Some(source) = self.0[value].expand() {
             value = source;
         }
         value
+    }
+}
+
+impl Names {
+    pub fn of(func: &Function, flow: &Flow) -> Self {
+        let sources = Sources::of(func, flow);
+        let mut names = Self(super::filled(func.dfg.num_values()));
+        for value in func.dfg.values() {
+            names.0[value] = sources.get(func, value).into();
+        }
+        names
+    }
+
+    /// The name of `value`. Its definition dominates that of `value`.
+    pub fn get(&self, func: &Function, value: Value) -> Value {
+        let known = self.0[value].expand();
+        known.unwrap_or_else(|| func.dfg.resolve_aliases(value))
     }
 
     pub fn definition(&self, func: &Function, value: Value) -> Option<InstructionData> {

@@ -8,10 +8,13 @@ use super::form::{Action, Fence, Form, Origin, Passed, Ref, Step};
 use super::lenders::Lenders;
 use super::{Budget, Exhausted};
 use crate::flow::Edge;
-use crate::host::Ownership;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst};
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
+
+/// Each costs a round, and a long chain of fields would ask for one a link.
+const MAX_EXCUSES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Need {
@@ -63,6 +66,8 @@ pub(crate) struct Needs {
     pub acquired: Vec<(Ref, Inst)>,
     /// Those that could have been borrowed, and an instruction at which their lender is gone.
     pub outliving: Vec<(Ref, Inst)>,
+    /// Whether a field is used where neither its parent nor a count is known to keep it alive.
+    pub has_stray_field: bool,
 }
 
 impl Needs {
@@ -70,18 +75,21 @@ impl Needs {
         func: &Function,
         form: &Form,
         counts: &Counts,
-        settings: &Ownership,
         budget: &Budget,
     ) -> Result<Self, Exhausted> {
         let (mut denied, mut outliving) = (EntitySet::new(), Vec::new());
+        let mut excuses = MAX_EXCUSES;
         loop {
             let mut finder = Finder {
                 func,
                 form,
                 counts,
-                settings,
                 lenders: Lenders::of(func, form, counts, &denied, budget)?,
-                needs: Self::default(),
+                needs: Self {
+                    blocks: super::filled(func.dfg.num_blocks()),
+                    sites: Vec::with_capacity(form.steps.len()),
+                    ..Self::default()
+                },
             };
             for &block in form.flow.domtree.cfg_rpo() {
                 finder.block(block, budget)?;
@@ -97,7 +105,10 @@ impl Needs {
             }
             // A field gets another chance if its parent now has to hold a count.
             let mut found = EntitySet::new();
-            found.extend(needs.outliving.iter().map(|entry| entry.0));
+            if excuses > 0 {
+                excuses -= 1;
+                found.extend(needs.outliving.iter().map(|entry| entry.0));
+            }
             let has_excuse = |reference: Ref| {
                 matches!(form.refs[reference].origin, Origin::Field(parent)
                     if found.contains(parent) && form.web(parent).copied)
@@ -116,7 +127,6 @@ struct Finder<'a> {
     func: &'a Function,
     form: &'a Form,
     counts: &'a Counts,
-    settings: &'a Ownership,
     lenders: Lenders,
     needs: Needs,
 }
@@ -161,7 +171,7 @@ impl Finder<'_> {
 
     fn is_fixed(&self, reference: Ref) -> bool {
         // A reference that was stored without its count may be used through that memory.
-        self.settings.keep_lifetimes
+        self.form.keep_lifetimes
             || self.form.web(reference).fixed
             || self.counts.lent.contains(self.form.refs[reference].web)
     }
@@ -189,17 +199,16 @@ impl Finder<'_> {
     }
 
     fn site(&mut self, block: Block, step: &Step, held: &mut Held) -> List {
-        let (form, inst) = (self.form, step.inst);
+        let (form, counts, inst) = (self.form, self.counts, step.inst);
         let (mut needs, mut fence) = (List::new(), step.fence);
-        let change = |&(reference, action): &_| self.counts.change(form, reference, action);
-        let changes: SmallVec<[_; 4]> = step.events.iter().map(change).collect();
-        let events = || step.events.iter().zip(&changes);
-        let taken = |of| events().any(|(event, &change)| event.0 == of && change < 0);
-        for (&(reference, _), _) in events().filter(|event| *event.1 < 0) {
+        let change = |&(reference, action): &_| counts.change(form, reference, action);
+        let events = || step.events.iter().map(|event| (event, change(event)));
+        let taken = |of| events().any(|(event, change)| event.0 == of && change < 0);
+        for (&(reference, _), _) in events().filter(|event| event.1 < 0) {
             held.add(reference, -1);
         }
-        for (&(reference, action), &change) in events() {
-            let keeps = self.settings.debug_uses_keep_alive || self.settings.keep_lifetimes;
+        for (&(reference, action), change) in events() {
+            let keeps = form.debug_uses_keep_alive || form.keep_lifetimes;
             let need = match action {
                 Action::Debug if !keeps => Need::Peek,
                 _ => Need::Alive,
@@ -228,12 +237,12 @@ impl Finder<'_> {
         if is_last && !self.counts.returning.contains(block) {
             fence = Fence::Hazard;
         }
-        for (reference, _) in held.iter() {
-            if fence == Fence::Hazard || (fence == Fence::Barrier && form.web(reference).lexical) {
+        for (reference, _) in held.iter().take_while(|_| fence > Fence::None) {
+            if fence == Fence::Hazard || form.web(reference).lexical {
                 self.keep(&mut needs, reference, Need::Alive, held, inst);
             }
         }
-        for (&(reference, _), _) in events().filter(|event| *event.1 > 0) {
+        for (&(reference, _), _) in events().filter(|event| event.1 > 0) {
             held.add(reference, 1);
             if self.lenders.get(reference).is_none() {
                 needs.push((reference, Need::Born));
@@ -268,6 +277,12 @@ impl Finder<'_> {
                 }
             }
         }
+        // A lender that the edge takes is alive for its copies, and needs no count beyond them.
+        if needs.iter().any(|need| need.1 == Need::Alive) {
+            let taken = needs.iter().filter(|need| need.1 == Need::Take);
+            let taken: FxHashSet<_> = taken.map(|need| need.0).collect();
+            needs.retain(|need| need.1 != Need::Alive || !taken.contains(&need.0));
+        }
         needs
     }
 
@@ -301,11 +316,16 @@ impl Finder<'_> {
                     .iter()
                     .all(|&lender| self.can_lend(lender, of, held)) =>
             {
-                needs.extend(lenders.iter().map(|&lender| (lender, need)));
+                lenders
+                    .iter()
+                    .for_each(|&lender| needs.push((lender, need)));
             }
             Some(_) => self.needs.outliving.push((of, inst)),
             None if held.get(of) > 0 => needs.push((of, need)),
-            None => return false,
+            None => {
+                self.needs.has_stray_field |= matches!(self.form.refs[of].origin, Origin::Field(_));
+                return false;
+            }
         }
         true
     }

@@ -11,18 +11,17 @@
 //! value is followed from the clone to its ends, through word copies. Only memory that nothing
 //! else can reach is reasoned about: stack slots, and the arguments that the function takes.
 
-mod access;
-mod effects;
 mod plan;
 mod rewrite;
-mod word_copies;
 
 use super::missed;
 use super::refusal::Refusal;
 use crate::RemarkKind;
 use crate::driver::PassContext;
-use crate::ownership::{Budget, Exhausted};
-use access::Memory;
+use crate::flow::Flow;
+use crate::ownership::memory::Memory;
+use crate::ownership::memory::lives::{Lives, Search};
+use crate::ownership::{Budget, Exhausted, edit};
 use cranelift_codegen::ir::Function;
 use plan::{Stop, Way};
 use std::borrow::Cow;
@@ -35,7 +34,9 @@ pub(super) fn optimize(
     cx: &mut PassContext,
     budget: &Budget,
 ) -> Result<(), Exhausted> {
-    let mut memory = Memory::of(func, cx.host, cx.isa.pointer_type());
+    let flow = Flow::of(func);
+    let mut memory = Memory::of(func, &flow, cx.host, cx.isa.pointer_type());
+    let was_sound = verify(func, &mut memory, cx, budget)?;
     let clones = memory.clones.iter();
     let mut pending: Vec<_> = clones.map(|&inst| (inst, [None; 2])).collect();
     for _ in 0..MAX_SWEEPS {
@@ -52,7 +53,7 @@ pub(super) fn optimize(
                         let block = func.layout.inst_block(inst);
                         cx.remark(RemarkKind::Applied, func, block, message);
                         cx.count(stat, 1);
-                        rewrite::apply(func.to_mut(), &mut memory, plan);
+                        rewrite::apply(edit::open(func, &flow), &mut memory, plan);
                     }
                     Err(Stop::Hindered(hindrance)) => {
                         hindrances[way as usize] = Some(hindrance);
@@ -66,6 +67,13 @@ pub(super) fn optimize(
             break;
         }
     }
+    if was_sound
+        && pending.len() < memory.clones.len()
+        && let [violation, ..] =
+            &Lives::of(func, &memory, Search::Violations, budget)?.violations[..]
+    {
+        panic!("the ownership verifier objects: {violation}");
+    }
     cx.count("clones kept", pending.len());
     for (inst, hindrances) in pending {
         if let (Some(clone), [Some(moving), Some(lending)]) = (memory.clone_at(inst), hindrances) {
@@ -74,4 +82,24 @@ pub(super) fn optimize(
         }
     }
     Ok(())
+}
+
+/// Reports the values that break the rules, and puts them out of reach. True if none can.
+fn verify(
+    func: &Function,
+    memory: &mut Memory,
+    cx: &mut PassContext,
+    budget: &Budget,
+) -> Result<bool, Exhausted> {
+    let lives = Lives::of(func, memory, Search::ViewsToo, budget)?;
+    for &span in &lives.views {
+        memory.bases[span.base].views.push(span);
+    }
+    for &base in &lives.broken {
+        memory.bases[base].escapes = true;
+    }
+    for violation in lives.violations {
+        missed(cx, func, violation.inst, Refusal::Broken(violation));
+    }
+    Ok(lives.broken.is_empty() && !lives.is_partial)
 }

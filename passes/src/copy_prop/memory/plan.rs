@@ -1,11 +1,11 @@
 //! Follows one value from a clone to its ends: the source for a move, the copy for a loan.
 
-use super::access::Memory;
-use super::effects::{Access, Effects, Kind, Span, Summary};
 use crate::copy_prop::refusal::Hindrance::{self, *};
 use crate::flow::Edge;
-use crate::host::{CallSite, Callee, Part};
+use crate::host::{Callee, Part};
 use crate::ownership::edit::Template;
+use crate::ownership::memory::effects::{Access, Effects, Kind, Reach, Span};
+use crate::ownership::memory::{BaseData, Memory};
 use crate::ownership::{Budget, Exhausted};
 use cranelift_codegen::ir::{Block, Function, Inst};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -42,7 +42,8 @@ impl From<Exhausted> for Stop {
 pub(super) enum End {
     /// The drop goes, but for these other parts of what it dropped.
     Drop(Access, Vec<Part>),
-    Twin(Callee),
+    /// The twin, and the argument that it only reads.
+    Twin(Callee, usize),
 }
 
 pub(super) struct Plan {
@@ -70,13 +71,15 @@ struct Walk<'a> {
     plan: Plan,
     /// The source, and all that word copies connect it to.
     aliases: Vec<Span>,
-    /// For a move, whether a pointer may have been taken from the source; for a loan, put into it.
+    /// For a move, whether a pointer may have been taken from the source. For a loan, whether
+    /// something else may own the source.
     is_murky: bool,
+    /// For a murky move, the copy and all that word copies connect it to.
+    copy_aliases: Vec<Span>,
     entered: FxHashMap<Block, Holders>,
     crossed: FxHashSet<(Inst, usize)>,
     /// The instructions that were passed and that touch memory.
     passed: Vec<Inst>,
-    has_trap: bool,
 }
 
 pub(super) fn plan(
@@ -104,16 +107,16 @@ pub(super) fn plan(
             .filter(|&span| memory.is_private(span))
             .ok_or(NotPrivate)?,
     };
-    let aliases = aliases(memory, source, budget)?;
+    let sources = aliases(memory, source, budget)?;
     let mut walk = Walk {
         func,
         memory,
         way,
         is_murky: match way {
-            Way::Move => is_listed(memory, &aliases, |summary| &summary.exposed),
-            Way::Loan => is_listed(memory, &aliases, |summary| &summary.assembled),
+            Way::Move => is_listed(memory, &sources, |base| &base.exposed, budget)?,
+            Way::Loan => is_listed(memory, &sources, |base| &base.views, budget)?,
         },
-        aliases,
+        aliases: sources,
         plan: Plan {
             clone,
             source,
@@ -123,11 +126,14 @@ pub(super) fn plan(
             forwarded: Vec::new(),
             side_entries: None,
         },
+        copy_aliases: Vec::new(),
         entered: FxHashMap::default(),
         crossed: FxHashSet::default(),
         passed: Vec::new(),
-        has_trap: false,
     };
+    if let (Way::Move, true, Some(copy)) = (way, walk.is_murky, copy) {
+        walk.copy_aliases = aliases(memory, copy, budget)?;
+    }
     walk.follow(followed, budget)?;
     walk.finish(call.bit_copy, budget)
 }
@@ -136,8 +142,7 @@ fn aliases(memory: &Memory, source: Span, budget: &Budget) -> Result<Vec<Span>, 
     let (mut all, mut next) = (vec![source], 0);
     while let Some(&span) = all.get(next) {
         next += 1;
-        let summary = memory.summaries.get(&span.base);
-        let copies = summary.map_or(&[][..], |summary| &summary.copies);
+        let copies = &memory.bases[span.base].copies;
         budget.spend(copies.len())?;
         for &(here, there) in copies.iter().filter(|copy| copy.0.overlaps(span)) {
             let alias = span.carried(here, there);
@@ -152,43 +157,36 @@ fn aliases(memory: &Memory, source: Span, budget: &Budget) -> Result<Vec<Span>, 
 }
 
 /// Whether `list` has some of `spans`. What escapes is on every list.
-fn is_listed(memory: &Memory, spans: &[Span], list: fn(&Summary) -> &Vec<Span>) -> bool {
-    spans.iter().any(|&span| {
-        let mut listed = memory.summaries.get(&span.base).into_iter().flat_map(list);
-        !memory.is_private(span) || listed.any(|other| other.overlaps(span))
-    })
+fn is_listed(
+    memory: &Memory,
+    spans: &[Span],
+    list: fn(&BaseData) -> &Vec<Span>,
+    budget: &Budget,
+) -> Result<bool, Exhausted> {
+    for &span in spans {
+        let listed = list(&memory.bases[span.base]);
+        budget.spend(listed.len())?;
+        if !memory.is_private(span) || listed.iter().any(|other| other.overlaps(span)) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl Walk<'_> {
     fn follow(&mut self, value: Span, budget: &Budget) -> Result<(), Stop> {
         let (func, clone) = (self.func, self.plan.clone);
         let mut pending: Vec<(_, Holders)> = vec![(func.layout.next_inst(clone), smallvec![value])];
-        while let Some((next, mut holders)) = pending.pop() {
-            let Some(inst) = next else { continue };
-            budget.spend(1)?;
-            if inst == clone {
-                return Err(if self.way == Way::Move {
-                    SourceUsed
-                } else {
-                    NotDropped
-                }
-                .into());
-            }
-            if let Some(end) = self.visit(inst, &mut holders)? {
-                self.plan.ends.push((inst, end));
+        while let Some((first, mut holders)) = pending.pop() {
+            let Some(last) = self.follow_in_block(first, &mut holders, budget)? else {
                 continue;
-            }
-            let opcode = func.dfg.insts[inst].opcode();
-            if !opcode.is_terminator() {
-                pending.push((func.layout.next_inst(inst), holders));
-                continue;
-            } else if opcode.is_return() {
+            };
+            if func.dfg.insts[last].opcode().is_return() {
                 return Err(NotDropped.into());
             }
-            self.has_trap |= !opcode.is_branch();
-            let block = func.layout.inst_block(inst);
+            let block = func.layout.inst_block(last);
             for edge in block.into_iter().flat_map(|b| Edge::leaving(func, b)) {
-                self.crossed.insert((inst, edge.index));
+                self.crossed.insert((last, edge.index));
                 let target = edge.target(func);
                 match self.entered.insert(target, holders.clone()) {
                     None => pending.push((func.layout.first_inst(target), holders.clone())),
@@ -198,6 +196,33 @@ impl Walk<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Returns the block's terminator, unless the value ends first.
+    fn follow_in_block(
+        &mut self,
+        first: Option<Inst>,
+        holders: &mut Holders,
+        budget: &Budget,
+    ) -> Result<Option<Inst>, Stop> {
+        let (layout, mut last) = (&self.func.layout, None);
+        for inst in std::iter::successors(first, |&inst| layout.next_inst(inst)) {
+            budget.spend(1)?;
+            last = Some(inst);
+            if !self.memory.effects.has(inst) {
+                continue;
+            }
+            match (inst == self.plan.clone, self.way) {
+                (true, Way::Move) => return Err(SourceUsed.into()),
+                (true, Way::Loan) => return Err(NotDropped.into()),
+                (false, _) => {}
+            }
+            if let Some(end) = self.visit(inst, holders)? {
+                self.plan.ends.push((inst, end));
+                return Ok(None);
+            }
+        }
+        Ok(last)
     }
 
     fn visit(&mut self, inst: Inst, holders: &mut Holders) -> Result<Option<End>, Hindrance> {
@@ -219,7 +244,7 @@ impl Walk<'_> {
             }
         }
         if !matches!(end, Some(End::Drop(..))) {
-            self.check_reach(effects, end.is_some())?;
+            self.check_reach(effects)?;
             if effects.barrier || !effects.accesses.is_empty() {
                 self.passed.push(inst);
             }
@@ -228,21 +253,20 @@ impl Walk<'_> {
     }
 
     /// Checks what an instruction might do through pointers that are not followed.
-    fn check_reach(&self, effects: &Effects, is_end: bool) -> Result<(), Hindrance> {
-        let count = |kinds: &[Kind]| {
-            let accesses = effects.accesses.iter();
-            accesses
-                .filter(|access| kinds.contains(&access.kind))
-                .count()
+    fn check_reach(&self, effects: &Effects) -> Result<(), Hindrance> {
+        // Any memory that a callee is given may hold a view, unless it holds the copy.
+        let may_be_view = |access: &Access| match access.kind {
+            Kind::Read { .. } | Kind::Write => true,
+            Kind::Drop | Kind::Take => !self.copy_aliases.contains(&access.span),
+            _ => false,
         };
         match self.way {
             Way::Move if effects.hazard => Err(SourceUsed),
             Way::Move if self.is_murky && (effects.opaque || effects.barrier) => Err(SourceUsed),
-            Way::Move if self.is_murky && count(&[Kind::Read]) > 0 => Err(SourceUsed),
-            Way::Loan if self.is_murky && (effects.barrier || effects.hazard) => Err(SourceEnds),
-            Way::Loan if self.is_murky && count(&[Kind::Drop, Kind::Take]) > is_end.into() => {
-                Err(SourceEnds)
+            Way::Move if self.is_murky && effects.accesses.iter().any(may_be_view) => {
+                Err(SourceUsed)
             }
+            Way::Loan if self.is_murky && (effects.barrier || effects.may_free) => Err(SourceEnds),
             _ => Ok(()),
         }
     }
@@ -254,9 +278,9 @@ impl Walk<'_> {
     fn check_move(&self, access: Access, held: Option<Span>) -> Result<(), Hindrance> {
         match access.kind {
             // The bits stay where they are.
-            Kind::Load { .. } => Ok(()),
+            Kind::Load(Reach::Narrow | Reach::Wide) => Ok(()),
             _ if held.is_some() => Err(SourceUsed),
-            Kind::Read if self.is_alias(access.span) => Err(SourceUsed),
+            Kind::Read { .. } | Kind::Load(_) if self.is_alias(access.span) => Err(SourceUsed),
             _ => Ok(()),
         }
     }
@@ -268,10 +292,10 @@ impl Walk<'_> {
         held: Option<Span>,
     ) -> Result<(), Hindrance> {
         match (access.kind, held) {
-            (Kind::Read, Some(_)) => self.forward(inst, access),
-            (Kind::Load { .. }, Some(_)) => self.plan.copies_bits = true,
+            (Kind::Read { .. }, Some(_)) => self.forward(inst, access),
+            (Kind::Load(_), Some(_)) => self.plan.copies_bits = true,
             (_, Some(_)) => return Err(CopyChanged),
-            (Kind::Read | Kind::Load { wide: false }, None) => {}
+            (Kind::Read { .. } | Kind::Load(Reach::Narrow), None) => {}
             (_, None) if self.is_alias(access.span) => return Err(SourceEnds),
             (_, None) => {}
         }
@@ -333,7 +357,7 @@ impl Walk<'_> {
             let is_tail = self.func.dfg.insts[inst].opcode().is_return();
             let (_, twin) = twin.filter(|_| !is_tail).ok_or(NoTwin)?;
             self.forward(inst, access);
-            return Ok(End::Twin(twin.clone()));
+            return Ok(End::Twin(twin.clone(), access.arg));
         }
         if self.memory.effects[inst].barrier {
             return Err(Barrier);
@@ -360,7 +384,7 @@ impl Walk<'_> {
             let ends = || self.plan.ends.iter().map(|end| memory.details(end.0));
             let is_early = ends().all(|details| details.is_some_and(|details| details.early));
             let has_barrier = self.passed.iter().any(|&inst| memory.effects[inst].barrier);
-            let keeps = memory.host.ownership(self.func).keep_lifetimes;
+            let keeps = memory.keep_lifetimes;
             if self.plan.ends.is_empty() {
                 return Err(NotDropped.into());
             } else if !is_early && !is_bit_copy {
@@ -403,17 +427,16 @@ impl Walk<'_> {
         };
         let whole = aliases(memory, access.span, budget)?;
         let touches = |other: &Access| match other.kind {
-            Kind::Load { .. } => false,
             Kind::CopyTo(to) => to.overlaps(access.span) || other.span.overlaps(access.span),
-            Kind::Read => whole.iter().any(|alias| alias.overlaps(other.span)),
+            Kind::Read { .. } => whole.iter().any(|alias| alias.overlaps(other.span)),
             _ => other.span.overlaps(access.span),
         };
         let mut accesses = self
             .passed
             .iter()
             .flat_map(|&i| &memory.effects[i].accesses);
-        let is_hoistable = !self.has_trap
-            && access.span.contains(self.plan.source)
+        let is_exposed = is_listed(memory, &whole, |base| &base.exposed, budget)?;
+        let is_hoistable = access.span.contains(self.plan.source)
             && !self
                 .plan
                 .copy
@@ -422,9 +445,30 @@ impl Walk<'_> {
                 || self.func.dfg.inst_variable_args(first).len() == 1)
             && self.plan.ends.iter().all(is_same)
             && !accesses.any(touches)
-            && (self.is_murky || !is_listed(memory, &whole, |summary| &summary.exposed));
-        let site = CallSite::of(self.func, first).filter(|_| is_hoistable);
-        let template = site.and_then(|site| Template::of(&site, access.arg, &memory.names));
-        Ok(template.map(|template| (template, access.span)))
+            && (self.is_murky || !is_exposed)
+            && self.always_ends(budget)?;
+        let template = Template::of(self.func, first, access.arg, &memory.names);
+        Ok(template.filter(|_| is_hoistable).zip(Some(access.span)))
+    }
+
+    /// Whether an end lies ahead of each block that was entered. If none does, a path that joins
+    /// there need not bring a value.
+    fn always_ends(&self, budget: &Budget) -> Result<bool, Exhausted> {
+        let ends = self.plan.ends.iter();
+        let mut pending: Vec<_> = ends
+            .filter_map(|end| self.func.layout.inst_block(end.0))
+            .collect();
+        let mut leading = FxHashSet::default();
+        while let Some(block) = pending.pop() {
+            if self.entered.contains_key(&block) && leading.insert(block) {
+                let edges = &self.memory.incoming[block];
+                budget.spend(edges.len())?;
+                let crossed = edges
+                    .iter()
+                    .filter(|e| self.crossed.contains(&(e.inst, e.index)));
+                pending.extend(crossed.map(|edge| edge.source));
+            }
+        }
+        Ok(leading.len() == self.entered.len())
     }
 }

@@ -1,10 +1,10 @@
 //! Carries out the plan for one clone, and keeps the record of effects true.
 
-use super::access::Memory;
-use super::effects::{Access, Base, Effects, Kind, Span};
 use super::plan::{End, Plan};
 use crate::host::{Callee, Part};
 use crate::ownership::edit::{self, Target};
+use crate::ownership::memory::effects::{Access, Effects, Kind, Reach, Span};
+use crate::ownership::memory::{Home, Memory};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, MemFlagsData, Type, Value};
 
@@ -16,7 +16,7 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
         let inside = old
             .zip(plan.copy)
             .map_or(0, |(old, copy)| old.start - copy.start);
-        let new = address(&mut cursor(func, inst), pointer, source, inside);
+        let new = address(&mut cursor(func, inst), memory, source, inside);
         func.dfg.inst_variable_args_mut(inst)[arg] = new;
         changed.push(inst);
     }
@@ -27,8 +27,8 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
             memory.incoming[target].retain(|known| *known != edge);
             memory.incoming[target].push(onward);
             let mut pos = cursor(func, onward.inst);
-            let subject = address(&mut pos, pointer, *span, 0);
-            changed.push(template.emit(&mut pos, subject));
+            let subject = address(&mut pos, memory, *span, 0);
+            changed.push(template.emit(&mut pos, &memory.names, subject));
         }
     }
     for (index, (inst, end)) in plan.ends.iter().enumerate() {
@@ -41,7 +41,7 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
                 for (part, place) in parts.iter().zip(place.iter().cycle()) {
                     changed.push(drop_part(
                         &mut cursor(func, *place),
-                        pointer,
+                        memory,
                         *inst,
                         *access,
                         part,
@@ -49,7 +49,7 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
                 }
                 func.layout.remove_inst(*inst);
             }
-            End::Twin(twin) => {
+            End::Twin(twin, _) => {
                 declare(func, twin, *inst).redirect(func, *inst, pointer);
                 changed.push(*inst);
             }
@@ -59,9 +59,16 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
         copy_bits(func, memory, &plan);
     }
     func.layout.remove_inst(plan.clone);
+    for (inst, end) in &plan.ends {
+        if let End::Twin(_, arg) = end {
+            memory.twinned.insert((*inst, *arg));
+        }
+    }
+    changed.sort_unstable();
+    changed.dedup();
     for inst in changed {
         memory.classify(func, inst);
-        memory.summarize(func, inst);
+        memory.summarize(inst);
     }
 }
 
@@ -75,22 +82,30 @@ fn declare(func: &mut Function, callee: &Callee, like: Inst) -> Target {
     Target::declare(func, callee, signature)
 }
 
-fn address(pos: &mut FuncCursor, pointer: Type, span: Span, offset: i64) -> Value {
-    let base = match span.base {
-        Base::Slot(slot) => pos.ins().stack_addr(pointer, slot, 0),
-        Base::Taken(param) => param,
+fn address(pos: &mut FuncCursor, memory: &mut Memory, span: Span, offset: i64) -> Value {
+    let base = match memory.bases[span.base].home {
+        Home::Slot(slot) => pos.ins().stack_addr(memory.pointer, slot, 0),
+        Home::Taken(param) => param,
     };
-    match span.start + offset {
+    let address = match span.start + offset {
         0 => base,
         offset => pos.ins().iadd_imm_s(base, offset),
-    }
+    };
+    memory.place(address, span.base, span.start + offset);
+    address
 }
 
-fn drop_part(pos: &mut FuncCursor, pointer: Type, drop: Inst, whole: Access, part: &Part) -> Inst {
+fn drop_part(
+    pos: &mut FuncCursor,
+    memory: &mut Memory,
+    drop: Inst,
+    whole: Access,
+    part: &Part,
+) -> Inst {
     let target = declare(pos.func, &part.drop, drop);
     let mut args = pos.func.dfg.inst_variable_args(drop).to_vec();
-    args[whole.arg] = address(pos, pointer, whole.span, part.offset.into());
-    target.call(pos, pointer, &args)
+    args[whole.arg] = address(pos, memory, whole.span, part.offset.into());
+    target.call(pos, memory.pointer, &args)
 }
 
 fn copy_bits(func: &mut Function, memory: &mut Memory, plan: &Plan) {
@@ -99,6 +114,10 @@ fn copy_bits(func: &mut Function, memory: &mut Memory, plan: &Plan) {
     let (to, from) = (args[call.dst_arg], args[call.src_arg]);
     let mut pos = cursor(func, plan.clone);
     let (flags, size) = (MemFlagsData::new(), plan.source.len() as i32);
+    // Cranelift would forward one copy's stores to the next one's loads, past a store to a region.
+    if pos.func.dfg.alias_regions.iter().next().is_some() {
+        pos.ins().sequence_point();
+    }
     let (mut offset, mut last) = (0, plan.clone);
     while offset < size {
         let bytes = (1 << (size - offset).ilog2()).min(memory.pointer.bytes() as u16);
@@ -107,7 +126,7 @@ fn copy_bits(func: &mut Function, memory: &mut Memory, plan: &Plan) {
         last = pos.ins().store(flags, word, to, offset);
         offset += i32::from(bytes);
     }
-    let kind = plan.copy.map_or(Kind::Load { wide: true }, Kind::CopyTo);
+    let kind = plan.copy.map_or(Kind::Load(Reach::Departing), Kind::CopyTo);
     let access = Access {
         span: plan.source,
         kind,
@@ -119,5 +138,5 @@ fn copy_bits(func: &mut Function, memory: &mut Memory, plan: &Plan) {
         hazard: memory.effects[plan.clone].hazard,
         ..Effects::default()
     };
-    memory.summarize(func, last);
+    memory.summarize(last);
 }

@@ -1,19 +1,19 @@
 //! Spans of private memory, and what an instruction may do to them.
 
 use crate::host::{CallSite, Callee, CalleeFacts, Extent, Part, Role};
-use cranelift_codegen::ir::{Function, Inst, StackSlot, Value};
+use cranelift_codegen::entity::{SecondaryMap, entity_impl};
+use cranelift_codegen::ir::{Function, Inst};
 use smallvec::SmallVec;
+use std::ops::{Index, IndexMut};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) enum Base {
-    Slot(StackSlot),
-    /// A parameter that points at a value which the function takes.
-    Taken(Value),
-}
+/// A stack slot, or the memory behind a parameter that the function takes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Base(u32);
+entity_impl!(Base, "base");
 
 /// Some bytes of a base.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Span {
+pub(crate) struct Span {
     pub base: Base,
     pub start: i64,
     pub end: i64,
@@ -44,7 +44,7 @@ impl Span {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Access {
+pub(crate) struct Access {
     pub span: Span,
     pub kind: Kind,
     /// The argument that points there, if the instruction is a call.
@@ -52,25 +52,39 @@ pub(super) struct Access {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    /// `wide` if what it reads could be a pointer, and is put to use.
-    Load {
-        wide: bool,
-    },
-    /// `wide` if what it writes could be a pointer.
+pub(crate) enum Kind {
+    Load(Reach),
+    /// `wide` if what it writes could be a reference.
     Store {
         wide: bool,
     },
     /// A word copy from the span to this one.
     CopyTo(Span),
-    Read,
+    /// By a callee. `exposes` if it could hand back a view of what it reads.
+    Read {
+        exposes: bool,
+    },
+    /// A callee may change the bytes.
     Write,
+    /// A callee puts a new value there.
+    Fill,
     Drop,
     Take,
 }
 
+/// What may become of the bits that are loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Reach {
+    /// They are no reference, or are only compared.
+    Narrow,
+    /// They could be a reference, and are put to use.
+    Wide,
+    /// They leave the function, and no later clone can depend on them.
+    Departing,
+}
+
 #[derive(Clone, Default)]
-pub(super) struct Effects {
+pub(crate) struct Effects {
     pub accesses: SmallVec<[Access; 2]>,
     /// It could tell whether an object is alive.
     pub barrier: bool,
@@ -78,12 +92,14 @@ pub(super) struct Effects {
     pub hazard: bool,
     /// It is a call that is given something which might be such a pointer.
     pub opaque: bool,
+    /// It is a call that may free some object.
+    pub may_free: bool,
     pub details: Option<Box<Details>>,
 }
 
 /// What the host says of a clone, a drop or a callee that has twins.
 #[derive(Clone)]
-pub(super) struct Details {
+pub(crate) struct Details {
     pub callee: Option<Callee>,
     pub clone: Option<CloneCall>,
     pub early: bool,
@@ -92,40 +108,75 @@ pub(super) struct Details {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct CloneCall {
+pub(crate) struct CloneCall {
     pub dst_arg: usize,
     pub src_arg: usize,
     pub bit_copy: bool,
     pub removable: bool,
 }
 
-/// All that touches one base, wherever in the function.
-#[derive(Default)]
-pub(super) struct Summary {
-    /// Pairs of a span of this base and one that it is copied to or from.
-    pub copies: Vec<(Span, Span)>,
-    /// The spans from which a pointer may have been taken.
-    pub exposed: Vec<Span>,
-    /// The spans into which a pointer may have been put.
-    pub assembled: Vec<Span>,
+/// The effects of each instruction. Most have none, and take no room.
+pub(crate) struct Record {
+    positions: SecondaryMap<Inst, u32>,
+    /// The first stands for no effect.
+    all: Vec<Effects>,
+}
+
+impl Record {
+    pub fn new(func: &Function) -> Self {
+        let mut all = Vec::with_capacity(1 + func.dfg.num_insts() / 2);
+        all.push(Effects::default());
+        let positions = crate::ownership::filled(func.dfg.num_insts());
+        Self { positions, all }
+    }
+
+    pub fn has(&self, inst: Inst) -> bool {
+        self.positions[inst] != 0
+    }
+}
+
+impl Index<Inst> for Record {
+    type Output = Effects;
+
+    fn index(&self, inst: Inst) -> &Effects {
+        &self.all[self.positions[inst] as usize]
+    }
+}
+
+impl IndexMut<Inst> for Record {
+    fn index_mut(&mut self, inst: Inst) -> &mut Effects {
+        if self.positions[inst] == 0 {
+            self.positions[inst] = self.all.len() as u32;
+            self.all.push(Effects::default());
+        }
+        &mut self.all[self.positions[inst] as usize]
+    }
 }
 
 /// What a callee does through argument `arg`. None if it may do anything.
-pub(super) fn described(facts: &CalleeFacts, arg: usize) -> Option<SmallVec<[(Kind, Extent); 2]>> {
+pub(crate) fn described(facts: &CalleeFacts, arg: usize) -> Option<SmallVec<[(Kind, Extent); 2]>> {
     let taken = facts.ownership.takes.iter().find(|taken| taken.0 == arg);
+    let read = Kind::Read { exposes: false };
+    let mut uses = SmallVec::new();
     let (kind, bytes) = match (facts.ownership.role, taken) {
-        (Some(Role::Clone { dst, bytes, .. }), _) if dst == arg => (Kind::Write, bytes),
-        (Some(Role::Clone { src, bytes, .. }), _) if src == arg => (Kind::Read, bytes),
+        (Some(Role::Clone { dst, bytes, .. }), _) if dst == arg => (Kind::Fill, bytes),
+        (Some(Role::Clone { src, bytes, .. }), _) if src == arg => (read, bytes),
         (Some(Role::Drop { arg: at, bytes }), _) if at == arg => (Kind::Drop, bytes),
         (_, Some(&(_, bytes))) => (Kind::Take, bytes),
         _ => {
             let pointer = facts.pointer(arg).filter(|pointer| !pointer.captures)?;
-            let reads = pointer.reads.map(|extent| (Kind::Read, extent));
-            let writes = pointer.writes.map(|extent| (Kind::Write, extent));
-            return Some(reads.into_iter().chain(writes).collect());
+            if let Some(extent) = pointer.reads {
+                uses.push((read, extent));
+            }
+            if let Some(extent) = pointer.writes {
+                let is_new = pointer.initializes == Some(extent) && pointer.reads.is_none();
+                uses.push((if is_new { Kind::Fill } else { Kind::Write }, extent));
+            }
+            return Some(uses);
         }
     };
-    Some(smallvec::smallvec![(kind, Extent::first(bytes))])
+    uses.push((kind, Extent::first(bytes)));
+    Some(uses)
 }
 
 pub(super) fn details(site: &CallSite, facts: &CalleeFacts) -> Option<Box<Details>> {

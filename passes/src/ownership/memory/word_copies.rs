@@ -1,8 +1,8 @@
 //! Sees one copy of a whole value in a run of loads and stores.
 
-use super::access::Memory;
 use super::effects::{Access, Kind, Span};
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
+use super::{Memory, Users};
+use cranelift_codegen::ir::{Function, Inst, Opcode};
 use smallvec::SmallVec;
 
 /// Loads of adjoining words, each stored at the same distance, with no other access between.
@@ -14,14 +14,11 @@ struct Run {
     awaited: SmallVec<[Inst; 4]>,
 }
 
-/// Replaces the accesses of each run in `block` with one copy, at its last store.
-pub(super) fn gather(func: &Function, block: Block, memory: &mut Memory) {
+/// Replaces the accesses of each run with one copy, at its last store. `touching` are the
+/// instructions of one block that touch memory.
+pub(super) fn gather(func: &Function, touching: &[Inst], memory: &mut Memory) {
     let mut run: Option<Run> = None;
-    for inst in func.layout.block_insts(block) {
-        let opcode = func.dfg.insts[inst].opcode();
-        if !(opcode.can_load() || opcode.can_store() || opcode.is_call()) {
-            continue;
-        }
+    for &inst in touching {
         if let Some(run) = &mut run
             && let Some(index) = run.awaited.iter().position(|&store| store == inst)
         {
@@ -56,7 +53,9 @@ pub(super) fn gather(func: &Function, block: Block, memory: &mut Memory) {
 fn word(func: &Function, memory: &Memory, load: Inst) -> Option<(Span, Span, Inst)> {
     let dfg = &func.dfg;
     let value = (dfg.insts[load].opcode() == Opcode::Load).then(|| dfg.first_result(load))?;
-    let store = (*memory.users.get(&value)?)?;
+    let Users::One(store) = memory.users[value] else {
+        return None;
+    };
     let order = |inst| {
         dfg.insts[inst]
             .memflags_data(dfg)
