@@ -65,6 +65,13 @@ const FAULTS: &[(&str, &str, &str, Symptom)] = {
     ]
 };
 
+/// A fault in counting, and what the checking runtime must say of it.
+const MISCOUNTS: &[(&str, &str)] = &[
+    ("leak", "leaks"),
+    ("double-free", "release of object"),
+    ("early-free", "use of object"),
+];
+
 fn main() -> ExitCode {
     if env::args().skip(1).eq(fuzz::WORKER_ARGS) {
         fuzz::serve().unwrap();
@@ -88,6 +95,10 @@ fn main() -> ExitCode {
         trials.push(Trial::test(name, move || {
             planted(fault, pass, generator, symptom)
         }));
+    }
+    for &(fault, message) in MISCOUNTS {
+        let name = format!("planted::{fault}::clif-owned");
+        trials.push(Trial::test(name, move || miscounted(fault, message)));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -206,6 +217,21 @@ fn unwritten_slot() -> Result<(), Failed> {
     };
     assert!(case("store v0, v1")?.findings.is_empty());
     assert_eq!(case("istore8 v0, v1")?.findings.len(), 1);
+    Ok(())
+}
+
+fn miscounted(fault: &str, message: &str) -> Result<(), Failed> {
+    let folder = tempfile::tempdir()?;
+    let flags = format!(
+        "--generator clif-owned --passes copy-prop,lower-ownership --inject {fault}@copy-prop --cases 300 --jobs 1 --max-failures 20"
+    );
+    let summary = run(&flags, folder.path());
+    let findings = Vec::from_iter(summary.findings.iter().map(|(_, finding)| finding));
+    assert!(findings.iter().all(|it| it.culprit == Culprit::Flyjib));
+    assert!(
+        findings.iter().any(|it| it.to_string().contains(message)),
+        "{findings:#?}"
+    );
     Ok(())
 }
 

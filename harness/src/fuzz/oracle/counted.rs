@@ -109,9 +109,15 @@ impl Heap {
         self.fault.get_or_insert(message);
     }
 
+    fn fields(&self, value: u64) -> Option<[u64; 2]> {
+        let index = (value as usize).wrapping_sub(1);
+        self.aggregates.get(index).copied()
+    }
+
+    /// The references in `value`, however deeply they are nested.
     fn members(&self, value: u64) -> Vec<u64> {
-        let aggregate = self.aggregates.get((value as usize).wrapping_sub(1));
-        aggregate.map_or(vec![value], |fields| fields.to_vec())
+        let nested = |fields: [u64; 2]| fields.map(|field| self.members(field)).concat();
+        self.fields(value).map_or(vec![value], nested)
     }
 
     fn retain(&mut self, value: u64) {
@@ -244,6 +250,7 @@ pub fn symbols() -> Vec<(&'static str, *const u8)> {
         "rc_child"(object) -> u64 { heap.touch("use", object, |object| object.child) }
         "rc_note"(value) { heap.note(value) }
         "rc_peek"(at) { heap.note(get(at, 0)) }
+        "rc_view"(to, object) { set(to, 0, object) }
         "rc_probe"() {
             let alive = heap.all().filter(|object| object.is_watched && !object.is_freed);
             let sum = alive.map(|object| object.payload.wrapping_mul(object.payload) + 1).sum();
@@ -256,9 +263,11 @@ pub fn symbols() -> Vec<(&'static str, *const u8)> {
         "own_copy"(value) -> u64 { heap.retain(value); value }
         "own_field"(parent, raw) -> u64 { heap.touch("use", parent, |_| ()); raw }
         "own_aggregate"(a, b) -> u64 { heap.aggregates.push([a, b]); heap.aggregates.len() as u64 }
-        "own_extract"(aggregate, index) -> u64 { heap.members(aggregate)[index as usize] }
+        "own_extract"(aggregate, index) -> u64 {
+            heap.fields(aggregate).unwrap_or_default()[index as usize]
+        }
         "own_destructure"(aggregate) -> Fields {
-            let fields = heap.members(aggregate);
+            let fields = heap.fields(aggregate).unwrap_or_default();
             Fields(fields[0], fields[1])
         }
         "mem_make"(to, payload) { set(to, 0, heap.make(payload, true)); set(to, 1, payload) }
@@ -267,6 +276,8 @@ pub fn symbols() -> Vec<(&'static str, *const u8)> {
         "mem_drop"(at) { drop_words(heap, at, 2) }
         "mem_drop_record"(at) { drop_words(heap, at, 4) }
         "mem_read" | "mem_twin" | "mem_opaque"(at) { read_value(heap, at) }
+        "mem_view"(to, from) { (0..2).for_each(|index| set(to, index, get(from, index))) }
+        "view_read"(at) { heap.read(get(at, 0)) }
         "mem_take" | "mem_take_alone"(at) { read_value(heap, at); drop_words(heap, at, 2) }
     }
 }

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{
     Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, SourceLoc, TrapCode,
 };
-use flyjib::{Options, Outcome, Report};
+use flyjib::{CallSite, Callee, Options, Outcome, Report};
 use std::fmt;
 use std::str::FromStr;
 
@@ -26,6 +26,12 @@ enum Fault {
     LostStore,
     /// Calls that have no result are dropped.
     LostCall,
+    /// References are not released, and values in memory not dropped.
+    Leak,
+    /// Each release or drop runs twice.
+    DoubleFree,
+    /// A release or drop comes before the use that it followed.
+    EarlyFree,
     /// Fuel is not written back.
     LostFuel,
     /// Explicit traps have another code.
@@ -65,6 +71,7 @@ impl Fault {
             region.is_some_and(|r| func.dfg.alias_regions[r].description == "VMStoreContext+0x0")
         });
         let has_results = func.dfg.has_results(inst);
+        let frees = is_call_of(func, inst, &["rc_release", "mem_drop"]);
         let mut pos = FuncCursor::new(func).at_inst(inst);
         match (self, &mut pos.func.dfg.insts[inst]) {
             (Self::WrongSign, Data::IntCompare { cond, .. }) => *cond = cond.unsigned(),
@@ -78,6 +85,21 @@ impl Fault {
             (Self::LostStore, _) if opcode == Opcode::Istore8 => _ = pos.remove_inst(),
             (Self::LostCall, _) if opcode.is_call() && !opcode.is_terminator() && !has_results => {
                 pos.remove_inst();
+            }
+            (Self::Leak, _) if frees => _ = pos.remove_inst(),
+            (Self::DoubleFree, _) if frees => {
+                let again = pos.func.dfg.clone_inst(inst);
+                pos.insert_inst(again);
+            }
+            (Self::EarlyFree, _) if frees => {
+                let is_use = |&before: &Inst| {
+                    is_call_of(pos.func, before, &["rc_use", "mem_read"])
+                        && pos.func.dfg.inst_args(before) == pos.func.dfg.inst_args(inst)
+                };
+                if let Some(user) = pos.func.layout.prev_inst(inst).filter(is_use) {
+                    pos.func.layout.remove_inst(inst);
+                    pos.func.layout.insert_inst(inst, user);
+                }
             }
             (Self::LostFuel, Data::Store { .. }) if is_fuel => _ = pos.remove_inst(),
             (Self::WrongTrap, Data::Trap { code, .. } | Data::CondTrap { code, .. }) => {
@@ -111,6 +133,11 @@ impl Fault {
             _ => {}
         }
     }
+}
+
+fn is_call_of(func: &Function, inst: Inst, names: &[&str]) -> bool {
+    let callee = CallSite::of(func, inst).and_then(|site| site.callee);
+    matches!(callee, Some(Callee::Named(name)) if names.contains(&&*name))
 }
 
 impl fmt::Display for Injection {

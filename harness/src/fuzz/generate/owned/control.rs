@@ -43,7 +43,7 @@ impl Writer<'_> {
     pub(super) fn close(&mut self, outer: usize) {
         for local in self.locals.split_off(outer).into_iter().rev() {
             match local {
-                Local::Owned(value) | Local::Aggregate(value) => self.destroy(value),
+                Local::Owned(value) | Local::Aggregate(value, _) => self.destroy(value),
                 Local::Scope(scope) => self.call("own_end_borrow", &[scope]),
                 Local::Borrowed(_) => {}
                 Local::Value(at) => self.call("mem_drop", &[at]),

@@ -75,6 +75,15 @@ impl Writer<'_> {
         self.locals.push(Local::Record(home));
     }
 
+    /// Clones a view of a value, and uses the clone when that value is gone.
+    fn outlive_view(&mut self) {
+        let (owner, view, copy) = (self.temporary(), self.slot(16), self.slot(16));
+        self.call("mem_view", &[view, owner]);
+        self.call("mem_clone", &[copy, view]);
+        self.call("mem_drop", &[owner]);
+        self.call("mem_take", &[copy]);
+    }
+
     pub(super) fn memory_statement(&mut self) {
         match (self.dice.below(12), self.place()) {
             (0, _) => self.record(),
@@ -111,6 +120,14 @@ impl Writer<'_> {
                 self.call("mem_take_alone", &[other]);
                 self.call("rc_use", &[inside]);
             }
+            (10, Some(at)) if self.is_wild => {
+                let view = self.slot(16);
+                self.call("mem_view", &[view, at]);
+                let other = self.temporary();
+                self.call("mem_take_alone", &[other]);
+                self.call("view_read", &[view]);
+            }
+            (11, Some(_)) if self.is_wild => self.outlive_view(),
             (9, Some(at)) => {
                 let word = self.assign(&format!("load.i32 v{at}+8"));
                 let word = self.assign(&format!("uextend.i64 v{word}"));

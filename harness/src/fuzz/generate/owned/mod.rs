@@ -25,6 +25,12 @@ const CALLEES: &[(&str, &str, Option<&str>)] = &[
     ("rc_cast", "(i64) -> i64", Some("forwards(0)")),
     ("rc_note", "(i64)", Some("")),
     ("rc_peek", "(i64)", Some("")),
+    (
+        "rc_view",
+        "(i64, i64)",
+        Some("initializes(0, 8), borrows(1)"),
+    ),
+    ("view_read", "(i64)", Some("reads(0, 8)")),
     ("rc_opaque", "(i64)", None),
     ("rc_probe", "()", None),
     ("rc_replace", "(i64)", None),
@@ -55,6 +61,11 @@ const CALLEES: &[(&str, &str, Option<&str>)] = &[
         Some("drop(0, 32), part(0, 16, %mem_drop), part(16, 16, %mem_drop)EARLY"),
     ),
     ("mem_read", "(i64)", Some("reads(0, 16)")),
+    (
+        "mem_view",
+        "(i64, i64)",
+        Some("initializes(0, 16), reads(1, 16)"),
+    ),
     ("mem_twin", "(i64)", Some("reads(0, 16)")),
     (
         "mem_take",
@@ -108,7 +119,8 @@ enum Local {
     /// Alive while the scope is open.
     Borrowed(u32),
     Scope(u32),
-    Aggregate(u32),
+    /// Of two fields. The first nests this deeply.
+    Aggregate(u32, u32),
     /// The address of a value in memory.
     Value(u32),
     Record(u32),

@@ -75,11 +75,7 @@ impl Writer<'_> {
         let value = loop {
             match self.dice.pick(&self.locals) {
                 Local::Owned(value) | Local::Borrowed(value) | Local::Scope(value) => break value,
-                Local::Aggregate(aggregate) => {
-                    let index = self.dice.pick(&[0, 1]);
-                    let index = self.constant(index);
-                    break self.evaluate("own_extract", &[aggregate, index]);
-                }
+                Local::Aggregate(aggregate, depth) => break self.leaf(aggregate, depth),
                 Local::Value(_) | Local::Record(_) => {}
             }
         };
@@ -87,6 +83,17 @@ impl Writer<'_> {
             self.child(value)
         } else {
             value
+        }
+    }
+
+    /// Borrows some reference from an aggregate.
+    fn leaf(&mut self, aggregate: u32, depth: u32) -> u32 {
+        let index = self.dice.pick(&[0, 1]);
+        let constant = self.constant(index);
+        let field = self.evaluate("own_extract", &[aggregate, constant]);
+        match (index, depth) {
+            (0, 1..) => self.leaf(field, depth - 1),
+            _ => field,
         }
     }
 
@@ -203,6 +210,11 @@ impl Writer<'_> {
                 let reloaded = self.assign(&format!("load.i64 v{spill}"));
                 self.call("rc_use", &[reloaded]);
             }
+            5 if self.is_wild => {
+                let view = self.slot(8);
+                self.call("rc_view", &[view, value]);
+                self.call("view_read", &[view]);
+            }
             _ => self.call("rc_use", &[value]),
         }
     }
@@ -228,20 +240,25 @@ impl Writer<'_> {
     }
 
     fn aggregate(&mut self) {
-        let fields = [self.owned(), self.owned()];
-        let mut aggregate = self.evaluate("own_aggregate", &fields);
+        let (mut aggregate, depth) = (self.owned(), self.dice.pick(&[0, 0, 1, 2]));
+        for _ in 0..=depth {
+            let fields = [aggregate, self.owned()];
+            aggregate = self.evaluate("own_aggregate", &fields);
+        }
         if self.dice.percent(30) {
             let next = self.new_block();
             self.line(&format!("jump block{next}(v{aggregate})"));
             aggregate = self.start(next, 1)[0];
         }
-        self.locals.push(Local::Aggregate(aggregate));
+        self.locals.push(Local::Aggregate(aggregate, depth));
         if self.dice.percent(40) {
             let copy = self.copy(aggregate);
             let (a, b) = (self.fresh(), self.fresh());
             let call = Self::call_text("own_destructure", &[copy]);
             self.line(&format!("v{a}, v{b} = {call}"));
-            self.locals.extend([a, b].map(Local::Owned));
+            let inner = depth.checked_sub(1).map(|depth| Local::Aggregate(a, depth));
+            let first = inner.unwrap_or(Local::Owned(a));
+            self.locals.extend([first, Local::Owned(b)]);
         }
     }
 }
