@@ -16,7 +16,7 @@ mod panics;
 pub mod wasm;
 
 pub use flyjib_passes::{
-    CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError, Heap, Host,
+    Bulk, CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError, Heap, Host,
     Interest, NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Remark,
     RemarkKind, Report, Sandbox, passes, structure,
 };

@@ -14,11 +14,13 @@ mod host;
 mod hub;
 mod labels;
 mod loop_form;
+mod loop_nest;
 mod loops;
 mod make_reducible;
 pub mod ownership;
 mod pin_stores;
 mod sandbox;
+mod sets;
 mod sroa;
 mod ssa;
 pub mod structure;
@@ -32,6 +34,6 @@ pub use driver::{
     passes,
 };
 pub use host::{
-    CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
+    Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
     Ownership, PointerFacts, Sandbox,
 };

@@ -9,12 +9,13 @@
 //! base = load (load vmctx+N)   VMContext       defined here, and shared
 //! ```
 
-use crate::{Heap, Host, Sandbox};
+use crate::{Bulk, CallSite, Callee, Heap, Host, Sandbox};
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Function, Inst, InstructionData, Opcode, Value,
 };
 use cranelift_codegen::isa::TargetIsa;
 use wasmtime::Engine;
+use wasmtime_environ::{BuiltinFunctionIndex, FuncKey};
 
 const BASE_REGION: &str = "VMMemoryDefinition+0x0";
 const IMPORT_REGIONS: &str = "VMMemoryImport+";
@@ -75,6 +76,18 @@ impl Host for WasmtimeHost {
         });
         heap.shared = self.may_be_shared(func, definition);
         Some(heap)
+    }
+
+    fn bulk(&self, call: &CallSite) -> Option<Bulk> {
+        let Some(Callee::User(name)) = &call.callee else {
+            return None;
+        };
+        let is = |builtin| {
+            FuncKey::WasmToBuiltinTrampoline(builtin).into_raw_parts()
+                == (name.namespace, name.index)
+        };
+        let fill = is(BuiltinFunctionIndex::memory_fill()).then_some(Bulk::Fill);
+        fill.or(is(BuiltinFunctionIndex::memory_copy()).then_some(Bulk::Copy))
     }
 }
 

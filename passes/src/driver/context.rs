@@ -42,6 +42,11 @@ impl PassContext<'_> {
         }
     }
 
+    /// Names a loop that carries no dependence.
+    pub fn parallel_loop(&mut self, header: Block) {
+        self.run.parallel_loops.push(header);
+    }
+
     /// Names a block that runs only when a loop's fast copy is taken.
     pub fn fast_copy(&mut self, block: Block) {
         self.run.fast_copies.push(block);

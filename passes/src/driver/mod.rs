@@ -87,6 +87,7 @@ impl Pipeline {
             remarks: Vec::new(),
             stats: Default::default(),
             fast_copies: Vec::new(),
+            parallel_loops: Vec::new(),
             text: None,
         };
         if self.steps > self.options.get_bisect_limit().unwrap_or(u64::MAX) {

@@ -47,6 +47,9 @@ pub struct PassRun {
     pub stats: BTreeMap<&'static str, u64>,
     /// For each loop that it versioned, a block that runs only when the fast copy is taken.
     pub fast_copies: Vec<Block>,
+    /// The headers of loops whose rounds it found not to depend on each other, given that
+    /// different arrays do not overlap and that subscripts stay within their rows.
+    pub parallel_loops: Vec<Block>,
     /// The function afterwards, if [`Options::print_after`](crate::Options::print_after) asked.
     pub text: Option<String>,
 }

@@ -92,7 +92,8 @@ impl<'a> Emitter<'a> {
     }
 }
 
-fn constant(pos: &mut FuncCursor, ty: Type, bits: u64) -> Value {
+/// The integer or float with these bits.
+pub(crate) fn constant(pos: &mut FuncCursor, ty: Type, bits: u64) -> Value {
     match ty {
         types::F32 => pos.ins().f32const(Ieee32::with_bits(bits as u32)),
         types::F64 => pos.ins().f64const(Ieee64::with_bits(bits)),

@@ -17,7 +17,7 @@ mod rebuild;
 mod tests;
 
 pub(crate) use choice::Order;
-pub(crate) use emit::{Emitter, Leaves};
+pub(crate) use emit::{Emitter, Leaves, constant};
 pub(crate) use range::{Range, Sign};
 pub(crate) use rebuild::Memo;
 

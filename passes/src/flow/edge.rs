@@ -2,7 +2,7 @@
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::instructions::ValueListPool;
-use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, InstBuilder};
+use cranelift_codegen::ir::{Block, BlockArg, BlockCall, Function, Inst, InstBuilder, Opcode};
 
 /// A branch and a position among its destinations. Two blocks would not do: both arms of a branch
 /// may reach one block with different arguments.
@@ -14,7 +14,7 @@ pub(crate) struct Edge {
 }
 
 impl Edge {
-    pub fn leaving(func: &Function, source: Block) -> impl Iterator<Item = Self> + use<> {
+    pub fn leaving(func: &Function, source: Block) -> impl Iterator<Item = Self> + Clone + use<> {
         let last = func.layout.last_inst(source);
         let count = last.map_or(0, |inst| destinations(func, inst).len());
         last.into_iter().flat_map(move |inst| {
@@ -67,4 +67,22 @@ impl Edge {
 
 fn destinations(func: &Function, inst: Inst) -> &[BlockCall] {
     func.dfg.insts[inst].branch_destination(&func.dfg.jump_tables, &func.dfg.exception_tables)
+}
+
+/// Whether `block` is cold, or leads straight to a trap, as a panic does.
+pub(crate) fn ends_badly(func: &Function, mut block: Block) -> bool {
+    for _ in 0..8 {
+        let last = func
+            .layout
+            .last_inst(block)
+            .map(|inst| func.dfg.insts[inst].opcode());
+        if func.layout.is_cold(block) || last == Some(Opcode::Trap) {
+            return true;
+        }
+        match Edge::leaving(func, block).next() {
+            Some(edge) if last == Some(Opcode::Jump) => block = edge.target(func),
+            _ => break,
+        }
+    }
+    false
 }

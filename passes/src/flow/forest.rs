@@ -1,6 +1,6 @@
 //! All natural loops and their nesting, in near-linear time however deep the nest.
 
-use super::Flow;
+use super::{Flow, Loop};
 use cranelift_codegen::entity::packed_option::PackedOption;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::Block;
@@ -112,6 +112,20 @@ impl Forest {
             .innermost(block)
             .map(|inner| self.loops[inner].span.start);
         number.is_some_and(|number| self.loops[lp].span.contains(&number))
+    }
+
+    /// `lp` with the loops in it, unless it has more than `limit` blocks.
+    pub fn blocks(&self, flow: &Flow, lp: LoopId, limit: usize) -> Option<Loop> {
+        let (mut blocks, mut next) = (vec![self.header(lp)], 0);
+        while let Some(&block) = blocks.get(next).filter(|_| blocks.len() <= limit) {
+            blocks.extend(
+                flow.domtree
+                    .children(block)
+                    .filter(|&child| self.contains(lp, child)),
+            );
+            next += 1;
+        }
+        (blocks.len() <= limit).then(|| Loop::of(flow, blocks))
     }
 
     /// The loops that hold `source` but not `target`, innermost first.

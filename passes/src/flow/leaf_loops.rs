@@ -14,6 +14,12 @@ pub(crate) struct Loop {
 }
 
 impl Loop {
+    pub(super) fn of(flow: &Flow, mut blocks: Vec<Block>) -> Self {
+        blocks.sort_unstable_by_key(|&block| flow.rank(block));
+        let positions = blocks.iter().copied().zip(0..).collect();
+        Self { blocks, positions }
+    }
+
     pub fn header(&self) -> Block {
         self.blocks[0]
     }
@@ -79,9 +85,7 @@ pub(crate) fn leaf_loops(flow: &Flow) -> Vec<Loop> {
             }
         }
         if is_leaf {
-            blocks.sort_unstable_by_key(|&block| flow.rank(block));
-            let positions = blocks.iter().copied().zip(0..).collect();
-            loops.push(Loop { blocks, positions });
+            loops.push(Loop::of(flow, blocks));
         }
     }
     loops.reverse();

@@ -5,7 +5,7 @@ mod forest;
 mod leaf_loops;
 mod tidy;
 
-pub(crate) use edge::Edge;
+pub(crate) use edge::{Edge, ends_badly};
 pub(crate) use forest::{Forest, LoopId};
 pub(crate) use leaf_loops::{Loop, leaf_loops};
 pub(crate) use tidy::make_editable;

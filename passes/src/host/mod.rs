@@ -46,6 +46,12 @@ pub trait Host {
         None
     }
 
+    /// The operation on a [`Heap`] that `call` does, if it does one and nothing else.
+    fn bulk(&self, call: &CallSite) -> Option<Bulk> {
+        let _ = call;
+        None
+    }
+
     /// What the callers of `func`, the function being optimized, are told of it.
     fn definition(&self, func: &Function) -> Option<Cow<'_, CalleeFacts>> {
         let _ = func;
@@ -124,4 +130,15 @@ impl Heap {
             shared: false,
         }
     }
+}
+
+/// A call that sets a range of a [`Heap`]. Its last three arguments are the address of the first
+/// byte, the source, and the number of bytes. The caller has checked the bounds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Bulk {
+    /// The source is a byte, in the low bits of an integer.
+    Fill,
+    /// The source is the address of a range, which may overlap the target.
+    Copy,
 }

@@ -24,9 +24,9 @@ mod edges;
 pub(crate) mod params;
 
 use crate::driver::{Interest, Pass, PassContext};
-use crate::flow::{Flow, Loop, leaf_loops};
+use crate::flow::{Flow, Forest, Loop, leaf_loops};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Block, Function};
 
 pub(crate) const PASS: Pass = Pass {
     name: "loop-form",
@@ -77,4 +77,18 @@ impl LoopForm {
             unclosed,
         }
     }
+}
+
+/// A copy of `func` in which the loop `nest`, with all in it, has the form above, and its preheader.
+///
+/// No value is removed or renamed in the nest or before it. None if closing would cost too much.
+pub(crate) fn close_nest(func: &Function, flow: &Flow, nest: &Loop) -> Option<(Function, Block)> {
+    let mut func = func.clone();
+    edges::isolate(&mut func, flow, std::slice::from_ref(nest));
+    let flow = Flow::of(&func);
+    let forest = Forest::of(&flow);
+    let nest = forest.blocks(&flow, forest.innermost(nest.header())?, usize::MAX)?;
+    let (closed, _) = close::close(&mut func, &flow, vec![nest]);
+    let preheader = closed.first()?.entries(&flow).next()?.source;
+    Some((func, preheader))
 }

@@ -14,7 +14,7 @@ use smallvec::SmallVec;
 const MAX_SWEEPS: usize = 3;
 
 /// Every block must be reachable. Leaves no aliases behind.
-pub(super) fn simplify(func: &mut Function, flow: &Flow) {
+pub(crate) fn simplify(func: &mut Function, flow: &Flow) {
     simplify_without(func, flow, &EntitySet::new());
 }
 

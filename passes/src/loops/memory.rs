@@ -3,7 +3,7 @@
 use super::Obstacle;
 use crate::Host;
 use crate::constant;
-use crate::expr::{Expr, Graph, Node, Space};
+use crate::expr::{Expr, Graph, Node, Space, int};
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, MemFlagsData, Opcode, Type,
@@ -98,9 +98,13 @@ impl Spaces {
         self.find(Kind::Native, plain(flags))
     }
 
-    /// The load `inst` of a field at `pointer`.
-    pub(super) fn field(&mut self, g: &mut Graph, func: &Function, inst: Inst, at: Expr) -> Expr {
-        let flags = flags_of(func, inst);
+    pub fn all(&self) -> impl Iterator<Item = Space> {
+        self.0.keys()
+    }
+
+    /// The load `inst` of a field of the context, or of what such a field points to.
+    pub(super) fn field(&mut self, g: &mut Graph, func: &Function, inst: Inst) -> Expr {
+        let (flags, at) = (flags_of(func, inst), self.record(g, func, inst));
         let kind = Kind::Field {
             offset: offset_of(func, inst),
             region: flags
@@ -111,20 +115,93 @@ impl Spaces {
         g.leaf(Node::Load(space, at), func.dfg.ctrl_typevar(inst))
     }
 
-    /// The length of `heap`, whose base is `offset` bytes from `at`.
-    pub(super) fn length(&mut self, g: &mut Graph, heap: crate::Heap, at: (Expr, i32)) -> Expr {
-        let kind = Kind::Field {
-            offset: at.1.wrapping_add(heap.length_offset),
-            region: heap.length_region,
-        };
-        let space = self.find(kind, MemFlagsData::trusted());
-        g.leaf(Node::Load(space, at.0), types::I64)
+    /// The pointer that the load `inst` of a field goes through.
+    fn record(&mut self, g: &mut Graph, func: &Function, inst: Inst) -> Expr {
+        let pointer = func.dfg.resolve_aliases(func.dfg.inst_args(inst)[0]);
+        match definition(func, pointer, Opcode::Load) {
+            Some((outer, _)) if is_runtime_pointer(func, pointer) => self.field(g, func, outer),
+            _ => g.leaf(Node::Value(pointer), types::I64),
+        }
     }
 
-    pub(super) fn heap(&mut self, kind: Kind, flags: MemFlagsData, checked: bool) -> Space {
+    /// What `inst` loads, if that is a field of the runtime's state.
+    pub fn runtime_field(
+        &mut self,
+        g: &mut Graph,
+        func: &Function,
+        host: &dyn Host,
+        inst: Inst,
+    ) -> Option<Expr> {
+        let is_load = func.dfg.insts[inst].opcode() == Opcode::Load;
+        let is_field = is_load && matches!(address(func, host, inst), Ok(Address::Field(_)));
+        is_field.then(|| self.field(g, func, inst))
+    }
+
+    /// The heap that `access` reaches from the load `base`, by an index of this type that may be guarded.
+    pub(super) fn heap(
+        &mut self,
+        g: &mut Graph,
+        (func, host): (&Function, &dyn Host),
+        (access, base): (Inst, Inst),
+        (index, guarded): (Type, bool),
+    ) -> Result<Space, Obstacle> {
+        let heap = host.heap(func, base).filter(|heap| !heap.shared);
+        let heap = heap.ok_or(Obstacle::SharedMemory)?;
+        if !is_runtime_pointer(func, func.dfg.inst_args(base)[0]) {
+            return Err(Obstacle::RuntimeState(Opcode::Load));
+        }
+        let length = Kind::Field {
+            offset: offset_of(func, base).wrapping_add(heap.length_offset),
+            region: heap.length_region,
+        };
+        let length = Node::Load(
+            self.find(length, MemFlagsData::trusted()),
+            self.record(g, func, base),
+        );
+        let kind = Kind::Heap {
+            base: self.field(g, func, base),
+            length: g.leaf(length, types::I64),
+            index,
+        };
+        let flags = flags_of(func, access);
+        let reserved = host.sandbox().map_or(0, |sandbox| sandbox.reserved_bytes);
+        let fenced =
+            reserved >= (1 << 32) + MAX_OFFSET as u64 && index == types::I32 && !flags.notrap();
         let space = self.find(kind, plain(flags));
-        self.0[space].checked |= checked;
-        space
+        self.0[space].checked |= guarded || !fenced;
+        Ok(space)
+    }
+
+    /// The memory that `inst` reaches, its index or pointer, and the offset that is added to that.
+    /// None for a field of the runtime's state.
+    pub fn locate(
+        &mut self,
+        g: &mut Graph,
+        func: &Function,
+        host: &dyn Host,
+        inst: Inst,
+    ) -> Result<Option<(Space, Value, i64)>, Obstacle> {
+        Ok(match address(func, host, inst)? {
+            Address::Field(_) => None,
+            Address::Native(pointer) => Some((
+                self.native(flags_of(func, inst)),
+                pointer,
+                offset_of(func, inst).into(),
+            )),
+            Address::Heap {
+                base,
+                index,
+                offset,
+                guarded,
+            } => {
+                let ty = int(func.dfg.value_type(index).bits().max(32));
+                Some((
+                    self.heap(g, (func, host), (inst, base), (ty, guarded))?,
+                    index,
+                    offset,
+                ))
+            }
+        })
     }
 
     fn find(&mut self, kind: Kind, flags: MemFlagsData) -> Space {
@@ -182,7 +259,9 @@ pub(super) fn address(func: &Function, host: &dyn Host, inst: Inst) -> Result<Ad
 
 /// Whether `pointer` is the context, or a constant pointer kept in it.
 fn is_runtime_pointer(func: &Function, pointer: Value) -> bool {
-    let is_context = |value| func.special_param(ArgumentPurpose::VMContext) == Some(value);
+    let is_context = |value| {
+        func.special_param(ArgumentPurpose::VMContext) == Some(func.dfg.resolve_aliases(value))
+    };
     is_context(pointer)
         || definition(func, pointer, Opcode::Load).is_some_and(|(inst, args)| {
             let flags = flags_of(func, inst);

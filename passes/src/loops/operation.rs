@@ -11,7 +11,7 @@ const OUTER_DEPTH: u32 = 6;
 
 /// What an instruction is to the loop analyses.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Class {
+pub(crate) enum Class {
     Pure,
     /// Pure, unless its operands make it trap.
     Partial,
@@ -22,7 +22,7 @@ pub(super) enum Class {
     Unknown,
 }
 
-pub(super) fn classify(opcode: Opcode) -> Class {
+pub(crate) fn classify(opcode: Opcode) -> Class {
     use Opcode::*;
     use Sign::{Signed, Unsigned};
     use types::{I8, I16, I32};

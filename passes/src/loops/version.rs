@@ -58,8 +58,13 @@ impl<'a> Versions<'a> {
     /// Starts `block`. It is marked cold so that it is laid out of line: a long loop does not feel
     /// two more jumps, and a short one falls through to the original.
     pub fn start(&self, pos: &mut FuncCursor, block: Block) {
-        pos.func.layout.insert_block(block, self.original);
+        self.start_warm(pos, block);
         pos.func.layout.set_cold(block);
+    }
+
+    /// Starts `block` without marking it cold.
+    pub fn start_warm(&self, pos: &mut FuncCursor, block: Block) {
+        pos.func.layout.insert_block(block, self.original);
         pos.goto_bottom(block);
     }
 

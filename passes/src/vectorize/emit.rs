@@ -90,7 +90,7 @@ pub(super) fn load(
 }
 
 /// The same bits as another vector type.
-pub(super) fn cast(pos: &mut FuncCursor, value: Value, ty: Type) -> Value {
+pub(crate) fn cast(pos: &mut FuncCursor, value: Value, ty: Type) -> Value {
     if pos.func.dfg.value_type(value) == ty {
         return value;
     }

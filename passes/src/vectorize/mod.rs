@@ -40,7 +40,10 @@ use crate::loops::{Obstacle, screen};
 use cranelift_codegen::ir::Function;
 use plan::Plan;
 use refusal::Refusal;
-use target::Target;
+
+pub(crate) use emit::cast;
+pub(crate) use lanes::vector_of;
+pub(crate) use target::Target;
 
 pub(crate) const PASS: Pass = Pass {
     name: "vectorize",

@@ -11,7 +11,7 @@ use cranelift_codegen::isa::TargetIsa;
 
 /// The extensions of x86-64 that change a lowering, each implying those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Level {
+pub(crate) enum Level {
     Sse2,
     Ssse3,
     Sse41,
@@ -21,7 +21,7 @@ pub(super) enum Level {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Target {
+pub(crate) enum Target {
     X64(Level),
     Aarch64,
 }
@@ -75,7 +75,7 @@ impl Target {
         }
     }
 
-    pub fn cost(self, step: &Step) -> Option<u32> {
+    pub(super) fn cost(self, step: &Step) -> Option<u32> {
         let bits = step.ty.lane_bits();
         match step.op {
             Op::Splat(_) | Op::Constant(_) | Op::Load(_) | Op::AndNot | Op::Pool => Some(1),

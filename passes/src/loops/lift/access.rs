@@ -1,10 +1,10 @@
 //! Loads and stores: each names a cell, and a stored value is what later loads of it see.
 
 use super::{Lifter, read};
-use crate::expr::{Expr, Sign, int};
+use crate::expr::{Expr, Sign, Space, int};
 use crate::loops::Obstacle;
 use crate::loops::body::Access;
-use crate::loops::memory::{self, Address, Cell, Kind, MAX_OFFSET};
+use crate::loops::memory::{self, Address, Cell, Kind};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Inst, Opcode, Type, types};
 
@@ -17,11 +17,10 @@ impl Lifter<'_> {
         narrow: Option<(Type, Sign)>,
     ) -> Result<Expr, Obstacle> {
         let address = memory::address(self.func, self.host, inst)?;
-        if let Address::Field(pointer) = address {
-            let pointer = self.value(pointer);
+        if let Address::Field(_) = address {
             return Ok(self
                 .spaces
-                .field(&mut self.translator.graph, self.func, inst, pointer));
+                .field(&mut self.translator.graph, self.func, inst));
         }
         let ty = self.func.dfg.ctrl_typevar(inst);
         let ty = narrow.map_or(ty, |(narrow, _)| narrow);
@@ -67,19 +66,16 @@ impl Lifter<'_> {
                 let index = self.value(index);
                 let g = self.graph();
                 let index = g.resize(index, int(g.bits(index).max(32)), Sign::Unsigned);
-                let kind = self.heap(base, index, offset + i64::from(ty.bytes()))?;
-                let reserved = self
-                    .host
-                    .sandbox()
-                    .map_or(0, |sandbox| sandbox.reserved_bytes);
-                let fenced = reserved >= (1 << 32) + MAX_OFFSET as u64
-                    && self.graph().bits(index) == 32
-                    && !flags.notrap();
-                (
-                    self.spaces.heap(kind, flags, guarded || !fenced),
-                    index,
-                    offset,
-                )
+                let index_ty = g.ty(index);
+                let around = (self.func, self.host);
+                let space = self.spaces.heap(
+                    &mut self.translator.graph,
+                    around,
+                    (inst, base),
+                    (index_ty, guarded),
+                )?;
+                self.note_bounds_checks(space, index, offset + i64::from(ty.bytes()));
+                (space, index, offset)
             }
         };
         let g = &mut self.translator.graph;
@@ -104,17 +100,12 @@ impl Lifter<'_> {
         Ok(cell)
     }
 
-    /// The heap whose base `load` reads, for an access that ends `end` bytes after `index`.
-    fn heap(&mut self, load: Inst, index: Expr, end: i64) -> Result<Kind, Obstacle> {
-        let heap = self.host.heap(self.func, load).filter(|heap| !heap.shared);
-        let heap = heap.ok_or(Obstacle::SharedMemory)?;
-        let base = self.value(self.func.dfg.first_result(load));
-        let fields = self.value(self.func.dfg.inst_args(load)[0]);
+    /// The forms of the check for an access that ends `end` bytes after `index`.
+    fn note_bounds_checks(&mut self, space: Space, index: Expr, end: i64) {
+        let Kind::Heap { length, .. } = self.spaces[space].kind else {
+            return;
+        };
         let g = &mut self.translator.graph;
-        let length = self
-            .spaces
-            .length(g, heap, (fields, memory::offset_of(self.func, load)));
-
         let wide = g.resize(index, types::I64, Sign::Unsigned);
         let last_index = g.binary_const(Opcode::Isub, length, end);
         self.bounds_checks.extend([
@@ -122,10 +113,5 @@ impl Lifter<'_> {
             g.compare(IntCC::UnsignedLessThanOrEqual, wide, length),
             g.compare(IntCC::UnsignedLessThan, wide, length),
         ]);
-        Ok(Kind::Heap {
-            base,
-            length,
-            index: g.ty(index),
-        })
     }
 }

@@ -2,11 +2,11 @@
 
 use super::{Lifter, Path, read};
 use crate::expr::Expr;
-use crate::flow::Edge;
+use crate::flow::{Edge, ends_badly};
 use crate::loops::Obstacle;
 use crate::loops::body::Exit;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
+use cranelift_codegen::ir::{Block, Inst, Opcode};
 
 const MAX_CASES: usize = 64;
 
@@ -180,22 +180,4 @@ impl Lifter<'_> {
         };
         self.effects.exits.push(exit);
     }
-}
-
-/// Whether `block` is cold, or leads straight to a trap, as a panic does.
-fn ends_badly(func: &Function, mut block: Block) -> bool {
-    for _ in 0..8 {
-        let last = func
-            .layout
-            .last_inst(block)
-            .map(|inst| func.dfg.insts[inst].opcode());
-        if func.layout.is_cold(block) || last == Some(Opcode::Trap) {
-            return true;
-        }
-        match Edge::leaving(func, block).next() {
-            Some(edge) if last == Some(Opcode::Jump) => block = edge.target(func),
-            _ => break,
-        }
-    }
-    false
 }

@@ -256,7 +256,7 @@ impl<'a> Lowering<'a> {
 }
 
 /// The 128-bit vector of this lane type.
-pub(super) fn vector_of(lane: Type) -> Type {
+pub(crate) fn vector_of(lane: Type) -> Type {
     lane.by(128 / lane.bits()).expect("a 128-bit vector")
 }
 

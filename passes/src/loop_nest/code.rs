@@ -1,0 +1,96 @@
+//! The loops of a fast copy, with nothing left to decide.
+
+use super::guard::Case;
+use super::schedule::Lanes;
+use super::term::{Cell, Scalar};
+use super::tree::Assign;
+use crate::sets::{Poly, Var};
+
+pub(super) enum Code {
+    Assign(Assign),
+    If(Case, Vec<Code>),
+    Loop(Box<CodeLoop>),
+    Block(Box<CodeBlock>),
+}
+
+/// From the greatest of `lower` to the least of `upper`, both included.
+#[derive(Clone, Default)]
+pub(super) struct Range {
+    pub lower: Vec<Poly>,
+    pub upper: Vec<Poly>,
+}
+
+impl Range {
+    /// The bounds among `constraints`, in each of which `var` has a factor of 1 or -1.
+    pub fn of(var: Var, constraints: &[Poly]) -> Self {
+        let rests = |sign| {
+            let own = constraints
+                .iter()
+                .filter(move |poly| poly.factor(var) == sign);
+            own.map(move |poly| poly.replace(var, &0.into()) * -sign)
+                .collect()
+        };
+        Self {
+            lower: rests(1),
+            upper: rests(-1),
+        }
+    }
+
+    pub fn constraints(&self, var: Var) -> impl Iterator<Item = Poly> {
+        let lower = self.lower.iter().map(move |lower| Poly::from(var) - lower);
+        lower.chain(self.upper.iter().map(move |upper| upper - &var.into()))
+    }
+
+    /// Constraints that hold just if it is not empty.
+    pub fn room(&self) -> impl Iterator<Item = Poly> {
+        self.lower
+            .iter()
+            .flat_map(|lower| self.upper.iter().map(move |upper| upper - lower))
+    }
+}
+
+pub(super) struct CodeLoop {
+    pub var: Var,
+    pub range: Range,
+    /// The size of a tile, or else 1.
+    pub step: i64,
+    pub lanes: Lanes,
+    /// The scalars that start afresh in each round and lane.
+    pub fresh: Vec<Scalar>,
+    /// The cells that stay in registers while it runs, and whether it writes them.
+    pub kept: Vec<(Cell, bool)>,
+    pub body: Vec<Code>,
+}
+
+/// One register tile: `rest` up to a kernel's range, the kernel, and `rest` from there on.
+pub(super) struct CodeBlock {
+    /// The first lane of each outer axis.
+    pub lanes: Vec<(Var, Lanes)>,
+    /// The first and the last position that `rest` covers, on the inner axis.
+    pub piece: [Var; 2],
+    pub rest: Vec<Code>,
+    /// The first whose conditions hold, and whose range is not empty, runs.
+    pub kernels: Vec<(Case, CodeLoop)>,
+}
+
+impl Code {
+    /// Calls `visit` on each assignment, with the constraints that hold when it runs.
+    pub fn visit<'a>(&'a self, case: &mut Case, visit: &mut impl FnMut(&'a Assign, &[Poly])) {
+        let outside = case.len();
+        let body = match self {
+            Self::Assign(assign) => return visit(assign, case),
+            Self::If(conditions, body) => {
+                case.extend_from_slice(conditions);
+                body
+            }
+            Self::Loop(lp) => {
+                case.extend(lp.range.constraints(lp.var));
+                &lp.body
+            }
+            // It has every statement of the kernels too.
+            Self::Block(block) => &block.rest,
+        };
+        body.iter().for_each(|code| code.visit(case, visit));
+        case.truncate(outside);
+    }
+}

@@ -1,0 +1,158 @@
+//! Polynomials and addresses.
+
+use super::Writer;
+use crate::expr::{Space, mask};
+use crate::loops::MemoryKind;
+use crate::loops::version::MAX_OFFSET;
+use crate::sets::{Monomial, Poly, Var};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Type, Value};
+
+/// Bytes that the straight code at hand reaches from one address. It touches the first of them.
+pub(super) struct Window {
+    space: Space,
+    start: Poly,
+    size: i64,
+    address: Option<Value>,
+}
+
+/// An innermost loop, which adds its strides up instead of multiplying by them.
+pub(super) struct Stepping {
+    pub var: Var,
+    pub header: Block,
+    /// Each stride, and the parameter that holds it times `var`.
+    pub strides: Vec<(Poly, Value)>,
+}
+
+impl Writer<'_> {
+    pub(super) fn narrow(&mut self, value: Value, ty: Type) -> Value {
+        if ty == I64 {
+            value
+        } else {
+            self.pos.ins().ireduce(ty, value)
+        }
+    }
+
+    /// Outer loops' terms come first, so that Cranelift can hoist their sum.
+    pub(super) fn poly(&mut self, poly: &Poly, ty: Type) -> Value {
+        let is_fixed = |var: &Var| self.plan.entry.unknowns.contains_key(var);
+        let mut moving: Vec<_> = poly.vars().filter(|var| !is_fixed(var)).collect();
+        moving.sort_unstable();
+        moving.dedup();
+        let fixed = poly.filter(|monomial, _| monomial.vars().all(|var| is_fixed(&var)));
+        let (mut total, mut left) = (self.sum(&fixed, ty), poly - &fixed);
+        for var in moving {
+            let stride = left.per(var);
+            left = left.replace(var, &0.into());
+            let term = self.stepped(var, &stride, ty).unwrap_or_else(|| {
+                let (stride, count) = (self.sum(&stride, ty), self.narrow(self.unknowns[&var], ty));
+                self.pos.ins().imul(count, stride)
+            });
+            total = self.pos.ins().iadd(total, term);
+        }
+        total
+    }
+
+    fn sum(&mut self, poly: &Poly, ty: Type) -> Value {
+        let constant = |writer: &mut Self, value: i64| {
+            writer
+                .pos
+                .ins()
+                .iconst(ty, (value as u64 & mask(ty.bits())) as i64)
+        };
+        let mut total = None;
+        for &(monomial, factor) in poly.terms().iter().rev() {
+            let mut term =
+                (factor != 1 || monomial == Monomial::ONE).then(|| constant(self, factor));
+            for var in monomial.vars() {
+                let value = self.narrow(self.unknowns[&var], ty);
+                term = Some(term.map_or(value, |term| self.pos.ins().imul(value, term)));
+            }
+            total = total
+                .zip(term)
+                .map(|(total, term)| self.pos.ins().iadd(total, term))
+                .or(term);
+        }
+        total.unwrap_or_else(|| constant(self, 0))
+    }
+
+    fn stepped(&mut self, var: Var, stride: &Poly, ty: Type) -> Option<Value> {
+        let is_fixed = stride
+            .vars()
+            .all(|var| self.plan.entry.unknowns.contains_key(&var));
+        let stepping = self
+            .stepping
+            .as_mut()
+            .filter(|stepping| stepping.var == var && is_fixed)?;
+        let dfg = &mut self.pos.func.dfg;
+        let known = stepping
+            .strides
+            .iter()
+            .find(|own| own.0 == *stride && dfg.value_type(own.1) == ty);
+        Some(known.map(|own| own.1).unwrap_or_else(|| {
+            let offset = dfg.append_block_param(stepping.header, ty);
+            stepping.strides.push((stride.clone(), offset));
+            offset
+        }))
+    }
+
+    /// Starts straight code that makes these accesses, each of so many bytes.
+    pub(super) fn open_windows(&mut self, mut accesses: Vec<(Space, Poly, i64)>) {
+        accesses.sort_by_cached_key(|(space, address, _)| {
+            (*space, address.without_constant(), address.constant())
+        });
+        self.windows.clear();
+        self.loaded.clear();
+        for (space, start, size) in accesses {
+            let last = self.windows.last_mut().filter(|last| last.space == space);
+            match last.and_then(|last| Some((start.distance_from(&last.start)?, last))) {
+                Some((offset, last)) if (0..=MAX_OFFSET - size).contains(&offset) => {
+                    last.size = last.size.max(offset + size)
+                }
+                _ => self.windows.push(Window {
+                    space,
+                    start,
+                    size,
+                    address: None,
+                }),
+            }
+        }
+    }
+
+    /// The operands of a load or a store that [`open_windows`](Self::open_windows) was told of.
+    pub(super) fn access(
+        &mut self,
+        space: Space,
+        address: &Poly,
+        size: i64,
+    ) -> (MemFlagsData, Value, i32) {
+        let found = self.windows.iter().enumerate().find_map(|(at, window)| {
+            let offset = address
+                .distance_from(&window.start)
+                .filter(|_| window.space == space)?;
+            (0..=window.size - size)
+                .contains(&offset)
+                .then_some((at, offset))
+        });
+        let (at, offset) = found.expect("a window for each access");
+        let start = self.windows[at].address.unwrap_or_else(|| {
+            let ty = match self.plan.surroundings.spaces[space].kind {
+                MemoryKind::Heap { index, .. } => index,
+                _ => I64,
+            };
+            let index = self.poly(&self.windows[at].start.clone(), ty);
+            if self.versions.may_fail(space) && self.never.is_none() {
+                self.never = Some(self.new_block([]));
+            }
+            let fail = (self.never.unwrap_or(self.versions.original), &[][..]);
+            self.versions.address(
+                &mut self.invariants,
+                &mut self.pos,
+                (space, index, self.windows[at].size),
+                fail,
+            )
+        });
+        self.windows[at].address = Some(start);
+        (self.versions.flags(space), start, offset as i32)
+    }
+}

@@ -1,0 +1,177 @@
+//! Writes a plan as CLIF. Nothing here can fail.
+//!
+//! ```text
+//! preheader:  tests ------> the original nest --+
+//!             the fast copy ------------------> the exit block
+//! ```
+//!
+//! Every scalar and kept cell passes through every join as a block parameter. The caller removes
+//! those that turn out trivial.
+
+mod addresses;
+mod control;
+mod lanes;
+
+use super::code::Code;
+use super::plan::Plan;
+use super::schedule::Lanes;
+use super::term::Scalar;
+use crate::expr::Emitter;
+use crate::flow::Edge;
+use crate::loops::MemoryKind;
+use crate::loops::version::Versions;
+use crate::sets::{Poly, Var};
+use addresses::{Stepping, Window};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, TrapCode, Type, Value};
+use lanes::Loaded;
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+
+/// Where the fast copy goes, in a function whose nest is closed.
+pub(super) struct Site {
+    pub preheader: Block,
+    pub spectre_guards: bool,
+    /// Whether arithmetic may take a vector straight from memory.
+    pub reads_unaligned: bool,
+}
+
+/// Adds the fast copy, and returns a block that runs when it is taken.
+pub(super) fn apply(func: &mut Function, plan: &Plan, site: &Site) -> Block {
+    let srcloc = func
+        .layout
+        .first_inst(plan.header)
+        .map(|inst| func.srcloc(inst));
+    let mut pos = FuncCursor::new(func).with_srcloc(srcloc.unwrap_or_default());
+    let spaces = &plan.surroundings.spaces;
+    let versions = &Versions::open(&mut pos, site.preheader, spaces, site.spectre_guards);
+    let mut invariants = Emitter::new(&plan.surroundings.graph, versions);
+    for &test in &plan.entry.tests {
+        let holds = invariants.value(&mut pos, test);
+        versions.require(&mut pos, holds);
+    }
+    let fast_copy = pos.func.dfg.make_block();
+    pos.ins().jump(fast_copy, &[]);
+    versions.start(&mut pos, fast_copy);
+    for space in spaces.all() {
+        if let MemoryKind::Heap { base, length, .. } = spaces[space].kind {
+            invariants.value(&mut pos, base);
+            invariants.value(&mut pos, length);
+        }
+    }
+    let unknowns = plan
+        .entry
+        .unknowns
+        .iter()
+        .map(|(&var, &e)| (var, invariants.value(&mut pos, e)))
+        .collect();
+
+    let mut writer = Writer {
+        pos,
+        plan,
+        site,
+        versions,
+        invariants,
+        unknowns,
+        lanes: Vec::new(),
+        variables: BTreeMap::new(),
+        scalar_lanes: vec![0; plan.scalars.len()],
+        loaded: Vec::new(),
+        windows: Vec::new(),
+        stepping: None,
+        never: None,
+    };
+    writer.declare(&plan.globals);
+    writer.body(&plan.code);
+    writer.leave(plan.exit);
+    fast_copy
+}
+
+/// For each loop with lanes around a statement, how many rounds a lane lies after the first.
+type Offsets = SmallVec<[i64; 2]>;
+
+/// Something that the fast copy keeps in an SSA value.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Variable {
+    Scalar(Scalar, Offsets),
+    Cell(Element),
+}
+
+/// A cell of one lane, or with `stride` those of one vector.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Element {
+    array: usize,
+    address: Poly,
+    bits: u32,
+    is_float: bool,
+    stride: Option<Poly>,
+}
+
+struct Writer<'a> {
+    pos: FuncCursor<'a>,
+    plan: &'a Plan,
+    site: &'a Site,
+    versions: &'a Versions<'a>,
+    invariants: Emitter<'a>,
+    /// Parameters and loop variables, as `i64`.
+    unknowns: BTreeMap<Var, Value>,
+    /// The enclosing loops that have lanes.
+    lanes: Vec<(Var, Lanes)>,
+    variables: BTreeMap<Variable, Value>,
+    /// For each scalar, how many of those loops it has a value for each lane of.
+    scalar_lanes: Vec<usize>,
+    /// What the straight code at hand has found memory to hold.
+    loaded: Vec<Loaded>,
+    windows: Vec<Window>,
+    stepping: Option<Stepping>,
+    /// Where a failed bounds check leads, which the tests rule out.
+    never: Option<Block>,
+}
+
+impl Writer<'_> {
+    fn body(&mut self, body: &[Code]) {
+        let is_assign = |code: &Code| matches!(code, Code::Assign(_));
+        for run in body.chunk_by(|a, b| is_assign(a) && is_assign(b)) {
+            match &run[0] {
+                Code::Assign(_) => self.straight(run),
+                Code::If(conditions, body) => self.branch(conditions, |writer| writer.body(body)),
+                Code::Loop(lp) => self.whole_loop(lp),
+                Code::Block(block) => self.block(block),
+            }
+        }
+    }
+
+    fn leave(mut self, exit: Edge) {
+        let result = |value: Value| {
+            let (_, scalar) = self.plan.results.iter().find(|result| result.0 == value)?;
+            Some(self.variables[&Variable::Scalar(*scalar, Offsets::new())])
+        };
+        let args = exit
+            .args(self.pos.func)
+            .map(|arg| arg.map_value(|value| result(value).unwrap_or(value)));
+        let (args, target): (Vec<BlockArg>, _) = (args.collect(), exit.target(self.pos.func));
+        // Cranelift reports a trap that a branch leads straight to at the branch.
+        self.pos.set_srcloc(self.pos.func.srcloc(exit.inst));
+        self.pos.ins().jump(target, &args);
+        if let Some(never) = self.never {
+            self.versions.start(&mut self.pos, never);
+            self.pos.ins().trap(TrapCode::HEAP_OUT_OF_BOUNDS);
+        }
+    }
+
+    fn type_of(&self, value: Value) -> Type {
+        self.pos.func.dfg.value_type(value)
+    }
+
+    fn new_block(&mut self, types: impl IntoIterator<Item = Type>) -> Block {
+        let block = self.pos.func.dfg.make_block();
+        for ty in types {
+            self.pos.func.dfg.append_block_param(block, ty);
+        }
+        block
+    }
+
+    fn start(&mut self, block: Block) {
+        self.versions.start(&mut self.pos, block);
+    }
+}

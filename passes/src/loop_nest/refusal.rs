@@ -1,0 +1,72 @@
+//! Why a nest is left alone.
+
+use crate::loops::Obstacle;
+use cranelift_codegen::ir::Value;
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Refusal {
+    Target,
+    TooManyNests,
+    Loop(Obstacle),
+    BackEdges,
+    Condition(Value),
+    Subscript(Value),
+    Periodic,
+    Unbounded,
+    Shape,
+    Illegal,
+    /// The estimated gain, in percent.
+    Unprofitable(u32),
+}
+
+impl Refusal {
+    pub fn too_large(what: &'static str) -> Self {
+        Obstacle::TooLarge(what).into()
+    }
+}
+
+impl From<Obstacle> for Refusal {
+    fn from(obstacle: Obstacle) -> Self {
+        Self::Loop(obstacle)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
+            Self::TooManyNests => write!(f, "the function is past the limit on nests"),
+            Self::Loop(obstacle) => obstacle.fmt(f),
+            Self::BackEdges => write!(f, "a loop has several back edges"),
+            Self::Condition(value) => {
+                write!(
+                    f,
+                    "the branch on {value} depends on more than counters and sizes"
+                )
+            }
+            Self::Subscript(value) => {
+                write!(f, "the address {value} is no sum of counters times strides")
+            }
+            Self::Periodic => write!(f, "the nest divides a counter, or clamps one in an address"),
+            Self::Unbounded => write!(
+                f,
+                "an index has no bound that could be tested before the nest"
+            ),
+            Self::Shape => write!(
+                f,
+                "the accesses to an array do not agree on its rows and elements"
+            ),
+            Self::Illegal => write!(
+                f,
+                "the best order that was found could not be shown to be safe"
+            ),
+            Self::Unprofitable(gain) => {
+                write!(
+                    f,
+                    "the best order that was found would gain only about {gain}%"
+                )
+            }
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Undoes what an earlier compiler did to a nest, so that its statements look like the source's.
+//!
+//! ```text
+//! s = c[i]
+//! for k < n / 2:
+//!     s = s + a[2k];      c[i] = s               for k < n:
+//!     s = s + a[2k + 1];  c[i] = s       =>          c[i] = c[i] + a[k]
+//! if n is odd:
+//!     c[i] = s + a[n - 1]
+//! ```
+//!
+//! Every step is guessed freely and then proved, given that different arrays do not overlap. A step
+//! that fails leaves a nest that is still right, but has fewer legal orders.
+
+mod accumulators;
+mod dead;
+mod forward;
+mod merge;
+mod reroll;
+mod trail;
+
+use super::logic::Logic;
+use super::tree::Nest;
+use forward::Reach;
+
+/// A window of this many values takes as many sweeps.
+const MAX_SWEEPS: usize = 4;
+
+/// The steps that need no subscripts.
+pub(super) fn restore_loops(nest: &mut Nest, logic: &Logic) {
+    forward::sweep(nest, logic, Reach::Leaves);
+    dead::remove(nest);
+    for _ in 0..MAX_SWEEPS {
+        if !forward::sweep(nest, logic, Reach::Rounds) {
+            break;
+        }
+        dead::remove(nest);
+    }
+    forward::sweep(nest, logic, Reach::Terms);
+    dead::remove(nest);
+    merge::pieces(&mut nest.body, logic, &[]);
+    dead::remove(nest);
+}
+
+/// The steps that tell elements of one array apart.
+pub(super) fn restore_cells(nest: &mut Nest, logic: &Logic) {
+    if forward::sweep(nest, logic, Reach::Terms) {
+        dead::remove(nest);
+    }
+    accumulators::into_cells(nest, logic);
+}

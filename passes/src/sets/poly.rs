@@ -1,0 +1,309 @@
+//! Polynomials with integer coefficients.
+//!
+//! Coefficients wrap, which keeps a polynomial congruent to the machine value that it describes.
+//! Whoever needs exact values bounds them first, with [`Poly::largest_factor`].
+
+use smallvec::SmallVec;
+use std::fmt;
+use std::ops::{Add, Mul, Neg, Sub};
+
+/// An unknown. Its number is never zero.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Var(pub u8);
+
+/// A product of at most eight unknowns, a byte each, the largest number in the lowest byte.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Monomial(u64);
+
+impl Monomial {
+    pub const ONE: Self = Self(0);
+
+    pub fn vars(self) -> impl Iterator<Item = Var> + Clone {
+        let bytes = self.0.to_le_bytes().into_iter();
+        bytes.take_while(|&byte| byte != 0).map(Var)
+    }
+
+    pub fn degree(self) -> u32 {
+        8 - self.0.leading_zeros() / 8
+    }
+
+    pub fn as_var(self) -> Option<Var> {
+        (self.degree() == 1).then_some(Var(self.0 as u8))
+    }
+
+    /// The unknowns that `keep` accepts.
+    pub fn part(self, keep: impl Fn(Var) -> bool) -> Self {
+        Self::of(self.vars().filter(|&var| keep(var)))
+    }
+
+    pub fn divided_by(self, divisor: Self) -> Option<Self> {
+        let mut vars: SmallVec<[Var; 8]> = self.vars().collect();
+        for var in divisor.vars() {
+            vars.remove(vars.iter().position(|&other| other == var)?);
+        }
+        Some(Self::of(vars))
+    }
+
+    fn of(vars: impl IntoIterator<Item = Var>) -> Self {
+        let mut bytes: SmallVec<[u8; 8]> = vars.into_iter().map(|var| var.0).collect();
+        assert!(bytes.len() <= 8, "callers bound the degree");
+        bytes.sort_unstable();
+        Self(bytes.iter().fold(0, |all, &var| all << 8 | u64::from(var)))
+    }
+}
+
+impl From<Var> for Monomial {
+    fn from(var: Var) -> Self {
+        Self(var.0.into())
+    }
+}
+
+/// Sorted by monomial, with no factor of zero.
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Poly(SmallVec<[(Monomial, i64); 4]>);
+
+impl Poly {
+    pub fn terms(&self) -> &[(Monomial, i64)] {
+        &self.0
+    }
+
+    /// With repeats.
+    pub fn vars(&self) -> impl Iterator<Item = Var> + Clone {
+        self.0.iter().flat_map(|term| term.0.vars())
+    }
+
+    pub fn has(&self, var: Var) -> bool {
+        self.vars().any(|other| other == var)
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn degree(&self) -> u32 {
+        self.0.last().map_or(0, |term| term.0.degree())
+    }
+
+    pub fn factor(&self, monomial: impl Into<Monomial>) -> i64 {
+        let monomial = monomial.into();
+        let term = self.0.iter().find(|term| term.0 == monomial);
+        term.map_or(0, |term| term.1)
+    }
+
+    pub fn constant(&self) -> i64 {
+        self.factor(Monomial::ONE)
+    }
+
+    pub fn as_constant(&self) -> Option<i64> {
+        (self.degree() == 0).then(|| self.constant())
+    }
+
+    /// The largest magnitude among the factors, the constant aside.
+    pub fn largest_factor(&self) -> u64 {
+        let terms = self.0.iter().filter(|term| term.0 != Monomial::ONE);
+        terms.map(|term| term.1.unsigned_abs()).max().unwrap_or(0)
+    }
+
+    /// The terms that `keep` accepts.
+    pub fn filter(&self, keep: impl Fn(Monomial, i64) -> bool) -> Self {
+        Self(self.0.iter().copied().filter(|t| keep(t.0, t.1)).collect())
+    }
+
+    pub fn without_constant(&self) -> Self {
+        self.filter(|monomial, _| monomial != Monomial::ONE)
+    }
+
+    /// `self - other`, if that is a constant.
+    pub fn distance_from(&self, other: &Self) -> Option<i64> {
+        let skip = |poly: &Self| usize::from(poly.constant() != 0);
+        (self.0[skip(self)..] == other.0[skip(other)..])
+            .then(|| self.constant().wrapping_sub(other.constant()))
+    }
+
+    /// The terms that `divisor` divides, divided by it. For an unknown, that is its stride.
+    pub fn per(&self, divisor: impl Into<Monomial>) -> Self {
+        let divisor = divisor.into();
+        let terms = self.0.iter();
+        let quotients = terms.filter_map(|&(m, factor)| Some((m.divided_by(divisor)?, factor)));
+        quotients.collect()
+    }
+
+    pub fn map_factors(&self, map: impl Fn(i64) -> i64) -> Self {
+        let terms = self.0.iter().map(|&(m, factor)| (m, map(factor)));
+        Self(terms.filter(|term| term.1 != 0).collect())
+    }
+
+    pub fn divided_by(&self, divisor: i64) -> Option<Self> {
+        let divides = self
+            .0
+            .iter()
+            .all(|term| term.1.checked_rem(divisor) == Some(0));
+        divides.then(|| self.map_factors(|factor| factor / divisor))
+    }
+
+    /// With each unknown that `map` knows replaced, all at once.
+    pub fn substitute(&self, map: impl Fn(Var) -> Option<Self>) -> Self {
+        let mut total = Self::default();
+        for &(monomial, factor) in &self.0 {
+            let parts = monomial.vars().map(|var| map(var).unwrap_or(var.into()));
+            let product = parts.reduce(|a, b| &a * &b).unwrap_or(1.into());
+            total = total.plus(&product, factor);
+        }
+        total
+    }
+
+    pub fn replace(&self, var: Var, with: &Self) -> Self {
+        if !self.has(var) {
+            return self.clone();
+        }
+        self.substitute(|other| (other == var).then(|| with.clone()))
+    }
+
+    /// An approximate value, for heuristics.
+    pub fn estimate(&self, value: impl Fn(Var) -> f64) -> f64 {
+        let term = |&(m, factor): &(Monomial, i64)| {
+            m.vars().fold(factor as f64, |all, var| all * value(var))
+        };
+        self.0.iter().map(term).sum()
+    }
+
+    /// The constraint that holds just where `self >= 0` does not.
+    pub fn complement(&self) -> Self {
+        -self - 1
+    }
+
+    /// `self + by * other`.
+    pub fn plus(&self, other: &Self, by: i64) -> Self {
+        let mut sum = self.clone();
+        for &(monomial, factor) in &other.0 {
+            sum.add_term(monomial, factor.wrapping_mul(by));
+        }
+        sum
+    }
+
+    fn add_term(&mut self, monomial: Monomial, factor: i64) {
+        match self.0.binary_search_by_key(&monomial, |term| term.0) {
+            _ if factor == 0 => {}
+            Err(at) => self.0.insert(at, (monomial, factor)),
+            Ok(at) => match self.0[at].1.wrapping_add(factor) {
+                0 => drop(self.0.remove(at)),
+                sum => self.0[at].1 = sum,
+            },
+        }
+    }
+}
+
+impl FromIterator<(Monomial, i64)> for Poly {
+    fn from_iter<I: IntoIterator<Item = (Monomial, i64)>>(terms: I) -> Self {
+        let mut poly = Self::default();
+        for (monomial, factor) in terms {
+            poly.add_term(monomial, factor);
+        }
+        poly
+    }
+}
+
+impl From<i64> for Poly {
+    fn from(constant: i64) -> Self {
+        Self::default() + constant
+    }
+}
+
+impl From<Monomial> for Poly {
+    fn from(monomial: Monomial) -> Self {
+        Self::from_iter([(monomial, 1)])
+    }
+}
+
+impl From<Var> for Poly {
+    fn from(var: Var) -> Self {
+        Monomial::from(var).into()
+    }
+}
+
+impl Mul<&Poly> for &Poly {
+    type Output = Poly;
+
+    fn mul(self, other: &Poly) -> Poly {
+        let terms = self.0.iter().flat_map(|&(a, x)| {
+            let times = move |&(b, y): &(Monomial, i64)| {
+                (Monomial::of(a.vars().chain(b.vars())), x.wrapping_mul(y))
+            };
+            other.0.iter().map(times)
+        });
+        terms.collect()
+    }
+}
+
+/// The linear operators, for polynomials and for references to them.
+macro_rules! linear_operators {
+    ($($poly:ty),*) => {$(
+        impl Add<&Poly> for $poly {
+            type Output = Poly;
+
+            fn add(self, other: &Poly) -> Poly {
+                self.plus(other, 1)
+            }
+        }
+
+        impl Sub<&Poly> for $poly {
+            type Output = Poly;
+
+            fn sub(self, other: &Poly) -> Poly {
+                self.plus(other, -1)
+            }
+        }
+
+        impl Add<i64> for $poly {
+            type Output = Poly;
+
+            fn add(self, constant: i64) -> Poly {
+                let mut sum = Poly::clone(&self);
+                sum.add_term(Monomial::ONE, constant);
+                sum
+            }
+        }
+
+        impl Sub<i64> for $poly {
+            type Output = Poly;
+
+            fn sub(self, constant: i64) -> Poly {
+                self.add(constant.wrapping_neg())
+            }
+        }
+
+        impl Mul<i64> for $poly {
+            type Output = Poly;
+
+            fn mul(self, by: i64) -> Poly {
+                self.map_factors(|factor| factor.wrapping_mul(by))
+            }
+        }
+
+        impl Neg for $poly {
+            type Output = Poly;
+
+            fn neg(self) -> Poly {
+                self.mul(-1)
+            }
+        }
+    )*};
+}
+
+linear_operators!(Poly, &Poly);
+
+impl fmt::Debug for Var {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "x{}", self.0)
+    }
+}
+
+impl fmt::Debug for Poly {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (monomial, factor) in self.without_constant().0 {
+            write!(f, "{factor:+}")?;
+            monomial.vars().try_for_each(|var| var.fmt(f))?;
+        }
+        write!(f, "{:+}", self.constant())
+    }
+}
