@@ -19,6 +19,7 @@
 //! Only jumps and parameters are added, and only unused pure instructions are removed. The cost is
 //! linear in the function, plus the parameters added.
 
+mod check;
 mod close;
 mod edges;
 pub(crate) mod params;
@@ -89,6 +90,12 @@ pub(crate) fn close_nest(func: &Function, flow: &Flow, nest: &Loop) -> Option<(F
     let forest = Forest::of(&flow);
     let nest = forest.blocks(&flow, forest.innermost(nest.header())?, usize::MAX)?;
     let (closed, _) = close::close(&mut func, &flow, vec![nest]);
-    let preheader = closed.first()?.entries(&flow).next()?.source;
+    let nest = closed.first()?;
+    assert_eq!(
+        check::check(&func, &flow, nest),
+        Ok(()),
+        "a nest is out of form"
+    );
+    let preheader = nest.entries(&flow).next()?.source;
     Some((func, preheader))
 }

@@ -4,7 +4,7 @@
 //! overlap, so a wrong guess only sends the nest to its original.
 
 use super::Refusal;
-use super::logic::Logic;
+use super::logic::{Definition, Logic};
 use super::term::{Cell, Place};
 use super::tree::{self, Item, Kind, Nest};
 use crate::expr::Space;
@@ -106,14 +106,23 @@ fn add(cell: &Cell, logic: &Logic, corners: &[&Vec<f64>], clusters: &mut Vec<Clu
         .filter(|&var| is_index(var))
         .map(|var| logic.sample(&offset.per(var), &[]).abs());
     let stride = strides.fold(NEAR, f64::max);
+    // The parts of an unrolled loop divide its count, and only touch.
+    let slack = if offset
+        .vars()
+        .any(|var| matches!(logic.definition(var), Some(Definition::Floor(..))))
+    {
+        stride
+    } else {
+        0.0
+    };
     let mut own = Cluster {
         space: cell.space,
         pointer,
-        reach: (low, high + cell.size() as f64),
+        reach: (low - slack, high + cell.size() as f64 + slack),
         origins: vec![(origin, stride)],
         addresses: vec![cell.address.clone()],
     };
-    // A loop and its remainder, or a border and the inside, only touch; but they start together.
+    // So do a border and the inside, but they start together.
     let is_near = |&(start, step): &(f64, f64)| (start - origin).abs() <= 1.5 * step.max(stride);
     while let Some(at) = clusters.iter().position(|other| {
         (other.space, &other.pointer) == (own.space, &own.pointer)

@@ -48,6 +48,8 @@ mod split;
 mod subscripts;
 mod summary;
 mod term;
+#[cfg(test)]
+mod tests;
 mod tidy;
 mod tree;
 

@@ -127,9 +127,12 @@ impl Model {
                 logic.assume(&lp.count - 1)?;
             }
             // Counting from `i` to `n`, not from 0 to `n - i`, lines the loop up with others.
-            let first = -lp.count.filter(|monomial, factor| {
+            let mut first = -lp.count.filter(|monomial, factor| {
                 factor < 0 && monomial.vars().any(|var| logic.moves(var))
             });
+            if !first.is_zero() && lp.count.constant() == -1 {
+                first = first + 1;
+            }
             let (round, mut is_hidden) = (counter(lp.depth), std::cell::Cell::new(false));
             let from_zero = Poly::from(round) - &first;
             let shift = |poly: &Poly| {

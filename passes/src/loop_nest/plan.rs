@@ -22,7 +22,9 @@ const MIN_GAIN: f64 = 1.15;
 /// Cycles for the test before the nest, and for running out of line.
 const ENTRY_COST: f64 = 150.0;
 /// With fewer rounds of its innermost loop in all, a nest is left to the original.
-const MIN_WORK: i64 = 1500;
+const MIN_WORK: i64 = 128;
+/// Blocks pay only where few of them are ragged, which takes loops about this long.
+const MIN_SIDE: i64 = 36;
 
 /// All that is known of a nest before any order is chosen.
 pub(super) struct Analysis {
@@ -166,11 +168,20 @@ impl Plan {
         let mut estimator = Estimator::new(&analysis.model, &analysis.logic, registers);
         let (schedule, mut code) = analysis.choose(&mut estimator, mode)?;
         registers::keep_cells(&mut code, &analysis.logic);
+        let lengths = analysis.lengths(&estimator);
+        let least = match mode {
+            Mode::Best
+                if schedule
+                    .nodes()
+                    .any(|node| matches!(node, Schedule::Blocks(_))) =>
+            {
+                MIN_SIDE.pow(lengths.len().min(3) as u32)
+            }
+            Mode::Best => MIN_WORK,
+            Mode::Identity | Mode::Stress => 0,
+        };
         let demands = Demands {
-            work: (
-                analysis.lengths(&estimator),
-                if mode == Mode::Best { MIN_WORK } else { 0 },
-            ),
+            work: (lengths, least),
             arrays: &analysis.arrays,
             probes: &analysis.nest.probes,
             used: analysis.parameters(),

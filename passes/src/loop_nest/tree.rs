@@ -7,6 +7,7 @@ use crate::sets::Poly;
 use cranelift_codegen::ir::{Block, Type, Value};
 use std::fmt;
 
+#[derive(Default)]
 pub(super) struct Nest {
     pub body: Vec<Item>,
     pub scalars: Vec<Type>,

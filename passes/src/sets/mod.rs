@@ -37,10 +37,14 @@ impl Solver {
         (!self.is_spent()).then_some(())
     }
 
+    /// Whether `set` has an integer point. None if that is too hard to tell.
+    pub fn has_point(&self, set: &[&Poly]) -> Option<bool> {
+        System::new(self, to_rows(set).0).has_point()
+    }
+
     /// Whether `set` certainly has no integer point.
     pub fn is_empty(&self, set: &[&Poly]) -> bool {
-        let (rows, _) = to_rows(set);
-        System::new(self, rows).has_point() == Some(false)
+        self.has_point(set) == Some(false)
     }
 
     /// Constraints on the unknowns that `keep` accepts, which every point of `set` satisfies.

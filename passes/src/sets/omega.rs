@@ -99,11 +99,11 @@ impl<'a> System<'a> {
             let is_primitive = row[1..].iter().any(|entry| entry.abs() == 1);
             match row[1..]
                 .iter()
-                .filter(|_| !is_primitive)
+                .take_while(|_| !is_primitive)
                 .copied()
-                .reduce(gcd)
+                .fold(0, gcd)
             {
-                Some(divisor @ 2..) => row.iter_mut().for_each(|e| *e = e.div_euclid(divisor)),
+                divisor @ 2.. => row.iter_mut().for_each(|e| *e = e.div_euclid(divisor)),
                 _ if row[0] < 0 && is_constant(row) => return Some(Finding::Contradiction),
                 _ => {}
             }

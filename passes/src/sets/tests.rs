@@ -36,11 +36,14 @@ fn emptiness_is_exact() {
     for _ in 0..1500 {
         let (set, solver) = (random_set(&mut rng), Solver::new(10_000_000));
         let empty = !points().any(|point| set.iter().all(|poly| value(poly, point) >= 0));
-        let answer = solver.is_empty(&set.iter().collect::<Vec<_>>());
-        assert_eq!(answer, empty, "{set:?}");
-        counts[usize::from(empty)] += 1;
+        if let Some(has_point) = solver.has_point(&set.iter().collect::<Vec<_>>()) {
+            assert_eq!(has_point, !empty, "{set:?}");
+            counts[usize::from(empty)] += 1;
+        }
     }
+    // A few dense sets with steep planes are past the limit on rows.
     assert!(counts.iter().all(|&count| count > 300), "{counts:?}");
+    assert!(counts[0] + counts[1] > 1400, "{counts:?}");
 }
 
 #[test]

@@ -23,6 +23,7 @@ use crate::loops::version::Versions;
 use crate::sets::{Poly, Var};
 use addresses::{Stepping, Window};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, TrapCode, Type, Value};
 use lanes::Loaded;
 use smallvec::SmallVec;
@@ -59,12 +60,19 @@ pub(super) fn apply(func: &mut Function, plan: &Plan, site: &Site) -> Block {
             invariants.value(&mut pos, length);
         }
     }
-    let unknowns = plan
+    // Values of its own keep the fast copy's spills out of the original's loops. Cranelift has no
+    // copy instruction, but cannot see that a test which has passed is no longer needed.
+    let last_test = plan
         .entry
-        .unknowns
-        .iter()
-        .map(|(&var, &e)| (var, invariants.value(&mut pos, e)))
-        .collect();
+        .tests
+        .last()
+        .map(|&test| invariants.value(&mut pos, test));
+    let ones = last_test.map(|holds| pos.ins().bmask(I64, holds));
+    let own = |(&var, &e)| {
+        let value = invariants.value(&mut pos, e);
+        (var, ones.map_or(value, |ones| pos.ins().band(value, ones)))
+    };
+    let unknowns = plan.entry.unknowns.iter().map(own).collect();
 
     let mut writer = Writer {
         pos,

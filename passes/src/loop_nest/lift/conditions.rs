@@ -22,8 +22,11 @@ type Sides = [Vec<Case>; 2];
 
 impl Lifter<'_> {
     pub(super) fn require_all(&mut self, conditions: &[Poly]) -> Result<(), Refusal> {
+        // A trial cannot bound its unknowns, but needs to know what is assumed of the sizes.
+        let is_checked = |poly: &&Poly| !self.steps.is_trial || self.logic.is_fixed(poly);
+        let conditions: Vec<_> = conditions.iter().filter(is_checked).collect();
         for case in self.guard.cases(&self.context) {
-            for condition in conditions {
+            for condition in &conditions {
                 self.logic.require(&case, &self.extents, condition)?;
             }
         }

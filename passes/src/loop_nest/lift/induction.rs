@@ -9,10 +9,73 @@ use crate::loop_nest::guard::Guard;
 use crate::loop_nest::logic::{MAX_LEVELS, counter, level};
 use crate::loops::Obstacle;
 use crate::sets::Poly;
-use cranelift_codegen::ir::Block;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use cranelift_codegen::ir::{Block, Value};
+use rustc_hash::FxHashMap;
+
+/// Parameters borrow the names of generated loops, which do not exist yet.
+const MAX_NAMES: usize = 6;
+const MAX_PARAMS: usize = MAX_LEVELS - MAX_NAMES;
+
+/// The steps of parameters that are known only once their loop's body has been lifted.
+#[derive(Default)]
+pub(super) struct Steps {
+    /// Whether some integer with a known start had no known step.
+    pub has_candidates: bool,
+    /// In a trial, each such parameter is an unknown, and nothing that is built counts.
+    pub is_trial: bool,
+    names: Vec<Value>,
+    found: FxHashMap<Value, Poly>,
+}
 
 impl Lifter<'_> {
+    /// The closed form of `param` if a trial found its step, or its unknown in the trial.
+    fn by_trial(&mut self, param: Value, start: &Integer) -> Option<Integer> {
+        self.steps.has_candidates = true;
+        let poly = match self.steps.found.get(&param) {
+            _ if self.steps.is_trial && self.steps.names.len() < MAX_NAMES => {
+                self.steps.names.push(param);
+                level(MAX_LEVELS - self.steps.names.len()).into()
+            }
+            step => &start.poly + &(step? * &counter(self.extents.len()).into()),
+        };
+        Some(Integer {
+            poly,
+            conditions: start.conditions.clone(),
+        })
+    }
+
+    /// In a trial, notes how far each unknown has come. Afterwards, checks that it does come so far.
+    pub(super) fn confirm_steps(&mut self, header: Block, back_edge: Edge) -> Result<(), Refusal> {
+        let round = counter(self.extents.len() - 1);
+        for (at, &param) in self.func.dfg.block_params(header).iter().enumerate() {
+            let current = self
+                .steps
+                .names
+                .contains(&param)
+                .then(|| self.integers[&param].clone());
+            let Some(current) = current.flatten() else {
+                continue;
+            };
+            let next = self
+                .argument(back_edge, at)
+                .and_then(|next| self.integer_at(header, next, REACH));
+            let step = next.as_ref().map(|next| &next.poly - &current.poly);
+            if self.steps.is_trial {
+                let step = step.filter(|step| self.logic.is_fixed(step) && step.degree() < 4);
+                self.steps.found.extend(step.map(|step| (param, step)));
+            } else {
+                let spare = 64 - self.func.dfg.value_type(param).bits();
+                let error = step.map(|step| {
+                    (step - &current.poly.per(round)).map_factors(|factor| factor << spare)
+                });
+                let next = next.filter(|_| error.is_some_and(|error| error.is_zero()));
+                self.require_all(&next.ok_or(Obstacle::Recurrence(Some(param)))?.conditions)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Gives each parameter that steps evenly its closed form. Returns the positions of the others.
     pub(super) fn find_inductions(
         &mut self,
@@ -31,20 +94,20 @@ impl Lifter<'_> {
         // Each parameter stands for itself, under a name that is not in use yet.
         let before = self.integers.clone();
         for (at, &param) in params.iter().enumerate() {
-            let name = (at < MAX_LEVELS && starts[at].is_some()).then(|| Integer {
+            let name = (at < MAX_PARAMS && starts[at].is_some()).then(|| Integer {
                 poly: level(at).into(),
                 conditions: Vec::new(),
             });
             self.integers.insert(param, name);
         }
         let mut next = |at: usize| {
-            starts[at].as_ref().filter(|_| at < MAX_LEVELS)?;
+            starts[at].as_ref().filter(|_| at < MAX_PARAMS)?;
             self.integer_at(header, self.argument(back_edge, at)?, REACH)
         };
         let nexts: Vec<_> = (0..params.len()).map(&mut next).collect();
         self.integers = before;
 
-        let names = || (0..params.len().min(MAX_LEVELS)).map(level);
+        let names = || (0..params.len().min(MAX_PARAMS)).map(level);
         let is_invariant = |poly: &Poly| !names().any(|name| self.logic.depends_on(poly, name));
         let mut solved: Vec<Option<Integer>> = vec![None; params.len()];
         // A second sweep finds those that trail another by a round.
@@ -69,6 +132,11 @@ impl Lifter<'_> {
             if is_invariant(&step) && step.degree() < 4 && conditions.iter().all(is_invariant) {
                 let poly = &start.poly + &(&step * &round.into());
                 solved[at] = Some(Integer { poly, conditions });
+            }
+        }
+        for (at, start) in starts.iter().enumerate() {
+            if let (Some(start), None) = (start, &solved[at]) {
+                solved[at] = self.by_trial(params[at], start);
             }
         }
         let carried = (0..params.len())

@@ -24,6 +24,7 @@ use crate::flow::{Edge, LoopId, defining_block};
 use crate::loops::{Class, Obstacle, Spaces, classify};
 use crate::sets::Poly;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use induction::Steps;
 use integers::Integer;
 use predicates::Predicate;
 use rustc_hash::FxHashMap;
@@ -40,39 +41,24 @@ pub(super) struct Surroundings {
 }
 
 pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Surroundings), Refusal> {
-    let mut lifter = Lifter {
-        func: region.control.func,
-        region,
-        host: region.control.host,
-        logic,
-        surroundings: Surroundings::default(),
-        webs: Webs::of(region),
-        nest: Nest {
-            body: Vec::new(),
-            scalars: Vec::new(),
-            results: Vec::new(),
-            probes: Vec::new(),
-        },
-        integers: FxHashMap::default(),
-        terms: FxHashMap::default(),
-        taken: FxHashMap::default(),
-        last_rounds: Vec::new(),
-        context: Case::new(),
-        extents: Vec::new(),
-        guard: Guard::always(),
-        predicate: Predicate::new(),
-        predicates: FxHashMap::default(),
-        items: 0,
-    };
-    let entries: Vec<_> = region.blocks.entries(region.control.flow).collect();
-    // The fast copy is entered in one place, where only one edge's arguments have names.
-    let [entry] = entries[..] else {
-        return Err(Refusal::too_large("entries"));
-    };
-    lifter.take(entry, Guard::always());
-    let exit = lifter.lift_loop(region.root)?;
-    lifter.keep_results(exit)?;
-    Ok((lifter.nest, lifter.surroundings))
+    let mut surroundings = Surroundings::default();
+    let mut steps = Steps::default();
+    let mut attempt =
+        |steps: &mut Steps| Lifter::new(region, logic, &mut surroundings, steps).run();
+    let nest = attempt(&mut steps).or_else(|refusal| {
+        // A pointer may run on through an inner loop. A trial finds how far it goes in one round.
+        steps.is_trial = true;
+        let found = matches!(refusal, Refusal::Subscript(_))
+            && steps.has_candidates
+            && attempt(&mut steps).is_ok();
+        steps.is_trial = false;
+        if found {
+            attempt(&mut steps)
+        } else {
+            Err(refusal)
+        }
+    })?;
+    Ok((nest, surroundings))
 }
 
 struct Lifter<'a> {
@@ -80,7 +66,8 @@ struct Lifter<'a> {
     region: &'a Region<'a>,
     host: &'a dyn Host,
     logic: &'a mut Logic,
-    surroundings: Surroundings,
+    surroundings: &'a mut Surroundings,
+    steps: &'a mut Steps,
     webs: Webs,
     /// Its body is the one that is being built.
     nest: Nest,
@@ -103,7 +90,51 @@ struct Lifter<'a> {
     items: usize,
 }
 
-impl Lifter<'_> {
+impl<'a> Lifter<'a> {
+    fn new(
+        region: &'a Region,
+        logic: &'a mut Logic,
+        surroundings: &'a mut Surroundings,
+        steps: &'a mut Steps,
+    ) -> Self {
+        Self {
+            func: region.control.func,
+            region,
+            host: region.control.host,
+            logic,
+            surroundings,
+            steps,
+            webs: Webs::of(region),
+            nest: Nest::default(),
+            integers: FxHashMap::default(),
+            terms: FxHashMap::default(),
+            taken: FxHashMap::default(),
+            last_rounds: Vec::new(),
+            context: Case::new(),
+            extents: Vec::new(),
+            guard: Guard::always(),
+            predicate: Predicate::new(),
+            predicates: FxHashMap::default(),
+            items: 0,
+        }
+    }
+
+    fn run(mut self) -> Result<Nest, Refusal> {
+        let entries: Vec<_> = self
+            .region
+            .blocks
+            .entries(self.region.control.flow)
+            .collect();
+        // The fast copy is entered in one place, where only one edge's arguments have names.
+        let [entry] = entries[..] else {
+            return Err(Refusal::too_large("entries"));
+        };
+        self.take(entry, Guard::always());
+        let exit = self.lift_loop(self.region.root)?;
+        self.keep_results(exit)?;
+        Ok(self.nest)
+    }
+
     fn take(&mut self, edge: Edge, guard: Guard) {
         if !guard.is_never() {
             self.taken.insert((edge.inst, edge.index), guard);
@@ -188,6 +219,7 @@ impl Lifter<'_> {
         self.lift_body(lp, exit, &rest)?;
         self.pass_arguments((back_edge, &rest, &[]), &carried)?;
 
+        self.confirm_steps(header, back_edge)?;
         self.extents.pop();
         (self.context, self.guard) = (outside, guard.clone());
         own.body = std::mem::replace(&mut self.nest.body, siblings);

@@ -13,8 +13,8 @@ use smallvec::SmallVec;
 
 /// Cycles to start a loop, which covers its share of mispredicted exits.
 const ENTRY: f64 = 8.0;
-/// The length of a loop that slides a window over an array.
-const WINDOW: f64 = 7.0;
+/// The length of a loop that slides a window over an array. No other estimate has this fraction.
+const WINDOW: f64 = 9.1;
 /// An instruction must save this part of its own loop's time, and this of the original nest's.
 const RELATIVE_CODE_COST: f64 = 5e-4;
 const ABSOLUTE_CODE_COST: f64 = 2e-5;
@@ -114,6 +114,11 @@ impl<'a> Estimator<'a> {
 
     pub(super) fn extent(&self, statement: usize, depth: usize) -> f64 {
         self.extents[statement][depth]
+    }
+
+    /// Whether the loop at `depth` is only guessed to be short, and may be shorter than any lanes.
+    pub(super) fn is_window(&self, statement: usize, depth: usize) -> bool {
+        self.extents[statement][depth] == WINDOW
     }
 
     /// The lanes in a vector, if `group` has vector code along the counter at `depth`.

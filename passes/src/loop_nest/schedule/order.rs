@@ -5,10 +5,10 @@
 
 use super::{Lanes, Step, bound, first, loops};
 use crate::loop_nest::dependences::{Dependence, distance};
-use crate::loop_nest::logic::Logic;
+use crate::loop_nest::logic::{Logic, MAX_DEPTH, primed};
 use crate::loop_nest::model::Model;
 use crate::loop_nest::term::Scalar;
-use crate::sets::Poly;
+use crate::sets::{Poly, Var};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
@@ -16,6 +16,8 @@ pub(super) struct Order<'a> {
     pub model: &'a Model,
     pub logic: &'a Logic,
     pub dependences: &'a [Dependence],
+    /// For each dependence, the counters of its target that follow from others.
+    solved: Vec<Vec<(Var, Poly)>>,
     least: RefCell<FxHashMap<(usize, Poly), Option<i64>>>,
 }
 
@@ -25,6 +27,7 @@ impl<'a> Order<'a> {
             model,
             logic,
             dependences,
+            solved: dependences.iter().map(solve).collect(),
             least: RefCell::default(),
         }
     }
@@ -33,12 +36,9 @@ impl<'a> Order<'a> {
     pub fn least(&self, dependence: usize, gap: Poly) -> Option<i64> {
         let pairs = &self.dependences[dependence].pairs;
         let find = |(_, gap): &(usize, Poly)| {
-            let is_zero = pairs.contains(gap) && pairs.contains(&-gap);
-            if is_zero {
-                Some(0)
-            } else {
-                self.logic.least(pairs, gap)
-            }
+            let solved = self.solved[dependence].iter();
+            let gap = solved.fold(gap.clone(), |gap, (var, value)| gap.replace(*var, value));
+            self.logic.least(pairs, &gap)
         };
         *self
             .least
@@ -156,4 +156,25 @@ impl<'a> Order<'a> {
 /// The distance on the counter at `depth`, for [`Order::lanes_keep`].
 pub(super) fn by_counter(_: &Dependence, depth: usize) -> Poly {
     distance(depth)
+}
+
+/// Most distances are constants, and show as such once the equalities are put in.
+fn solve(dependence: &Dependence) -> Vec<(Var, Poly)> {
+    let (pairs, mut solved) = (&dependence.pairs, Vec::<(Var, Poly)>::new());
+    for equality in pairs
+        .iter()
+        .filter(|poly| poly.largest_factor() <= 4 && pairs.contains(&-*poly))
+    {
+        let rest = solved.iter().fold(equality.clone(), |rest, (var, value)| {
+            rest.replace(*var, value)
+        });
+        let unit = (0..MAX_DEPTH)
+            .map(primed)
+            .find(|&var| rest.factor(var) == 1);
+        solved.extend(
+            unit.filter(|_| rest.largest_factor() <= 4)
+                .map(|var| (var, Poly::from(var) - &rest)),
+        );
+    }
+    solved
 }

@@ -262,7 +262,9 @@ impl Search<'_> {
         {
             options.push(Lanes::Handed);
         }
-        if !self.is_free() || !self.is_uniform(group, path, depth) {
+        let is_window =
+            self.freedom != Freedom::Stress && self.estimator.is_window(group[0], depth);
+        if !self.is_free() || is_window || !self.is_uniform(group, path, depth) {
             return options;
         }
         if !has_jam && (!is_last || has_vectors) {

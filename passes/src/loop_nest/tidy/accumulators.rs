@@ -34,22 +34,20 @@ fn convert(
     }
     let own = (0..depths.len()).filter(|&scalar| depth > 0 && depths[scalar] == depth);
     for scalar in own.map(|scalar| Place::Scalar(Scalar(scalar))) {
-        if let Some((last, cell)) = home(body, &scalar, logic, context) {
+        if let Some(cell) = home(body, &scalar, logic, context) {
             tree::edit(body, &mut |assign| {
                 assign.map_places(&mut |place| (*place == scalar).then(|| cell.clone()))
             });
-            if body[last]
-                .as_assign()
-                .is_some_and(|assign| assign.value.as_read() == Some(&cell))
-            {
-                body.remove(last);
-            }
+            body.retain(|item| {
+                item.as_assign()
+                    .is_none_or(|own| own.place != cell || own.value.as_read() != Some(&cell))
+            });
         }
     }
 }
 
-/// The last item that uses `scalar`, and the cell that it writes, if that can stand for the scalar.
-fn home(body: &[Item], scalar: &Place, logic: &Logic, context: &[Poly]) -> Option<(usize, Place)> {
+/// The cell that the last user of `scalar` writes, if that can stand for the scalar.
+fn home(body: &[Item], scalar: &Place, logic: &Logic, context: &[Poly]) -> Option<Place> {
     let first = body.iter().position(|item| item.mentions(scalar))?;
     let last = body.iter().rposition(|item| item.mentions(scalar))?;
     let (start, end) = (body[first].as_assign()?, body[last].as_assign()?);
@@ -76,5 +74,5 @@ fn home(body: &[Item], scalar: &Place, logic: &Logic, context: &[Poly]) -> Optio
     // If the last item only copies, it goes, and the others must have written the cell.
     let is_written = body[last].guard.implies(&body[first].guard, logic, context);
     let is_sum = start.place == *scalar && users.any(|item| item.as_loop().is_some());
-    (is_sum && is_overwritten && is_hidden && is_written).then(|| (last, end.place.clone()))
+    (is_sum && is_overwritten && is_hidden && is_written).then(|| end.place.clone())
 }

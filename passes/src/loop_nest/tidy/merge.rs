@@ -3,7 +3,7 @@
 use super::reroll::{is_open, reroll, straight};
 use crate::loop_nest::guard::Guard;
 use crate::loop_nest::logic::{Logic, counter};
-use crate::loop_nest::term::Term;
+use crate::loop_nest::term::{Cell, Place, Term};
 use crate::loop_nest::tree::{Assign, Item, Kind, Loop};
 use crate::sets::Poly;
 
@@ -64,9 +64,7 @@ impl Merger<'_> {
                     .filter(|own| own.len() == 1 && is_open(own, self.logic, lp.depth))?;
                 Some(own[0].map(&|poly| poly.replace(counter(lp.depth), &(-1).into())))
             });
-            let Some(model) =
-                model.filter(|model| model.place == step.place && step.place.as_scalar().is_some())
-            else {
+            let Some(model) = model.filter(|model| model.place == step.place) else {
                 continue;
             };
             let starts_from = |start: &&Term| {
@@ -88,18 +86,31 @@ impl Merger<'_> {
                 .filter(|part| part.ty == step.value.ty)
                 .find(starts_from)
                 .cloned();
-            if let Some(start) = start {
-                let first = Item::assign(guard.clone(), model.place.clone(), start);
-                body.splice(
-                    at..=at,
-                    [
-                        first,
-                        Item {
-                            guard,
-                            kind: Kind::Assign(model),
-                        },
-                    ],
-                );
+            let Some(value) = start else {
+                continue;
+            };
+            let first = Assign {
+                place: model.place.clone(),
+                value,
+            };
+            let to_item = |assign| Item {
+                guard: guard.clone(),
+                kind: Kind::Assign(assign),
+            };
+            // To set a cell first might change what the step reads, unless it was just set so.
+            let was_set = |cell: &Cell| {
+                let previous = body[..at].last().filter(|item| item.guard.is_always());
+                previous.and_then(Item::as_assign) == Some(&first)
+                    && first
+                        .value
+                        .reads()
+                        .filter_map(Place::as_cell)
+                        .all(|read| read.array != cell.array)
+            };
+            match first.place.as_cell() {
+                None => drop(body.splice(at..=at, [to_item(first), to_item(model)])),
+                Some(cell) if was_set(cell) => body[at] = to_item(model),
+                Some(_) => {}
             }
         }
     }
