@@ -25,7 +25,8 @@ impl PassContext<'_> {
         message: impl Display + Send + Sync + 'static,
     ) {
         let insts = block.into_iter().flat_map(|b| func.layout.block_insts(b));
-        let mut srclocs = insts.map(|inst| func.srcloc(inst));
+        // A long block may get a remark for each instruction.
+        let mut srclocs = insts.take(64).map(|inst| func.srcloc(inst));
         self.run.remarks.push(Remark {
             pass: self.run.pass,
             kind,

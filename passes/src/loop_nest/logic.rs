@@ -11,6 +11,8 @@ pub(super) const MAX_DEPTH: usize = 6;
 pub(super) const MAX_LEVELS: usize = 24;
 /// A size, a stride or a bound is tested to be at most this, so that sums of them cannot wrap.
 pub(super) const MAX_SIZE: i64 = 1 << 26;
+/// Walks through definitions recurse and visit shared parts again.
+const MAX_WEIGHT: usize = 128;
 /// About 40 ms of solving.
 const STEPS: usize = 1_000_000;
 
@@ -57,6 +59,8 @@ struct Unknown {
     facts: Vec<Poly>,
     /// The counters and parameters that it is made of.
     roots: Vec<Var>,
+    /// How many unknowns a walk through its definition visits.
+    weight: usize,
     /// Whether it is tested against [`MAX_SIZE`].
     is_size: bool,
     is_bounded: bool,
@@ -84,7 +88,7 @@ impl Logic {
         }
     }
 
-    /// None if there are too many.
+    /// None if there are too many, or it is too intricate.
     pub fn define(&mut self, definition: Definition) -> Option<Poly> {
         let known = self
             .unknowns
@@ -102,6 +106,11 @@ impl Logic {
             Definition::Max(a, b) => vec![&this - a, &this - b],
         };
         let operands = facts.iter().flat_map(Poly::vars).filter(|&v| v != var);
+        let weight = 1 + operands
+            .clone()
+            .map(|operand| self.unknown(operand).map_or(1, |own| own.weight))
+            .sum::<usize>();
+        (weight <= MAX_WEIGHT).then_some(())?;
         let mut roots: Vec<_> = operands.flat_map(|operand| self.roots(operand)).collect();
         roots.extend(matches!(definition, Definition::Param(..)).then_some(var));
         roots.sort_unstable();
@@ -110,6 +119,7 @@ impl Logic {
             definition,
             facts,
             roots,
+            weight,
             is_size: false,
             is_bounded: false,
             lengthens: false,
@@ -221,7 +231,6 @@ impl Logic {
 
     /// A value of `poly` for heuristics, when loops are about `size` long.
     pub fn example(&self, poly: &Poly, size: f64, counters: &[f64]) -> f64 {
-        // Definitions nest no deeper than the lifter follows operands.
         poly.estimate(|var| {
             let of = |poly| self.example(poly, size, counters);
             let Some(unknown) = self.unknown(var) else {

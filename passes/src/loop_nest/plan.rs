@@ -42,7 +42,7 @@ impl Analysis {
         let (mut nest, surroundings) = lift(region, &mut logic)?;
         arrays::identify(&mut nest, &logic)?;
         elements::unify(&mut nest)?;
-        tidy::restore_loops(&mut nest, &logic);
+        tidy::restore_loops(&mut nest, &mut logic);
         let arrays = arrays::measure(&nest, &logic)?;
         subscripts::recover(&mut nest, &mut logic)?;
         tidy::restore_cells(&mut nest, &logic);

@@ -7,10 +7,10 @@
 use super::Refusal;
 use super::arrays::Span;
 use super::guard::Case;
-use super::logic::{Logic, MAX_DEPTH, counter};
+use super::logic::{Definition, Logic, MAX_DEPTH, counter};
 use super::term::Cell;
 use super::tree::{self, Nest};
-use crate::sets::Poly;
+use crate::sets::{Poly, gcd};
 use rustc_hash::FxHashMap;
 
 /// One address of an array, and each place where it is used.
@@ -86,6 +86,18 @@ fn split(references: &mut [Reference], logic: &mut Logic, size: i64) -> Result<b
     let strides = references
         .iter()
         .flat_map(|r| (0..MAX_DEPTH).map(|depth| r.rest.per(counter(depth))));
+    // A loop that is still unrolled steps over several rows at once.
+    let is_unrolled = references
+        .iter()
+        .flat_map(|r| r.rest.vars())
+        .any(|var| matches!(logic.definition(var), Some(Definition::Floor(..))));
+    let strides = strides.map(|stride| {
+        let rows = stride.terms().iter().map(|term| term.1).fold(0, gcd) / size;
+        let single = stride
+            .divided_by(rows)
+            .filter(|_| is_unrolled && stride.degree() > 0);
+        single.unwrap_or(stride)
+    });
     let strides = strides.map(|stride| {
         if logic.sample(&stride, &[]) < 0.0 {
             -stride

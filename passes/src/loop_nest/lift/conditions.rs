@@ -8,7 +8,7 @@ use crate::flow::{Edge, LoopId};
 use crate::loop_nest::Refusal;
 use crate::loop_nest::guard::{Case, Guard};
 use crate::loops::Obstacle;
-use crate::sets::{Poly, Var};
+use crate::sets::Poly;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
 
@@ -68,10 +68,6 @@ impl Lifter<'_> {
             self.force(block, value, side)?;
             return self.follow(lp, edges[side], self.guard.clone());
         }
-        if let Some(side) = self.side_when_apart(&sides) {
-            self.logic.tested.push(Guard(sides[side].clone()));
-            return self.follow(lp, edges[side], self.guard.clone());
-        }
         let is_tame = |poly: &Poly| self.logic.is_affine(poly) && poly.largest_factor() < 1 << 16;
         if !sides.iter().flatten().flatten().all(is_tame) {
             return Err(Refusal::Condition(value));
@@ -109,32 +105,6 @@ impl Lifter<'_> {
         sides
             .iter()
             .position(|cases| cases.iter().any(|case| case.iter().all(is_usual)))
-    }
-
-    /// The side for two pointers that lie far apart, in either order. LLVM tests that before a
-    /// version of a loop that assumes it.
-    fn side_when_apart(&self, sides: &Sides) -> Option<usize> {
-        let logic = &*self.logic;
-        let compares_pointers = |poly: &Poly| {
-            let pointers =
-                poly.filter(|monomial, _| !monomial.vars().all(|var| logic.is_size(var)));
-            logic.is_fixed(poly)
-                && matches!(pointers.terms(), [(_, a), (_, b)] if (*a, *b) == (1, -1) || (*a, *b) == (-1, 1))
-        };
-        let side = |order: f64| {
-            let value = |var: Var| {
-                if logic.is_size(var) {
-                    1.0
-                } else {
-                    order * f64::from(var.0) * 1e12
-                }
-            };
-            let holds = |case: &Case| case.iter().all(|poly| poly.estimate(value) >= 0.0);
-            sides.iter().position(|cases| cases.iter().any(holds))
-        };
-        side(1.0).filter(|&one| {
-            side(-1.0) == Some(one) && sides.iter().flatten().flatten().all(compares_pointers)
-        })
     }
 
     /// Where `value` is not zero, and where it is, if none of `conditions` is negative.

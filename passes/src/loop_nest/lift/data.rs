@@ -276,7 +276,13 @@ impl Lifter<'_> {
                 .poly
                 .vars()
                 .all(|var| self.logic.definition(var).is_none() || self.logic.is_param(var));
-            if inst.is_none() || is_simple && integer.conditions.is_empty() {
+            // A power of a counter would grow without bound as the counter is replaced.
+            let is_linear = integer
+                .poly
+                .terms()
+                .iter()
+                .all(|term| term.0.part(|var| self.logic.moves(var)).degree() <= 1);
+            if inst.is_none() || is_simple && is_linear && integer.conditions.is_empty() {
                 self.require_everywhere(&integer.conditions)?;
                 return leaf(Op::Index(integer.poly));
             }

@@ -293,6 +293,9 @@ impl Lifter<'_> {
     }
 
     fn extremum(&mut self, [a, b]: [Integer; 2], is_min: bool) -> Option<Integer> {
+        // Their order is that of integers, so their difference must not wrap.
+        let is_modest = |x: &Poly| x.largest_factor().max(x.constant().unsigned_abs()) < 1 << 40;
+        (is_modest(&a.poly) && is_modest(&b.poly)).then_some(())?;
         let gap = &a.poly - &b.poly;
         let mut result = Integer::new(Poly::default(), &[&a, &b]);
         if gap.as_constant().is_some() || !self.logic.is_affine(&gap) {

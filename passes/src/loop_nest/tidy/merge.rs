@@ -7,7 +7,6 @@ use crate::loop_nest::term::{Cell, Place, Term};
 use crate::loop_nest::tree::{Assign, Item, Kind, Loop};
 use crate::sets::Poly;
 
-/// Before this, no loop's count is negative where its guard holds.
 pub(super) fn pieces(body: &mut Vec<Item>, logic: &Logic, context: &[Poly]) {
     for item in body.iter_mut() {
         if let Kind::Loop(lp) = &mut item.kind {
@@ -230,8 +229,15 @@ impl Merger<'_> {
         let idles = |own: &Guard, other: &Guard, count| {
             self.vanishes(&other.without(own, self.logic, self.context), count)
         };
+        let is_natural = |guard: &Guard, count| {
+            guard
+                .cases(self.context)
+                .all(|case| self.logic.implies(&case, count))
+        };
         let joins = early.len() == late.len()
             && early.iter().zip(&late).all(goes_on)
+            && is_natural(&first.guard, &a.count)
+            && is_natural(&second.guard, &b.count)
             && idles(&first.guard, &second.guard, &a.count)
             && idles(&second.guard, &first.guard, &b.count);
         joins.then(|| Item {

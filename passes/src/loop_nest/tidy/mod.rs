@@ -18,6 +18,7 @@ mod forward;
 mod merge;
 mod reroll;
 mod trail;
+mod versions;
 
 use super::logic::Logic;
 use super::tree::Nest;
@@ -27,7 +28,8 @@ use forward::Reach;
 const MAX_SWEEPS: usize = 4;
 
 /// The steps that need no subscripts.
-pub(super) fn restore_loops(nest: &mut Nest, logic: &Logic) {
+pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
+    versions::choose(&mut nest.body, logic);
     forward::sweep(nest, logic, Reach::Leaves);
     dead::remove(nest);
     for _ in 0..MAX_SWEEPS {
