@@ -133,14 +133,14 @@ impl Model {
             if !first.is_zero() && lp.count.constant() == -1 {
                 first = first + 1;
             }
-            let (round, mut is_hidden) = (counter(lp.depth), std::cell::Cell::new(false));
+            let (round, is_hidden) = (counter(lp.depth), std::cell::Cell::new(false));
             let from_zero = Poly::from(round) - &first;
             let shift = |poly: &Poly| {
                 is_hidden.set(is_hidden.get() || !first.is_zero() && logic.hides(poly, round));
                 poly.replace(round, &from_zero)
             };
             let inner: Vec<_> = lp.body.iter().map(|item| item.map(&shift)).collect();
-            if *is_hidden.get_mut() {
+            if is_hidden.get() {
                 return Err(Refusal::Periodic);
             }
             domain.extend([&lp.count - &from_zero - 1, from_zero]);

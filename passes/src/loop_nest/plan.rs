@@ -62,11 +62,6 @@ impl Analysis {
         })
     }
 
-    /// The headers of the loops that carry no dependence, if the test before the nest passes.
-    pub fn parallel_loops(&self) -> Vec<Block> {
-        dependences::parallel_loops(&self.model, &self.dependences)
-    }
-
     fn facts(&self) -> (&Model, &Logic, &[Dependence]) {
         (&self.model, &self.logic, &self.dependences)
     }

@@ -60,58 +60,60 @@ impl<'a> Region<'a> {
             blocks,
             barred: FxHashSet::default(),
         };
-        let mut reason = Obstacle::Irreducible;
-        for &block in region.blocks.blocks().iter().rev() {
-            let mut targets = Edge::leaving(func, block).map(|edge| edge.target(func));
-            if targets.clone().any(|to| {
-                flow.rank(to) <= flow.rank(block)
-                    && !flow.dominates(to, block)
-                    && region.blocks.contains(to)
-            }) {
-                return Err(Obstacle::Irreducible.into());
-            }
-            let own =
-                func.layout
-                    .block_insts(block)
-                    .try_for_each(|inst| match screen_inst(func, inst) {
-                        Err(Obstacle::Call) if control.bulk(inst).is_some() => Ok(()),
-                        verdict => verdict,
-                    });
-            reason = own.err().unwrap_or(reason);
-            if own.is_err() || targets.all(|target| region.bars(target)) {
-                region.barred.insert(block);
-            }
-        }
-        if region.bars(header) {
-            return Err(reason.into());
-        }
         if region.loops().any(|lp| region.depth(lp) >= MAX_DEPTH) {
             return Err(Refusal::too_large("depth"));
         }
-        // A loop that could never finish a round would fail much later.
+        let reason = region.bar_blocks()?;
+        // A loop that always runs, but could never finish a round, would fail much later.
+        let latch = region.back_edge(root)?.source;
         for lp in region
             .loops()
-            .filter(|&lp| flow.dominates(forest.header(lp), region.latch()))
+            .filter(|&lp| flow.dominates(forest.header(lp), latch))
         {
-            let mut path = std::iter::successors(Some(region.back_edge(lp)?.source), |&block| {
-                flow.domtree
-                    .idom(block)
-                    .filter(|_| block != forest.header(lp))
-            });
-            if path.any(|block| region.bars(block)) {
+            if region.spine(lp)?.any(|block| region.bars(block)) {
                 return Err(reason.into());
             }
         }
         Ok(region)
     }
 
+    /// Bars each block that cannot be described or leads only to such, and returns the first cause.
+    fn bar_blocks(&mut self) -> Result<Obstacle, Refusal> {
+        let (control, mut reason) = (self.control, Obstacle::Irreducible);
+        let Control { func, flow, .. } = control;
+        let screen = |inst| match screen_inst(func, inst) {
+            Err(Obstacle::Call) if control.bulk(inst).is_some() => Ok(()),
+            verdict => verdict,
+        };
+        for &block in self.blocks.blocks().iter().rev() {
+            let mut targets = Edge::leaving(func, block).map(|edge| edge.target(func));
+            let retreats = |to| self.blocks.contains(to) && flow.rank(to) <= flow.rank(block);
+            if targets
+                .clone()
+                .any(|to| retreats(to) && !flow.dominates(to, block))
+            {
+                return Err(Obstacle::Irreducible.into());
+            }
+            let obstacle = func.layout.block_insts(block).try_for_each(screen).err();
+            reason = obstacle.unwrap_or(reason);
+            if obstacle.is_some() || targets.all(|target| self.bars(target)) {
+                self.barred.insert(block);
+            }
+        }
+        Ok(reason)
+    }
+
     pub fn header(&self) -> Block {
         self.blocks.header()
     }
 
-    fn latch(&self) -> Block {
-        let mut edges = self.blocks.back_edges(self.control.flow);
-        edges.next().map_or(self.header(), |edge| edge.source)
+    /// The blocks that every whole round of `lp` passes, last first.
+    fn spine(&self, lp: LoopId) -> Result<impl Iterator<Item = Block>, Refusal> {
+        let Control { flow, forest, .. } = self.control;
+        let dominators = std::iter::successors(Some(self.back_edge(lp)?.source), |&block| {
+            flow.domtree.idom(block)
+        });
+        Ok(dominators.take_while(move |&block| forest.contains(lp, block)))
     }
 
     /// Whether the fast copy must never reach `block`, unless by the root's main exit.
@@ -151,22 +153,18 @@ impl<'a> Region<'a> {
 
     /// The last way out that every round passes, and that leads to no trap if there is a choice.
     pub fn main_exit(&self, lp: LoopId) -> Result<Edge, Refusal> {
-        let Control {
-            func, flow, forest, ..
-        } = self.control;
-        let path =
-            std::iter::successors(Some(self.back_edge(lp)?.source), |&b| flow.domtree.idom(b));
-        let path = path.take_while(|&block| forest.contains(lp, block));
-        let own = path.filter(|&block| forest.innermost(block) == Some(lp));
+        let Control { func, forest, .. } = self.control;
+        let is_exit = |edge: &Edge| match edge.target(func) {
+            _ if func.dfg.insts[edge.inst].opcode() != Opcode::Brif => false,
+            target if lp == self.root => !self.blocks.contains(target),
+            target => !self.bars(target) && forest.left_by(edge.source, target).eq([lp]),
+        };
+        let own = self
+            .spine(lp)?
+            .filter(|&block| forest.innermost(block) == Some(lp));
         let exits = own
             .flat_map(|block| Edge::leaving(func, block))
-            .filter(|edge| {
-                let target = edge.target(func);
-                func.dfg.insts[edge.inst].opcode() == Opcode::Brif
-                    && forest.left_by(edge.source, target).eq([lp])
-                        | (lp == self.root && !self.blocks.contains(target))
-                    && (lp == self.root || !self.bars(target))
-            });
+            .filter(is_exit);
         let best = exits.min_by_key(|edge| ends_badly(func, edge.target(func)));
         best.ok_or(Obstacle::Uncounted.into())
     }

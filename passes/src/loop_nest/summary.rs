@@ -1,42 +1,86 @@
 //! Says what a nest is, and what its schedule does to it.
 
+use super::Refusal;
+use super::dependences::parallel_loops;
 use super::model::Model;
+use super::plan::Analysis;
 use super::region::Region;
 use super::schedule::{Axis, Lanes, Schedule};
-use cranelift_codegen::ir::Block;
+use crate::RemarkKind;
+use crate::driver::PassContext;
+use cranelift_codegen::ir::{Block, Function};
 use std::fmt;
 
 /// The size of a region that has a model.
-#[derive(Clone, Default)]
 pub(super) struct Census {
-    pub counts: [(&'static str, usize); 4],
-    pub parallel_loops: Vec<Block>,
+    counts: [(&'static str, usize); 4],
+    parallel_loops: Vec<Block>,
 }
 
 impl Census {
-    pub fn of(region: &Region, model: &Model, parallel_loops: Vec<Block>) -> Self {
+    pub fn of(region: &Region, analysis: &Analysis) -> Self {
         let counts = [
             ("blocks", region.blocks.blocks().len()),
-            ("loops", model.loops.len()),
+            ("loops", analysis.model.loops.len()),
             ("conditions", region.conditions()),
-            ("statements", model.statements.len()),
+            ("statements", analysis.model.statements.len()),
         ];
         Self {
             counts,
-            parallel_loops,
+            parallel_loops: parallel_loops(&analysis.model, &analysis.dependences),
         }
     }
 }
 
-impl fmt::Display for Census {
+/// What came of one nest.
+pub(super) struct Summary {
+    pub outcome: Result<Vec<&'static str>, Refusal>,
+    pub census: Option<Census>,
+}
+
+impl Summary {
+    pub fn report(self, cx: &mut PassContext, func: &Function, header: Block) {
+        if let Some(census) = &self.census {
+            cx.count("regions", 1);
+            for (name, count) in census.counts {
+                cx.count(name, count);
+            }
+            for &header in &census.parallel_loops {
+                cx.parallel_loop(header);
+            }
+        }
+        let (kind, stat) = match self.outcome {
+            Ok(_) => (RemarkKind::Applied, "nests transformed"),
+            Err(_) => (RemarkKind::Missed, "nests declined"),
+        };
+        for name in self.outcome.iter().flatten().chain([&stat]) {
+            cx.count(name, 1);
+        }
+        cx.remark(kind, func, Some(header), self);
+    }
+}
+
+impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let counts = self.counts.map(|(name, count)| format!("{name}: {count}"));
-        write!(f, "{}", counts.join(", "))?;
-        if !self.parallel_loops.is_empty() {
-            let headers: Vec<_> = self.parallel_loops.iter().map(Block::to_string).collect();
+        match &self.outcome {
+            Ok(names) if names.is_empty() => write!(f, "regenerated")?,
+            Ok(names) => write!(f, "{}", names.join(", "))?,
+            Err(refusal) => refusal.fmt(f)?,
+        }
+        let Some(Census {
+            counts,
+            parallel_loops,
+        }) = &self.census
+        else {
+            return Ok(());
+        };
+        let counts = counts.map(|(name, count)| format!("{name}: {count}"));
+        write!(f, " ({}", counts.join(", "))?;
+        if !parallel_loops.is_empty() {
+            let headers: Vec<_> = parallel_loops.iter().map(Block::to_string).collect();
             write!(f, "; free of dependences: {}", headers.join(", "))?;
         }
-        Ok(())
+        write!(f, ")")
     }
 }
 

@@ -1,4 +1,4 @@
-//! Writes a plan as CLIF. Nothing here can fail.
+//! Writes a plan as CLIF. Once the nest is closed, nothing can fail.
 //!
 //! ```text
 //! preheader:  tests ------> the original nest --+
@@ -12,15 +12,19 @@ mod addresses;
 mod control;
 mod lanes;
 
+use super::Refusal;
 use super::code::Code;
 use super::plan::Plan;
+use super::region::{Control, Region};
 use super::schedule::Lanes;
 use super::term::Scalar;
 use crate::expr::Emitter;
-use crate::flow::Edge;
-use crate::loops::MemoryKind;
+use crate::flow::{Edge, defining_block};
+use crate::loop_form::close_nest;
 use crate::loops::version::Versions;
+use crate::loops::{MemoryKind, Obstacle};
 use crate::sets::{Poly, Var};
+use crate::vectorize::Target;
 use addresses::{Stepping, Window};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
@@ -29,16 +33,46 @@ use lanes::Loaded;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
-/// Where the fast copy goes, in a function whose nest is closed.
-pub(super) struct Site {
-    pub preheader: Block,
-    pub spectre_guards: bool,
-    /// Whether arithmetic may take a vector straight from memory.
-    pub reads_unaligned: bool,
+/// A copy of the function that has the fast copy, and a block that runs when that is taken.
+pub(super) fn version(
+    region: &Region,
+    plan: &Plan,
+    target: Target,
+) -> Result<(Function, Block), Refusal> {
+    const TOO_MANY_RESULTS: Refusal = Refusal::Loop(Obstacle::TooLarge("values used after it"));
+    let Control {
+        func, flow, host, ..
+    } = region.control;
+    let (mut func, preheader) = close_nest(func, flow, &region.blocks).ok_or(TOO_MANY_RESULTS)?;
+    let is_known = |value| {
+        plan.results.iter().any(|result| result.0 == value)
+            || defining_block(&func, value).is_some_and(|block| !region.blocks.contains(block))
+    };
+    if !plan
+        .exit
+        .args(&func)
+        .filter_map(|arg| arg.as_value())
+        .all(is_known)
+    {
+        return Err(TOO_MANY_RESULTS);
+    }
+    let site = Site {
+        preheader,
+        spectre_guards: host.sandbox().is_some_and(|sandbox| sandbox.spectre_guards),
+        reads_unaligned: target.reads_unaligned(),
+    };
+    let fast_copy = apply(&mut func, plan, &site);
+    Ok((func, fast_copy))
 }
 
-/// Adds the fast copy, and returns a block that runs when it is taken.
-pub(super) fn apply(func: &mut Function, plan: &Plan, site: &Site) -> Block {
+struct Site {
+    preheader: Block,
+    spectre_guards: bool,
+    /// Whether arithmetic may take a vector straight from memory.
+    reads_unaligned: bool,
+}
+
+fn apply(func: &mut Function, plan: &Plan, site: &Site) -> Block {
     let srcloc = func
         .layout
         .first_inst(plan.header)

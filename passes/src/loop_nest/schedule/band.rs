@@ -20,7 +20,7 @@ const MAX_KERNELS: usize = 3;
 const BLOCK_OVERHEAD: f64 = 60.0;
 
 /// A tile's rounds along the sum, and along the rows, of a product.
-const PRODUCT_TILE: [i64; 2] = [96, 48];
+const PRODUCT_TILE: [i64; 2] = [128, 48];
 /// A tile's time steps and then its sides, for stencils in one, two and three dimensions.
 const STENCIL_TILES: [&[i64]; 3] = [&[128, 1024], &[12, 8, 384], &[6, 6, 16]];
 
