@@ -12,6 +12,7 @@ mod optimizer;
 pub mod ownership;
 #[cfg(any(feature = "gpu", feature = "wasm"))]
 mod panics;
+mod spills;
 #[cfg(feature = "wasm")]
 pub mod wasm;
 
@@ -20,7 +21,8 @@ pub use flyjib_passes::{
     Interest, NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Remark,
     RemarkKind, Report, Sandbox, passes, structure,
 };
-pub use optimizer::Optimizer;
+pub use optimizer::{Optimizer, lowering_isa};
+pub use spills::Spills;
 
 #[cfg(feature = "wasm")]
 pub use wasmtime;

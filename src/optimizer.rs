@@ -3,7 +3,8 @@
 use crate::{Error, Host, Options, Report};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::settings::{self, Configurable, OptLevel};
 use cranelift_module::{FuncId, Module};
 use flyjib_passes::Pipeline;
 
@@ -21,7 +22,8 @@ impl Optimizer {
         }
     }
 
-    /// Optimizes `func` for `isa`, which must be the one that then compiles it.
+    /// Runs the early passes on `func`, for `isa`, which must be the one that then compiles it or
+    /// is given to [`finish`](Self::finish).
     ///
     /// On an error, `func` is as it was, and can still be compiled.
     pub fn run(
@@ -33,7 +35,25 @@ impl Optimizer {
         self.pipeline.run(func, isa, host)
     }
 
+    /// After [`run`](Self::run), runs Cranelift's optimizer as `isa` sets it and then the late
+    /// passes, and adds those to `report`.
+    ///
+    /// Compile the result with [`lowering_isa`]: any other optimizes it again, which is correct but
+    /// undoes the late passes. If one of them fails, `func` can still be compiled.
+    pub fn finish(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        self.pipeline.finish(func, isa, host, report)
+    }
+
     /// Optimizes the function in `ctx`, and defines it in `module` as `id`.
+    ///
+    /// If the module's `opt_level` is `none`, this runs Cranelift's optimizer and the late passes
+    /// too. Otherwise the module runs that optimizer last, and the late passes are left out.
     pub fn define_function<M: Module + ?Sized>(
         &mut self,
         module: &mut M,
@@ -41,10 +61,41 @@ impl Optimizer {
         ctx: &mut Context,
         host: &dyn Host,
     ) -> Result<Report, Error> {
-        let report = self.run(&mut ctx.func, module.isa(), host)?;
+        let isa = module.isa();
+        let only_lowers = isa.flags().opt_level() == OptLevel::None;
+        let report = if only_lowers && self.pipeline.options().has_late_passes() {
+            // The module canonicalizes NaNs, if it is set to.
+            let isa = twin(isa, OptLevel::Speed)?;
+            let mut report = self.run(&mut ctx.func, &*isa, host)?;
+            self.finish(&mut ctx.func, &*isa, host, &mut report)?;
+            report
+        } else {
+            self.run(&mut ctx.func, isa, host)?
+        };
         module
             .define_function(id, ctx)
             .map_err(|error| Error::Backend(Box::new(error)))?;
         Ok(report)
     }
+}
+
+/// A twin of `isa` that compiles what [`Optimizer::finish`] leaves, and optimizes nothing again.
+pub fn lowering_isa(isa: &dyn TargetIsa) -> Result<OwnedTargetIsa, Error> {
+    twin(isa, OptLevel::None)
+}
+
+/// `isa` at another level, and without NaN canonicalization, which is wanted only once.
+fn twin(isa: &dyn TargetIsa, level: OptLevel) -> Result<OwnedTargetIsa, Error> {
+    let copied = isa.flags().iter().map(|f| (f.name, f.value_string()));
+    let changed = [
+        ("opt_level", level.to_string()),
+        ("enable_nan_canonicalization", false.to_string()),
+    ];
+    let mut flags = settings::builder();
+    for (name, value) in copied.chain(changed) {
+        let set = flags.set(name, &value);
+        set.map_err(|error| Error::Backend(Box::new(error)))?;
+    }
+    let twin = isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags));
+    twin.map_err(|error| Error::Backend(Box::new(error)))
 }

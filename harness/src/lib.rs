@@ -12,5 +12,6 @@ pub mod native;
 pub mod panics;
 pub mod reduce;
 pub mod roto;
+mod stages;
 pub mod tally;
 pub mod wast;

@@ -12,11 +12,14 @@ mod expr;
 mod flow;
 mod host;
 mod hub;
+mod insts;
 mod labels;
+mod local_dataflow;
 mod loop_form;
 mod loop_nest;
 mod loops;
 mod make_reducible;
+mod merge_checks;
 pub mod ownership;
 mod pin_stores;
 mod sandbox;
@@ -26,6 +29,7 @@ mod ssa;
 pub mod structure;
 #[cfg(test)]
 mod testing;
+mod thread_jumps;
 mod unify_loop_exits;
 mod vectorize;
 
@@ -37,3 +41,4 @@ pub use host::{
     Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
     Ownership, PointerFacts, Sandbox,
 };
+pub use local_dataflow::listing as chains_listing;

@@ -50,6 +50,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Adds the spills of Flyjib's code and of stock's to each report. Every function is then parsed,
+    /// and compiled up to three times. The code stays the same.
+    pub fn count_spills(mut self, enable: bool) -> Self {
+        self.hooks.counts_spills = enable;
+        self
+    }
+
     /// Caches compiled modules on disk, in a subfolder for this version of Flyjib and these passes.
     ///
     /// A cache that was given to `Config::cache` is moved to such a subfolder too, but its limits
@@ -60,7 +67,7 @@ impl EngineBuilder {
         self
     }
 
-    /// Lets a test edit each function after the passes and the sandbox checker.
+    /// Lets a test edit each function after the early passes and the sandbox checker.
     #[doc(hidden)]
     pub fn instrument(
         mut self,

@@ -44,6 +44,11 @@ impl WasmtimeHost {
         }
     }
 
+    /// Whether a 32-bit index needs no check.
+    pub fn has_guard_pages(&self) -> bool {
+        self.sandbox.reserved_bytes > u32::MAX.into()
+    }
+
     fn may_be_shared(&self, func: &Function, definition: Value) -> bool {
         if func.special_param(ArgumentPurpose::VMContext) == Some(definition) {
             return false;

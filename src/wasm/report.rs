@@ -1,6 +1,6 @@
 //! What became of each Wasm function.
 
-use crate::{Error, Report};
+use crate::{Error, Report, Spills};
 use std::fmt;
 
 /// What became of one Wasm function. See [`EngineBuilder::on_report`](super::EngineBuilder::on_report).
@@ -15,6 +15,11 @@ pub struct FunctionReport {
     pub index: u32,
     /// Whether the passes ran, and what they did.
     pub outcome: FunctionOutcome,
+    /// The spills of its code, if [they were asked for](super::EngineBuilder::count_spills) and it
+    /// could be read.
+    pub spills: Option<Spills>,
+    /// Those of stock's code, likewise.
+    pub stock_spills: Option<Spills>,
 }
 
 /// Whether the passes ran on a function.

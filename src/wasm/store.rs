@@ -6,10 +6,11 @@ use super::pairing::{self, Captured};
 use super::round_trip::{self, Parameters};
 use super::scan::Shape;
 use super::{Decline, FunctionOutcome, FunctionReport};
-use crate::{Error, Interest, Optimizer, Options, Report};
+use crate::panics::contain;
+use crate::{Error, Interest, Optimizer, Options, Report, Spills};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use log::LevelFilter;
 use std::borrow::Cow;
 use std::fmt;
@@ -24,6 +25,7 @@ pub(super) type Instrument = Box<dyn Fn(&mut Function, &Report) + Send + Sync>;
 pub(super) struct Hooks {
     pub listener: Option<Listener>,
     pub instrument: Option<Instrument>,
+    pub counts_spills: bool,
 }
 
 /// One engine's `CacheStore`. It must exist before the engine does, so it starts with no plug-in.
@@ -64,19 +66,31 @@ impl fmt::Debug for Socket {
 /// The passes, set up for one engine.
 pub(super) struct Plugin {
     isa: OwnedTargetIsa,
+    /// The twin that compiles what the late passes leave, if any run.
+    lowering: Option<OwnedTargetIsa>,
     host: WasmtimeHost,
     options: Options,
     hooks: Hooks,
     demand: Demand,
+    /// The counting of spills needs every function's text.
+    _for_counting: Option<Demand>,
     idle_workers: Mutex<Vec<Worker>>,
     /// Under bisection, held around each function, so that one optimizer counts all the steps.
     turn: Option<Mutex<()>>,
     deafness: Once,
 }
 
+/// A function's machine code.
+struct Code {
+    blob: Vec<u8>,
+    spills: Option<Spills>,
+}
+
 /// Scratch memory for one function at a time.
 struct Worker {
     optimizer: Optimizer,
+    /// For functions in which the loop passes would find nothing.
+    brief: Optimizer,
     context: Context,
 }
 
@@ -84,17 +98,24 @@ impl Plugin {
     pub fn new(engine: &Engine, isa: OwnedTargetIsa, options: Options, hooks: Hooks) -> Self {
         let bisecting = options.get_bisect_limit().is_some();
         let interruptible = engine.get_consume_fuel() || engine.get_epoch_interruption();
+        let host = WasmtimeHost::new(engine, &*isa);
         let least = match options.interest() {
             Interest::LeafLoops if interruptible => None,
             // A listener is told why each loop was left. Steps keep their numbers without one.
             Interest::LeafLoops if hooks.listener.is_some() || bisecting => Some(Shape::BusyLoops),
             Interest::LeafLoops => Some(Shape::LeafLoop),
+            // Explicit checks cost even a short function much.
+            Interest::HotCode if host.has_guard_pages() => Some(Shape::LongStretch),
             _ => Some(Shape::Straight),
         };
         Self {
-            host: WasmtimeHost::new(engine, &*isa),
+            host,
+            lowering: (options.has_late_passes())
+                .then(|| crate::lowering_isa(&*isa).ok())
+                .flatten(),
             isa,
             options,
+            _for_counting: (hooks.counts_spills).then(|| Demand::new(Some(Shape::Straight))),
             hooks,
             demand: Demand::new(least),
             idle_workers: Mutex::default(),
@@ -105,10 +126,16 @@ impl Plugin {
 
     /// The function's machine code, unless stock's will do.
     fn serve(&self, captured: Captured) -> Option<Vec<u8>> {
-        let (outcome, blob) = match self.accept(captured.shape, captured.text) {
+        let stock_spills = self.count_stock(&captured.text);
+        let (shape, mut spills) = (captured.shape, stock_spills);
+        let (outcome, blob) = match self.accept(shape, captured.text) {
             Err(decline) => (FunctionOutcome::Declined(decline), None),
-            Ok(text) => match self.with_worker(|worker| self.optimize(text, worker)) {
-                Ok((report, blob)) => (FunctionOutcome::Optimized(report), blob),
+            Ok(text) => match self.with_worker(|worker| self.optimize(text, shape, worker)) {
+                Ok((report, None)) => (FunctionOutcome::Optimized(report), None),
+                Ok((report, Some(code))) => {
+                    spills = code.spills;
+                    (FunctionOutcome::Optimized(report), Some(code.blob))
+                }
                 Err(error) => (FunctionOutcome::Failed(error), None),
             },
         };
@@ -125,15 +152,28 @@ impl Plugin {
                 module,
                 index,
                 outcome,
+                spills,
+                stock_spills,
             });
         }
         blob
     }
 
+    fn count_stock(&self, text: &Result<String, Decline>) -> Option<Spills> {
+        let text = text.as_ref().ok().filter(|_| self.hooks.counts_spills)?;
+        round_trip::check_size(text).ok()?;
+        self.count(&round_trip::parse(text).ok()?, &*self.isa)
+    }
+
+    fn count(&self, func: &Function, isa: &dyn TargetIsa) -> Option<Spills> {
+        let count = || contain(|| Spills::count(func, isa)).ok()?.ok();
+        self.hooks.counts_spills.then(count)?
+    }
+
     fn accept(&self, shape: Shape, text: Result<String, Decline>) -> Result<String, Decline> {
         if self.demand.covers(shape) {
             text.and_then(|text| round_trip::check_size(&text).map(|()| text))
-        } else if shape == Shape::Straight || self.demand.covers(Shape::LeafLoop) {
+        } else if shape < Shape::BusyLoops || self.demand.covers(Shape::LeafLoop) {
             Err(Decline::NothingToGain)
         } else {
             Err(Decline::Interruptible)
@@ -143,20 +183,31 @@ impl Plugin {
     fn optimize(
         &self,
         text: String,
+        shape: Shape,
         worker: &mut Worker,
-    ) -> Result<(Report, Option<Vec<u8>>), Error> {
+    ) -> Result<(Report, Option<Code>), Error> {
         let mut func = round_trip::parse(&text)?;
         drop(text);
         let original = Parameters::of(&func);
-        let report = worker.optimizer.run(&mut func, &*self.isa, &self.host)?;
+        let is_watched = self.hooks.listener.is_some() || self.turn.is_some();
+        let optimizer = match shape < Shape::LeafLoop && !is_watched {
+            true => &mut worker.brief,
+            false => &mut worker.optimizer,
+        };
+        let mut report = optimizer.run(&mut func, &*self.isa, &self.host)?;
         if let Some(instrument) = &self.hooks.instrument {
             instrument(&mut func, &report);
-        } else if !report.changed() && !report.runs().is_empty() {
+        } else if self.lowering.is_none() && !report.changed() && !report.runs().is_empty() {
             // Wasmtime's own copy is cheaper to compile. With no passes, the trip is the point.
             return Ok((report, None));
         }
-        let blob = round_trip::compile(func, &original, &*self.isa, &mut worker.context)?;
-        Ok((report, Some(blob)))
+        if self.lowering.is_some() {
+            optimizer.finish(&mut func, &*self.isa, &self.host, &mut report)?;
+        }
+        let isa = self.lowering.as_ref().unwrap_or(&self.isa);
+        let spills = self.count(&func, &**isa);
+        let blob = round_trip::compile(func, &original, &**isa, &mut worker.context)?;
+        Ok((report, Some(Code { blob, spills })))
     }
 
     fn with_worker<T>(&self, work: impl FnOnce(&mut Worker) -> T) -> T {
@@ -164,6 +215,7 @@ impl Plugin {
         let idle = lock(&self.idle_workers).pop();
         let mut worker = idle.unwrap_or_else(|| Worker {
             optimizer: Optimizer::new(self.options.clone()),
+            brief: Optimizer::new(self.options.clone().skip_rarer_than(Interest::HotCode)),
             context: Context::new(),
         });
         let result = work(&mut worker);

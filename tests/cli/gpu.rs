@@ -50,6 +50,4 @@ fn the_chains_show_which_writes_keep_the_rest() {
 fn what_the_gpu_lacks_is_named_with_its_place() {
     let recursive = SOURCE.replace("fn0 = %twice", "fn0 = %main");
     opt(&recursive, "asm").assert_fails(1, &[":7:", "`v1 = call fn0(v0)`", "recursive"]);
-    let on_a_cpu = Folder::new().pipe(SOURCE, "opt - --emit chains");
-    on_a_cpu.assert_fails(1, &["`--target simd-gpu`"]);
 }

@@ -104,3 +104,41 @@ fn no_cut_of_a_file_is_a_crash() {
             .assert_fails(1, &["<stdin>"]);
     }
 }
+
+#[test]
+fn three_writes_reach_a_read_in_the_chains() {
+    let source = "function %f(i64, i64) -> i64 {
+        block0(v0: i64, v1: i64):
+            store notrap v1, v0
+            istore16 notrap v1, v0+2
+            istore8 notrap v1, v0
+            v2 = load.i64 notrap v0
+            return v2
+        }";
+    let listing = Folder::new().pipe(source, "opt - --emit chains").quietly();
+    assert!(listing.contains("] <- 0 1 2\n"), "{listing}");
+}
+
+#[test]
+fn spills_are_weighted_by_loop_depth() {
+    // No float register survives a call: one spill before the loop, and one reload in it.
+    let source = "function %f(f64) -> f64 {
+            fn0 = %g(f64) -> i32
+        block0(v0: f64):
+            jump block1
+        block1:
+            v1 = call fn0(v0)
+            brif v1, block1, block2
+        block2:
+            v2 = f64const 0.0
+            return v2
+        }";
+    for target in ["x86_64", "aarch64"] {
+        let args = format!("opt - --stats --passes none --target {target}");
+        let told = Folder::new().pipe(source, &args).told();
+        for side in ["stock", "flyjib"] {
+            let has = |count, what| told.contains(&format!(" {count}  {side}: weighted {what}\n"));
+            assert!(has(1, "spills") && has(10, "reloads"), "{told}");
+        }
+    }
+}

@@ -60,6 +60,16 @@ impl Engines {
         EngineBuilder::new(&self.config, Options::default().no_passes())
     }
 
+    /// The start of an engine like Flyjib's that compiles for `target`. None under `--stock`.
+    pub fn for_target(&self, target: &str) -> Result<Option<EngineBuilder>> {
+        let mut config = self.config.clone();
+        // This machine keeps its CPU features.
+        if !target.starts_with(std::env::consts::ARCH) {
+            config.target(target)?;
+        }
+        Ok((self.options.clone()).map(|options| EngineBuilder::new(config, options)))
+    }
+
     pub fn compile_stock(&self, wasm: &[u8]) -> Result<Artifact> {
         without_logging(|| compile(&self.stock, wasm))
     }

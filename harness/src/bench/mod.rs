@@ -15,6 +15,7 @@ mod results;
 mod sampling;
 mod scaling;
 mod selection;
+mod spills;
 mod table;
 
 pub use records::native_isa;
@@ -49,6 +50,10 @@ pub struct Args {
     /// Time nothing: check the outputs, and that `--passes none` gives stock's artifact
     #[arg(long, conflicts_with_all = ["json", "samples"])]
     check: bool,
+
+    /// Time nothing: count the weighted spills and reloads of Wasm programs, on both targets
+    #[arg(long, conflicts_with_all = ["check", "samples"])]
+    spills: bool,
 
     /// Print JSON in place of Markdown tables
     #[arg(long)]
@@ -144,7 +149,21 @@ impl Session {
         let mut json = serde_json::Map::new();
         for members in benchmarks.chunk_by(|a, b| a.suite == b.suite) {
             let (suite, samples) = (members[0].suite, self.args.samples);
-            let (table, value) = if suite == Suite::Scaling {
+            let (table, value) = if self.args.spills {
+                let rows = self.each(members, |session, benchmark| {
+                    let is_wasm = matches!(benchmark.source, Source::Program(_) | Source::File(_));
+                    ensure!(is_wasm, "`--spills` applies only to Wasm modules");
+                    spills::measure(
+                        &benchmark.name,
+                        &session.load(benchmark)?.wasm,
+                        &session.engines,
+                    )
+                });
+                (
+                    spills::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
+            } else if suite == Suite::Scaling {
                 let rows = self.each(members, |session, benchmark| match benchmark.source {
                     Source::Shape(shape) => scaling::measure(shape, &session.engines, samples),
                     _ => unreachable!("the scaling suite has only shapes"),

@@ -44,7 +44,7 @@ fn run_variant(test: &mut Test, Variant { isa, label }: Variant) -> Result<()> {
         args: run.args(),
     });
     let calls: Vec<_> = calls.collect();
-    let mut pipeline = test.pipeline();
+    let (mut pipeline, isa) = test.whole_pipeline(isa)?;
     let hook = &mut |func: &mut Function, isa: &dyn TargetIsa| pipeline(func, isa).map(drop);
     match test.settings.machine {
         Machine::Host => {

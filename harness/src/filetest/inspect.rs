@@ -1,8 +1,9 @@
 //! The tests that look at each function and run nothing: `compile`, `optimize` and `verifier`.
 
+use super::command::Kind;
 use super::file::Subject;
 use super::targets::Variant;
-use super::{Test, expect};
+use super::{Pipeline, Test, expect};
 use crate::panics;
 use anyhow::{Result, anyhow, bail, ensure};
 use cranelift_codegen::control::ControlPlane;
@@ -11,7 +12,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::print_errors::pretty_error;
 use cranelift_codegen::settings::FlagsOrIsa;
 use cranelift_codegen::{Context, verify_function};
-use flyjib::{RemarkKind, Report};
+use flyjib::{Options, RemarkKind, Report};
 use std::fmt::Write;
 
 /// One function on its way through one test, for one ISA.
@@ -19,7 +20,7 @@ struct Try<'a> {
     func: Function,
     subject: &'a Subject,
     isa: &'a dyn TargetIsa,
-    pipeline: &'a mut dyn FnMut(&mut Function, &dyn TargetIsa) -> Result<Report>,
+    pipeline: &'a mut Pipeline,
 }
 
 impl Try<'_> {
@@ -41,7 +42,15 @@ fn for_each_function(test: &mut Test, check: fn(&mut Test, Try) -> Result<()>) -
         };
         for Variant { isa, label } in variants {
             let how = format!("test {}, {label}", test.command.name);
-            let mut pipeline = test.pipeline();
+            let is_late = test.options.as_ref().is_some_and(Options::has_late_passes);
+            let (mut pipeline, isa): (Box<Pipeline>, _) = match test.command.kind {
+                // Just the named passes run, and not Cranelift's optimizer before a late one.
+                Kind::Optimize if is_late && test.command.passes.is_some() => {
+                    test.whole_pipeline(flyjib::lowering_isa(&*isa)?)?
+                }
+                Kind::Compile => test.whole_pipeline(isa)?,
+                _ => (Box::new(test.pipeline()), isa),
+            };
             for (func, subject) in file.functions.iter().zip(&file.subjects) {
                 let attempt = Try {
                     func: func.clone(),

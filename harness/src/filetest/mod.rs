@@ -13,14 +13,16 @@ mod interpret;
 mod ledger;
 mod targets;
 
+use crate::stages::Stages;
 use crate::tally::{self, Case};
 use crate::{aarch64, panics};
 use anyhow::{Context, Result, bail};
 use command::{Command, Kind};
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::print_errors::pretty_verifier_error;
 use cranelift_codegen::settings::FlagsOrIsa;
-use cranelift_codegen::{isa::TargetIsa, verify_function};
+use cranelift_codegen::verify_function;
 use expect::Blessings;
 use file::File;
 use flyjib::cli::PassFlags;
@@ -213,7 +215,7 @@ impl Test<'_> {
         result.ok()
     }
 
-    /// The passes, with their own count of steps for bisection.
+    /// The early passes, with their own count of steps for bisection.
     fn pipeline(&self) -> impl FnMut(&mut Function, &dyn TargetIsa) -> Result<Report> + use<> {
         let mut optimizer = self.options.clone().map(Optimizer::new);
         let facts = self.file.facts.clone();
@@ -227,7 +229,24 @@ impl Test<'_> {
             }
         }
     }
+
+    /// All the passes for `isa`, and the target that must compile what they leave.
+    fn whole_pipeline(&self, isa: OwnedTargetIsa) -> Result<(Box<Pipeline>, OwnedTargetIsa)> {
+        let mut stages = Stages::new(self.options.clone(), isa);
+        let (facts, lowering) = (self.file.facts.clone(), stages.lowering_isa()?);
+        let pipeline = move |func: &mut Function, isa: &dyn TargetIsa| {
+            if isa.flags().enable_verifier() {
+                verify(func, isa)?;
+            }
+            let mut report = stages.early(func, &facts)?;
+            stages.late(func, &facts, &mut report)?;
+            Ok(report)
+        };
+        Ok((Box::new(pipeline), lowering))
+    }
 }
+
+type Pipeline = dyn FnMut(&mut Function, &dyn TargetIsa) -> Result<Report>;
 
 fn verify<'a>(func: &Function, against: impl Into<FlagsOrIsa<'a>>) -> Result<()> {
     if let Err(errors) = verify_function(func, against) {

@@ -31,6 +31,9 @@ pub struct Settings {
     /// Leaves out Cranelift's own optimizations after the passes.
     #[arg(long)]
     pub no_egraph: bool,
+    /// Turns on regalloc2's checker, which is slow.
+    #[arg(long)]
+    pub check_regalloc: bool,
     /// Also runs the inputs as the lanes of a GPU of this width.
     #[arg(long)]
     pub gpu: Option<u32>,
@@ -135,6 +138,7 @@ impl Settings {
                 hub_flag_limit: dice.percent(30).then(|| dice.below(3) as u32),
                 ..PassFlags::default()
             },
+            check_regalloc: dice.percent(10),
         }
     }
 
@@ -166,6 +170,7 @@ impl Settings {
     pub fn stock(&self) -> Self {
         Self {
             inject: None,
+            check_regalloc: false,
             passes: PassFlags {
                 stock: true,
                 ..PassFlags::default()
@@ -192,6 +197,7 @@ impl Settings {
             ("threads", self.threads),
             ("canonical-nans", self.canonical_nans),
             ("no-egraph", self.no_egraph),
+            ("check-regalloc", self.check_regalloc),
             ("gpu-no-chains", self.gpu_no_chains),
             ("stock", passes.stock),
         ];

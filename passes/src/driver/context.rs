@@ -2,7 +2,7 @@
 
 use super::{Options, PassRun, Remark, RemarkKind};
 use crate::Host;
-use cranelift_codegen::ir::{Block, Function};
+use cranelift_codegen::ir::{Block, Function, Value};
 use cranelift_codegen::isa::TargetIsa;
 use std::fmt::Display;
 use std::sync::Arc;
@@ -12,6 +12,8 @@ pub(crate) struct PassContext<'a> {
     pub isa: &'a dyn TargetIsa,
     pub host: &'a dyn Host,
     pub options: &'a Options,
+    /// For the sandbox checker: each value that a late pass removed, and what stands for it.
+    pub replaced: Vec<(Value, Value)>,
     pub(super) run: &'a mut PassRun,
 }
 

@@ -17,10 +17,10 @@ pub use table::{Interest, PassInfo, passes};
 pub(crate) use context::PassContext;
 pub(crate) use table::Pass;
 
-use crate::Host;
+use crate::{Host, sandbox};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::verify_function;
+use cranelift_codegen::{Context, verify_function};
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -38,14 +38,44 @@ impl Pipeline {
         Self { options, steps: 0 }
     }
 
-    /// Runs the passes on `func`, which is left as it was if there is an error.
+    /// Its settings.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Runs the early passes on `func`, which is left as it was if there is an error.
     pub fn run(
         &mut self,
         func: &mut Function,
         isa: &dyn TargetIsa,
         host: &dyn Host,
     ) -> Result<Report, Error> {
-        self.run_passes(self.options.passes.iter(), func, isa, host)
+        let early = self.options.passes.iter().filter(|pass| !pass.is_late());
+        self.run_passes(early, func, isa, host)
+    }
+
+    /// Runs Cranelift's optimizer as `isa` sets it, and then the late passes, whose runs it adds to
+    /// `report`. If one of those fails, `func` is left as the optimizer made it.
+    pub fn finish(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        let mut context = Context::for_function(std::mem::replace(func, Function::new()));
+        let optimize = || context.optimize(isa, &mut Default::default());
+        // Unwinding is safe here: Cranelift panics only on a function that is of no use anyway.
+        let optimized = catch_unwind(AssertUnwindSafe(optimize));
+        *func = context.func;
+        optimized
+            .map_err(|payload| Error::Backend(panic_message(&*payload).into()))?
+            .map_err(|error| Error::Backend(Box::new(error)))?;
+
+        let late = self.options.passes.iter().filter(|pass| pass.is_late());
+        let runs = self.run_passes(late, func, isa, host)?.runs;
+        report.runs.extend(runs);
+        Ok(())
     }
 
     fn run_passes<'a>(
@@ -99,6 +129,7 @@ impl Pipeline {
             isa,
             host,
             options: &self.options,
+            replaced: Vec::new(),
             run: &mut run,
         };
         // Unwinding is safe here: the input is only read, and the record is dropped.
@@ -124,12 +155,17 @@ impl Pipeline {
         let Some(mut output) = (pass.run)(input, cx) else {
             return Ok(None);
         };
-        trap_places::keep(input, &mut output);
+        if !pass.is_late() {
+            trap_places::keep(input, &mut output);
+        }
         if self.options.verify_each {
             verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
         }
-        crate::sandbox::check(input, &output, cx.host)
-            .map_err(|objection| format!("the sandbox checker objects: {objection}"))?;
+        let verdict = match pass.is_late() {
+            true => sandbox::late::check(input, &output, &cx.replaced, cx.host),
+            false => sandbox::check(input, &output, cx.host),
+        };
+        verdict.map_err(|objection| format!("the sandbox checker objects: {objection}"))?;
         Ok(Some(output))
     }
 }

@@ -52,6 +52,14 @@ impl Options {
         Ok(self)
     }
 
+    /// Leaves out the passes that want only rarer functions than those of `interest`.
+    pub fn skip_rarer_than(mut self, interest: Interest) -> Self {
+        self.passes = self
+            .passes
+            .without(PassSet::of(|pass| pass.interest < interest));
+        self
+    }
+
     /// Keeps the function's text after this pass, in [`PassRun::text`](crate::PassRun::text).
     pub fn print_after(mut self, name: &str) -> Result<Self, Error> {
         self.print_after = self.print_after.with(PassSet::named(name)?);
@@ -98,6 +106,11 @@ impl Options {
     /// The names of the passes that run, in order.
     pub fn enabled_passes(&self) -> impl Iterator<Item = &'static str> + use<> {
         self.passes.iter().map(|pass| pass.name)
+    }
+
+    /// Whether any of those passes runs after Cranelift's optimizer.
+    pub fn has_late_passes(&self) -> bool {
+        self.passes.iter().any(|pass| pass.is_late())
     }
 
     /// The functions worth handing to the optimizer. With no passes that is all of them, which

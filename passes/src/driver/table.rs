@@ -13,11 +13,17 @@ pub(super) const TABLE: &[Pass] = &[
     crate::loop_nest::IDENTITY,
     crate::loop_nest::PASS,
     crate::vectorize::PASS,
+    crate::thread_jumps::PASS,
+    crate::merge_checks::PASS,
     crate::pin_stores::PASS,
     crate::make_reducible::PASS,
     crate::unify_loop_exits::PASS,
     crate::structure::PASS,
+    crate::local_dataflow::PASS,
 ];
+
+/// The passes that run after Cranelift's optimizer. They are the table's last rows.
+const LATE: &[&str] = &[crate::local_dataflow::PASS.name];
 
 /// A row of the table.
 pub(crate) struct Pass {
@@ -31,6 +37,12 @@ pub(crate) struct Pass {
     pub run: fn(&Function, &mut PassContext) -> Option<Function>,
 }
 
+impl Pass {
+    pub fn is_late(&self) -> bool {
+        LATE.contains(&self.name)
+    }
+}
+
 /// The functions that some passes could change. A caller may spare itself the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
@@ -41,6 +53,8 @@ pub enum Interest {
     /// Functions with a loop that holds no other loop, and no call on a path that stays in it,
     /// whose addresses and count do not depend on data.
     LeafLoops,
+    /// Functions that may run long: those with any loop, or with long code that has no branch.
+    HotCode,
     /// Any function.
     Everything,
 }
@@ -55,6 +69,8 @@ pub struct PassInfo {
     pub summary: &'static str,
     /// Whether it runs without being asked for.
     pub by_default: bool,
+    /// Whether it runs after Cranelift's optimizer, just before lowering.
+    pub is_late: bool,
 }
 
 /// Every pass, in the order of execution.
@@ -63,6 +79,7 @@ pub fn passes() -> impl Iterator<Item = PassInfo> {
         name: pass.name,
         summary: pass.summary,
         by_default: pass.by_default,
+        is_late: pass.is_late(),
     })
 }
 
@@ -72,8 +89,12 @@ pub(super) struct PassSet(u32);
 
 impl PassSet {
     pub fn defaults() -> Self {
+        Self::of(|pass| pass.by_default)
+    }
+
+    pub fn of(is_member: impl Fn(&Pass) -> bool) -> Self {
         let rows = TABLE.iter().enumerate();
-        Self(rows.map(|(row, p)| u32::from(p.by_default) << row).sum())
+        Self(rows.map(|(row, p)| u32::from(is_member(p)) << row).sum())
     }
 
     pub fn named(name: &str) -> Result<Self, Error> {

@@ -20,11 +20,20 @@ pub(crate) fn simplify(func: &mut Function, flow: &Flow) {
 
 /// As [`simplify`], and removes those of `harmless_loads` that nothing uses.
 pub(crate) fn simplify_without(func: &mut Function, flow: &Flow, harmless_loads: &EntitySet<Inst>) {
+    merge_and_prune(func, flow, harmless_loads);
+}
+
+/// As [`simplify_without`]. Returns each parameter that was merged, with what stands for it.
+pub(crate) fn merge_and_prune(
+    func: &mut Function,
+    flow: &Flow,
+    harmless_loads: &EntitySet<Inst>,
+) -> Vec<(Value, Value)> {
     labels::resolve_aliases(func);
     let mut params = Params::gather(func, flow);
     // The entry block, last in postorder, keeps its parameters.
     let Some((_, blocks)) = flow.domtree.cfg_postorder().split_last() else {
-        return;
+        return Vec::new();
     };
     for _ in 0..MAX_SWEEPS {
         // Forwards resolves chains; backwards resolves nests from the inside.
@@ -53,6 +62,9 @@ pub(crate) fn simplify_without(func: &mut Function, flow: &Flow, harmless_loads:
             }
         }
     }
+    let merged = params.replacement.iter().filter(|(_, by)| by.is_some());
+    let merged = Vec::from_iter(merged.map(|(param, _)| param));
+    (merged.into_iter().map(|p| (p, params.resolve(p)))).collect()
 }
 
 /// What reaches each parameter, and what stands for the parameters that were merged away.

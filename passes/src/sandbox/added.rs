@@ -6,11 +6,13 @@
 //! - the address passes through `select_spectre_guard` on the check below;
 //! - Spectre mitigation is off, and a dominating branch makes that check.
 //!
-//! The check is `index >= max(length, k) - k`, where the access ends at most `k + 1` bytes on.
+//! The check is `index >= max(length, k) - k`, where the access ends at most `k + 1` bytes on. For
+//! an extended 32-bit index it may be `index + k > length`, where it ends at most `k` bytes on. That
+//! length may be a constant with which the original guards the same heap.
 
 use super::{Fault, address_of, constant, operands};
 use crate::flow::{Edge, Flow};
-use crate::{Host, Sandbox};
+use crate::{Host, Sandbox, insts};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -33,6 +35,8 @@ pub(super) struct Checker<'a> {
     fields: FxHashSet<(Field, Type)>,
     /// For the base of each private heap, its length and whether the base ever changes.
     heaps: FxHashMap<Field, (Field, bool)>,
+    /// The constants that stand for the length of a heap that cannot grow.
+    fixed_lengths: FxHashSet<(Field, i64)>,
     /// Blocks that no call precedes since the given load of a base.
     fresh: FxHashSet<(Inst, Block)>,
 }
@@ -40,11 +44,13 @@ pub(super) struct Checker<'a> {
 impl<'a> Checker<'a> {
     pub fn new(before: &Function, func: &'a Function, host: &dyn Host, sandbox: Sandbox) -> Self {
         let (mut fields, mut heaps) = (FxHashSet::default(), FxHashMap::default());
+        let mut fixed_lengths = FxHashSet::default();
         for inst in before
             .layout
             .blocks()
             .flat_map(|block| before.layout.block_insts(block))
         {
+            fixed_lengths.extend(fixed_length(before, inst));
             let Some(field) = field(before, inst) else {
                 continue;
             };
@@ -65,13 +71,14 @@ impl<'a> Checker<'a> {
             flow: OnceCell::new(),
             fields,
             heaps,
+            fixed_lengths,
             fresh: FxHashSet::default(),
         }
     }
 
     pub fn check(&mut self, inst: Inst) -> Result<(), Fault> {
         let func = self.func;
-        let size = size_of(func, inst).ok_or(Fault::NewEffect)?;
+        let size = i64::from(insts::access_size(func, inst).ok_or(Fault::NewEffect)?);
         if field(func, inst)
             .is_some_and(|at| self.fields.contains(&(at, func.dfg.ctrl_typevar(inst))))
         {
@@ -84,20 +91,18 @@ impl<'a> Checker<'a> {
             }
             _ => (None, address),
         };
-        let [base, index] = operands(func, address, Opcode::Iadd).ok_or(Fault::UnknownAddress)?;
-        let base = func
-            .dfg
-            .value_def(base)
-            .inst()
-            .ok_or(Fault::UnknownAddress)?;
-        let heap = field(func, base).and_then(|field| self.heaps.get(&field));
-        let (length, moves) = heap.cloned().ok_or(Fault::UnknownAddress)?;
+        let (base, index, term) = terms(func, address).ok_or(Fault::UnknownAddress)?;
+        let at = field(func, base).ok_or(Fault::UnknownAddress)?;
+        let (length, moves) = self.heaps.get(&at).cloned().ok_or(Fault::UnknownAddress)?;
 
         let offset = i64::from(func.dfg.insts[inst].load_store_offset().unwrap_or(0));
-        let end = offset + size;
-        let covers = |outside| self.covers(outside, index, &length, end);
+        let end = term + offset + size;
+        let covers = |outside| {
+            self.covers(outside, index, &length, end)
+                || self.covers_sum(outside, index, (&at, &length), end)
+        };
         let safe = match guard {
-            _ if offset < 0 || end > NULL_PAGE => false,
+            _ if offset < 0 || offset + size > NULL_PAGE => false,
             Some(outside) => covers(outside),
             None if self.is_reserved(inst, index, end) => true,
             None => !self.sandbox.spectre_guards && self.branches_before(inst).any(covers),
@@ -131,6 +136,28 @@ impl<'a> Checker<'a> {
                 (cc, checked, least) == (IntCC::UnsignedGreaterThanOrEqual, index, slack)
                     && constant(func, slack)? >= end - 1
                     && field(func, func.dfg.value_def(loaded).inst()?)? == *length,
+            )
+        };
+        parts() == Some(true)
+    }
+
+    /// As [`covers`](Self::covers), for the check that adds to the index. That cannot overflow.
+    fn covers_sum(&self, outside: Value, index: Value, heap: (&Field, &Field), end: i64) -> bool {
+        let (func, (base, length)) = (self.func, heap);
+        let parts = || {
+            let [sum, limit] = operands(func, outside, Opcode::Icmp)?;
+            let [checked, reach] = operands(func, sum, Opcode::Iadd)?;
+            let [narrow] = operands(func, index, Opcode::Uextend)?;
+            let is_length = match constant(func, limit) {
+                Some(bytes) => self.fixed_lengths.contains(&(base.clone(), bytes)),
+                None => field(func, func.dfg.value_def(limit).inst()?)? == *length,
+            };
+            let cc = func.dfg.insts[func.dfg.value_def(outside).inst()?].cond_code()?;
+            Some(
+                (cc, checked) == (IntCC::UnsignedGreaterThan, index)
+                    && [narrow, index].map(|v| func.dfg.value_type(v).bits()) == [32, 64]
+                    && constant(func, reach)? >= end
+                    && is_length,
             )
         };
         parts() == Some(true)
@@ -180,6 +207,26 @@ impl<'a> Checker<'a> {
     }
 }
 
+/// `address` as the instruction that gives a base, an index, and a constant of at most 32 bits.
+fn terms(func: &Function, address: Value) -> Option<(Inst, Value, i64)> {
+    let [first, second] = operands(func, address, Opcode::Iadd)?;
+    let ([base, index], term) = match operands(func, first, Opcode::Iadd) {
+        Some(inner) => (inner, u32::try_from(constant(func, second)?).ok()?),
+        None => ([first, second], 0),
+    };
+    Some((func.dfg.value_def(base).inst()?, index, term.into()))
+}
+
+/// The base and the length of a heap, if `inst` guards an address in it by a constant length.
+fn fixed_length(func: &Function, inst: Inst) -> Option<(Field, i64)> {
+    let &guarded = func.dfg.inst_results(inst).first()?;
+    let [outside, _, address] = operands(func, guarded, Opcode::SelectSpectreGuard)?;
+    let [_, limit] = operands(func, outside, Opcode::Icmp)?;
+    let length = operands(func, limit, Opcode::Isub).map_or(limit, |[length, _]| length);
+    let bytes = constant(func, length)?;
+    Some((field(func, terms(func, address)?.0)?, bytes))
+}
+
 /// The field that `inst` loads, innermost offset first, if it is a load that cannot trap.
 fn field(func: &Function, inst: Inst) -> Option<Field> {
     let step = |inst: Inst| match func.dfg.insts[inst] {
@@ -205,17 +252,4 @@ fn field(func: &Function, inst: Inst) -> Option<Field> {
         .block_params(func.layout.entry_block()?)
         .contains(&pointer);
     is_argument.then_some((pointer, offsets))
-}
-
-/// How many bytes a plain load or store touches.
-fn size_of(func: &Function, inst: Inst) -> Option<i64> {
-    use Opcode::*;
-    Some(match func.dfg.insts[inst].opcode() {
-        Load | Store => func.dfg.ctrl_typevar(inst).bytes().into(),
-        Uload8 | Sload8 | Istore8 => 1,
-        Uload16 | Sload16 | Istore16 => 2,
-        Uload32 | Sload32 | Istore32 => 4,
-        Uload8x8 | Sload8x8 | Uload16x4 | Sload16x4 | Uload32x2 | Sload32x2 => 8,
-        _ => return None,
-    })
 }

@@ -6,9 +6,15 @@
 //! - an access of the original, with its address computed as before ([`kept`]);
 //! - a load of runtime state that the original also loads, or of a heap's length;
 //! - a heap access in a form that is safe by itself ([`added`]).
+//!
+//! A pass that runs after Cranelift's optimizer has a check of its own ([`late`]).
 
 mod added;
 mod kept;
+pub(crate) mod late;
+#[cfg(test)]
+mod late_tests;
+mod numbers;
 #[cfg(test)]
 mod tests;
 
@@ -23,6 +29,7 @@ pub(crate) struct Objection(Inst, Fault);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Fault {
     Altered,
+    Reordered,
     NewEffect,
     UnknownAddress,
     Unchecked,
@@ -33,6 +40,7 @@ impl fmt::Display for Objection {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let fault = match self.1 {
             Fault::Altered => "an existing access has a different address",
+            Fault::Reordered => "an effect is new, or does not follow the one that it followed",
             Fault::NewEffect => "a new instruction is a call, or no plain load or store",
             Fault::UnknownAddress => "a new access is not at a heap's base plus an index",
             Fault::Unchecked => "a new access has neither guard pages nor a check that covers it",

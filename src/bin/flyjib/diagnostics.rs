@@ -4,7 +4,7 @@
 use anyhow::Result;
 use flyjib::cli::PassFlags;
 use flyjib::wasm::{Decline, FunctionOutcome, FunctionReport};
-use flyjib::{Options, Outcome, PassRun, Remark, RemarkKind, Report};
+use flyjib::{Options, Outcome, PassRun, Remark, RemarkKind, Report, Spills};
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -26,7 +26,7 @@ pub struct DiagnosticFlags {
     #[arg(long)]
     pass_remarks_missed: bool,
 
-    /// Print the passes' counters
+    /// Print the passes' counters, and the spills and reloads of stock and of Flyjib
     #[arg(long)]
     stats: bool,
 
@@ -102,7 +102,22 @@ impl Diagnostics {
         Ok(result)
     }
 
+    pub fn counts_spills(&self) -> bool {
+        self.flags.stats
+    }
+
+    pub fn add_spills(&self, stock: Spills, flyjib: Spills) {
+        let mut gathered = self.gathered();
+        for (owner, count) in [("stock", stock), ("flyjib", flyjib)] {
+            gathered.count(owner, "weighted spills", count.spills);
+            gathered.count(owner, "weighted reloads", count.reloads);
+        }
+    }
+
     pub fn add_wasm(&self, function: &FunctionReport) {
+        if let (Some(stock), Some(flyjib)) = (function.stock_spills, function.spills) {
+            self.add_spills(stock, flyjib);
+        }
         let (position, name) = ((function.module, function.index), &function.name);
         let counter = match &function.outcome {
             FunctionOutcome::Optimized(report) => return self.add(position, name, report),

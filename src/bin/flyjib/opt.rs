@@ -6,12 +6,12 @@ mod target;
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
 use crate::files::{self, Input};
-use anyhow::{Context as _, Result, anyhow, ensure};
+use anyhow::{Context as _, Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use flyjib::Optimizer;
 use flyjib::cli::{PassFlags, contain_panic};
+use flyjib::{Facts, Optimizer, Options, Spills};
 use source::Source;
 use std::path::PathBuf;
 use target::Header;
@@ -48,7 +48,7 @@ enum Emit {
     Clif,
     /// A listing of the machine code
     Asm,
-    /// The def-use chains of the code for `simd-gpu`
+    /// Each block's def-use chains
     Chains,
 }
 
@@ -65,20 +65,18 @@ impl Args {
         flyjib::cli::install_plain_logger();
         let diagnostics = Diagnostics::new(self.diagnostics, &self.passes);
         let gpu = gpu::options(self.target.as_deref())?;
-        ensure!(
-            gpu.is_some() || self.emit != Emit::Chains,
-            "`--emit chains` needs `--target simd-gpu`"
-        );
         // The standard passes aim at a CPU.
         let wanted = gpu.is_none() || self.passes.passes.is_some();
-        let options = diagnostics.options(&self.passes)?.filter(|_| wanted);
+        let mut options = diagnostics.options(&self.passes)?.filter(|_| wanted);
+        let is_chosen = self.passes.passes.is_some();
+        if self.emit == Emit::Chains && !is_chosen {
+            // The chains are those that this pass starts from.
+            options = options.map(|all| all.skip("local-dataflow")).transpose()?;
+        }
+        let goes_on = gpu.is_none() && (self.emit == Emit::Asm || !is_chosen);
+        let has_late_passes =
+            gpu.is_none() && options.as_ref().is_some_and(Options::has_late_passes);
         let mut optimizer = options.map(Optimizer::new);
-        let stage = match (self.emit, &self.passes.passes) {
-            _ if gpu.is_some() => Stage::Passes,
-            (Emit::Asm | Emit::Chains, _) => Stage::Compiled,
-            (Emit::Clif, Some(_)) => Stage::Passes,
-            (Emit::Clif, None) => Stage::Optimized,
-        };
 
         let input = Input::read(&self.file.context("no input file")?)?;
         let text = input.text()?;
@@ -87,6 +85,16 @@ impl Args {
         let source = Source::parse(&input.name, &functions)?;
         let isa = &*target.isa;
         source.verify(isa)?;
+        let lowering = flyjib::lowering_isa(isa)?;
+        // What runs Cranelift's optimizer, and what compiles the result.
+        let middle = if goes_on { isa } else { &*lowering };
+        let last = if has_late_passes { &*lowering } else { isa };
+        let stage = match self.emit {
+            Emit::Asm if gpu.is_none() => Stage::Compiled,
+            _ if goes_on && !has_late_passes => Stage::Optimized,
+            _ => Stage::Passes,
+        };
+        let counts_spills = gpu.is_none() && diagnostics.counts_spills();
 
         let mut output = String::new();
         if self.emit == Emit::Clif {
@@ -103,16 +111,29 @@ impl Args {
             for (index, mut item) in (0..).zip(source.items) {
                 let name = item.func.name.to_string();
                 let place = || format!("{}:{}: {name}", input.name, item.line);
+                let stock = counts_spills.then(|| spills(&item.func, isa)).flatten();
                 if let Some(optimizer) = &mut optimizer {
-                    let report = optimizer.run(&mut item.func, isa, &source.facts);
-                    diagnostics.add((0, index), &name, &report.with_context(place)?);
+                    let (func, host) = (&mut item.func, &source.facts);
+                    let mut report = optimizer.run(func, isa, host).with_context(place)?;
+                    if has_late_passes {
+                        contain_panic(|| optimizer.finish(func, middle, host, &mut report))
+                            .map_err(|message| anyhow!(message))?
+                            .with_context(place)?;
+                    }
+                    diagnostics.add((0, index), &name, &report);
+                }
+                if let Some(stock) = stock
+                    && let Some(ours) = spills(&item.func, last)
+                {
+                    diagnostics.add_spills(stock, ours);
                 }
                 if gpu.is_some() {
                     kernels.push((item.line, item.func));
                     continue;
                 }
                 output += if index > 0 { "\n" } else { "" };
-                output += &contain_panic(|| finish(item.func, isa, stage))
+                let chains = Some(&source.facts).filter(|_| self.emit == Emit::Chains);
+                output += &contain_panic(|| finish(item.func, last, stage, chains))
                     .unwrap_or_else(|message| {
                         Err(anyhow!("Cranelift cannot compile it: {message}"))
                     })
@@ -130,7 +151,18 @@ impl Args {
     }
 }
 
-fn finish(func: Function, isa: &dyn TargetIsa, stage: Stage) -> Result<String> {
+/// None if Cranelift cannot compile the function.
+fn spills(func: &Function, isa: &dyn TargetIsa) -> Option<Spills> {
+    contain_panic(|| Spills::count(func, isa)).ok()?.ok()
+}
+
+/// The function's text at `stage`, or its chains if there are facts for those.
+fn finish(
+    func: Function,
+    isa: &dyn TargetIsa,
+    stage: Stage,
+    chains: Option<&Facts>,
+) -> Result<String> {
     let mut context = Context::for_function(func);
     match stage {
         Stage::Passes => {}
@@ -143,5 +175,13 @@ fn finish(func: Function, isa: &dyn TargetIsa, stage: Stage) -> Result<String> {
             return Ok(format!("{heading}\n{}", listing.unwrap_or_default()));
         }
     }
-    Ok(context.func.to_string())
+    let func = &context.func;
+    Ok(match chains {
+        Some(facts) => format!(
+            "; function {}\n{}",
+            func.name,
+            flyjib_passes::chains_listing(func, facts)
+        ),
+        None => func.to_string(),
+    })
 }

@@ -46,6 +46,7 @@ impl Compiler {
                 builder = builder.cache(cache);
             }
             if diagnostics.wanted() {
+                builder = builder.count_spills(diagnostics.counts_spills());
                 let diagnostics = diagnostics.clone();
                 builder = builder.on_report(move |report| diagnostics.add_wasm(report));
             }

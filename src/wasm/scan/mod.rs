@@ -13,12 +13,17 @@ mod taint;
 
 use taint::{LocalAccess, RoundEnd, Taint, Tracker};
 
-/// What a function offers the loop passes, from least to most.
+/// From this many opcodes on, the order of straight code decides what is spilled.
+const LONG_STRETCH: usize = 150;
+
+/// What a function offers the passes, from least to most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shape {
     /// It has no loop.
     #[default]
     Straight,
+    /// It has no loop, but a long stretch with no branch or call, which an unrolled loop leaves.
+    LongStretch,
     /// Each of its loops holds a call or another loop, or is steered by data.
     BusyLoops,
     /// It may have a loop of which none of that is true.
@@ -83,6 +88,8 @@ pub(super) struct Scan {
     unsure: bool,
     base_srcloc: BaseSrcloc,
     innermost: Innermost,
+    /// The opcodes since the last branch or call.
+    stretch: usize,
     /// Whether a loop is of use if the code at hand runs straight into a trap.
     awaits_trap: bool,
 }
@@ -132,6 +139,12 @@ impl Scan {
         }
         if self.awaits_trap {
             self.look_for_trap(name);
+        }
+        self.stretch += 1;
+        if name.starts_with(['B', 'C', 'E']) || name == "If" {
+            self.stretch = 0;
+        } else if self.stretch == LONG_STRETCH {
+            self.shape = self.shape.max(Shape::LongStretch);
         }
         let tracking = self.innermost.frame.is_some() && self.path < Some(self.open_loops);
         match name {

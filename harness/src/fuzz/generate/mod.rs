@@ -1,5 +1,6 @@
 //! The table of generators, and the case that each seed stands for.
 
+mod blocks;
 mod control_flow;
 mod loops;
 mod nests;
@@ -9,13 +10,16 @@ mod smith;
 
 use super::case::{Case, Input, Language};
 use super::dice::Dice;
-use super::settings::Settings;
+use super::settings::{Bounds, Settings};
 
 /// This many seeds in a row share a generator and settings, and so share their engines.
 pub const BATCH: u64 = 16;
 
 /// The generator whose cases run on the GPU too.
 const GPU: &str = "clif-gpu";
+
+/// The generator whose memories always have explicit checks.
+const CHECKED: &str = "wasm-checked";
 
 /// A kind of program. To aim at a new pass, write a `generate` and add a row to [`GENERATORS`].
 #[derive(Debug)]
@@ -117,6 +121,20 @@ pub const GENERATORS: &[Generator] = &[
         share: 1,
         generate: nests::clif,
     },
+    Generator {
+        name: "wasm-blocks",
+        aims: &["local-dataflow", "thread-jumps"],
+        language: Language::Wasm,
+        share: 2,
+        generate: blocks::generate,
+    },
+    Generator {
+        name: CHECKED,
+        aims: &["merge-checks"],
+        language: Language::Wasm,
+        share: 1,
+        generate: blocks::generate,
+    },
 ];
 
 impl Generator {
@@ -134,6 +152,9 @@ pub fn case(seed: u64) -> Case {
     let mut settings = Settings::choose(&mut Dice::new(!(seed / BATCH)), generator.aims);
     if generator.language == Language::Clif {
         settings = settings.without_wasm();
+    }
+    if generator.name == CHECKED {
+        (settings.bounds, settings.no_spectre) = (Bounds::Checked, false);
     }
     if generator.name == GPU {
         settings = settings.with_gpu(&mut Dice::new(seed.reverse_bits()), generator.aims);

@@ -7,12 +7,13 @@ use crate::fuzz::image::{self, Image};
 use crate::fuzz::settings::Settings;
 use crate::isolate::Crash;
 use crate::native::{Call, Program};
+use crate::stages::Stages;
 use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::{Function, SourceLoc, TrapCode, Type};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::{self, Configurable};
-use flyjib::{Facts, Host, Optimizer};
+use flyjib::{Facts, Host};
 use std::cell::RefCell;
 
 thread_local! {
@@ -34,22 +35,27 @@ pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
     let operations = number_instructions(&mut functions);
     let facts = Facts::parse(text)?;
     let options = settings.passes.options()?;
-    let mut optimizer = options.map(|options| Optimizer::new(options.verify_each(true)));
-    let isa = isa(settings)?;
+    let is_stock = options.is_none();
+    let options = options.map(|options| options.verify_each(true));
+    let mut stages = Stages::new(options, isa(settings)?);
+    let isa = stages.lowering_isa()?;
     let mut optimize = |func: &mut Function, isa: &dyn TargetIsa| {
-        if let Some(optimizer) = &mut optimizer {
-            let report = optimizer.run(func, isa, &facts)?;
-            probe::note_report(&func.name.to_string(), &report);
-            probe::instrument(func, &report, settings.inject.as_ref());
-        }
+        let mut report = stages.early(func, &facts)?;
+        probe::instrument(func, &report, settings.inject.as_ref());
         // This is how the reducer asks whether a program is still well defined.
         if settings.passes.opt_bisect_limit == Some(0) {
             frame::scramble(func);
         }
-        frame::expand_big_endian(func);
-        if optimizer.is_none() || settings.inject.is_some() {
-            cranelift_codegen::verify_function(func, isa)?;
+        let verdict = match is_stock || settings.inject.is_some() {
+            true => cranelift_codegen::verify_function(func, isa),
+            false => Ok(()),
+        };
+        if verdict.is_ok() {
+            stages.late(func, &facts, &mut report)?;
         }
+        probe::note_report(&func.name.to_string(), &report);
+        verdict?;
+        frame::expand_big_endian(func);
         Ok(())
     };
     let mut symbols = counted::symbols();
@@ -73,6 +79,7 @@ fn isa(settings: &Settings) -> Result<OwnedTargetIsa> {
     )?;
     // Checking once is enough. Cranelift would check after each of its own steps.
     flags.set("enable_verifier", "false")?;
+    flags.set("regalloc_checker", &settings.check_regalloc.to_string())?;
     // A throw follows the frame pointers.
     flags.enable("preserve_frame_pointers")?;
     let mut isa = cranelift_native::builder().map_err(|message| anyhow!(message))?;

@@ -93,6 +93,11 @@ fn config(settings: &Settings) -> Config {
     config.memory_reservation_for_growth(PAGE);
     config.signals_based_traps(settings.bounds != Bounds::NoSignals);
 
+    if settings.check_regalloc {
+        // SAFETY: the checker changes no code.
+        unsafe { config.cranelift_flag_enable("regalloc_checker") };
+    }
+
     let spectre = settings
         .no_spectre
         .then(|| "enable_heap_access_spectre_mitigation".to_owned());

@@ -1,0 +1,180 @@
+//! Checks a pass that runs after Cranelift's optimizer, where addresses have no regular shape.
+//!
+//! Such a pass makes no access. Each block must have the effects of the original, in their order and
+//! on equal operands, and pass equal values to the same successors. So every access is as safe as it
+//! was. The one exception is the guest's own data: an access to a heap may be dropped, and any value
+//! may stand in for what it loaded, or for a lane, as long as it does so everywhere.
+
+use super::numbers::{Numbers, Side, unsigned_size};
+use super::{Fault, Objection};
+use crate::effects::has_effect;
+use crate::flow::Edge;
+use crate::{Host, insts};
+use cranelift_codegen::ir::{
+    Block, BlockArg, Function, Inst, InstructionData, Opcode, Value, ValueDef,
+};
+
+/// Checks `after`, in which the second value of each of `replaced` has taken the first one's place.
+pub(crate) fn check(
+    before: &Function,
+    after: &Function,
+    replaced: &[(Value, Value)],
+    host: &dyn Host,
+) -> Result<(), Objection> {
+    if host.sandbox().is_none() {
+        return Ok(());
+    }
+    let mut checker = Checker {
+        before,
+        after,
+        host,
+        numbers: Numbers::new(before, after),
+    };
+    for &(old, new) in replaced {
+        let side = match before.dfg.value_def(old) {
+            ValueDef::Result(inst, _) if checker.is_guests(inst) => Side::After,
+            ValueDef::Result(inst, _) => return Err(Objection(inst, Fault::Altered)),
+            // Each edge must bear this out.
+            _ if before.dfg.value_is_valid(new) && !is_argument(before, old) => Side::Before,
+            _ => continue,
+        };
+        checker.numbers.stand_ins.insert(old, (side, new));
+    }
+    after
+        .layout
+        .blocks()
+        .try_for_each(|block| checker.block(block))
+}
+
+fn is_argument(func: &Function, value: Value) -> bool {
+    matches!(func.dfg.value_def(value), ValueDef::Param(b, _) if Some(b) == func.layout.entry_block())
+}
+
+struct Checker<'a> {
+    before: &'a Function,
+    after: &'a Function,
+    host: &'a dyn Host,
+    numbers: Numbers<'a>,
+}
+
+impl Checker<'_> {
+    fn is_guests(&self, inst: Inst) -> bool {
+        let func = self.before;
+        let address = insts::address_position(func, inst).map(|at| func.dfg.inst_args(inst)[at]);
+        matches!(
+            insts::opcode(func, inst),
+            Opcode::Insertlane | Opcode::Extractlane
+        ) || address.is_some_and(|address| insts::heap_of(func, self.host, address).is_some())
+    }
+
+    fn block(&mut self, block: Block) -> Result<(), Objection> {
+        let (before, after) = (self.before, self.after);
+        let counts = |func: &Function, inst| {
+            !insts::is_pure(func, inst) && insts::opcode(func, inst) != Opcode::SequencePoint
+        };
+        let mut originals = before
+            .layout
+            .block_insts(block)
+            .filter(|&i| counts(before, i));
+        for inst in after
+            .layout
+            .block_insts(block)
+            .filter(|&i| counts(after, i))
+        {
+            let is_kept = |&old: &Inst| old == inst || !self.may_go(old);
+            if originals.find(is_kept) != Some(inst) {
+                return Err(Objection(inst, Fault::Reordered));
+            }
+            if self.same_effect(block, inst) != Some(true) {
+                return Err(Objection(inst, Fault::Altered));
+            }
+        }
+        Ok(())
+    }
+
+    fn may_go(&self, inst: Inst) -> bool {
+        let op = insts::opcode(self.before, inst);
+        !(has_effect(op) || op.can_load()) || self.is_guests(inst)
+    }
+
+    fn same_effect(&mut self, block: Block, inst: Inst) -> Option<bool> {
+        let (before, after) = (self.before, self.after);
+        let (old, new) = (before.dfg.inst_args(inst), after.dfg.inst_args(inst));
+        let mut same = old.len() == new.len() && operation(before, inst) == operation(after, inst);
+        let mut is_turned = false;
+        for (position, (&old, &new)) in old.iter().zip(new).enumerate() {
+            let sides = [(Side::Before, before, old), (Side::After, after, new)];
+            let [old, new] = sides.map(|(side, func, value)| match func.dfg.insts[inst] {
+                data if insts::address_position(func, inst) == Some(position) => Some((
+                    self.numbers
+                        .address(side, value, data.load_store_offset()?)?,
+                    false,
+                )),
+                InstructionData::Brif { .. } => {
+                    let number = self.numbers.of(side, value)?;
+                    Some(self.numbers.truth(number))
+                }
+                _ => Some((self.numbers.of(side, value)?, false)),
+            });
+            same &= old?.0 == new?.0;
+            is_turned |= old?.1 != new?.1;
+        }
+        if insts::opcode(before, inst).is_terminator() {
+            same &= Edge::leaving(before, block).count() == Edge::leaving(after, block).count();
+            for old in Edge::leaving(before, block) {
+                let index = old.index ^ usize::from(is_turned);
+                same = same && self.same_edge(old, Edge { index, ..old })?;
+            }
+        }
+        Some(same)
+    }
+
+    fn same_edge(&mut self, old: Edge, new: Edge) -> Option<bool> {
+        let (before, after, target) = (self.before, self.after, old.target(self.before));
+        let old_args = smallvec::SmallVec::<[BlockArg; 8]>::from_iter(old.args(before));
+        let old_arg = |param| match before
+            .dfg
+            .value_is_valid(param)
+            .then(|| before.dfg.value_def(param))?
+        {
+            ValueDef::Param(block, position) if block == target => old_args.get(position).copied(),
+            _ => None,
+        };
+        let mut same = target == new.target(after);
+        for (&param, arg) in after.dfg.block_params(target).iter().zip(new.args(after)) {
+            same &= self.equal(old_arg(param)?, Side::After, arg)?;
+        }
+        for (param, &arg) in before.dfg.block_params(target).iter().zip(&old_args) {
+            if let Some(&(_, other)) = self.numbers.stand_ins.get(param) {
+                same &= self.equal(arg, Side::Before, old_arg(other).unwrap_or(other.into()))?;
+            }
+        }
+        Some(same)
+    }
+
+    fn equal(&mut self, old: BlockArg, side: Side, other: BlockArg) -> Option<bool> {
+        Some(match (old.as_value(), other.as_value()) {
+            (Some(a), Some(b)) => self.numbers.of(Side::Before, a)? == self.numbers.of(side, b)?,
+            _ => old == other,
+        })
+    }
+}
+
+/// What an effect does, apart from its operands, its offset and how wide it leaves what it loads.
+fn operation(func: &Function, inst: Inst) -> impl PartialEq {
+    let data = &func.dfg.insts[inst];
+    let ty = (data.opcode() != Opcode::Brif).then(|| func.dfg.ctrl_typevar(inst));
+    let kind = unsigned_size(func, inst).ok_or((data.opcode(), ty));
+    let callee = match *data {
+        InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
+            Some(func_ref)
+        }
+        _ => None,
+    };
+    (
+        kind,
+        data.memflags_data(&func.dfg),
+        data.trap_code(),
+        callee,
+    )
+}
