@@ -67,7 +67,9 @@ pub(super) fn separate(func: &mut Function, flow: &Flow, heat: &Heat) -> usize {
     }
     for inst in insts::all(func) {
         for value in func.dfg.inst_values(inst) {
-            if let Some(users) = &mut users[value] {
+            if let Some(users) = &mut users[value]
+                && users.last() != Some(&inst)
+            {
                 users.push(inst);
             }
         }

@@ -19,6 +19,7 @@ mod branches;
 mod counters;
 mod describe;
 mod forecast;
+mod fused_traps;
 mod heat;
 mod lanes;
 mod liveness;
@@ -109,6 +110,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     if machine.is_legacy_sse {
         memory::keep_from_fusing(func);
     }
+    fused_traps::keep_places(input, func);
     branches::pad_joins(func, &flow);
     (output != *input).then_some(output)
 }

@@ -14,6 +14,8 @@ const MAX_REACH: u32 = 4096;
 const MIN_GROUP: usize = 2;
 /// How many later accesses of its stream an access considers for its group.
 const MAX_GROUP: usize = 64;
+/// Each check of a region passes all its live values to the slow copy, so a region has few.
+const MAX_CHECKS: usize = 8;
 /// How many ranges are remembered for a stream.
 const MAX_FACTS: usize = 4;
 
@@ -162,6 +164,7 @@ struct Open {
     rejoins: bool,
     /// The length of the undo log at its start.
     mark: usize,
+    checks: usize,
 }
 
 impl Planner<'_> {
@@ -182,7 +185,8 @@ impl Planner<'_> {
         for &(position, access) in &found {
             let coming = coming.entry(access.stream).or_default();
             if !self.share(stretch[position], access) {
-                match group(coming) {
+                let has_room = open.as_ref().is_none_or(|open| open.checks < MAX_CHECKS);
+                match group(coming).filter(|_| has_room) {
                     Some(group) => {
                         let old = open.take();
                         let (start, end) = old.as_ref().map_or((position, 0), |o| {
@@ -191,6 +195,7 @@ impl Planner<'_> {
                         open = Some(Open {
                             positions: start..=end.max(group.last),
                             rejoins: group.wraps || old.as_ref().is_some_and(|o| o.rejoins),
+                            checks: old.as_ref().map_or(0, |o| o.checks) + 1,
                             mark: old.map_or(self.undo.len(), |o| o.mark),
                         });
                         self.add_guard(stretch[position], access, group.range, true);

@@ -23,7 +23,8 @@ pub(super) fn apply(func: &mut Function, accesses: &Accesses, plan: &Plan) {
     // Counted before any slow copy adds uses.
     let escaping = Vec::from_iter(plan.regions.iter().map(|r| escaping(func, r, &counts)));
     let mut entries = Entries::default();
-    for (region, escaping) in plan.regions.iter().zip(escaping) {
+    // A split moves the rest of its block, so the last one comes first, here and below.
+    for (region, escaping) in plan.regions.iter().zip(escaping).rev() {
         let join = region.rejoins.then(|| add_join(func, region, &escaping));
         add_slow_copy(func, accesses, region, join, &checks, &mut entries);
     }
@@ -45,7 +46,6 @@ pub(super) fn apply(func: &mut Function, accesses: &Accesses, plan: &Plan) {
             set_address(func, user, guarded, offset);
         }
     }
-    // A split moves the rest of its block, so the last one comes first.
     for (place, outside, (slow, args)) in branches.into_iter().rev() {
         let (block, fast) = split_before(func, place);
         let mut pos = FuncCursor::new(func).at_bottom(block);

@@ -39,6 +39,8 @@ pub(super) struct Checker<'a> {
     fixed_lengths: FxHashSet<(Field, i64)>,
     /// Blocks that no call precedes since the given load of a base.
     fresh: FxHashSet<(Inst, Block)>,
+    /// Likewise for the accesses that were checked, each with its load.
+    fresh_accesses: FxHashMap<Inst, Inst>,
 }
 
 impl<'a> Checker<'a> {
@@ -73,6 +75,7 @@ impl<'a> Checker<'a> {
             heaps,
             fixed_lengths,
             fresh: FxHashSet::default(),
+            fresh_accesses: FxHashMap::default(),
         }
     }
 
@@ -188,8 +191,9 @@ impl<'a> Checker<'a> {
         while let Some(from) = stack.pop() {
             let mut earlier =
                 std::iter::successors(Some(from), |&inst| func.layout.prev_inst(inst));
-            match earlier.find(|&inst| inst == load || func.dfg.insts[inst].opcode().is_call()) {
-                Some(inst) if inst == load => {}
+            let is_fresh = |inst| inst == load || self.fresh_accesses.get(&inst) == Some(&load);
+            match earlier.find(|&inst| is_fresh(inst) || func.dfg.insts[inst].opcode().is_call()) {
+                Some(inst) if is_fresh(inst) => {}
                 Some(_) => return false,
                 None => {
                     let block = func.layout.inst_block(from);
@@ -203,6 +207,7 @@ impl<'a> Checker<'a> {
                 }
             }
         }
+        self.fresh_accesses.insert(access, load);
         true
     }
 }

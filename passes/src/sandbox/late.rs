@@ -64,7 +64,9 @@ impl Checker<'_> {
         matches!(
             insts::opcode(func, inst),
             Opcode::Insertlane | Opcode::Extractlane
-        ) || address.is_some_and(|address| insts::heap_of(func, self.host, address).is_some())
+        ) || address.is_some_and(|address| {
+            insts::heap_of(func, self.host, address).is_some_and(|heap| !heap.shared)
+        })
     }
 
     fn block(&mut self, block: Block) -> Result<(), Objection> {

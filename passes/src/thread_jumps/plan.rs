@@ -10,6 +10,9 @@ use std::fmt;
 /// The most instructions that a skipped block may have, with its branch.
 const MAX_INSTS: usize = 6;
 
+/// The arguments that the new jumps may have together, for each instruction of the function.
+const ARGUMENT_BUDGET: usize = 8;
+
 /// The jumps that skip one block.
 pub(super) struct Bypass {
     pub block: Block,
@@ -50,13 +53,19 @@ pub(super) fn has_candidates(func: &Function) -> bool {
 /// A verdict on each block that some jump decides.
 pub(super) fn build(func: &Function, flow: &Flow) -> Vec<(Block, Result<Bypass, Refusal>)> {
     let counts = insts::use_counts(func);
+    let mut budget = ARGUMENT_BUDGET * (func.dfg.num_insts() + 64);
     let blocks = flow.domtree.cfg_rpo().copied();
     let verdicts = blocks
         .filter(|&b| is_skippable(func, b))
         .filter_map(|block| {
             let incoming = flow.incoming(block);
             let decided = incoming.iter().filter_map(|&edge| {
-                let onward = Edge::leaving(func, block).nth(outcome(func, edge)?)?;
+                let index = outcome(func, edge)?;
+                let onward = Edge {
+                    index,
+                    ..Edge::leaving(func, block).next()?
+                };
+                budget = budget.checked_sub(func.dfg.num_block_params(onward.target(func)))?;
                 let args = onward.args(func).filter_map(|arg| arg.as_value());
                 Some(Jump {
                     edge,
