@@ -31,6 +31,8 @@ mod places;
 mod replacements;
 mod schedule;
 mod split;
+#[cfg(test)]
+mod tests;
 
 pub use describe::listing;
 

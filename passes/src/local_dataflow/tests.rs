@@ -1,0 +1,52 @@
+//! Inputs that are too large for a filetest.
+
+use crate::testing::{function, isa};
+use crate::{NoHost, Options, PassRun, Pipeline, Report};
+use cranelift_codegen::{isa, settings};
+
+/// The pass's run on a function with this body, and no optimizer before it.
+fn run_on(body: &str) -> PassRun {
+    let mut func = function(&format!("function %f(i64, i64) -> i64 {{\n{body}\n}}"));
+    let builder = isa::Builder::from_target_isa(&*isa("x86_64", &[]));
+    let isa = builder
+        .finish(settings::Flags::new(settings::builder()))
+        .unwrap();
+    let mut report = Report::default();
+    let mut pipeline = Pipeline::new(Options::default());
+    pipeline
+        .finish(&mut func, &*isa, &NoHost, &mut report)
+        .unwrap();
+    report.runs()[0].clone()
+}
+
+#[test]
+fn each_of_many_diamonds_is_forwarded_within_the_budget() {
+    for count in [500, 8000] {
+        let diamond = |n: u64| {
+            let (top, arm, next, at) = (2 * n + 1, 2 * n + 2, 2 * n + 3, 8 * n);
+            format!(
+                "block{top}:\nstore v1, v0+{at}\nbrif v1, block{arm}, block{next}
+                block{arm}:\nv{arm} = load.i64 v0+{at}\nistore8 v{arm}, v1\njump block{next}\n"
+            )
+        };
+        let (diamonds, last) = (String::from_iter((0..count).map(diamond)), 2 * count + 1);
+        let entry = "block0(v0: i64, v1: i64):\njump block1";
+        let run = run_on(&format!("{entry}\n{diamonds}block{last}:\nreturn v1"));
+        assert_eq!(run.stats["loads removed"], count);
+        assert!(run.remarks.is_empty());
+    }
+}
+
+#[test]
+fn liveness_has_a_budget() {
+    let loads = String::from_iter((2..400).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
+    let jumps = String::from_iter((1..900).map(|n| format!("jump block{n}\nblock{n}:\n")));
+    let stores = String::from_iter((2..400).map(|n| format!("store v{n}, v1+{}\n", 8 * n)));
+    let run = run_on(&format!(
+        "block0(v0: i64, v1: i64):\n{loads}{jumps}{stores}return v1"
+    ));
+    assert_eq!(
+        run.remarks[0].to_string(),
+        "too many values live too long, so none is split"
+    );
+}
