@@ -111,6 +111,8 @@ impl Settings {
             .enumerate()
             .filter(|(row, pass)| match alone {
                 Some(alone) => *row == alone || (aims.contains(&pass.name) && !pass.by_default),
+                // The variants for tests would take every nest from the pass that is aimed at.
+                None if pass.name.starts_with("loop-nest-") => aims.contains(&pass.name),
                 None => pass.by_default || extras || aims.contains(&pass.name),
             });
         Self {
