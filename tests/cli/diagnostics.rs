@@ -26,9 +26,8 @@ fn the_example_is_vectorized() {
     let outcome = Folder::new().pipe(HELLO, "run --pass-remarks -");
     assert_eq!(outcome.stdout, GREETING);
     let remarks = outcome.told();
-    let start = "remark: wasm[0]::function[1]::to_upper, block";
-    assert!(remarks.starts_with(start), "{remarks}");
-    assert!(remarks.contains(" at 0x") && remarks.contains(": vectorize: "));
+    assert!(remarks.starts_with("remark: <stdin>:0x"), "{remarks}");
+    assert!(remarks.contains(": to_upper, block") && remarks.contains(": vectorize: "));
 }
 
 #[test]
@@ -38,8 +37,8 @@ fn remarks_and_dumps_come_in_the_order_of_the_functions() {
     let told = folder.flyjib(args).told();
     let serial = folder.flyjib(&format!("{args} -C parallel-compilation=n"));
     assert_eq!(told, serial.told());
-    for prefix in ["missed: wasm[0]::function[", "; wasm[0]::function["] {
-        let lines = told.lines().filter_map(|line| line.strip_prefix(prefix));
+    for prefix in [": wasm[0]::function[", "; wasm[0]::function["] {
+        let lines = told.lines().filter_map(|line| line.split(prefix).nth(1));
         let indexes = lines.map(|rest| rest.split(']').next().unwrap().parse::<u32>().unwrap());
         assert!(indexes.eq(1..=60), "{told}");
     }
@@ -51,7 +50,8 @@ fn a_declined_function_has_a_remark() {
     let args = "compile m.wat --passes vectorize -W fuel=1 --pass-remarks-missed";
     assert_eq!(
         busy_loops(1).flyjib(args).told(),
-        "missed: wasm[0]::function[1]: not optimized: its loops check fuel or epochs in every round\n"
+        "missed: m.wat:0x23: wasm[0]::function[1]: not optimized: \
+         its loops check fuel or epochs in every round\n"
     );
 }
 

@@ -4,6 +4,7 @@ mod compile;
 mod diagnostics;
 mod gpu;
 mod opt;
+mod remarks;
 mod run;
 
 use std::fs;

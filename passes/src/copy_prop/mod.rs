@@ -103,6 +103,5 @@ impl Offer {
 }
 
 fn missed(cx: &mut PassContext, func: &Function, inst: Inst, refusal: Refusal) {
-    let block = func.layout.inst_block(inst);
-    cx.remark(RemarkKind::Missed, func, block, refusal);
+    cx.remark_on(RemarkKind::Missed, func, inst, refusal);
 }

@@ -1,7 +1,9 @@
 //! What a pass is given besides its function.
 
+use super::origins::{Origins, REACH};
 use super::{Options, PassRun, Remark, RemarkKind};
 use crate::Host;
+use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Block, Function, Value};
 use cranelift_codegen::isa::TargetIsa;
 use std::fmt::Display;
@@ -15,6 +17,7 @@ pub(crate) struct PassContext<'a> {
     /// For the sandbox checker: each value that a late pass removed, and what stands for it.
     pub replaced: Vec<(Value, Value)>,
     pub(super) run: &'a mut PassRun,
+    pub(super) origins: &'a mut Origins,
 }
 
 impl PassContext<'_> {
@@ -26,16 +29,45 @@ impl PassContext<'_> {
         block: Option<Block>,
         message: impl Display + Send + Sync + 'static,
     ) {
-        let insts = block.into_iter().flat_map(|b| func.layout.block_insts(b));
-        // A long block may get a remark for each instruction.
-        let mut srclocs = insts.take(64).map(|inst| func.srcloc(inst));
+        let entity = block.map_or(AnyEntity::Function, AnyEntity::Block);
+        self.remark_on(kind, func, entity, message);
+    }
+
+    /// Records a remark on an instruction or a slot.
+    pub fn remark_on(
+        &mut self,
+        kind: RemarkKind,
+        func: &Function,
+        entity: impl Into<AnyEntity>,
+        message: impl Display + Send + Sync + 'static,
+    ) {
+        let entity = entity.into();
+        let (block, inst) = match entity {
+            AnyEntity::Block(block) => (Some(block), None),
+            AnyEntity::Inst(inst) => (func.layout.inst_block(inst), Some(inst)),
+            _ => (None, None),
+        };
+        let origin = self.origins.find(func, entity);
+        let input_block = match origin {
+            AnyEntity::Block(block) => Some(block),
+            _ => None,
+        };
+        let blocks = input_block.into_iter().chain(block);
+        let nearby = blocks.flat_map(|block| func.layout.block_insts(block).take(REACH));
+        let mut srclocs = inst.into_iter().chain(nearby).map(|inst| func.srcloc(inst));
         self.run.remarks.push(Remark {
             pass: self.run.pass,
             kind,
             block,
+            origin,
             srcloc: srclocs.find(|loc| !loc.is_default()).unwrap_or_default(),
             message: Arc::new(message),
         });
+    }
+
+    /// Has later remarks on the blocks of `func` from number `first` on placed at `header`.
+    pub fn made_for_loop(&mut self, func: &Function, first: usize, header: Block) {
+        self.origins.derive(func, first, header);
     }
 
     /// Adds to a counter.

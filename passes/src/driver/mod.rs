@@ -3,6 +3,7 @@
 mod context;
 mod error;
 mod options;
+mod origins;
 mod report;
 mod table;
 #[cfg(test)]
@@ -21,6 +22,7 @@ use crate::{Host, sandbox};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
+use origins::Origins;
 use std::any::Any;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
@@ -51,7 +53,7 @@ impl Pipeline {
         host: &dyn Host,
     ) -> Result<Report, Error> {
         let early = self.options.passes.iter().filter(|pass| !pass.is_late());
-        self.run_passes(early, func, isa, host)
+        self.run_passes(early, func, isa, host, Origins::of(func))
     }
 
     /// Runs Cranelift's optimizer as `isa` sets it, and then the late passes, whose runs it adds to
@@ -73,7 +75,9 @@ impl Pipeline {
             .map_err(|error| Error::Backend(Box::new(error)))?;
 
         let late = self.options.passes.iter().filter(|pass| pass.is_late());
-        let runs = self.run_passes(late, func, isa, host)?.runs;
+        let runs = self
+            .run_passes(late, func, isa, host, report.origins.clone())?
+            .runs;
         report.runs.extend(runs);
         Ok(())
     }
@@ -84,21 +88,22 @@ impl Pipeline {
         func: &mut Function,
         isa: &dyn TargetIsa,
         host: &dyn Host,
+        mut origins: Origins,
     ) -> Result<Report, Error> {
-        let mut report = Report::default();
+        let mut runs = Vec::new();
         let mut latest = None;
         for pass in passes {
             let input = latest.as_ref().unwrap_or(&*func);
             let (run, output) = self
-                .step(pass, input, isa, host)
+                .step(pass, input, isa, host, &mut origins)
                 .map_err(|cause| blame(pass, cause, func, isa))?;
-            report.runs.push(run);
+            runs.push(run);
             latest = output.or(latest);
         }
         if let Some(optimized) = latest {
             *func = optimized;
         }
-        Ok(report)
+        Ok(Report { runs, origins })
     }
 
     fn step(
@@ -107,6 +112,7 @@ impl Pipeline {
         input: &Function,
         isa: &dyn TargetIsa,
         host: &dyn Host,
+        origins: &mut Origins,
     ) -> Result<(PassRun, Option<Function>), String> {
         self.steps += 1;
         let mut run = PassRun {
@@ -131,6 +137,7 @@ impl Pipeline {
             options: &self.options,
             replaced: Vec::new(),
             run: &mut run,
+            origins,
         };
         // Unwinding is safe here: the input is only read, and the record is dropped.
         let output = catch_unwind(AssertUnwindSafe(|| self.run_checked(pass, input, cx)))

@@ -1,5 +1,7 @@
 //! What the passes did to one function, and why not more.
 
+use super::origins::Origins;
+use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Block, SourceLoc};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,6 +12,7 @@ use std::time::Duration;
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub(super) runs: Vec<PassRun>,
+    pub(super) origins: Origins,
 }
 
 impl Report {
@@ -74,9 +77,13 @@ pub struct Remark {
     pub pass: &'static str,
     /// Whether it acted or declined.
     pub kind: RemarkKind,
-    /// The block that it speaks of, such as a loop's header; none for the whole function.
+    /// The block that it speaks of, such as a loop's header; none for a slot or the whole function.
+    /// An earlier pass may have made it.
     pub block: Option<Block>,
-    /// The source location of that block, or the default if it has none.
+    /// Its place in the function as that was handed over: a block, an instruction, a slot or the
+    /// function itself. A remark on a loop that an earlier pass made is placed at the original loop.
+    pub origin: AnyEntity,
+    /// The source location of that block or instruction, or the default if it has none.
     pub srcloc: SourceLoc,
     pub(super) message: Arc<dyn fmt::Display + Send + Sync>,
 }

@@ -38,8 +38,14 @@ const DROPS_RETURN: Pass = pass("drops-return", |func, _| {
 
 fn run(options: Options, passes: &[Pass], text: &str) -> (Function, Result<Report, Error>) {
     let mut func = function(text);
-    let result =
-        Pipeline::new(options).run_passes(passes, &mut func, &*isa("x86_64", &[]), &NoHost);
+    let origins = Origins::of(&func);
+    let result = Pipeline::new(options).run_passes(
+        passes,
+        &mut func,
+        &*isa("x86_64", &[]),
+        &NoHost,
+        origins,
+    );
     (func, result)
 }
 

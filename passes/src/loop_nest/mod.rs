@@ -115,6 +115,8 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
                 census = Some(Census::of(&region, &analysis));
                 let plan = Plan::of(&region, analysis, mode, target.registers())?;
                 let (versioned, fast_copy) = emit::version(&region, &plan, target)?;
+                let first = region.control.func.dfg.num_blocks();
+                cx.made_for_loop(&versioned, first, header);
                 cx.fast_copy(fast_copy);
                 Ok((
                     versioned,

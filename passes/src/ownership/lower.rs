@@ -37,8 +37,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     let mut func = match desugar::desugar(input, &Flow::of(input)) {
         Ok(counted) => counted.func,
         Err(violation) => {
-            let block = input.layout.inst_block(violation.inst);
-            cx.remark(RemarkKind::Missed, input, block, violation);
+            cx.remark_on(RemarkKind::Missed, input, violation.inst, violation);
             return None;
         }
     };

@@ -67,7 +67,7 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
         return None;
     }
     for slot in original.dynamic_stack_slots.keys() {
-        cx.remark(Missed, original, None, Verdict::Dynamic(slot));
+        cx.remark_on(Missed, original, slot, Verdict::Dynamic(slot));
     }
     if original.sized_stack_slots.is_empty() {
         return None;
@@ -82,8 +82,8 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     outcomes.resize(func.sized_stack_slots.len());
     let (survey, mut changed) = match promote_all(&mut func, &flow, &fixed, &mut outcomes, cx) {
         Ok(left) => left,
-        Err(verdict) => {
-            cx.remark(Missed, original, None, verdict);
+        Err((slot, refusal)) => {
+            cx.remark_on(Missed, original, slot, Verdict::Stays(slot, refusal));
             cx.count("slots kept", original.sized_stack_slots.len());
             return None;
         }
@@ -130,7 +130,7 @@ fn promote_all(
     fixed: &FixedSlots,
     outcomes: &mut SecondaryMap<StackSlot, Outcome>,
     cx: &PassContext,
-) -> Result<(Option<Survey>, bool), Verdict> {
+) -> Result<(Option<Survey>, bool), (StackSlot, Refusal)> {
     let survey_of = |func: &Function| {
         let survey = Survey::of(func, flow, fixed, cx);
         // An access outside its slot may land in any other, so the whole frame must stay as it is.
@@ -139,7 +139,7 @@ fn promote_all(
             .iter()
             .find_map(|(slot, uses)| Some((slot, uses.stray?)));
         match stray {
-            Some((slot, address)) => Err(Verdict::Stays(slot, Refusal::OutOfRange(address))),
+            Some((slot, address)) => Err((slot, Refusal::OutOfRange(address))),
             None => Ok(survey),
         }
     };
@@ -180,7 +180,7 @@ fn report(
     forwarding: &forward::Plan,
 ) {
     let Outcome { pieces, .. } = outcome;
-    let mut remark = |kind, verdict| cx.remark(kind, func, None, verdict);
+    let mut remark = |kind, verdict| cx.remark_on(kind, func, slot, verdict);
     if stays && outcome.changed {
         remark(Applied, Verdict::PartlyPromoted(slot, pieces));
     }

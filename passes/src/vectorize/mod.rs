@@ -112,7 +112,9 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
         .sandbox()
         .is_some_and(|sandbox| sandbox.spectre_guards);
     for plan in &plans {
+        let first = form.func.dfg.num_blocks();
         let fast_copy = rewrite::apply(&mut form.func, plan, spectre_guards);
+        cx.made_for_loop(&form.func, first, plan.header);
         cx.fast_copy(fast_copy);
         cx.remark(Applied, original, Some(plan.header), plan.summary());
         for (stat, amount) in plan.stats() {

@@ -2,8 +2,7 @@
 
 use crate::files::{self, Input};
 use crate::wasm::{Compiler, EngineFlags, Wasm};
-use anyhow::{Context, Result, ensure};
-use std::fs;
+use anyhow::{Context, Result};
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -25,18 +24,12 @@ impl Args {
         let file = self.file.context("no input file")?;
         let output = self.output.or_else(|| default_output(&file));
         let output = output.context("name the output file with `-o`")?;
-        let overwrites_input = fs::canonicalize(&file)
-            .is_ok_and(|file| fs::canonicalize(&output).is_ok_and(|output| output == file));
-        ensure!(
-            !overwrites_input,
-            "{}: the output would replace the input",
-            file.display()
-        );
+        files::ensure_apart(&file, &output)?;
 
         let compiler = Compiler::new(self.engine)?;
         let input = Input::read(&file)?;
         let wasm = Wasm::decode(&input)?;
-        let artifact = compiler.compile(&input, |engine| match &wasm {
+        let artifact = compiler.compile(&input, &wasm, |engine| match &wasm {
             Wasm::Module(binary) => engine.precompile_module(binary),
             Wasm::Component(binary) => engine.precompile_component(binary),
         })?;

@@ -1,10 +1,14 @@
 //! Remarks, dumps, statistics and timing. Functions are compiled in any order, so what they have to
 //! say is gathered, and printed in the order of the input.
 
+use crate::files;
+use crate::names::Names;
+use crate::remarks::{Kind, Placed, RemarkFlags};
 use anyhow::Result;
+use cranelift_codegen::ir::entities::AnyEntity;
 use flyjib::cli::PassFlags;
 use flyjib::wasm::{Decline, FunctionOutcome, FunctionReport};
-use flyjib::{Options, Outcome, PassRun, Remark, RemarkKind, Report, Spills};
+use flyjib::{Options, Outcome, PassRun, Report, Spills};
 use std::collections::BTreeMap;
 use std::mem;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -18,13 +22,8 @@ pub struct DiagnosticFlags {
     #[arg(long, value_name = "PASS", value_delimiter = ',')]
     print_after: Vec<String>,
 
-    /// Tell what the passes changed
-    #[arg(long)]
-    pass_remarks: bool,
-
-    /// Tell what the passes left alone, and why
-    #[arg(long)]
-    pass_remarks_missed: bool,
+    #[command(flatten)]
+    remarks: RemarkFlags,
 
     /// Print the passes' counters, and the spills and reloads of stock and of Flyjib
     #[arg(long)]
@@ -42,11 +41,18 @@ pub struct Diagnostics {
     flags: DiagnosticFlags,
     bisecting: bool,
     gathered: Mutex<Gathered>,
+    /// What the file of remarks holds so far. A run may compile several inputs.
+    filed: Mutex<String>,
+}
+
+enum Entry {
+    Text(String),
+    Remark(Placed),
 }
 
 #[derive(Default)]
 struct Gathered {
-    texts: BTreeMap<Position, String>,
+    entries: BTreeMap<Position, Vec<Entry>>,
     counters: BTreeMap<(&'static str, &'static str), u64>,
     times: BTreeMap<&'static str, Duration>,
 }
@@ -57,6 +63,7 @@ impl Diagnostics {
             flags,
             bisecting: passes.opt_bisect_limit.is_some(),
             gathered: Mutex::default(),
+            filed: Mutex::default(),
         }
     }
 
@@ -73,19 +80,30 @@ impl Diagnostics {
     /// Whether there is anything to gather.
     pub fn wanted(&self) -> bool {
         let flags = &self.flags;
-        let remarks = flags.pass_remarks || flags.pass_remarks_missed;
+        let remarks = flags.remarks.wants(Kind::Applied) || flags.remarks.wants(Kind::Missed);
         let summaries = flags.stats || flags.time_passes;
         remarks || summaries || self.bisecting || !flags.print_after.is_empty()
     }
 
-    /// Runs one compilation and, if it succeeds, prints what was gathered meanwhile.
-    pub fn cover<T>(&self, compile: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Runs one compilation of `file` and, if it succeeds, prints what was gathered meanwhile.
+    /// `wasm` is the binary that is compiled, unless it is CLIF.
+    pub fn cover<T>(
+        &self,
+        file: &str,
+        wasm: Option<&[u8]>,
+        compile: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if let Some(output) = &self.flags.remarks.remarks_output {
+            files::ensure_apart(file.as_ref(), output)?;
+        }
         let start = Instant::now();
         let result = compile()?;
         let elapsed = start.elapsed();
 
         let gathered = mem::take(&mut *self.gathered());
-        let mut text: String = gathered.texts.into_values().collect();
+        let names = wasm.filter(|_| self.wanted()).map(Names::of);
+        let entries = gathered.entries.into_values().flatten();
+        let mut text = self.tell(entries, file, names.as_ref())?;
         if self.flags.stats {
             for ((owner, name), count) in gathered.counters {
                 text += &format!("{count:>10}  {owner}: {name}\n");
@@ -100,6 +118,44 @@ impl Diagnostics {
         }
         crate::print_to_stderr(&text);
         Ok(result)
+    }
+
+    /// Writes the remarks that go to a file, and gives the text that goes to stderr.
+    fn tell(
+        &self,
+        entries: impl Iterator<Item = Entry>,
+        file: &str,
+        names: Option<&Names>,
+    ) -> Result<String> {
+        let flags = &self.flags.remarks;
+        let (mut text, mut apart) = (String::new(), String::new());
+        for entry in entries {
+            match entry {
+                Entry::Text(lines) => text += &lines,
+                Entry::Remark(mut remark) => {
+                    remark.file = file.to_owned();
+                    if let Some(names) = names {
+                        remark.function = names.name(remark.module, remark.index);
+                        let start = names.offset(remark.module, remark.index);
+                        remark.offset = start.map(|start| remark.offset.unwrap_or(start));
+                    }
+                    match flags.remarks_output {
+                        Some(_) => apart += &flags.format(&remark)?,
+                        None => text += &flags.format(&remark)?,
+                    }
+                }
+            }
+        }
+        if let Some(path) = &flags.remarks_output {
+            let mut filed = self.filed.lock().unwrap_or_else(PoisonError::into_inner);
+            // A file is replaced whole, but a stream has had the earlier remarks.
+            if !path.is_file() || path == "-" {
+                filed.clear();
+            }
+            *filed += &apart;
+            files::write(path, filed.as_bytes())?;
+        }
+        Ok(text)
     }
 
     pub fn counts_spills(&self) -> bool {
@@ -120,12 +176,16 @@ impl Diagnostics {
         }
         let (position, name) = ((function.module, function.index), &function.name);
         let counter = match &function.outcome {
-            FunctionOutcome::Optimized(report) => return self.add(position, name, report),
+            FunctionOutcome::Optimized(report) => {
+                return self.add(position, name, report, |_| None);
+            }
             FunctionOutcome::Declined(Decline::NothingToGain) => "functions of no interest",
             FunctionOutcome::Declined(decline) => {
-                if self.flags.pass_remarks_missed {
-                    let text = format!("missed: {name}: not optimized: {decline}\n");
-                    self.gathered().texts.insert(position, text);
+                if self.flags.remarks.wants(Kind::Missed) {
+                    let remark = Placed::on_function(position, name, decline.to_string());
+                    self.gathered()
+                        .entries
+                        .insert(position, vec![Entry::Remark(remark)]);
                 }
                 "functions declined"
             }
@@ -134,12 +194,21 @@ impl Diagnostics {
         self.gathered().count("flyjib", counter, 1);
     }
 
-    pub fn add(&self, position: Position, name: &str, report: &Report) {
+    /// `line_of` gives an entity's line in a CLIF file.
+    pub fn add(
+        &self,
+        position: Position,
+        name: &str,
+        report: &Report,
+        line_of: impl Fn(AnyEntity) -> Option<usize>,
+    ) {
         let runs = report.runs().iter();
-        let text = runs.map(|run| self.describe(name, run)).collect();
+        let entries = runs
+            .flat_map(|run| self.describe(position, name, run, &line_of))
+            .collect();
 
         let mut gathered = self.gathered();
-        gathered.texts.insert(position, text);
+        gathered.entries.insert(position, entries);
         let counter = if report.changed() {
             "functions changed"
         } else {
@@ -154,29 +223,33 @@ impl Diagnostics {
         }
     }
 
-    fn describe(&self, name: &str, run: &PassRun) -> String {
+    fn describe(
+        &self,
+        position: Position,
+        name: &str,
+        run: &PassRun,
+        line_of: impl Fn(AnyEntity) -> Option<usize>,
+    ) -> Vec<Entry> {
         let PassRun { pass, step, .. } = run;
-        let mut text = String::new();
+        let mut entries = Vec::new();
         if self.bisecting {
             let verb = match run.outcome {
                 Outcome::Skipped => "skipped",
                 _ => "ran",
             };
-            text += &format!("bisect: {verb} step {step}: {pass} on {name}\n");
+            let line = format!("bisect: {verb} step {step}: {pass} on {name}\n");
+            entries.push(Entry::Text(line));
         }
         for remark in &run.remarks {
-            let (label, wanted) = match remark.kind {
-                RemarkKind::Applied => ("remark", self.flags.pass_remarks),
-                _ => ("missed", self.flags.pass_remarks_missed),
-            };
-            if wanted {
-                text += &format!("{label}: {name}{}: {pass}: {remark}\n", place(remark));
+            if self.flags.remarks.wants(Kind::of(remark)) {
+                let line = line_of(remark.origin);
+                entries.push(Entry::Remark(Placed::of(position, name, remark, line)));
             }
         }
         if let Some(dump) = &run.text {
-            text += &format!("; {name} after {pass}\n{dump}\n");
+            entries.push(Entry::Text(format!("; {name} after {pass}\n{dump}\n")));
         }
-        text
+        entries
     }
 
     fn gathered(&self) -> MutexGuard<'_, Gathered> {
@@ -188,13 +261,4 @@ impl Gathered {
     fn count(&mut self, owner: &'static str, name: &'static str, amount: u64) {
         *self.counters.entry((owner, name)).or_default() += amount;
     }
-}
-
-/// A remark's block and source location, which for Wasm is an offset in the binary.
-fn place(remark: &Remark) -> String {
-    let mut place = remark.block.map_or(String::new(), |b| format!(", {b}"));
-    if !remark.srcloc.is_default() {
-        place += &format!(" at {:#x}", remark.srcloc.bits());
-    }
-    place
 }

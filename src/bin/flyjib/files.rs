@@ -36,6 +36,29 @@ impl Input {
     }
 }
 
+/// `text` with its control characters escaped, so that a name cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        match character.is_control() {
+            true => escaped.extend(character.escape_default()),
+            false => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// Refuses an `output` that is the file `input`.
+pub fn ensure_apart(input: &Path, output: &Path) -> Result<()> {
+    let real = |path| fs::canonicalize(path).ok().filter(|path| path.is_file());
+    ensure!(
+        real(input).is_none_or(|input| real(output) != Some(input)),
+        "{}: the output would replace the input",
+        input.display()
+    );
+    Ok(())
+}
+
 /// Writes to stdout. A reader that has gone, such as `head`, is no error.
 pub fn print(bytes: &[u8]) -> Result<()> {
     let mut stdout = io::stdout().lock();

@@ -4,7 +4,9 @@ mod compile;
 mod diagnostics;
 mod files;
 mod invoke;
+mod names;
 mod opt;
+mod remarks;
 mod run;
 mod wasm;
 

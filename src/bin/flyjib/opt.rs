@@ -107,7 +107,7 @@ impl Args {
         }
         let gpu = gpu.filter(|_| self.emit != Emit::Clif);
         let mut kernels = Vec::new();
-        diagnostics.cover(|| {
+        diagnostics.cover(&input.name, None, || {
             for (index, mut item) in (0..).zip(source.items) {
                 let name = item.func.name.to_string();
                 let place = || format!("{}:{}: {name}", input.name, item.line);
@@ -120,7 +120,7 @@ impl Args {
                             .map_err(|message| anyhow!(message))?
                             .with_context(place)?;
                     }
-                    diagnostics.add((0, index), &name, &report);
+                    diagnostics.add((0, index), &name, &report, |at| Some(item.line_of(at)));
                 }
                 if let Some(stock) = stock
                     && let Some(ours) = spills(&item.func, last)

@@ -94,7 +94,7 @@ fn load(compiler: &Compiler, path: &Path, allow_precompiled: bool) -> Result<Pro
     let input = Input::read(path)?;
     let Some(kind) = Engine::detect_precompiled(&input.bytes) else {
         let wasm = Wasm::decode(&input)?;
-        return compiler.compile(&input, |engine| match &wasm {
+        return compiler.compile(&input, &wasm, |engine| match &wasm {
             Wasm::Module(binary) => Module::from_binary(engine, binary).map(Program::Module),
             Wasm::Component(binary) => {
                 Component::from_binary(engine, binary).map(Program::Component)

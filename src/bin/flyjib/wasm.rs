@@ -65,10 +65,13 @@ impl Compiler {
     pub fn compile<T>(
         &self,
         input: &Input,
+        wasm: &Wasm,
         work: impl FnOnce(&Engine) -> wasmtime::Result<T>,
     ) -> Result<T> {
-        let result = self.diagnostics.cover(|| Ok(work(&self.engine)?));
-        result.with_context(|| input.name.clone())
+        let (Wasm::Module(binary) | Wasm::Component(binary)) = wasm;
+        let compile = || work(&self.engine).map_err(anyhow::Error::from);
+        let compile = || compile().with_context(|| input.name.clone());
+        self.diagnostics.cover(&input.name, Some(binary), compile)
     }
 }
 

@@ -50,8 +50,7 @@ pub(super) fn optimize(
                             Way::Move => ("clones moved", "a clone became a move"),
                             Way::Loan => ("clones lent", "a clone became a loan"),
                         };
-                        let block = func.layout.inst_block(inst);
-                        cx.remark(RemarkKind::Applied, func, block, message);
+                        cx.remark_on(RemarkKind::Applied, func, inst, message);
                         cx.count(stat, 1);
                         rewrite::apply(edit::open(func, &flow), &mut memory, plan);
                     }

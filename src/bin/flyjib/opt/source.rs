@@ -2,6 +2,7 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use cranelift_reader::{Details, ParseOptions, SourceMap};
@@ -54,9 +55,7 @@ impl<'a> Source<'a> {
                 Ok(Ok(())) => (item.line, "it has no block".to_owned()),
                 Ok(Err(errors)) => {
                     let first = &errors.0[0];
-                    let location = item.map.location(first.location);
-                    let line = location.map_or(item.line, |at| at.line_number);
-                    (line, first.message.clone())
+                    (item.line_of(first.location), first.message.clone())
                 }
                 Err(message) => (item.line, format!("the verifier gave up: {message}")),
             };
@@ -67,6 +66,12 @@ impl<'a> Source<'a> {
 }
 
 impl Item {
+    /// The line that defines `entity`, or else the function's first.
+    pub fn line_of(&self, entity: AnyEntity) -> usize {
+        let location = self.map.location(entity);
+        location.map_or(self.line, |at| at.line_number)
+    }
+
     fn new((func, details): (Function, Details)) -> Self {
         let comments = details.comments.iter().map(|comment| comment.text);
         let runs = comments.filter(|text| {
