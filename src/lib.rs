@@ -22,6 +22,8 @@ pub use flyjib_passes::{
     RemarkKind, Report, Sandbox, passes, structure,
 };
 pub use optimizer::{Optimizer, lowering_isa};
+#[doc(hidden)]
+pub use spills::Listing;
 pub use spills::Spills;
 
 #[cfg(feature = "wasm")]

@@ -27,42 +27,12 @@ impl Spills {
     /// Compiles a copy of `func` with `isa`, and counts. On targets other than x86-64 and aarch64,
     /// nothing is found.
     pub fn count(func: &Function, isa: &dyn TargetIsa) -> Result<Self, Error> {
-        let mut context = Context::for_function(func.clone());
-        context.set_disasm(true);
-        let code = context.compile(isa, &mut Default::default());
-        let code = code.map_err(|error| Error::Backend(Box::new(error.inner)))?;
-        let listing = code.vcode.clone().unwrap_or_default();
-        let depths = depths(&mut context);
-        Ok(Self::read(&listing, &depths, slot_bytes(func)))
+        Ok(Listing::compile(func, isa)?.spills)
     }
 
     /// Spills and reloads together.
     pub fn total(self) -> u64 {
         self.spills + self.reloads
-    }
-
-    fn read(listing: &str, depths: &[u32], slot_bytes: u32) -> Self {
-        let (mut depth, mut accesses) = (0, Vec::new());
-        for line in listing.lines() {
-            let label = line.strip_prefix("block").and_then(|l| l.strip_suffix(':'));
-            match label.and_then(|number| number.parse::<usize>().ok()) {
-                Some(number) => depth = depths.get(number).copied().unwrap_or(0),
-                None => accesses.extend(x86(line).or_else(|| aarch64(line)).map(|a| (a, depth))),
-            }
-        }
-        // What is only ever written is an argument of a call. The stack slots come after those.
-        let reads = accesses.iter().filter(|(access, _)| !access.is_store);
-        let read: HashSet<u32> = reads.map(|(access, _)| access.offset).collect();
-        let mut counts = Self::default();
-        for (Access { offset, is_store }, depth) in accesses {
-            let weight = LOOP_WEIGHT.pow(depth.min(MAX_DEPTH));
-            match is_store {
-                _ if offset < slot_bytes || !read.contains(&offset) => {}
-                true => counts.spills += weight,
-                false => counts.reloads += weight,
-            }
-        }
-        counts
     }
 }
 
@@ -70,6 +40,66 @@ impl AddAssign for Spills {
     fn add_assign(&mut self, other: Self) {
         self.spills += other.spills;
         self.reloads += other.reloads;
+    }
+}
+
+/// Cranelift's listing of a function's machine code, and what we read in it.
+#[derive(Debug, Default)]
+pub struct Listing {
+    /// A label or an instruction a line.
+    pub text: String,
+    /// The size of the code, with its constants.
+    pub bytes: u32,
+    /// For each block of the text, by number: the function's block that it came from, unless it
+    /// stands for an edge, and its loop depth.
+    pub blocks: Vec<(Option<Block>, u32)>,
+    /// The lines that store to a spill slot, counted from 0.
+    pub spill_lines: Vec<usize>,
+    /// Those that load from one.
+    pub reload_lines: Vec<usize>,
+    /// Both kinds, weighted.
+    pub spills: Spills,
+}
+
+impl Listing {
+    /// Compiles a copy of `func` with `isa`.
+    pub fn compile(func: &Function, isa: &dyn TargetIsa) -> Result<Self, Error> {
+        let mut context = Context::for_function(func.clone());
+        context.set_disasm(true);
+        let code = context.compile(isa, &mut Default::default());
+        let code = code.map_err(|error| Error::Backend(Box::new(error.inner)))?;
+        let mut listing = Self {
+            text: code.vcode.clone().unwrap_or_default(),
+            bytes: code.code_info().total_size,
+            blocks: blocks(&mut context),
+            ..Self::default()
+        };
+        listing.find_spills(slot_bytes(func));
+        Ok(listing)
+    }
+
+    fn find_spills(&mut self, slot_bytes: u32) {
+        let (mut depth, mut accesses) = (0, Vec::new());
+        for (index, line) in self.text.lines().enumerate() {
+            let label = line.strip_prefix("block").and_then(|l| l.strip_suffix(':'));
+            if let Some(number) = label.and_then(|number| number.parse::<usize>().ok()) {
+                depth = self.blocks.get(number).map_or(0, |&(_, depth)| depth);
+            } else if let Some(access) = x86(line).or_else(|| aarch64(line)) {
+                accesses.push((access, index, depth));
+            }
+        }
+        // What is only ever written is an argument of a call. The stack slots come after those.
+        let reads = accesses.iter().filter(|(access, ..)| !access.is_store);
+        let read: HashSet<u32> = reads.map(|(access, ..)| access.offset).collect();
+        for (Access { offset, is_store }, index, depth) in accesses {
+            let (count, lines) = match is_store {
+                _ if offset < slot_bytes || !read.contains(&offset) => continue,
+                true => (&mut self.spills.spills, &mut self.spill_lines),
+                false => (&mut self.spills.reloads, &mut self.reload_lines),
+            };
+            *count += LOOP_WEIGHT.pow(depth.min(MAX_DEPTH));
+            lines.push(index);
+        }
     }
 }
 
@@ -110,9 +140,9 @@ fn slot_bytes(func: &Function) -> u32 {
     })
 }
 
-/// The loop depth of each block of the listing. Those are numbered in reverse postorder, and each
-/// critical edge has one, after its source.
-fn depths(context: &mut Context) -> Vec<u32> {
+/// The origin and the loop depth of each block of the listing. Those are numbered in reverse
+/// postorder, and each critical edge has one, after its source.
+fn blocks(context: &mut Context) -> Vec<(Option<Block>, u32)> {
     context.flowgraph();
     context.compute_loop_analysis();
     let Context {
@@ -144,16 +174,16 @@ fn depths(context: &mut Context) -> Vec<u32> {
             loop_analysis.loop_level(block).level() as u32 + u32::from(cycle_start <= index);
     }
 
-    let mut depths = Vec::new();
+    let mut blocks = Vec::new();
     for block in order {
-        depths.push(depth[block]);
+        blocks.push((Some(block), depth[block]));
         let last = func.layout.last_inst(block);
         if last.is_some_and(|last| func.dfg.insts[last].opcode() != Opcode::Jump) {
             let critical = func
                 .block_successors(block)
                 .filter(|&next| entries[next] > 1);
-            depths.extend(critical.map(|next| depth[next].min(depth[block])));
+            blocks.extend(critical.map(|next| (None, depth[next].min(depth[block]))));
         }
     }
-    depths
+    blocks
 }

@@ -57,6 +57,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Adds each function's versions to its report, for `flyjib explore`.
+    #[doc(hidden)]
+    pub fn keep_versions(mut self) -> Self {
+        self.hooks.keeps_versions = true;
+        self
+    }
+
     /// Caches compiled modules on disk, in a subfolder for this version of Flyjib and these passes.
     ///
     /// A cache that was given to `Config::cache` is moved to such a subfolder too, but its limits

@@ -33,5 +33,7 @@ mod target;
 
 pub use builder::{EngineBuilder, engine};
 pub use error::EngineError;
+#[doc(hidden)]
+pub use report::Versions;
 pub use report::{Decline, FunctionOutcome, FunctionReport};
 pub use tap::Tap;

@@ -53,7 +53,7 @@ pub(super) fn check_round_trip(
         instrument: Some(Box::new(move |func, _| {
             let _ = funcs.send(func.clone());
         })),
-        counts_spills: false,
+        ..Hooks::default()
     };
     let no_passes = Options::default().no_passes();
     socket.plug(Some(Plugin::new(engine, isa.clone(), no_passes, hooks)));

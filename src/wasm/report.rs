@@ -1,6 +1,8 @@
 //! What became of each Wasm function.
 
 use crate::{Error, Report, Spills};
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::OwnedTargetIsa;
 use std::fmt;
 
 /// What became of one Wasm function. See [`EngineBuilder::on_report`](super::EngineBuilder::on_report).
@@ -20,6 +22,39 @@ pub struct FunctionReport {
     pub spills: Option<Spills>,
     /// Those of stock's code, likewise.
     pub stock_spills: Option<Spills>,
+    /// Its CLIF, if that was asked for and could be read.
+    #[doc(hidden)]
+    pub versions: Option<Versions>,
+}
+
+/// A function on its way to machine code, which is made from the last version that is here.
+pub struct Versions {
+    /// The target, with the settings that stock compiles for.
+    pub isa: OwnedTargetIsa,
+    /// As it came to Flyjib.
+    pub input: Function,
+    /// After the early passes.
+    pub early: Option<Function>,
+    /// After Cranelift's optimizer and the late passes. It is for [`crate::lowering_isa`].
+    pub late: Option<Function>,
+}
+
+impl fmt::Debug for Versions {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Versions").finish_non_exhaustive()
+    }
+}
+
+impl Versions {
+    /// Those of a function that no pass has seen.
+    pub fn new(isa: OwnedTargetIsa, input: Function) -> Self {
+        Self {
+            isa,
+            input,
+            early: None,
+            late: None,
+        }
+    }
 }
 
 /// Whether the passes ran on a function.

@@ -5,9 +5,9 @@ use super::host::WasmtimeHost;
 use super::pairing::{self, Captured};
 use super::round_trip::{self, Parameters};
 use super::scan::Shape;
-use super::{Decline, FunctionOutcome, FunctionReport};
+use super::{Decline, FunctionOutcome, FunctionReport, Versions};
 use crate::panics::contain;
-use crate::{Error, Interest, Optimizer, Options, Report, Spills};
+use crate::{Error, Interest, Optimizer, Options, Outcome, Report, Spills};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -26,6 +26,13 @@ pub(super) struct Hooks {
     pub listener: Option<Listener>,
     pub instrument: Option<Instrument>,
     pub counts_spills: bool,
+    pub keeps_versions: bool,
+}
+
+impl Hooks {
+    fn reads_all(&self) -> bool {
+        self.counts_spills || self.keeps_versions
+    }
 }
 
 /// One engine's `CacheStore`. It must exist before the engine does, so it starts with no plug-in.
@@ -72,8 +79,8 @@ pub(super) struct Plugin {
     options: Options,
     hooks: Hooks,
     demand: Demand,
-    /// The counting of spills needs every function's text.
-    _for_counting: Option<Demand>,
+    /// Counts of spills and versions need every function's text.
+    _for_reports: Option<Demand>,
     idle_workers: Mutex<Vec<Worker>>,
     /// Under bisection, held around each function, so that one optimizer counts all the steps.
     turn: Option<Mutex<()>>,
@@ -115,7 +122,7 @@ impl Plugin {
                 .flatten(),
             isa,
             options,
-            _for_counting: (hooks.counts_spills).then(|| Demand::new(Some(Shape::Straight))),
+            _for_reports: (hooks.reads_all()).then(|| Demand::new(Some(Shape::Straight))),
             hooks,
             demand: Demand::new(least),
             idle_workers: Mutex::default(),
@@ -126,11 +133,16 @@ impl Plugin {
 
     /// The function's machine code, unless stock's will do.
     fn serve(&self, captured: Captured) -> Option<Vec<u8>> {
-        let stock_spills = self.count_stock(&captured.text);
+        let input = self.read_for_report(&captured.text);
+        let stock_spills = input.as_ref().and_then(|func| self.count(func, &*self.isa));
+        let input = input.filter(|_| self.hooks.keeps_versions);
+        let mut versions = input.map(|input| Versions::new(self.isa.clone(), input));
         let (shape, mut spills) = (captured.shape, stock_spills);
+        let mut optimize =
+            |text| self.with_worker(|worker| self.optimize(text, shape, worker, versions.as_mut()));
         let (outcome, blob) = match self.accept(shape, captured.text) {
             Err(decline) => (FunctionOutcome::Declined(decline), None),
-            Ok(text) => match self.with_worker(|worker| self.optimize(text, shape, worker)) {
+            Ok(text) => match optimize(text) {
                 Ok((report, None)) => (FunctionOutcome::Optimized(report), None),
                 Ok((report, Some(code))) => {
                     spills = code.spills;
@@ -154,15 +166,16 @@ impl Plugin {
                 outcome,
                 spills,
                 stock_spills,
+                versions,
             });
         }
         blob
     }
 
-    fn count_stock(&self, text: &Result<String, Decline>) -> Option<Spills> {
-        let text = text.as_ref().ok().filter(|_| self.hooks.counts_spills)?;
+    fn read_for_report(&self, text: &Result<String, Decline>) -> Option<Function> {
+        let text = text.as_ref().ok().filter(|_| self.hooks.reads_all())?;
         round_trip::check_size(text).ok()?;
-        self.count(&round_trip::parse(text).ok()?, &*self.isa)
+        round_trip::parse(text).ok()
     }
 
     fn count(&self, func: &Function, isa: &dyn TargetIsa) -> Option<Spills> {
@@ -185,29 +198,63 @@ impl Plugin {
         text: String,
         shape: Shape,
         worker: &mut Worker,
+        versions: Option<&mut Versions>,
     ) -> Result<(Report, Option<Code>), Error> {
         let mut func = round_trip::parse(&text)?;
         drop(text);
         let original = Parameters::of(&func);
-        let is_watched = self.hooks.listener.is_some() || self.turn.is_some();
-        let optimizer = match shape < Shape::LeafLoop && !is_watched {
-            true => &mut worker.brief,
-            false => &mut worker.optimizer,
-        };
-        let mut report = optimizer.run(&mut func, &*self.isa, &self.host)?;
+        let mut report = self.run_early_passes(&mut func, shape, worker)?;
         if let Some(instrument) = &self.hooks.instrument {
             instrument(&mut func, &report);
         } else if self.lowering.is_none() && !report.changed() && !report.runs().is_empty() {
             // Wasmtime's own copy is cheaper to compile. With no passes, the trip is the point.
             return Ok((report, None));
         }
+        let early = versions.is_some().then(|| func.clone());
         if self.lowering.is_some() {
-            optimizer.finish(&mut func, &*self.isa, &self.host, &mut report)?;
+            (worker.optimizer).finish(&mut func, &*self.isa, &self.host, &mut report)?;
         }
+        let late = (versions.is_some() && self.lowering.is_some()).then(|| func.clone());
         let isa = self.lowering.as_ref().unwrap_or(&self.isa);
         let spills = self.count(&func, &**isa);
         let blob = round_trip::compile(func, &original, &**isa, &mut worker.context)?;
+        if let Some(versions) = versions {
+            (versions.early, versions.late) = (early, late);
+        }
         Ok((report, Some(Code { blob, spills })))
+    }
+
+    /// Spares the loop passes a function that the scan found no use for.
+    ///
+    /// A listener still gets their remarks on it. But it must not change the code, so where the scan
+    /// was wrong, their work is dropped.
+    fn run_early_passes(
+        &self,
+        func: &mut Function,
+        shape: Shape,
+        worker: &mut Worker,
+    ) -> Result<Report, Error> {
+        let (isa, host) = (&*self.isa, &self.host);
+        let is_watched = self.hooks.listener.is_some();
+        let is_tested = is_watched && self.hooks.instrument.is_some();
+        if shape == Shape::LeafLoop || self.turn.is_some() || is_tested {
+            return worker.optimizer.run(func, isa, host);
+        }
+        if is_watched {
+            let mut trial = func.clone();
+            let report = worker.optimizer.run(&mut trial, isa, host)?;
+            let is_brief = |pass| self.brief_options().enabled_passes().any(|p| p == pass);
+            let mut runs = report.runs().iter();
+            if runs.all(|run| run.outcome != Outcome::Changed || is_brief(run.pass)) {
+                *func = trial;
+                return Ok(report);
+            }
+        }
+        worker.brief.run(func, isa, host)
+    }
+
+    fn brief_options(&self) -> Options {
+        self.options.clone().skip_rarer_than(Interest::HotCode)
     }
 
     fn with_worker<T>(&self, work: impl FnOnce(&mut Worker) -> T) -> T {
@@ -215,7 +262,7 @@ impl Plugin {
         let idle = lock(&self.idle_workers).pop();
         let mut worker = idle.unwrap_or_else(|| Worker {
             optimizer: Optimizer::new(self.options.clone()),
-            brief: Optimizer::new(self.options.clone().skip_rarer_than(Interest::HotCode)),
+            brief: Optimizer::new(self.brief_options()),
             context: Context::new(),
         });
         let result = work(&mut worker);

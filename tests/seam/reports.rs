@@ -1,6 +1,6 @@
 //! Which functions reach the passes, and what comes of them.
 
-use crate::{Fate, KERNEL, Watched, install_tap, no_passes, precompile, stock};
+use crate::{Fate, KERNEL, Watched, input, install_tap, no_passes, precompile, stock};
 use flyjib::Options;
 use flyjib::wasm::{self, Decline, EngineBuilder, FunctionOutcome};
 use std::sync::mpsc;
@@ -45,6 +45,17 @@ fn code_depends_on_no_thread_count_listener_or_other_engine() {
     for parallel in [false, true, true] {
         let watched = Watched::new(Config::new().parallel_compilation(parallel), vectorize());
         assert!(watched.compile(&wat).0 == expected);
+    }
+}
+
+#[test]
+fn a_listener_does_not_gain_a_loop_that_the_scan_dismissed() {
+    let wat = input("dismissed_loop");
+    install_tap();
+    for options in [vectorize(), Options::default()] {
+        let unwatched = wasm::engine(Config::new(), options.clone()).unwrap();
+        let (artifact, _) = Watched::new(&Config::new(), options).compile(&wat);
+        assert!(artifact == precompile(&unwatched, &wat));
     }
 }
 
