@@ -3,7 +3,7 @@
 use crate::files::{self, Input};
 use crate::wasm::{Compiler, EngineFlags, Wasm};
 use anyhow::{Context, Result};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -22,22 +22,12 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result<()> {
         let file = self.file.context("no input file")?;
-        let output = self.output.or_else(|| default_output(&file));
-        let output = output.context("name the output file with `-o`")?;
-        files::ensure_apart(&file, &output)?;
+        let output = files::output_for(&file, self.output, "cwasm")?;
 
         let compiler = Compiler::new(self.engine)?;
         let input = Input::read(&file)?;
         let wasm = Wasm::decode(&input)?;
-        let artifact = compiler.compile(&input, &wasm, |engine| match &wasm {
-            Wasm::Module(binary) => engine.precompile_module(binary),
-            Wasm::Component(binary) => engine.precompile_component(binary),
-        })?;
+        let artifact = compiler.compile(&input, &wasm, |engine| wasm.precompile(engine))?;
         files::write(&output, &artifact)
     }
-}
-
-fn default_output(file: &Path) -> Option<PathBuf> {
-    let name = file.file_name().filter(|&name| name != "-")?;
-    Some(Path::new(name).with_extension("cwasm"))
 }

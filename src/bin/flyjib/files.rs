@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use std::fs;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 /// A file's contents, and what errors call it.
 pub struct Input {
@@ -46,6 +46,15 @@ pub fn printable(text: &str) -> String {
         }
     }
     escaped
+}
+
+/// The output that was `named`, or else the input's name with `extension`, in the current folder.
+pub fn output_for(input: &Path, named: Option<PathBuf>, extension: &str) -> Result<PathBuf> {
+    let name = input.file_name().filter(|&name| name != "-");
+    let output = named.or_else(|| Some(Path::new(name?).with_extension(extension)));
+    let output = output.context("name the output file with `-o`")?;
+    ensure_apart(input, &output)?;
+    Ok(output)
 }
 
 /// Refuses an `output` that is the file `input`.

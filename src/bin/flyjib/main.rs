@@ -2,6 +2,7 @@
 
 mod compile;
 mod diagnostics;
+mod explore;
 mod files;
 mod invoke;
 mod names;
@@ -35,6 +36,8 @@ enum Command {
     Compile(compile::Args),
     /// Optimize the functions of a CLIF file
     Opt(opt::Args),
+    /// Write a page that shows what each pass did to a Wasm or CLIF file, and why not more
+    Explore(explore::Args),
 }
 
 fn main() -> ExitCode {
@@ -55,6 +58,7 @@ impl Flyjib {
             Some(Command::Run(args)) => return args.execute(),
             Some(Command::Compile(args)) => args.execute()?,
             Some(Command::Opt(args)) => args.execute()?,
+            Some(Command::Explore(args)) => args.execute()?,
             None => Self::command().print_help()?,
         }
         Ok(ExitCode::SUCCESS)

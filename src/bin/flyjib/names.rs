@@ -7,20 +7,20 @@ use wasmparser::{Encoding, ExternalKind, KnownCustom, Name, Parser, Payload, Typ
 
 /// The functions of a module, or of each module of a component.
 #[derive(Default)]
-pub struct Names<'a> {
-    modules: Vec<Module<'a>>,
+pub struct Names {
+    modules: Vec<Module>,
 }
 
 #[derive(Default)]
-struct Module<'a> {
-    names: HashMap<u32, &'a str>,
+struct Module {
+    names: HashMap<u32, String>,
     /// Where each function's body starts. An import has none.
     offsets: Vec<Option<usize>>,
 }
 
-impl<'a> Names<'a> {
+impl Names {
     /// Reads what it can. Telling of a broken binary is the compiler's job.
-    pub fn of(binary: &'a [u8]) -> Self {
+    pub fn of(binary: &[u8]) -> Self {
         let (mut modules, mut open) = (Vec::new(), None);
         for payload in Parser::new(0).parse_all(binary).map_while(Result::ok) {
             match (payload, &mut open) {
@@ -51,8 +51,8 @@ impl<'a> Names<'a> {
     }
 }
 
-impl<'a> Module<'a> {
-    fn read(&mut self, payload: Payload<'a>) {
+impl Module {
+    fn read(&mut self, payload: Payload) {
         match payload {
             Payload::ImportSection(section) => {
                 let imports = section.into_imports().map_while(Result::ok);
@@ -63,7 +63,7 @@ impl<'a> Module<'a> {
             Payload::ExportSection(section) => {
                 for export in section.into_iter().map_while(Result::ok) {
                     if export.kind == ExternalKind::Func {
-                        self.names.entry(export.index).or_insert(export.name);
+                        self.names.entry(export.index).or_insert(export.name.into());
                     }
                 }
             }
@@ -75,7 +75,8 @@ impl<'a> Module<'a> {
                 for part in parts.map_while(Result::ok) {
                     if let Name::Function(map) = part {
                         let names = map.into_iter().map_while(Result::ok);
-                        self.names.extend(names.map(|it| (it.index, it.name)));
+                        self.names
+                            .extend(names.map(|it| (it.index, it.name.into())));
                     }
                 }
             }

@@ -1,8 +1,8 @@
 //! `flyjib opt`.
 
-mod gpu;
-mod source;
-mod target;
+pub mod gpu;
+pub mod source;
+pub mod target;
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
 use crate::files::{self, Input};
@@ -43,7 +43,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Emit {
+pub enum Emit {
     /// CLIF that is valid input again
     Clif,
     /// A listing of the machine code

@@ -82,6 +82,14 @@ pub enum Wasm {
 }
 
 impl Wasm {
+    /// Compiles it to an artifact.
+    pub fn precompile(&self, engine: &Engine) -> wasmtime::Result<Vec<u8>> {
+        match self {
+            Self::Module(binary) => engine.precompile_module(binary),
+            Self::Component(binary) => engine.precompile_component(binary),
+        }
+    }
+
     /// Takes either format.
     pub fn decode(input: &Input) -> Result<Self> {
         let name = &input.name;

@@ -1,0 +1,164 @@
+//! A function's CLIF at each stage, and its machine code with and without Flyjib.
+//!
+//! The listings come from compiling the same CLIF with the same ISA once more, and Cranelift is
+//! deterministic.
+
+use super::difference::{self, Edit};
+use super::record::with_causes;
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use flyjib::cli::contain_panic;
+use flyjib::wasm::Versions;
+use flyjib::{Listing, Outcome, PassRun};
+use serde::Serialize;
+
+/// What the page unpacks when a function is opened. `page/data.js` has the same types.
+#[derive(Serialize)]
+pub struct Code {
+    stages: Vec<Stage>,
+    stock: Assembly,
+    /// None if the function gets stock's code.
+    flyjib: Option<Assembly>,
+}
+
+/// The input, or the function after a pass that changed it, or after Cranelift's optimizer.
+#[derive(Serialize)]
+struct Stage {
+    name: &'static str,
+    /// From the stage before, or from nothing.
+    edits: Vec<Edit>,
+    fast_copies: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Assembly {
+    Listed {
+        text: String,
+        blocks: Vec<(Option<String>, u32)>,
+        spill_lines: Vec<usize>,
+        reload_lines: Vec<usize>,
+        #[serde(skip)]
+        size: Size,
+    },
+    Refused {
+        error: String,
+    },
+}
+
+/// The size of some machine code, and its weighted spills and reloads.
+#[derive(Clone, Copy, Serialize)]
+pub struct Size {
+    bytes: u32,
+    spills: u64,
+    reloads: u64,
+}
+
+impl Code {
+    pub fn new(versions: &Versions, runs: &[PassRun]) -> Self {
+        let isa = &*versions.isa;
+        let flyjib = match (&versions.late, &versions.early) {
+            (Some(late), _) => Some(match flyjib::lowering_isa(isa) {
+                Ok(lowering) => Assembly::new(late, &*lowering),
+                Err(error) => Assembly::refused(with_causes(&error)),
+            }),
+            (None, early) => early.as_ref().map(|early| Assembly::new(early, isa)),
+        };
+        Self {
+            stages: stages(versions, runs),
+            stock: Assembly::new(&versions.input, isa),
+            flyjib,
+        }
+    }
+
+    /// Stock's size, and Flyjib's.
+    pub fn sizes(&self) -> (Option<Size>, Option<Size>) {
+        let flyjib = self.flyjib.as_ref().unwrap_or(&self.stock);
+        (self.stock.size(), flyjib.size())
+    }
+}
+
+fn stages(versions: &Versions, runs: &[PassRun]) -> Vec<Stage> {
+    let (mut stages, mut previous) = (Vec::new(), Vec::new());
+    let mut add = |name, text: &str, run: Option<&PassRun>| {
+        let lines = lines(text);
+        let fast_copies = run.iter().flat_map(|run| &run.fast_copies);
+        stages.push(Stage {
+            name,
+            edits: difference::between(&previous, &lines),
+            fast_copies: fast_copies.map(ToString::to_string).collect(),
+        });
+        previous = lines;
+    };
+    let changes = runs.iter().filter(|run| run.outcome == Outcome::Changed);
+    let texts = changes.filter_map(|run| Some((run, run.text.as_ref()?)));
+    let (late, early): (Vec<_>, Vec<_>) = texts
+        .partition(|(run, _)| flyjib::passes().any(|pass| pass.name == run.pass && pass.is_late));
+
+    add("input", &versions.input.to_string(), None);
+    for (run, text) in early {
+        add(run.pass, text, Some(run));
+    }
+    let latest = versions.early.as_ref().unwrap_or(&versions.input);
+    // If Cranelift fails here, it fails in the listing too, which says why.
+    if let Some(func) = optimized(latest, &*versions.isa) {
+        add("cranelift", &func.to_string(), None);
+    }
+    for (run, text) in late {
+        add(run.pass, text, Some(run));
+    }
+    stages
+}
+
+fn optimized(func: &Function, isa: &dyn TargetIsa) -> Option<Function> {
+    let mut context = Context::for_function(func.clone());
+    let result = contain_panic(|| context.optimize(isa, &mut Default::default()));
+    result.ok()?.ok().map(|()| context.func)
+}
+
+/// The lines that are not blank, without the padding before them or after a source location.
+fn lines(text: &str) -> Vec<String> {
+    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let unpadded = lines.map(|line| match line.split_once(' ') {
+        Some((srcloc, rest)) if srcloc.starts_with('@') => {
+            format!("{srcloc} {}", rest.trim_start())
+        }
+        _ => line.to_owned(),
+    });
+    unpadded.collect()
+}
+
+impl Assembly {
+    fn new(func: &Function, isa: &dyn TargetIsa) -> Self {
+        let listing = match contain_panic(|| Listing::compile(func, isa)) {
+            Ok(Ok(listing)) => listing,
+            Ok(Err(error)) => return Self::refused(with_causes(&error)),
+            Err(message) => return Self::refused(message),
+        };
+        let blocks = listing.blocks.into_iter();
+        let blocks = blocks.map(|(origin, depth)| (origin.map(|b| b.to_string()), depth));
+        Self::Listed {
+            text: listing.text,
+            blocks: blocks.collect(),
+            spill_lines: listing.spill_lines,
+            reload_lines: listing.reload_lines,
+            size: Size {
+                bytes: listing.bytes,
+                spills: listing.spills.spills,
+                reloads: listing.spills.reloads,
+            },
+        }
+    }
+
+    fn refused(error: String) -> Self {
+        Self::Refused { error }
+    }
+
+    fn size(&self) -> Option<Size> {
+        match self {
+            Self::Listed { size, .. } => Some(*size),
+            Self::Refused { .. } => None,
+        }
+    }
+}

@@ -1,0 +1,114 @@
+// The view of what was done to each loop, slot and copy of a function, or why not.
+
+import { classes, counted, figure, html, notice } from "./dom.js";
+import { idOf } from "./data.js";
+import { linkTo } from "./place.js";
+
+/** @import { Step } from "./data.js" */
+/** @import { Loop } from "./flow.js" */
+/** @import { Remark, Subject, View } from "./stages.js" */
+
+/**
+ * @param {Subject} subject
+ * @returns {View}
+ */
+export function remarksView(subject) {
+  const { func, stages, remarks } = subject;
+  const loops = stages.at(0)?.flow.loops ?? [];
+  /** @type {Map<string, Remark[]>} */
+  const onLoops = new Map(loops.map((loop) => [loop.header.name, []]));
+  for (const remark of remarks) onLoops.get(remark.origin)?.push(remark);
+
+  const items = loops.map((loop) => loopItem(subject, loop, onLoops.get(loop.header.name) ?? []));
+  const others = remarks.filter((remark) => !onLoops.has(remark.origin));
+  const sections = [
+    items.length > 0 && html("section", { id: "loops" }, html("h2", {}, "Loops"), items),
+    ...func.steps.map((step) => passSection(subject, step, others.filter((remark) => remark.pass === step.pass))),
+  ].filter(Boolean);
+  const nothing = sections.length === 0 && !func.reason && notice("No pass has anything to say of this function.");
+  return { element: html("div", { class: "prose", tabindex: 0 }, nothing, sections) };
+}
+
+/**
+ * @param {Subject} subject
+ * @param {Loop} loop
+ * @param {Remark[]} remarks
+ */
+function loopItem(subject, { header, depth, size, children }, remarks) {
+  const place = { f: idOf(subject.func), stage: "input", block: header.name };
+  const inner = children.length > 0 && `holds ${counted(children.length, "loop")}`;
+  const facts = [whereIs(subject, header.offset, null), counted(size, "block"), inner];
+  const heading = html(
+    "h3",
+    {},
+    html("a", { href: linkTo({ ...place, view: "ir" }) }, header.name),
+    html("small", {}, facts.filter(Boolean).join(" · ")),
+    html("a", { class: "aside", href: linkTo({ ...place, view: "graph" }) }, "graph"),
+  );
+  const silence = remarks.length === 0 && html("p", { class: "faint" }, "No pass made a remark on this loop.");
+  const item = html("div", { class: "loop-item" }, heading, silence, remarks.map((r) => remarkItem(subject, r)));
+  item.style.marginLeft = `${Math.min(depth - 1, 12) * 20}px`;
+  return item;
+}
+
+/**
+ * @param {Subject} subject
+ * @param {Step} step
+ * @param {Remark[]} remarks
+ */
+function passSection(subject, { pass, counters }, remarks) {
+  const tally = describeCounters(counters);
+  if (remarks.length === 0 && !tally) return null;
+  const summary = subject.about.passes.find(({ name }) => name === pass)?.summary;
+  return html(
+    "section",
+    {},
+    html("h2", {}, pass, html("small", {}, summary)),
+    tally && html("p", { class: "faint" }, tally),
+    remarks.map((remark) => remarkItem(subject, remark)),
+  );
+}
+
+/** @param {Record<string, number>} counters */
+export function describeCounters(counters) {
+  const entries = Object.entries(counters);
+  return entries.map(([name, count]) => `${name}: ${figure(count)}`).join(" · ");
+}
+
+/**
+ * @param {Subject} subject
+ * @param {Remark} remark
+ */
+function remarkItem(subject, remark) {
+  const { applied, block, given, left } = remark;
+  // A change is best seen where it is made. What a refusal names is in what the pass was given.
+  const place = { f: idOf(subject.func), view: "ir", stage: (applied ? left : given)?.name, block: block ?? undefined };
+  const parts = remark.message.split(/\b((?:v|block|ss|dss|fn)\d+)\b/).map((part, index) => {
+    if (index % 2 === 0 || !given) return part;
+    return html("a", { href: linkTo({ ...place, ...(part.startsWith("block") ? { block: part } : { find: part }) }) }, part);
+  });
+  const where = [block, whereIs(subject, remark.offset, remark.line)].filter(Boolean).join(", ") || "function";
+  return html(
+    "div",
+    { class: classes("remark", applied ? "applied" : "missed") },
+    html("b", {}, verdictOf(remark)),
+    html("span", { class: "message" }, parts),
+    html("a", { class: "where", href: given && linkTo(place) }, where),
+  );
+}
+
+/** @param {Remark} remark */
+export function verdictOf({ applied, pass }) {
+  return `${applied ? "✓" : "✗"} ${pass}`;
+}
+
+/**
+ * @param {Subject} subject
+ * @param {number | null} offset
+ * @param {number | null} line
+ */
+function whereIs({ about }, offset, line) {
+  if (line !== null) return `line ${line}`;
+  if (offset === null) return null;
+  return about.kind === "clif" ? `@${offset.toString(16).padStart(4, "0")}` : `offset 0x${offset.toString(16)}`;
+}

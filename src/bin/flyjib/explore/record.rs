@@ -1,0 +1,133 @@
+//! What the page knows of a function before it unpacks the function's code.
+
+use super::code::{Code, Size};
+use cranelift_codegen::ir::entities::AnyEntity;
+use flyjib::wasm::Versions;
+use flyjib::{Error, Outcome, PassRun, RemarkKind, Report};
+use serde::Serialize;
+use std::collections::BTreeMap;
+
+/// One function's row. `page/data.js` has the same types.
+#[derive(Serialize)]
+pub struct Record {
+    #[serde(flatten)]
+    pub identity: Identity,
+    pub status: Status,
+    /// Why it was declined, or what failed.
+    reason: Option<String>,
+    steps: Vec<Step>,
+    stock: Option<Size>,
+    flyjib: Option<Size>,
+    #[serde(skip)]
+    pub target: Option<String>,
+    /// Its packed [`Code`].
+    #[serde(skip)]
+    pub code: Option<String>,
+}
+
+/// Which function it is.
+#[derive(Serialize)]
+pub struct Identity {
+    pub name: String,
+    pub module: u32,
+    pub index: u32,
+    /// Its line in a CLIF file.
+    pub line: Option<usize>,
+}
+
+/// Whether the passes ran.
+pub enum Verdict<'a> {
+    Ran(&'a Report),
+    Declined(String),
+    Failed(&'a Error),
+}
+
+/// From the most worth a look to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Failed,
+    Changed,
+    Unchanged,
+    Declined,
+}
+
+/// One pass on the function.
+#[derive(Serialize)]
+struct Step {
+    pass: &'static str,
+    outcome: &'static str,
+    counters: BTreeMap<&'static str, u64>,
+    notes: Vec<Note>,
+}
+
+/// A remark.
+#[derive(Serialize)]
+struct Note {
+    applied: bool,
+    message: String,
+    block: Option<String>,
+    /// What it is about in the input.
+    origin: String,
+    /// Its source location, which for Wasm is an offset in the binary.
+    offset: Option<u32>,
+    line: Option<usize>,
+}
+
+impl Record {
+    /// `line_of` finds an entity in a CLIF file.
+    pub fn new(
+        identity: Identity,
+        verdict: Verdict,
+        versions: Option<&Versions>,
+        line_of: impl Fn(AnyEntity) -> Option<usize>,
+    ) -> Self {
+        let (status, reason, runs) = match verdict {
+            Verdict::Ran(report) if report.changed() => (Status::Changed, None, report.runs()),
+            Verdict::Ran(report) => (Status::Unchanged, None, report.runs()),
+            Verdict::Declined(reason) => (Status::Declined, Some(reason), &[][..]),
+            Verdict::Failed(error) => (Status::Failed, Some(with_causes(error)), &[][..]),
+        };
+        let code = versions.map(|versions| Code::new(versions, runs));
+        let (stock, flyjib) = code.as_ref().map_or((None, None), Code::sizes);
+        Self {
+            identity,
+            status,
+            reason,
+            steps: runs.iter().map(|run| Step::new(run, &line_of)).collect(),
+            stock,
+            flyjib,
+            target: versions.map(|versions| versions.isa.triple().to_string()),
+            code: code.as_ref().map(super::page::pack),
+        }
+    }
+}
+
+impl Step {
+    fn new(run: &PassRun, line_of: impl Fn(AnyEntity) -> Option<usize>) -> Self {
+        let notes = run.remarks.iter().map(|remark| Note {
+            applied: remark.kind == RemarkKind::Applied,
+            message: remark.to_string(),
+            block: remark.block.map(|block| block.to_string()),
+            origin: remark.origin.to_string(),
+            offset: (!remark.srcloc.is_default()).then(|| remark.srcloc.bits()),
+            line: line_of(remark.origin),
+        });
+        Self {
+            pass: run.pass,
+            outcome: match run.outcome {
+                Outcome::Changed => "changed",
+                Outcome::Skipped => "skipped",
+                _ => "unchanged",
+            },
+            counters: run.stats.clone(),
+            notes: notes.collect(),
+        }
+    }
+}
+
+/// An error's message, followed by those of its causes.
+pub fn with_causes(error: &Error) -> String {
+    let messages = anyhow::Chain::new(error).map(ToString::to_string);
+    messages.collect::<Vec<_>>().join(": ")
+}
