@@ -10,16 +10,14 @@ pub mod cli;
 pub mod gpu;
 mod optimizer;
 pub mod ownership;
-#[cfg(any(feature = "gpu", feature = "wasm"))]
-mod panics;
 mod spills;
 #[cfg(feature = "wasm")]
 pub mod wasm;
 
 pub use flyjib_passes::{
     Bulk, CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError, Heap, Host,
-    Interest, NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Remark,
-    RemarkKind, Report, Sandbox, passes, structure,
+    NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Remark, RemarkKind,
+    Report, Sandbox, passes, structure,
 };
 pub use optimizer::{Optimizer, lowering_isa};
 #[doc(hidden)]
@@ -29,3 +27,8 @@ pub use spills::Spills;
 #[cfg(feature = "wasm")]
 pub use wasmtime;
 pub use {cranelift_codegen, cranelift_frontend, cranelift_module};
+
+#[cfg(feature = "wasm")]
+use flyjib_passes::Interest;
+#[cfg(any(feature = "gpu", feature = "wasm"))]
+use flyjib_passes::panics;

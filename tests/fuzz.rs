@@ -166,7 +166,7 @@ fn no_difference(generator: &'static Generator) -> Result<(), Failed> {
 }
 
 fn every_pass_is_aimed_at() -> Result<(), Failed> {
-    for pass in flyjib::passes() {
+    for pass in flyjib_passes::all_passes() {
         let is_aimed_at = fuzz::GENERATORS.iter().any(|g| g.aims.contains(&pass.name));
         assert!(is_aimed_at, "no generator aims at {}", pass.name);
     }
@@ -175,7 +175,7 @@ fn every_pass_is_aimed_at() -> Result<(), Failed> {
 
 fn planted(fault: &str, pass: &str, generator: &str, symptom: Symptom) -> Result<(), Failed> {
     let folder = tempfile::tempdir()?;
-    let passes: Vec<_> = flyjib::passes().map(|pass| pass.name).collect();
+    let passes: Vec<_> = flyjib_passes::all_passes().map(|pass| pass.name).collect();
     let flags = format!(
         "--generator {generator} --passes {} --inject {fault}@{pass} --cases 3000 --jobs 1 --max-failures 1",
         passes.join(",")

@@ -1,7 +1,7 @@
 //! Turns a panic in the code under test into a message.
 
 use std::cell::Cell;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic;
 use std::sync::Once;
 
 thread_local! {
@@ -14,12 +14,9 @@ thread_local! {
 pub fn catch<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     install_hook();
     let outer = CATCHING.replace(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(body));
+    let result = flyjib_passes::panics::contain(body);
     CATCHING.set(outer);
-    result.map_err(|payload| match payload.downcast::<String>() {
-        Ok(message) => *message,
-        Err(payload) => (*payload.downcast_ref::<&str>().unwrap_or(&"no message")).to_owned(),
-    })
+    result
 }
 
 /// Takes a lock the first time, so call it before a fork.

@@ -39,7 +39,9 @@ mod uniformity;
 
 pub use error::CompileError;
 pub use isa::{Kernel, ParseError, Width};
-pub use options::{Options, PartialWrites};
+pub use options::Options;
+#[doc(hidden)]
+pub use options::PartialWrites;
 pub use simulator::{
     Argument, Buffer, Counters, Dispatch, DispatchError, Fault, Outcome, Simulator, Trap,
 };
@@ -67,6 +69,7 @@ pub fn compile(
 }
 
 /// Lists the code that [`compile`] would allocate, with its def-use chains, for people to read.
+#[doc(hidden)]
 pub fn chains(
     func: &Function,
     callees: &[Function],

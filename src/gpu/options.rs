@@ -68,6 +68,7 @@ impl Options {
     }
 
     /// Sets how partial writes are allocated.
+    #[doc(hidden)]
     #[must_use]
     pub fn partial_writes(mut self, treatment: PartialWrites) -> Self {
         self.partial_writes = treatment;

@@ -105,14 +105,16 @@ impl Settings {
         // A pass that runs alone sees the input as the generator made it.
         let alone = dice
             .percent(15)
-            .then(|| dice.bits() as usize % flyjib::passes().count());
+            .then(|| dice.bits() as usize % flyjib_passes::all_passes().count());
         let extras = dice.percent(25);
-        let passes = flyjib::passes()
+        let passes = flyjib_passes::all_passes()
             .enumerate()
             .filter(|(row, pass)| match alone {
                 Some(alone) => *row == alone || (aims.contains(&pass.name) && !pass.by_default),
                 // The variants for tests would take every nest from the pass that is aimed at.
-                None if pass.name.starts_with("loop-nest-") => aims.contains(&pass.name),
+                None if !flyjib::passes().any(|listed| listed == *pass) => {
+                    aims.contains(&pass.name)
+                }
                 None => pass.by_default || extras || aims.contains(&pass.name),
             });
         Self {

@@ -40,7 +40,7 @@ use std::borrow::Cow;
 
 pub(crate) const PASS: Pass = Pass {
     name: "copy-prop",
-    summary: "Remove the copies and destroys that counted references do not need",
+    summary: "removes the copies and destroys that counted references do not need",
     by_default: true,
     interest: Interest::FrontendCode,
     run,

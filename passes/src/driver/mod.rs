@@ -13,18 +13,17 @@ mod trap_places;
 pub use error::Error;
 pub use options::Options;
 pub use report::{Outcome, PassRun, Remark, RemarkKind, Report};
-pub use table::{Interest, PassInfo, passes};
+pub use table::{Interest, PassInfo, all_passes, passes};
 
 pub(crate) use context::PassContext;
 pub(crate) use table::Pass;
 
+use crate::panics::contain;
 use crate::{Host, sandbox};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
 use origins::Origins;
-use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 /// The enabled passes, ready to run on one function after another.
@@ -68,10 +67,10 @@ impl Pipeline {
         let mut context = Context::for_function(std::mem::replace(func, Function::new()));
         let optimize = || context.optimize(isa, &mut Default::default());
         // Unwinding is safe here: Cranelift panics only on a function that is of no use anyway.
-        let optimized = catch_unwind(AssertUnwindSafe(optimize));
+        let optimized = contain(optimize);
         *func = context.func;
         optimized
-            .map_err(|payload| Error::Backend(panic_message(&*payload).into()))?
+            .map_err(|message| Error::Backend(message.into()))?
             .map_err(|error| Error::Backend(Box::new(error)))?;
 
         let late = self.options.passes.iter().filter(|pass| pass.is_late());
@@ -140,8 +139,8 @@ impl Pipeline {
             origins,
         };
         // Unwinding is safe here: the input is only read, and the record is dropped.
-        let output = catch_unwind(AssertUnwindSafe(|| self.run_checked(pass, input, cx)))
-            .unwrap_or_else(|payload| Err(format!("panicked: {}", panic_message(&*payload))))?;
+        let output = contain(|| self.run_checked(pass, input, cx))
+            .map_err(|message| format!("panicked: {message}"))??;
         run.time = start.elapsed();
         run.outcome = match output {
             Some(_) => Outcome::Changed,
@@ -179,18 +178,12 @@ impl Pipeline {
 
 /// The passes assume valid input. Verifying it only after a failure keeps that free.
 fn blame(pass: &Pass, cause: String, input: &Function, isa: &dyn TargetIsa) -> Error {
-    match catch_unwind(AssertUnwindSafe(|| verify_function(input, isa))) {
+    match contain(|| verify_function(input, isa)) {
         Ok(Ok(())) => Error::Internal {
             pass: pass.name,
             cause,
         },
         Ok(Err(errors)) => Error::InvalidInput(errors.to_string()),
-        Err(payload) => Error::InvalidInput(panic_message(&*payload).to_owned()),
+        Err(message) => Error::InvalidInput(message),
     }
-}
-
-fn panic_message(payload: &(dyn Any + Send)) -> &str {
-    let formatted = payload.downcast_ref::<String>().map(String::as_str);
-    let literal = payload.downcast_ref::<&str>().copied();
-    formatted.or(literal).unwrap_or("no message")
 }

@@ -5,6 +5,7 @@ use super::{Error, Interest};
 
 /// Settings of an optimizer. The default runs the standard passes.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
 pub struct Options {
     pub(super) passes: PassSet,
     pub(super) print_after: PassSet,
@@ -53,6 +54,7 @@ impl Options {
     }
 
     /// Leaves out the passes that want only rarer functions than those of `interest`.
+    #[doc(hidden)]
     pub fn skip_rarer_than(mut self, interest: Interest) -> Self {
         self.passes = self
             .passes
@@ -87,6 +89,7 @@ impl Options {
     }
 
     /// The limit that [`bisect_limit`](Self::bisect_limit) set.
+    #[doc(hidden)]
     pub fn get_bisect_limit(&self) -> Option<u64> {
         self.bisect_limit
     }
@@ -99,6 +102,7 @@ impl Options {
     }
 
     /// The limit that [`hub_flag_limit`](Self::hub_flag_limit) set.
+    #[doc(hidden)]
     pub fn get_hub_flag_limit(&self) -> u32 {
         self.hub_flag_limit
     }
@@ -115,6 +119,7 @@ impl Options {
 
     /// The functions worth handing to the optimizer. With no passes that is all of them, which
     /// tests the way in and out.
+    #[doc(hidden)]
     pub fn interest(&self) -> Interest {
         let interests = self.passes.iter().map(|pass| pass.interest);
         interests.max().unwrap_or(Interest::Everything)

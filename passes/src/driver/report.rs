@@ -49,6 +49,7 @@ pub struct PassRun {
     /// Its counters, by name.
     pub stats: BTreeMap<&'static str, u64>,
     /// For each loop that it versioned, a block that runs only when the fast copy is taken.
+    #[doc(hidden)]
     pub fast_copies: Vec<Block>,
     /// The headers of loops whose rounds it found not to depend on each other, given that
     /// different arrays do not overlap and that subscripts stay within their rows.

@@ -25,6 +25,12 @@ pub(super) const TABLE: &[Pass] = &[
 /// The passes that run after Cranelift's optimizer. They are the table's last rows.
 const LATE: &[&str] = &[crate::local_dataflow::PASS.name];
 
+/// The passes that only the project's tests ask for. Users are not told of them.
+const FOR_TESTS: &[&str] = &[
+    crate::loop_nest::STRESS.name,
+    crate::loop_nest::IDENTITY.name,
+];
+
 /// A row of the table.
 pub(crate) struct Pass {
     /// Serves the pass's flag, its remarks and its test folder.
@@ -75,6 +81,11 @@ pub struct PassInfo {
 
 /// Every pass, in the order of execution.
 pub fn passes() -> impl Iterator<Item = PassInfo> {
+    all_passes().filter(|pass| !FOR_TESTS.contains(&pass.name))
+}
+
+/// As [`passes`], with the variants that serve only to test a pass.
+pub fn all_passes() -> impl Iterator<Item = PassInfo> {
     TABLE.iter().map(|pass| PassInfo {
         name: pass.name,
         summary: pass.summary,

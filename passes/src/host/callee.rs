@@ -14,6 +14,7 @@ use std::ops::Range;
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[must_use]
 pub struct CalleeFacts {
     /// By position, in order.
     pointers: Vec<(usize, PointerFacts)>,

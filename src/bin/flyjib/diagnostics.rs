@@ -110,7 +110,8 @@ impl Diagnostics {
             }
         }
         if self.flags.time_passes {
-            let rows = flyjib::passes().filter_map(|pass| gathered.times.get_key_value(pass.name));
+            let rows = flyjib_passes::all_passes()
+                .filter_map(|pass| gathered.times.get_key_value(pass.name));
             let rows = rows.map(|(pass, time)| (*pass, *time));
             for (name, time) in rows.chain([("total (wall clock)", elapsed)]) {
                 text += &format!("{:>10.3} ms  {name}\n", time.as_secs_f64() * 1e3);

@@ -107,7 +107,7 @@ pub fn instrument(func: &mut Function, report: &Report, injection: Option<&Injec
         injection.apply(func, report);
     }
     for run in report.runs() {
-        let row = flyjib::passes().position(|pass| pass.name == run.pass);
+        let row = flyjib_passes::all_passes().position(|pass| pass.name == run.pass);
         let flag = ENTERED[row.expect("the pass is in the table")].as_ptr();
         for &block in &run.fast_copies {
             // A later pass may have removed it.
@@ -129,6 +129,6 @@ pub fn instrument(func: &mut Function, report: &Report, injection: Option<&Injec
 
 /// The passes whose fast copies ran since the last call.
 pub fn take_entered() -> impl Iterator<Item = &'static str> {
-    let flags = flyjib::passes().zip(&ENTERED);
+    let flags = flyjib_passes::all_passes().zip(&ENTERED);
     flags.filter_map(|(pass, flag)| (flag.swap(0, Ordering::Relaxed) != 0).then_some(pass.name))
 }

@@ -1,4 +1,4 @@
-//! Cranelift's reader and back ends panic on some inputs, which must not reach the user as such.
+//! Cranelift panics on some inputs, and so might a pass. Neither must reach the user as a panic.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
