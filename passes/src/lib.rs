@@ -7,16 +7,13 @@
 
 #[doc(hidden)]
 pub mod chains;
-mod constant;
 mod copy_prop;
 mod driver;
-mod effects;
 mod expr;
 mod flow;
 mod host;
 mod hub;
 mod insts;
-mod labels;
 mod local_dataflow;
 mod loop_form;
 mod loop_nest;

@@ -15,6 +15,7 @@
 
 use crate::driver::{Interest, Pass, PassContext};
 use crate::flow::{Edge, Flow};
+use crate::insts;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode};
@@ -28,11 +29,7 @@ pub(crate) const PASS: Pass = Pass {
 };
 
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
-    let mut insts = func
-        .layout
-        .blocks()
-        .flat_map(|block| func.layout.block_insts(block));
-    insts.find(|&inst| {
+    insts::all(func).find(|&inst| {
         let data = &func.dfg.insts[inst];
         data.opcode().can_store() && data.alias_region(&func.dfg).is_none()
     })?;

@@ -10,7 +10,7 @@ use crate::flow::Edge;
 use crate::ownership::counts::Held;
 use crate::ownership::form::{Action, Form, Ref};
 use crate::ownership::needs::{Need, Needs, Site};
-use crate::ownership::{Budget, Exhausted, edit, filled};
+use crate::ownership::{Budget, Exhausted, filled};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
@@ -276,7 +276,7 @@ impl Plan {
             let inst = match *place {
                 Place::Top(block) => func.layout.first_inst(block),
                 Place::After(inst) => func.layout.next_inst(inst),
-                Place::On(edge) => Some(edit::split(func, edge).inst),
+                Place::On(edge) => Some(edge.split(func).inst),
             };
             let mut pos = FuncCursor::new(func).at_inst(inst.expect("a terminator follows"));
             let retains = operations.copies.iter().map(|&r| (r, &form.web(r).retain));

@@ -32,7 +32,8 @@ mod values;
 
 use crate::driver::{Pass, PassContext};
 use crate::host::{CallSite, Host, Role};
-use crate::ownership::{self, Budget, Marker};
+use crate::insts;
+use crate::ownership::{Budget, Marker};
 use crate::{Interest, RemarkKind};
 use cranelift_codegen::ir::{Function, Inst};
 use refusal::Refusal;
@@ -84,7 +85,7 @@ impl Offer {
         if host.sandbox().is_some() || func.dfg.signatures.is_empty() || own_role().is_some() {
             return offer;
         }
-        for inst in ownership::insts(func) {
+        for inst in insts::all(func) {
             if !func.dfg.insts[inst].opcode().is_call() {
                 continue;
             } else if Marker::of(func, inst).is_some() {

@@ -96,7 +96,7 @@ fn branches_that_share_a_table_get_their_own_destroys() {
          block3:\ncall fn3(v1)\njump block4\nblock4:\ncall fn2(v1)\n",
     ));
     let first = func.dfg.jump_tables.keys().next().unwrap();
-    for inst in Vec::from_iter(crate::ownership::insts(&func)) {
+    for inst in Vec::from_iter(crate::insts::all(&func)) {
         if let InstructionData::BranchTable { table, .. } = &mut func.dfg.insts[inst] {
             *table = first;
         }

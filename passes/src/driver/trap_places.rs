@@ -4,8 +4,8 @@
 //! the branch. A pass can bring that about by emptying the block, or by leading another branch to
 //! it. A sequence point emits no code, and keeps the block from being bare.
 
-use crate::effects::has_effect;
 use crate::flow::Edge;
+use crate::insts::has_effect;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, SourceLoc};
 use rustc_hash::{FxHashMap, FxHashSet};

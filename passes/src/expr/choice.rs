@@ -110,8 +110,7 @@ impl Graph {
         };
         let sign = match cc {
             IntCC::Equal | IntCC::NotEqual => return None,
-            _ if cc.unsigned() == cc => Sign::Unsigned,
-            _ => Sign::Signed,
+            _ => Sign::of_order(cc),
         };
         Some(Order {
             small,
@@ -216,8 +215,7 @@ impl Graph {
     pub(super) fn simplify_extremum(&mut self, opcode: Opcode, a: Expr, b: Expr) -> Option<Expr> {
         use Opcode::*;
         let is_min = matches!(opcode, Smin | Umin);
-        let signed = matches!(opcode, Smin | Smax);
-        let sign = if signed { Sign::Signed } else { Sign::Unsigned };
+        let sign = Sign::of(opcode);
         for (small, large) in [(a, b), (b, a)] {
             if a == b || self.bounds(small, sign).hi <= self.bounds(large, sign).lo {
                 return Some(if is_min { small } else { large });

@@ -76,12 +76,7 @@ impl Graph {
         else {
             return None;
         };
-        let sign = if opcode == Opcode::FcvtToSintSat {
-            Sign::Signed
-        } else {
-            Sign::Unsigned
-        };
-        let integer = self.bounds(constant, sign);
+        let integer = self.bounds(constant, Sign::of(opcode));
         if self.ty(y) != self.ty(x) || integer != Range::new(value.lo as i128, value.lo as i128) {
             return None;
         }

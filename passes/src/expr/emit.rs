@@ -1,6 +1,7 @@
 //! Turns invariant expressions into scalar CLIF.
 
-use super::{Expr, Graph, Node, Space, mask, sign_extend};
+use super::{Expr, Graph, Node, Space, sign_extend};
+use crate::insts;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
@@ -97,7 +98,7 @@ pub(crate) fn constant(pos: &mut FuncCursor, ty: Type, bits: u64) -> Value {
     match ty {
         types::F32 => pos.ins().f32const(Ieee32::with_bits(bits as u32)),
         types::F64 => pos.ins().f64const(Ieee64::with_bits(bits)),
-        _ => pos.ins().iconst(ty, (bits & mask(ty.bits())) as i64),
+        _ => insts::iconst(pos, ty, bits.cast_signed()),
     }
 }
 

@@ -1,6 +1,7 @@
 //! Intervals that contain the values of integer expressions.
 
 use super::{Graph, Node, sign_extend};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, Type};
 
 /// How an integer's bits are read.
@@ -12,6 +13,23 @@ pub(crate) enum Sign {
 
 impl Sign {
     pub const BOTH: [Self; 2] = [Self::Unsigned, Self::Signed];
+
+    /// The reading by which `opcode` orders, shifts, divides or converts integers.
+    pub fn of(opcode: Opcode) -> Self {
+        use Opcode::*;
+        match opcode {
+            Smin | Smax | Sshr | Sdiv | Srem | FcvtToSintSat => Self::Signed,
+            _ => Self::Unsigned,
+        }
+    }
+
+    /// The reading by which `cc` orders its operands.
+    pub fn of_order(cc: IntCC) -> Self {
+        match cc.unsigned() == cc {
+            true => Self::Unsigned,
+            false => Self::Signed,
+        }
+    }
 
     pub fn pick<T>(self, unsigned: T, signed: T) -> T {
         match self {
@@ -132,9 +150,7 @@ impl Graph {
                 Opcode::Ireduce => self.range(a),
                 Opcode::Iabs => Range::new(0, self.bounds(a, Sign::Signed).magnitude()),
                 Opcode::FcvtToSintSat | Opcode::FcvtToUintSat => {
-                    let signed = opcode == Opcode::FcvtToSintSat;
-                    let all =
-                        Range::of_type(bits, if signed { Sign::Signed } else { Sign::Unsigned });
+                    let all = Range::of_type(bits, Sign::of(opcode));
                     let floats = self.float_bounds(a);
                     let convert = |x: f64| Range::only((x as i128).clamp(all.lo, all.hi));
                     // A NaN converts to zero.
@@ -152,8 +168,7 @@ impl Graph {
 
     fn binary_range(&self, opcode: Opcode, a: super::Expr, b: super::Expr) -> Option<Range> {
         use Opcode::*;
-        let signed = matches!(opcode, Smin | Smax | Sshr | Sdiv | Srem);
-        let sign = if signed { Sign::Signed } else { Sign::Unsigned };
+        let sign = Sign::of(opcode);
         let (x, y) = (self.bounds(a, sign), self.bounds(b, sign));
         let signed_hull = || {
             let union = self
@@ -177,7 +192,7 @@ impl Graph {
                 (Node::Binary(max @ (Smax | Umax), p, q), Node::Binary(min, r, s))
                     if (p, q) == (r, s) && matches!((max, min), (Smax, Smin) | (Umax, Umin)) =>
                 {
-                    let sign = if max == Smax { Sign::Signed } else { sign };
+                    let sign = Sign::of(max);
                     Range::new(0, self.bounds(a, sign).hi - self.bounds(b, sign).lo)
                 }
                 _ => self.range(a).plus(self.range(b).negated()),

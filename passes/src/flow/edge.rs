@@ -41,6 +41,42 @@ impl Edge {
         edit(&mut calls[self.index], &mut dfg.value_lists);
     }
 
+    pub fn set_args(self, func: &mut Function, args: impl IntoIterator<Item = BlockArg>) {
+        self.edit(func, |call, pool| {
+            call.clear(pool);
+            call.extend(args, pool);
+        });
+    }
+
+    /// Puts a block on it, and returns the edge that leaves that.
+    pub fn split(self, func: &mut Function) -> Self {
+        let target = self.target(func);
+        let block = func.dfg.make_block();
+        func.layout.insert_block_after(block, self.source);
+        if func.layout.is_cold(target) || func.layout.is_cold(self.source) {
+            func.layout.set_cold(block);
+        }
+        // The results and the payload of a `try_call` exist only on its own edges.
+        let (mut incoming, mut outgoing) = (Vec::new(), self.args(func).collect::<Vec<_>>());
+        for (index, arg) in outgoing.iter_mut().enumerate() {
+            if arg.as_value().is_none() {
+                let ty = func.dfg.value_type(func.dfg.block_params(target)[index]);
+                let param = BlockArg::Value(func.dfg.append_block_param(block, ty));
+                incoming.push(std::mem::replace(arg, param));
+            }
+        }
+        self.edit(func, |call, pool| {
+            *call = BlockCall::new(block, incoming, pool);
+        });
+        let srcloc = func.srcloc(self.inst);
+        let mut pos = FuncCursor::new(func).with_srcloc(srcloc).at_bottom(block);
+        Self {
+            source: block,
+            inst: pos.ins().jump(target, &outgoing),
+            index: 0,
+        }
+    }
+
     /// Leads `edges`, which have one target, through a new block, and returns it.
     pub fn funnel(func: &mut Function, edges: &[Self]) -> Block {
         let (target, last) = (edges[0].target(func), edges[edges.len() - 1].source);

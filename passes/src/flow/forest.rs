@@ -134,3 +134,11 @@ impl Forest {
         around.take_while(move |&lp| !self.contains(lp, target))
     }
 }
+
+/// The innermost loops, in reverse postorder. They share no block.
+pub(crate) fn leaf_loops(flow: &Flow) -> Vec<Loop> {
+    let forest = Forest::of(flow);
+    let is_leaf = |&lp: &LoopId| forest.loops[lp].span.len() == 1;
+    let leaves = forest.outermost_first().filter(is_leaf);
+    Vec::from_iter(leaves.filter_map(|lp| forest.blocks(flow, lp, usize::MAX)))
+}

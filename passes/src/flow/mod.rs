@@ -2,12 +2,12 @@
 
 mod edge;
 mod forest;
-mod leaf_loops;
+mod natural_loop;
 mod tidy;
 
 pub(crate) use edge::{Edge, ends_badly};
-pub(crate) use forest::{Forest, LoopId};
-pub(crate) use leaf_loops::{Loop, leaf_loops};
+pub(crate) use forest::{Forest, LoopId, leaf_loops};
+pub(crate) use natural_loop::Loop;
 pub(crate) use tidy::make_editable;
 
 use cranelift_codegen::dominator_tree::DominatorTree;

@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{Block, Function, InstructionData};
 pub(crate) fn make_editable(func: &mut Function, flow: &Flow) {
     remove_unreachable_blocks(func, flow);
     unshare_tables(func);
-    crate::labels::resolve_aliases(func);
+    crate::insts::labels::resolve_aliases(func);
 }
 
 /// `flow` does not list their edges, so they would miss every change of parameters.

@@ -7,7 +7,7 @@
 use super::heat::Heat;
 use super::machine::Machine;
 use crate::flow::Flow;
-use crate::{constant, insts};
+use crate::insts::{self, constant};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, InstructionData, Opcode, Value};

@@ -6,7 +6,7 @@
 
 use super::heat::Heat;
 use crate::flow::{Edge, Flow};
-use crate::{constant, insts};
+use crate::insts::{self, constant};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Value};
 use rustc_hash::FxHashMap;

@@ -40,8 +40,7 @@ use crate::chains::Chains;
 use crate::driver::{Interest, Pass, PassContext, RemarkKind};
 use crate::flow::{Flow, make_editable};
 use crate::insts;
-use crate::loop_form::params;
-use cranelift_codegen::entity::EntitySet;
+use crate::ssa::params;
 use cranelift_codegen::ir::Function;
 use forecast::Forecast;
 use heat::Heat;
@@ -86,7 +85,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     let heat = Heat::of(func, &flow);
 
     counters::align_twins(func, &flow, &heat);
-    cx.replaced = params::merge_and_prune(func, &flow, &EntitySet::new());
+    cx.replaced = params::simplify(func, &flow);
     cx.count("parameters merged", cx.replaced.len());
     operands::fold_offsets(func);
     remove_accesses(func, &flow, cx);

@@ -1,6 +1,6 @@
 //! Gathers the values that others stand in for, so that one sweep renames them all.
 
-use crate::{insts, labels};
+use crate::insts::{self, labels};
 use cranelift_codegen::ir::{Function, Value};
 use rustc_hash::FxHashMap;
 

@@ -4,8 +4,9 @@
 //! dominator is in the loop. Every other block uses the name of the border that dominates it.
 
 use crate::flow::{Edge, Flow, Loop, defining_block};
+use crate::insts::is_scalar_constant;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
 
 /// The most that one loop's escaping values times its borders may come to.
@@ -62,11 +63,6 @@ fn escaping_uses(func: &Function, loops: &[Loop]) -> Vec<Vec<(Value, Inst, Block
     uses
 }
 
-pub(super) fn is_constant(func: &Function, inst: Inst) -> bool {
-    let opcode = func.dfg.insts[inst].opcode();
-    matches!(opcode, Opcode::Iconst | Opcode::F32const | Opcode::F64const)
-}
-
 struct Closer<'a> {
     flow: &'a Flow,
     lp: &'a Loop,
@@ -82,7 +78,7 @@ impl Closer<'_> {
     fn name_for(&mut self, func: &mut Function, value: Value, user: Inst, block: Block) -> Value {
         // A constant is better repeated than hidden behind a parameter.
         if let Some(inst) = func.dfg.value_def(value).inst()
-            && is_constant(func, inst)
+            && is_scalar_constant(func, inst)
         {
             let copy = func.dfg.clone_inst(inst);
             func.layout.insert_inst(copy, user);

@@ -22,10 +22,10 @@
 mod check;
 mod close;
 mod edges;
-pub(crate) mod params;
 
 use crate::driver::{Interest, Pass, PassContext};
 use crate::flow::{Flow, Forest, Loop, leaf_loops};
+use crate::ssa::params;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function};
 

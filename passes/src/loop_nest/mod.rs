@@ -56,6 +56,7 @@ mod tree;
 mod worklist;
 
 use crate::driver::{Interest, Pass, PassContext};
+use crate::loops::Obstacle;
 use crate::vectorize::Target;
 use cranelift_codegen::ir::Function;
 use plan::{Analysis, Plan};
@@ -108,7 +109,7 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
         attempts += 1;
         let mut census = None;
         let outcome = match Target::of(cx.isa) {
-            None => Err(Refusal::Target),
+            None => Err(Obstacle::Target.into()),
             _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
             Some(target) => subject.region(header).and_then(|region| {
                 let analysis = Analysis::of(&region)?;

@@ -6,7 +6,6 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
-    Target,
     TooManyNests,
     Loop(Obstacle),
     BackEdges,
@@ -35,7 +34,6 @@ impl From<Obstacle> for Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
             Self::TooManyNests => write!(f, "the function is past the limit on nests"),
             Self::Loop(obstacle) => obstacle.fmt(f),
             Self::BackEdges => write!(f, "a loop has several back edges"),

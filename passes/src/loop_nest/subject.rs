@@ -6,8 +6,8 @@ use super::Refusal;
 use super::region::{Control, Region};
 use crate::Host;
 use crate::flow::{Flow, Forest, make_editable};
-use crate::loop_form::params;
 use crate::loops::Obstacle;
+use crate::ssa::params;
 use cranelift_codegen::ir::{Block, Function};
 use std::borrow::Cow;
 

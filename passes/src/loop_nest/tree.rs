@@ -2,10 +2,9 @@
 
 use super::guard::{Case, Guard};
 use super::logic::{Logic, counter};
-use super::term::{Cell, Op, Place, Scalar, Term};
+use super::term::{Cell, Place, Scalar, Term};
 use crate::sets::Poly;
 use cranelift_codegen::ir::{Block, Type, Value};
-use std::fmt;
 
 #[derive(Default)]
 pub(super) struct Nest {
@@ -174,46 +173,4 @@ pub(super) fn edit(body: &mut [Item], edit: &mut impl FnMut(&mut Assign)) {
             Kind::Loop(lp) => self::edit(&mut lp.body, edit),
         }
     }
-}
-
-impl fmt::Display for Nest {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write_body(f, &self.body, 0)
-    }
-}
-
-fn write_body(f: &mut fmt::Formatter, body: &[Item], indent: usize) -> fmt::Result {
-    for item in body {
-        write!(f, "{:indent$}", "")?;
-        if !item.guard.is_always() {
-            write!(f, "if {:?}: ", item.guard.0)?;
-        }
-        match &item.kind {
-            Kind::Assign(Assign { place, value }) => {
-                write_term(f, &Term::read(place.clone(), value.ty))?;
-                write!(f, " = ")?;
-                write_term(f, value)?;
-                writeln!(f)?;
-            }
-            Kind::Loop(lp) => {
-                writeln!(f, "for {:?} < {:?}", counter(lp.depth), lp.count)?;
-                write_body(f, &lp.body, indent + 2)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-fn write_term(f: &mut fmt::Formatter, term: &Term) -> fmt::Result {
-    match &term.op {
-        Op::Read(Place::Scalar(scalar)) => write!(f, "s{}", scalar.0)?,
-        Op::Read(Place::Cell(cell)) => write!(f, "a{}[{:?}]", cell.array, cell.address)?,
-        Op::Apply(opcode) => write!(f, "{opcode}")?,
-        op => write!(f, "{op:?}")?,
-    }
-    for (index, arg) in term.args.iter().enumerate() {
-        write!(f, "{}", if index == 0 { "(" } else { ", " })?;
-        write_term(f, arg)?;
-    }
-    write!(f, "{}", if term.args.is_empty() { "" } else { ")" })
 }

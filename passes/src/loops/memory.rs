@@ -2,8 +2,8 @@
 
 use super::Obstacle;
 use crate::Host;
-use crate::constant;
 use crate::expr::{Expr, Graph, Node, Space, int};
+use crate::insts::{constant, defined_by, operands};
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, MemFlagsData, Opcode, Type,
@@ -118,8 +118,8 @@ impl Spaces {
     /// The pointer that the load `inst` of a field goes through.
     fn record(&mut self, g: &mut Graph, func: &Function, inst: Inst) -> Expr {
         let pointer = func.dfg.resolve_aliases(func.dfg.inst_args(inst)[0]);
-        match definition(func, pointer, Opcode::Load) {
-            Some((outer, _)) if is_runtime_pointer(func, pointer) => self.field(g, func, outer),
+        match defined_by(func, pointer, Opcode::Load) {
+            Some(outer) if is_runtime_pointer(func, pointer) => self.field(g, func, outer),
             _ => g.leaf(Node::Value(pointer), types::I64),
         }
     }
@@ -263,9 +263,9 @@ fn is_runtime_pointer(func: &Function, pointer: Value) -> bool {
         func.special_param(ArgumentPurpose::VMContext) == Some(func.dfg.resolve_aliases(value))
     };
     is_context(pointer)
-        || definition(func, pointer, Opcode::Load).is_some_and(|(inst, args)| {
+        || defined_by(func, pointer, Opcode::Load).is_some_and(|inst| {
             let flags = flags_of(func, inst);
-            flags.readonly() && flags.can_move() && is_context(args[0])
+            flags.readonly() && flags.can_move() && is_context(func.dfg.inst_args(inst)[0])
         })
 }
 
@@ -275,26 +275,24 @@ fn heap_address(
     mut at: Value,
     mut offset: i64,
 ) -> Option<Address> {
-    let guard = definition(func, at, Opcode::SelectSpectreGuard)
-        .or_else(|| definition(func, at, Opcode::Select));
-    if let Some((_, &[_, null, address])) = guard {
+    let guard = operands(func, at, Opcode::SelectSpectreGuard)
+        .or_else(|| operands(func, at, Opcode::Select));
+    if let Some([_, null, address]) = guard {
         at = (constant::bits(func, null)? == 0).then_some(address)?;
     }
     // First `base + index`, then `base + index + offset`.
     for _ in 0..2 {
-        let (_, &[a, b]) = definition(func, at, Opcode::Iadd)? else {
-            return None;
-        };
+        let [a, b] = operands(func, at, Opcode::Iadd)?;
         for (base, index) in [(a, b), (b, a)] {
-            if let Some((base, _)) = definition(func, base, Opcode::Load)
+            if let Some(base) = defined_by(func, base, Opcode::Load)
                 && host.heap(func, base).is_some()
             {
-                let extended = definition(func, index, Opcode::Uextend);
+                let extended = operands(func, index, Opcode::Uextend);
                 return (0..=u32::MAX.into())
                     .contains(&offset)
                     .then(|| Address::Heap {
                         base,
-                        index: extended.map_or(index, |(_, args)| args[0]),
+                        index: extended.map_or(index, |[narrow]| narrow),
                         offset,
                         guarded: guard.is_some(),
                     });
@@ -303,9 +301,4 @@ fn heap_address(
         (at, offset) = (a, offset.checked_add(constant::bits(func, b)?)?);
     }
     None
-}
-
-fn definition(func: &Function, value: Value, opcode: Opcode) -> Option<(Inst, &[Value])> {
-    let inst = func.dfg.value_def(value).inst()?;
-    (func.dfg.insts[inst].opcode() == opcode).then(|| (inst, func.dfg.inst_args(inst)))
 }

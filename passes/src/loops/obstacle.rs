@@ -5,6 +5,7 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Obstacle {
+    Target,
     Cold,
     Call,
     Instruction(Opcode),
@@ -28,6 +29,7 @@ pub(crate) enum Obstacle {
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
+            Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
             Self::Cold => write!(f, "the loop is marked cold"),
             Self::Call => write!(f, "the loop makes a call"),
             Self::Instruction(opcode) => write!(f, "the loop holds a `{opcode}`"),

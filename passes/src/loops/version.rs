@@ -3,6 +3,7 @@
 
 use super::memory::Kind;
 use super::{Body, Home, Spaces};
+use crate::Host;
 use crate::expr::{Emitter, Expr, Leaves, Space};
 use crate::flow::Edge;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -25,13 +26,15 @@ pub(crate) struct Versions<'a> {
 }
 
 impl<'a> Versions<'a> {
-    /// Opens `preheader` for tests, and leaves `pos` at its end.
+    /// Opens `preheader` for tests, and leaves `pos` at its end, with the source location of `header`.
     pub fn open(
         pos: &mut FuncCursor,
-        preheader: Block,
+        (preheader, header): (Block, Block),
         spaces: &'a Spaces,
-        spectre_guards: bool,
+        host: &dyn Host,
     ) -> Self {
+        let first = pos.func.layout.first_inst(header);
+        pos.set_srcloc(first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default());
         let jump = pos.func.layout.last_inst(preheader).expect("a preheader");
         let original = pos.func.dfg.make_block();
         pos.func.layout.insert_block_after(original, preheader);
@@ -49,7 +52,7 @@ impl<'a> Versions<'a> {
         pos.goto_bottom(preheader);
         Self {
             spaces,
-            spectre_guards,
+            spectre_guards: host.sandbox().is_some_and(|sandbox| sandbox.spectre_guards),
             original,
             resume,
         }
@@ -68,11 +71,13 @@ impl<'a> Versions<'a> {
         pos.goto_bottom(block);
     }
 
-    /// Goes on if `condition` holds, and else to the original loop.
-    pub fn require(&self, pos: &mut FuncCursor, condition: Value) {
-        let next = pos.func.dfg.make_block();
-        pos.ins().brif(condition, next, &[], self.original, &[]);
-        self.start(pos, next);
+    /// Goes on if all `tests` hold, and else to the original loop.
+    pub fn require(&self, emitter: &mut Emitter, pos: &mut FuncCursor, tests: &[Expr]) {
+        for &test in tests {
+            let (holds, next) = (emitter.value(pos, test), pos.func.dfg.make_block());
+            pos.ins().brif(holds, next, &[], self.original, &[]);
+            self.start(pos, next);
+        }
     }
 
     /// Goes to `target` if `condition` holds, and else on.

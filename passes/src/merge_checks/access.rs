@@ -1,6 +1,7 @@
 //! Recognizes the accesses that a runtime checks against a heap's length.
 
-use crate::{Host, constant, insts};
+use crate::Host;
+use crate::insts::{self, constant};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value};

@@ -9,14 +9,14 @@ use super::edit::{self, Target};
 use super::{Marker, Violation, ViolationKind};
 use crate::flow::{Flow, make_editable};
 use crate::host::Callee;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use crate::insts;
 use cranelift_codegen::ir::{AbiParam, Function, Inst, Signature, Type, Value};
 
 /// Whether `func` has markers that [`desugar`] would replace.
 pub(crate) fn is_stated(func: &Function) -> bool {
     use Marker::*;
     Marker::any_declared(func)
-        && super::insts(func).any(|inst| {
+        && insts::all(func).any(|inst| {
             Marker::of(func, inst).is_some_and(|marker| {
                 !matches!(
                     marker,
@@ -108,10 +108,8 @@ impl Desugarer<'_> {
             edit::rename_results(func, inst, &[operand]);
             return target.redirect(func, inst, ty);
         };
-        let srcloc = func.srcloc(inst);
         for &leaf in leaves {
-            let mut pos = FuncCursor::new(func).with_srcloc(srcloc).at_inst(inst);
-            let call = target.call(&mut pos, ty, &[leaf]);
+            let call = target.call(&mut insts::before(func, inst), ty, &[leaf]);
             edit::inherit(func, inst, call);
         }
         edit::replace(func, inst, &[operand]);

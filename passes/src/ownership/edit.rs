@@ -1,13 +1,14 @@
-//! The edits that the rewrites share: repeating a call, naming a callee and splitting an edge.
+//! The edits that the rewrites share: repeating a call, naming a callee and removing a marker.
 
 use super::names::Names;
-use crate::flow::{Edge, Flow, make_editable};
+use crate::flow::{Flow, make_editable};
 use crate::host::{CallSite, Callee};
+use crate::insts;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
-    BlockArg, BlockCall, ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder,
-    InstructionData, Opcode, SigRef, Type, Value, ValueList,
+    ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData, Opcode,
+    SigRef, Type, Value, ValueList,
 };
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -192,35 +193,6 @@ impl Target {
     }
 }
 
-/// Puts a block on `edge`, and returns the edge that leaves it.
-pub(crate) fn split(func: &mut Function, edge: Edge) -> Edge {
-    let target = edge.target(func);
-    let block = func.dfg.make_block();
-    func.layout.insert_block_after(block, edge.source);
-    if func.layout.is_cold(target) || func.layout.is_cold(edge.source) {
-        func.layout.set_cold(block);
-    }
-    // The results and the payload of a `try_call` exist only on its own edges.
-    let (mut incoming, mut outgoing) = (Vec::new(), edge.args(func).collect::<Vec<_>>());
-    for (index, arg) in outgoing.iter_mut().enumerate() {
-        if arg.as_value().is_none() {
-            let ty = func.dfg.value_type(func.dfg.block_params(target)[index]);
-            let param = BlockArg::Value(func.dfg.append_block_param(block, ty));
-            incoming.push(std::mem::replace(arg, param));
-        }
-    }
-    edge.edit(func, |call, pool| {
-        *call = BlockCall::new(block, incoming, pool);
-    });
-    let srcloc = func.srcloc(edge.inst);
-    let mut pos = FuncCursor::new(func).with_srcloc(srcloc).at_bottom(block);
-    Edge {
-        source: block,
-        inst: pos.ins().jump(target, &outgoing),
-        index: 0,
-    }
-}
-
 /// Gives the call `to` the stack map of `from`, and takes over its debug tags.
 pub(crate) fn inherit(func: &mut Function, from: Inst, to: Inst) {
     let entries = func.dfg.user_stack_map_entries(from).map(<[_]>::to_vec);
@@ -246,9 +218,7 @@ pub(crate) fn rename_results(func: &mut Function, inst: Inst, values: &[Value]) 
 pub(crate) fn replace(func: &mut Function, inst: Inst, values: &[Value]) {
     rename_results(func, inst, values);
     if func.debug_tags.has(inst) {
-        let srcloc = func.srcloc(inst);
-        let mut pos = FuncCursor::new(func).with_srcloc(srcloc).at_inst(inst);
-        let point = pos.ins().sequence_point();
+        let point = insts::before(func, inst).ins().sequence_point();
         func.debug_tags.clone_tags(inst, point);
     }
     func.layout.remove_inst(inst);

@@ -6,13 +6,16 @@
 //!                                 store v3, v0
 //! ```
 //!
-//! It runs whether or not `copy-prop` has, and then counts just as the frontend wrote.
+//! It runs whether or not `copy-prop` has, and then counts just as the frontend wrote. Each update
+//! stands where its marker stood, and any other marker only renames its operand, so no count changes
+//! at any point. The cost is linear in the function and in the leaves of its aggregates.
 
 use super::edit::{self, Target};
-use super::{Marker, desugar, insts};
+use super::{Marker, desugar};
 use crate::driver::{Pass, PassContext};
 use crate::flow::Flow;
 use crate::host::{Callee, Counting};
+use crate::insts;
 use crate::{Interest, RemarkKind};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{
@@ -31,7 +34,10 @@ pub(crate) const PASS: Pass = Pass {
 
 fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     let is_marker = |inst| Marker::of(input, inst).is_some();
-    if cx.host.sandbox().is_some() || !Marker::any_declared(input) || !insts(input).any(is_marker) {
+    if cx.host.sandbox().is_some()
+        || !Marker::any_declared(input)
+        || !insts::all(input).any(is_marker)
+    {
         return None;
     }
     let mut func = match desugar::desugar(input, &Flow::of(input)) {
@@ -56,19 +62,18 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
                 cx.remark(RemarkKind::Missed, input, None, message);
                 return None;
             };
-            let srcloc = func.srcloc(inst);
-            let mut pos = FuncCursor::new(&mut func).with_srcloc(srcloc).at_inst(inst);
+            let mut pos = insts::before(&mut func, inst);
             lowering.count(&mut pos, counting, marker, value);
             cx.count("count operations lowered", 1);
         }
         edit::replace(&mut func, inst, &[value]);
     }
-    crate::labels::resolve_aliases(&mut func);
+    insts::labels::resolve_aliases(&mut func);
     Some(func)
 }
 
 fn markers(func: &Function) -> Vec<(Inst, Marker)> {
-    let found = insts(func).filter_map(|inst| Some((inst, Marker::of(func, inst)?)));
+    let found = insts::all(func).filter_map(|inst| Some((inst, Marker::of(func, inst)?)));
     found.collect()
 }
 

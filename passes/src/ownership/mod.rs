@@ -34,7 +34,7 @@ pub(crate) use verify::{Analysis, verify_values};
 
 use crate::flow::Flow;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
-use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::ir::Function;
 use names::Names;
 use std::cell::Cell;
 
@@ -43,16 +43,6 @@ pub(crate) fn shape(func: &Function) -> (Flow, Names) {
     let flow = Flow::of(func);
     let names = Names::of(func, &flow);
     (flow, names)
-}
-
-pub(crate) fn insts(func: &Function) -> impl Iterator<Item = Inst> {
-    let (layout, mut blocks) = (&func.layout, func.layout.blocks());
-    let mut next = None;
-    std::iter::from_fn(move || {
-        let inst = next.or_else(|| blocks.find_map(|block| layout.first_inst(block)))?;
-        next = layout.next_inst(inst);
-        Some(inst)
-    })
 }
 
 /// A map with `len` defaults. Growing one entry by entry costs more than the analyses do.

@@ -100,7 +100,7 @@ impl Names {
     }
 
     pub fn constant(&self, func: &Function, value: Value) -> Option<i64> {
-        crate::constant::bits(func, self.get(func, value))
+        crate::insts::constant::bits(func, self.get(func, value))
     }
 
     /// Splits an address into a base and the constants that were added to it.

@@ -7,8 +7,8 @@
 
 use super::numbers::{Numbers, Side, unsigned_size};
 use super::{Fault, Objection};
-use crate::effects::has_effect;
 use crate::flow::Edge;
+use crate::insts::has_effect;
 use crate::{Host, insts};
 use cranelift_codegen::ir::{
     Block, BlockArg, Function, Inst, InstructionData, Opcode, Value, ValueDef,

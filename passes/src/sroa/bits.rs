@@ -5,7 +5,7 @@
 
 use super::operation::Transfer;
 use super::survey::{Bytes, Survey};
-use crate::constant;
+use crate::insts::{self, constant};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::immediates::{Ieee32, Ieee64};
 use cranelift_codegen::ir::types::{F32, F64, I8, I16, I32, I64, I64X2, I128};
@@ -292,8 +292,7 @@ impl Bits<'_, '_> {
 
     /// The low bits of `bits`.
     pub fn integer(&mut self, ty: Type, bits: u64) -> Value {
-        let bits = bits & (u64::MAX >> (64 - ty.bits()));
-        self.0.ins().iconst(ty, bits as i64)
+        insts::iconst(self.0, ty, bits.cast_signed())
     }
 
     pub fn zero(&mut self, ty: Type) -> Value {

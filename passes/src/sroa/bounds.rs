@@ -1,7 +1,7 @@
 //! How large an index can be, from its arithmetic and from the checks that dominate it.
 
-use crate::constant;
 use crate::flow::{Edge, Flow};
+use crate::insts::constant;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, ProgramPoint, Value};
 use rustc_hash::FxHashMap;

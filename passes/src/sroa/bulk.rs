@@ -6,7 +6,7 @@
 use super::bits::{self, Bits, Part, Parts, Shape, integer_for};
 use super::promote::{Site, Span};
 use super::survey::Bytes;
-use crate::constant;
+use crate::insts::constant;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Value};

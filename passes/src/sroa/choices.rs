@@ -16,8 +16,9 @@ use super::pointers::{Place, Pointer};
 use super::refusal::Refusal;
 use super::survey::{Access, Bytes, Manner, Region, SlotUses, Survey};
 use crate::flow::{Edge, Flow};
+use crate::insts;
 use crate::ssa::Leftovers;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -37,8 +38,7 @@ pub(super) fn expand(func: &mut Function, flow: &Flow, survey: &Survey) -> bool 
         let mut next = func.layout.first_inst(block);
         while let Some(inst) = next {
             next = func.layout.next_inst(inst);
-            let srcloc = func.srcloc(inst);
-            let pos = FuncCursor::new(func).with_srcloc(srcloc).at_inst(inst);
+            let pos = insts::before(func, inst);
             let (tags, leftovers) = (&tags, &mut leftovers);
             Expansion {
                 tags,
@@ -179,10 +179,7 @@ impl Expansion<'_> {
             let pairs: Vec<_> = edge.args(func).zip(params).collect();
             let retag = |(arg, param): (BlockArg, _)| arg.map_value(|arg| self.tag_for(arg, param));
             let args: Vec<_> = pairs.into_iter().map(retag).collect();
-            edge.edit(self.pos.func, |call, pool| {
-                call.clear(pool);
-                call.extend(args, pool);
-            });
+            edge.set_args(self.pos.func, args);
         }
     }
 

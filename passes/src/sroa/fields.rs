@@ -8,7 +8,7 @@ use super::bits::Shape;
 use super::operation::{Operation, Transfer};
 use super::pieces::Pins;
 use super::survey::{Access, Bytes, Effect, Manner, OperationId, Survey};
-use crate::constant;
+use crate::insts::constant;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{Function, StackSlot, types};
 use smallvec::SmallVec;

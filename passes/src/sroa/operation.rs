@@ -1,9 +1,8 @@
 //! Recognizes the instructions that move a known number of bytes.
 
-use crate::constant;
+use crate::insts::{self, constant};
 use cranelift_codegen::ir::{
     ExternalName, Function, Inst, InstructionData, LibCall, MemFlagsData, Opcode, Type, Value,
-    types,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -133,18 +132,8 @@ pub(super) fn memory_routine(func: &Function, inst: Inst) -> Option<LibCall> {
     (pointer.is_int() && second_fits && is_pointer(size) && results_fit).then_some(routine)
 }
 
+/// The type in memory, if it has a fixed size that fits a register.
 #[inline]
 fn memory_type(opcode: Opcode, value: Type) -> Option<Type> {
-    use Opcode::*;
-    Some(match opcode {
-        Load | Store if !value.is_dynamic_vector() => value,
-        Uload8 | Sload8 | Istore8 => types::I8,
-        Uload16 | Sload16 | Istore16 => types::I16,
-        Uload32 | Sload32 | Istore32 => types::I32,
-        Uload8x8 | Sload8x8 => types::I8X8,
-        Uload16x4 | Sload16x4 => types::I16X4,
-        Uload32x2 | Sload32x2 => types::I32X2,
-        _ => return None,
-    })
-    .filter(|ty| ty.bytes() <= 16)
+    insts::memory_type(opcode, value).filter(|ty| !ty.is_dynamic_vector() && ty.bytes() <= 16)
 }

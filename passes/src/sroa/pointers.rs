@@ -5,8 +5,8 @@
 
 use super::bounds::Bounds;
 use super::operation::memory_routine;
-use crate::constant;
 use crate::flow::{Edge, Flow};
+use crate::insts::constant;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
     Block, Function, Inst, InstructionData, Opcode, StackSlot, Type, Value,

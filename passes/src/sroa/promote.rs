@@ -6,6 +6,7 @@ use super::pieces::Split;
 use super::plan::Plan;
 use super::survey::{Bytes, Decoded, OperationId, Survey};
 use crate::flow::Flow;
+use crate::insts;
 use crate::ssa::{self, Leftovers, Variable, Variables};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
@@ -156,10 +157,7 @@ pub(super) struct Site<'s, 'a> {
 impl<'a> Site<'_, 'a> {
     /// Where new instructions go. Most rewrites need none.
     pub fn pos(&mut self) -> FuncCursor<'_> {
-        let srcloc = self.func.srcloc(self.inst);
-        FuncCursor::new(self.func)
-            .with_srcloc(srcloc)
-            .at_inst(self.inst)
+        insts::before(self.func, self.inst)
     }
 
     fn rewrite(&mut self, id: OperationId, operation: &Operation) {

@@ -4,12 +4,14 @@
 //! can still decline after the first. [`Joins`] finds the blocks at which a variable needs a
 //! parameter. [`rename`] adds those, and shows its caller each block with the value that each
 //! variable has there. [`Leftovers::prune`] then removes the parameters that nothing uses.
+//! [`params::simplify`] does that too, after a longer search for parameters that are redundant.
 
 mod joins;
+pub(crate) mod params;
 mod prune;
 
 pub(crate) use joins::Joins;
-pub(crate) use prune::{Leftovers, exception_contexts};
+pub(crate) use prune::Leftovers;
 
 use crate::flow::{Edge, Flow};
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};

@@ -1,9 +1,9 @@
 //! Finishes a rewrite: gives each use its new value, and removes the code that nothing needs.
 
 use crate::flow::Flow;
-use crate::labels;
+use crate::insts::{self, exception_contexts, labels};
 use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
-use cranelift_codegen::ir::{Block, BlockArg, ExceptionTableItem, Function, Inst, Value, ValueDef};
+use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, Value, ValueDef};
 use cranelift_codegen::packed_option::PackedOption;
 
 /// What a rewrite has left to be done. Unlike aliases, it costs nothing for uses that are dead.
@@ -41,6 +41,10 @@ impl Leftovers {
         self.harmless_loads.insert(load);
     }
 
+    pub(super) fn is_replaced(&self, value: Value) -> bool {
+        self.replacements[value].is_some()
+    }
+
     /// What stands for `value` by now.
     pub fn resolve(&mut self, mut value: Value) -> Value {
         while let Some(next) = self.replacements[value].expand() {
@@ -55,29 +59,12 @@ impl Leftovers {
     /// Also removes the parameters that are dead, and most that only ever have one value.
     /// Every block must be reachable.
     pub fn prune(self, func: &mut Function, flow: &Flow) {
-        // The entry block keeps its parameters.
-        let blocks = flow.domtree.cfg_rpo().skip(1).copied();
-        let joins = Vec::from_iter(blocks.filter(|&b| func.dfg.num_block_params(b) > 0));
-        let mut pruner = Pruner {
-            leftovers: self,
-            incoming: Incoming::gather(func, flow, &joins),
-            live_values: vec![false; func.dfg.num_values()],
-            live_insts: vec![false; func.dfg.num_insts()],
-            stack: Vec::with_capacity(func.dfg.num_values()),
-        };
-        // Forwards resolves chains, and backwards resolves nests from the inside.
-        for &block in joins.iter().chain(joins.iter().rev()) {
+        let mut pruner = Pruner::new(self, func, flow);
+        for block in pruner.sweep_order() {
             pruner.replace_trivial_params(func, block);
         }
         pruner.carry_labels(func);
-        for inst in pruner.mark(func, flow) {
-            if !pruner.live_insts[inst.index()] {
-                func.layout.remove_inst(inst);
-            }
-        }
-        for &block in &joins {
-            pruner.retain_params(func, flow, block);
-        }
+        pruner.remove_dead(func);
     }
 }
 
@@ -112,8 +99,10 @@ impl<'a> Incoming<'a> {
     }
 }
 
-struct Pruner<'a> {
-    leftovers: Leftovers,
+pub(super) struct Pruner<'a> {
+    pub leftovers: Leftovers,
+    /// The blocks whose parameters may go, in reverse postorder.
+    joins: Vec<Block>,
     incoming: Incoming<'a>,
     live_values: Vec<bool>,
     live_insts: Vec<bool>,
@@ -121,17 +110,57 @@ struct Pruner<'a> {
     stack: Vec<Value>,
 }
 
-impl Pruner<'_> {
+impl<'a> Pruner<'a> {
+    pub fn new(leftovers: Leftovers, func: &Function, flow: &'a Flow) -> Self {
+        // The entry block keeps its parameters.
+        let blocks = flow.domtree.cfg_rpo().skip(1).copied();
+        let joins = Vec::from_iter(blocks.filter(|&b| func.dfg.num_block_params(b) > 0));
+        Self {
+            leftovers,
+            incoming: Incoming::gather(func, flow, &joins),
+            joins,
+            live_values: vec![false; func.dfg.num_values()],
+            live_insts: vec![false; func.dfg.num_insts()],
+            stack: Vec::with_capacity(func.dfg.num_values()),
+        }
+    }
+
+    /// Each join twice: forwards resolves chains, and backwards resolves nests from the inside.
+    pub fn sweep_order(&self) -> Vec<Block> {
+        let forwards = self.joins.iter().copied();
+        forwards.clone().chain(forwards.rev()).collect()
+    }
+
+    /// What each edge passes to the parameter of `block` at `index`, as it stands by now.
+    pub fn args(&mut self, block: Block, index: usize) -> impl Iterator<Item = BlockArg> {
+        let args = self.incoming.of(block, index).iter();
+        args.map(|arg| arg.map_value(|value| self.leftovers.resolve(value)))
+    }
+
+    /// The one value, other than `param` itself, that all those arguments are.
+    pub fn sole_value(&mut self, block: Block, index: usize, param: Value) -> Option<Value> {
+        let mut others = self.args(block, index).filter(|&arg| arg != param.into());
+        let first = others.next()?;
+        others.all(|arg| arg == first).then_some(first.as_value()?)
+    }
+
+    /// Gives each use its new value, and removes what no effect depends on.
+    pub fn remove_dead(&mut self, func: &mut Function) {
+        let flow = self.incoming.flow;
+        for inst in self.mark(func, flow) {
+            if !self.live_insts[inst.index()] {
+                func.layout.remove_inst(inst);
+            }
+        }
+        for block in std::mem::take(&mut self.joins) {
+            self.retain_params(func, flow, block);
+        }
+    }
+
     fn replace_trivial_params(&mut self, func: &Function, block: Block) {
         for (index, &param) in func.dfg.block_params(block).iter().enumerate() {
-            if self.leftovers.replacements[param].is_some() {
-                continue;
-            }
-            let args = self.incoming.of(block, index).iter();
-            let args = args.map(|arg| Some(self.leftovers.resolve(arg.as_value()?)));
-            let mut others = args.filter(|&arg| arg != Some(param));
-            if let Some(Some(sole)) = others.next()
-                && others.all(|arg| arg == Some(sole))
+            if !self.leftovers.is_replaced(param)
+                && let Some(sole) = self.sole_value(block, index, param)
             {
                 self.leftovers.replace(param, sole);
             }
@@ -187,11 +216,7 @@ impl Pruner<'_> {
 
     fn has_effect(&self, func: &Function, inst: Inst) -> bool {
         let opcode = func.dfg.insts[inst].opcode();
-        opcode.is_terminator()
-            || opcode.is_call()
-            || opcode.can_trap()
-            || opcode.can_store()
-            || opcode.other_side_effects()
+        insts::has_effect(opcode)
             || (opcode.can_load() && !self.leftovers.harmless_loads.contains(inst))
     }
 
@@ -215,34 +240,23 @@ impl Pruner<'_> {
     fn retain_params(&mut self, func: &mut Function, flow: &Flow, block: Block) {
         let params = func.dfg.block_params(block).iter().copied().enumerate();
         let live = Vec::from_iter(params.filter(|(_, param)| self.live_values[param.index()]));
+        if live.len() == func.dfg.num_block_params(block) {
+            for edge in flow.incoming(block) {
+                let resolve = |arg: BlockArg| arg.map_value(|v| self.leftovers.resolve(v));
+                edge.edit(func, |call, pool| call.update_args(pool, resolve));
+            }
+            return;
+        }
         for (column, edge) in flow.incoming(block).iter().enumerate() {
             let args = live.iter().map(|&(index, _)| {
                 self.incoming.of(block, index)[column].map_value(|v| self.leftovers.resolve(v))
             });
-            edge.edit(func, |call, pool| {
-                call.clear(pool);
-                call.extend(args, pool);
-            });
+            edge.set_args(func, args);
         }
-        if live.len() < func.dfg.num_block_params(block) {
-            func.dfg
-                .detach_block_params(block)
-                .clear(&mut func.dfg.value_lists);
-            for (_, param) in live {
-                func.dfg.attach_block_param(block, param);
-            }
+        let mut old = func.dfg.detach_block_params(block);
+        old.clear(&mut func.dfg.value_lists);
+        for (_, param) in live {
+            func.dfg.attach_block_param(block, param);
         }
     }
-}
-
-/// The operands that a `try_call` keeps in its exception table, apart from those of its edges.
-pub(crate) fn exception_contexts(func: &Function, inst: Inst) -> impl Iterator<Item = Value> {
-    let table = func.dfg.insts[inst].exception_table();
-    let items = table
-        .into_iter()
-        .flat_map(|table| func.dfg.exception_tables[table].items());
-    items.filter_map(|item| match item {
-        ExceptionTableItem::Context(context) => Some(context),
-        _ => None,
-    })
 }

@@ -16,7 +16,8 @@
 //!
 //! The function itself is rewritten until it has that shape: cycles get one entry, loops get one
 //! exit, tables become comparisons, and a block at which only some of the waiting paths meet gets a
-//! guard. It stays valid CLIF with the same behaviour, and the tree mirrors it edge for edge.
+//! guard. It stays valid CLIF with the same behaviour, and the tree mirrors it edge for edge. The
+//! cost is near-linear in the output, whose size has a budget.
 
 mod build;
 mod guards;

@@ -15,8 +15,7 @@ mod plan;
 
 use crate::driver::{Interest, Pass, PassContext, RemarkKind};
 use crate::flow::{Flow, make_editable};
-use crate::loop_form::params;
-use crate::ssa::{self, Joins, Variables};
+use crate::ssa::{self, Joins, Variables, params};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Value};
@@ -123,6 +122,6 @@ fn restore_ssa(func: &mut Function, bypasses: &[Bypass], stubs: &[Vec<Block>]) -
             func.dfg.map_inst_values(inst, current);
         }
     });
-    params::simplify_without(func, &flow, &Default::default());
+    params::simplify(func, &flow);
     Some(())
 }

@@ -1,7 +1,7 @@
 //! Finds the jumps whose next branch is known.
 
 use crate::flow::{Edge, Flow};
-use crate::{constant, insts};
+use crate::insts::{self, constant};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode, Value};
 use smallvec::SmallVec;

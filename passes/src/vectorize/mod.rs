@@ -69,18 +69,16 @@ fn most_loops(func: &Function) -> usize {
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let flow = Flow::of(original);
     let mut loops = leaf_loops(&flow);
-    let target = Target::of(cx.isa);
+    let target = Target::of(cx.isa).ok_or(Obstacle::Target);
     let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
         cx.count("loops declined", 1);
         cx.remark(Missed, original, Some(lp.header()), refusal);
     };
     loops.retain(|lp| {
-        let verdict = target
-            .ok_or(Refusal::Target)
-            .and_then(|_| Ok(screen(original, lp)?));
-        verdict.map_err(|refusal| decline(cx, lp, refusal)).is_ok()
+        let verdict = target.and_then(|_| screen(original, lp));
+        verdict.map_err(|why| decline(cx, lp, why.into())).is_ok()
     });
-    let target = target.filter(|_| !loops.is_empty())?;
+    let target = target.ok().filter(|_| !loops.is_empty())?;
 
     let mut form = LoopForm::of(original, &flow, &loops);
     for lp in &form.unclosed {
@@ -107,13 +105,9 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
             .for_each(|kernel| kernel.unroll = 1);
     }
 
-    let spectre_guards = cx
-        .host
-        .sandbox()
-        .is_some_and(|sandbox| sandbox.spectre_guards);
     for plan in &plans {
         let first = form.func.dfg.num_blocks();
-        let fast_copy = rewrite::apply(&mut form.func, plan, spectre_guards);
+        let fast_copy = rewrite::apply(&mut form.func, plan, cx.host);
         cx.made_for_loop(&form.func, first, plan.header);
         cx.fast_copy(fast_copy);
         cx.remark(Applied, original, Some(plan.header), plan.summary());

@@ -51,7 +51,8 @@ impl Plan {
                 needed: 2 * group as u64,
             });
         }
-        // The real minimum needs the kernel's cost, but most loops fail before that is worth having.
+        // The tests are built twice, as their cost decides the minimum that they ask for. Most
+        // loops fail this trial, which spares them a kernel.
         let trial = Entry::of(&mut body, &streams, &count, (group, group as u64))?;
 
         let setting = Setting {

@@ -6,7 +6,6 @@ use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
-    Target,
     TooManyLoops,
     Loop(Obstacle),
     NoLowering(Opcode, Type),
@@ -31,7 +30,6 @@ impl From<Obstacle> for Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
             Self::TooManyLoops => write!(f, "the function is past the limit on vectorized loops"),
             Self::Loop(obstacle) => obstacle.fmt(f),
             Self::NoLowering(opcode, ty) => {

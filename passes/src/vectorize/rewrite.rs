@@ -14,9 +14,11 @@ use super::emit;
 use super::kernel::Kernel;
 use super::lanes::Extract;
 use super::plan::Plan;
+use crate::Host;
 use crate::expr::Emitter;
 use crate::loops::Home;
 use crate::loops::version::Versions;
+use crate::sets::gcd;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -26,18 +28,11 @@ use rustc_hash::FxHashMap;
 use std::cmp::Ordering;
 
 /// Adds the fast copy, and returns a block that runs when it is taken.
-pub(super) fn apply(func: &mut Function, plan: &Plan, spectre_guards: bool) -> Block {
-    let srcloc = func
-        .layout
-        .first_inst(plan.header)
-        .map(|inst| func.srcloc(inst));
-    let pos = &mut FuncCursor::new(func).with_srcloc(srcloc.unwrap_or_default());
-    let versions = &Versions::open(pos, plan.preheader, &plan.body.spaces, spectre_guards);
+pub(super) fn apply(func: &mut Function, plan: &Plan, host: &dyn Host) -> Block {
+    let pos = &mut FuncCursor::new(func);
+    let versions = &Versions::open(pos, (plan.preheader, plan.header), &plan.body.spaces, host);
     let mut scalars = Emitter::new(&plan.body.graph, versions);
-    for &test in &plan.entry.tests {
-        let holds = scalars.value(pos, test);
-        versions.require(pos, holds);
-    }
+    versions.require(&mut scalars, pos, &plan.entry.tests);
     // After this, nothing is loaded that could send control back to the loop's start.
     let cells = versions.preload(&mut scalars, pos, &plan.body);
     let fast_copy = pos.current_block().expect("the last test's block");
@@ -386,8 +381,4 @@ fn resize(pos: &mut FuncCursor, value: Value, ty: Type) -> Value {
         Ordering::Equal => value,
         Ordering::Greater => pos.ins().ireduce(ty, value),
     }
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

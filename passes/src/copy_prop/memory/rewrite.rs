@@ -2,10 +2,11 @@
 
 use super::plan::{End, Plan};
 use crate::host::{Callee, Part};
-use crate::ownership::edit::{self, Target};
+use crate::insts;
+use crate::ownership::edit::Target;
 use crate::ownership::memory::effects::{Access, Effects, Kind, Reach, Span};
 use crate::ownership::memory::{Home, Memory};
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, MemFlagsData, Type, Value};
 
 pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
@@ -16,17 +17,17 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
         let inside = old
             .zip(plan.copy)
             .map_or(0, |(old, copy)| old.start - copy.start);
-        let new = address(&mut cursor(func, inst), memory, source, inside);
+        let new = address(&mut insts::before(func, inst), memory, source, inside);
         func.dfg.inst_variable_args_mut(inst)[arg] = new;
         changed.push(inst);
     }
     if let Some((edges, template, span)) = &plan.side_entries {
         for &edge in edges {
-            let (target, onward) = (edge.target(func), edit::split(func, edge));
+            let (target, onward) = (edge.target(func), edge.split(func));
             memory.incoming[onward.source].push(edge);
             memory.incoming[target].retain(|known| *known != edge);
             memory.incoming[target].push(onward);
-            let mut pos = cursor(func, onward.inst);
+            let mut pos = insts::before(func, onward.inst);
             let subject = address(&mut pos, memory, *span, 0);
             changed.push(template.emit(&mut pos, &memory.names, subject));
         }
@@ -40,7 +41,7 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
                 };
                 for (part, place) in parts.iter().zip(place.iter().cycle()) {
                     changed.push(drop_part(
-                        &mut cursor(func, *place),
+                        &mut insts::before(func, *place),
                         memory,
                         *inst,
                         *access,
@@ -70,11 +71,6 @@ pub(super) fn apply(func: &mut Function, memory: &mut Memory, plan: Plan) {
         memory.classify(func, inst);
         memory.summarize(inst);
     }
-}
-
-fn cursor(func: &mut Function, before: Inst) -> FuncCursor<'_> {
-    let srcloc = func.srcloc(before);
-    FuncCursor::new(func).with_srcloc(srcloc).at_inst(before)
 }
 
 fn declare(func: &mut Function, callee: &Callee, like: Inst) -> Target {
@@ -112,7 +108,7 @@ fn copy_bits(func: &mut Function, memory: &mut Memory, plan: &Plan) {
     let call = memory.clone_at(plan.clone).expect("it is a clone");
     let args = func.dfg.inst_variable_args(plan.clone);
     let (to, from) = (args[call.dst_arg], args[call.src_arg]);
-    let mut pos = cursor(func, plan.clone);
+    let mut pos = insts::before(func, plan.clone);
     let (flags, size) = (MemFlagsData::new(), plan.source.len() as i32);
     // Cranelift would forward one copy's stores to the next one's loads, past a store to a region.
     if pos.func.dfg.alias_regions.iter().next().is_some() {

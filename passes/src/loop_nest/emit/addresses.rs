@@ -1,7 +1,8 @@
 //! Polynomials and addresses.
 
 use super::Writer;
-use crate::expr::{Space, mask};
+use crate::expr::Space;
+use crate::insts::iconst;
 use crate::loops::MemoryKind;
 use crate::loops::version::MAX_OFFSET;
 use crate::sets::{Monomial, Poly, Var};
@@ -54,16 +55,10 @@ impl Writer<'_> {
     }
 
     fn sum(&mut self, poly: &Poly, ty: Type) -> Value {
-        let constant = |writer: &mut Self, value: i64| {
-            writer
-                .pos
-                .ins()
-                .iconst(ty, (value as u64 & mask(ty.bits())) as i64)
-        };
         let mut total = None;
         for &(monomial, factor) in poly.terms().iter().rev() {
-            let mut term =
-                (factor != 1 || monomial == Monomial::ONE).then(|| constant(self, factor));
+            let mut term = (factor != 1 || monomial == Monomial::ONE)
+                .then(|| iconst(&mut self.pos, ty, factor));
             for var in monomial.vars() {
                 let value = self.narrow(self.unknowns[&var], ty);
                 term = Some(term.map_or(value, |term| self.pos.ins().imul(value, term)));
@@ -73,7 +68,7 @@ impl Writer<'_> {
                 .map(|(total, term)| self.pos.ins().iadd(total, term))
                 .or(term);
         }
-        total.unwrap_or_else(|| constant(self, 0))
+        total.unwrap_or_else(|| iconst(&mut self.pos, ty, 0))
     }
 
     fn stepped(&mut self, var: Var, stride: &Poly, ty: Type) -> Option<Value> {

@@ -18,6 +18,7 @@ use super::plan::Plan;
 use super::region::{Control, Region};
 use super::schedule::Lanes;
 use super::term::Scalar;
+use crate::Host;
 use crate::expr::Emitter;
 use crate::flow::{Edge, defining_block};
 use crate::loop_form::close_nest;
@@ -56,35 +57,22 @@ pub(super) fn version(
     {
         return Err(TOO_MANY_RESULTS);
     }
-    let site = Site {
-        preheader,
-        spectre_guards: host.sandbox().is_some_and(|sandbox| sandbox.spectre_guards),
-        reads_unaligned: target.reads_unaligned(),
-    };
-    let fast_copy = apply(&mut func, plan, &site);
+    let fast_copy = apply(&mut func, plan, preheader, host, target);
     Ok((func, fast_copy))
 }
 
-struct Site {
+fn apply(
+    func: &mut Function,
+    plan: &Plan,
     preheader: Block,
-    spectre_guards: bool,
-    /// Whether arithmetic may take a vector straight from memory.
-    reads_unaligned: bool,
-}
-
-fn apply(func: &mut Function, plan: &Plan, site: &Site) -> Block {
-    let srcloc = func
-        .layout
-        .first_inst(plan.header)
-        .map(|inst| func.srcloc(inst));
-    let mut pos = FuncCursor::new(func).with_srcloc(srcloc.unwrap_or_default());
+    host: &dyn Host,
+    target: Target,
+) -> Block {
+    let mut pos = FuncCursor::new(func);
     let spaces = &plan.surroundings.spaces;
-    let versions = &Versions::open(&mut pos, site.preheader, spaces, site.spectre_guards);
+    let versions = &Versions::open(&mut pos, (preheader, plan.header), spaces, host);
     let mut invariants = Emitter::new(&plan.surroundings.graph, versions);
-    for &test in &plan.entry.tests {
-        let holds = invariants.value(&mut pos, test);
-        versions.require(&mut pos, holds);
-    }
+    versions.require(&mut invariants, &mut pos, &plan.entry.tests);
     let fast_copy = pos.func.dfg.make_block();
     pos.ins().jump(fast_copy, &[]);
     versions.start(&mut pos, fast_copy);
@@ -111,7 +99,7 @@ fn apply(func: &mut Function, plan: &Plan, site: &Site) -> Block {
     let mut writer = Writer {
         pos,
         plan,
-        site,
+        target,
         versions,
         invariants,
         unknowns,
@@ -152,7 +140,7 @@ struct Element {
 struct Writer<'a> {
     pos: FuncCursor<'a>,
     plan: &'a Plan,
-    site: &'a Site,
+    target: Target,
     versions: &'a Versions<'a>,
     invariants: Emitter<'a>,
     /// Parameters and loop variables, as `i64`.

@@ -1,9 +1,10 @@
 //! Lifts a fill or a copy of a range as a loop over its bytes.
 
 use super::Lifter;
-use super::conditions::definition;
 use super::integers::REACH;
+use crate::Bulk;
 use crate::expr::{Sign, Space};
+use crate::insts::{constant, definition};
 use crate::loop_nest::Refusal;
 use crate::loop_nest::bounds::MAX_COUNT;
 use crate::loop_nest::guard::Guard;
@@ -11,7 +12,6 @@ use crate::loop_nest::logic::{MAX_DEPTH, counter};
 use crate::loop_nest::term::{Cell, Op, Term};
 use crate::loop_nest::tree::{Item, Kind, Loop};
 use crate::loops::{MemoryKind, Obstacle};
-use crate::{Bulk, constant};
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
 

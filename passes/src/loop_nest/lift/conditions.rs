@@ -2,9 +2,9 @@
 
 use super::Lifter;
 use super::integers::{Integer, REACH, is_less};
-use crate::constant;
 use crate::expr::Sign;
 use crate::flow::{Edge, LoopId};
+use crate::insts::{constant, definition};
 use crate::loop_nest::Refusal;
 use crate::loop_nest::guard::{Case, Guard};
 use crate::loops::Obstacle;
@@ -226,20 +226,11 @@ impl Lifter<'_> {
                 },
             ]
         } else {
-            let sign = if cc.unsigned() == cc {
-                Sign::Unsigned
-            } else {
-                Sign::Signed
-            };
+            let sign = Sign::of_order(cc);
             [a.exact(bits, sign), b.exact(bits, sign)]
         };
         Some((if negated { cc.complement() } else { cc }, pair))
     }
-}
-
-pub(super) fn definition(func: &Function, value: Value) -> Option<(Opcode, &[Value])> {
-    let inst = func.dfg.value_def(value).inst()?;
-    Some((func.dfg.insts[inst].opcode(), func.dfg.inst_args(inst)))
 }
 
 /// What `value` tests, under extensions and negations, and whether it tests the opposite.

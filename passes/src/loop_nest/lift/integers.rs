@@ -4,9 +4,9 @@
 //! products keep that for free. Other operations need it exact, and say so in its conditions.
 
 use super::Lifter;
-use crate::constant;
 use crate::expr::{Node, Sign};
 use crate::flow::{Edge, defining_block};
+use crate::insts::constant;
 use crate::loop_nest::guard::Guard;
 use crate::loop_nest::logic::{Definition, counter};
 use crate::loops::is_plain;
@@ -174,11 +174,7 @@ impl Lifter<'_> {
             }
             Select => self.selection(block, args, reach),
             Smin | Smax | Umin | Umax => {
-                let sign = if matches!(opcode, Smin | Smax) {
-                    Sign::Signed
-                } else {
-                    Sign::Unsigned
-                };
+                let sign = Sign::of(opcode);
                 let pair = [operand(0)?.exact(bits, sign), operand(1)?.exact(bits, sign)];
                 self.extremum(pair, matches!(opcode, Smin | Umin))
             }
@@ -222,7 +218,7 @@ impl Lifter<'_> {
         a.poly = match opcode {
             Ishl => &a.poly * power,
             Bxor if by == -1 => -&a.poly - 1,
-            // And `^` for `-` where it knows them to be set: a run of ones that holds all of `a`.
+            // LLVM writes `^` for `-` where it knows the bits to be set: ones that hold all of `a`.
             Bxor if by >= 0xffff
                 && by.wrapping_add(1 << by.trailing_zeros()).count_ones() == 1
                 && !is_outer =>
@@ -232,14 +228,7 @@ impl Lifter<'_> {
                 -&a.poly + by
             }
             Ushr | Sshr | Udiv => {
-                a = a.exact(
-                    bits,
-                    if opcode == Sshr {
-                        Sign::Signed
-                    } else {
-                        Sign::Unsigned
-                    },
-                );
+                a = a.exact(bits, Sign::of(opcode));
                 floor(&a.poly, if opcode == Udiv { by } else { power })?
             }
             // LLVM writes `|` for `+` where it knows the bits to be clear.

@@ -37,7 +37,9 @@ impl Webs {
             for edge in region.control.flow.incoming(block) {
                 for (&param, arg) in func.dfg.block_params(block).iter().zip(edge.args(func)) {
                     let arg = arg.as_value().map(|arg| func.dfg.resolve_aliases(arg));
-                    if let Some(arg) = arg.filter(|&arg| is_inner(arg) && !is_constant(func, arg)) {
+                    if let Some(arg) =
+                        arg.filter(|&arg| is_inner(arg) && !has_no_operands(func, arg))
+                    {
                         results.extend(webs.unite(param, arg).then_some(arg));
                     }
                 }
@@ -99,7 +101,7 @@ fn operands(func: &Function, value: Value) -> impl Iterator<Item = Value> {
     args.map(|&arg| func.dfg.resolve_aliases(arg))
 }
 
-fn is_constant(func: &Function, value: Value) -> bool {
+fn has_no_operands(func: &Function, value: Value) -> bool {
     let inst = func.dfg.value_def(value).inst();
     inst.is_some_and(|inst| func.dfg.inst_args(inst).is_empty())
 }

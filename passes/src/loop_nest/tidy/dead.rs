@@ -43,17 +43,10 @@ fn propagate(body: &[Item], needs: &mut [Need], mut on_item: impl FnMut(usize, &
         {
             *need = Need::Never;
         }
-        let reads: Vec<usize> = match &item.kind {
-            _ if !is_used => continue,
-            Kind::Assign(assign) => assign
-                .value
-                .reads()
-                .filter_map(Place::as_scalar)
-                .map(|s| s.0)
-                .collect(),
-            Kind::Loop(lp) => exposed(&lp.body, needs.len()),
-        };
-        for scalar in reads {
+        if !is_used {
+            continue;
+        }
+        for scalar in reads(item, needs.len()) {
             needs[scalar] = match &needs[scalar] {
                 Need::Never => Need::Under(item.guard.clone()),
                 Need::Under(guard) if *guard == item.guard => continue,
@@ -63,24 +56,27 @@ fn propagate(body: &[Item], needs: &mut [Need], mut on_item: impl FnMut(usize, &
     }
 }
 
+/// The scalars that `item` may read before it sets them.
+fn reads(item: &Item, scalars: usize) -> Vec<usize> {
+    match &item.kind {
+        Kind::Assign(assign) => {
+            let read = assign.value.reads().filter_map(Place::as_scalar);
+            read.map(|scalar| scalar.0).collect()
+        }
+        Kind::Loop(lp) => exposed(&lp.body, scalars),
+    }
+}
+
 /// The scalars that `body` may read before it sets them, whatever is needed after it.
 fn exposed(body: &[Item], scalars: usize) -> Vec<usize> {
     let mut set: Vec<Option<&Guard>> = vec![None; scalars];
     let mut found = Vec::new();
     for item in body {
-        let reads: Vec<usize> = match &item.kind {
-            Kind::Assign(assign) => assign
-                .value
-                .reads()
-                .filter_map(Place::as_scalar)
-                .map(|s| s.0)
-                .collect(),
-            Kind::Loop(lp) => exposed(&lp.body, scalars),
-        };
         let is_set = |scalar: usize| {
             set[scalar].is_some_and(|guard| guard.is_always() || *guard == item.guard)
         };
-        found.extend(reads.into_iter().filter(|&scalar| !is_set(scalar)));
+        let reads = reads(item, scalars).into_iter();
+        found.extend(reads.filter(|&scalar| !is_set(scalar)));
         if let Some(scalar) = item.as_assign().and_then(|assign| assign.place.as_scalar())
             && !set[scalar.0].is_some_and(Guard::is_always)
         {

@@ -4,6 +4,7 @@ use super::Lifter;
 use super::call::{Call, Kind};
 use super::taint::{Taint, is_in_frame};
 use crate::host::Yield;
+use crate::insts;
 use crate::ownership::edit::Template;
 use crate::ownership::form::{Action, Fence, Obstacle, Origin, Ref, Step};
 use crate::ownership::{Exhausted, Marker, pins};
@@ -135,7 +136,7 @@ impl Lifter<'_> {
         let func = self.func;
         let find_used = || {
             let mut used = EntitySet::new();
-            for inst in crate::ownership::insts(func) {
+            for inst in insts::all(func) {
                 let values = func.dfg.inst_values(inst);
                 used.extend(values.map(|value| func.dfg.resolve_aliases(value)));
             }

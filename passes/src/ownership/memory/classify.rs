@@ -3,6 +3,7 @@
 use super::effects::{Access, Base, Effects, Kind, Reach, Span, described, details, is_removable};
 use super::{Memory, Users};
 use crate::host::{CallSite, CalleeFacts, Extent, Role};
+use crate::insts;
 use crate::ownership::pins;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{
@@ -87,13 +88,7 @@ impl Memory<'_> {
             true => func.dfg.first_result(inst),
             false => func.dfg.inst_args(inst)[0],
         };
-        let bytes = match opcode {
-            Opcode::Uload8 | Opcode::Sload8 | Opcode::Istore8 => 1,
-            Opcode::Uload16 | Opcode::Sload16 | Opcode::Istore16 => 2,
-            Opcode::Uload32 | Opcode::Sload32 | Opcode::Istore32 => 4,
-            Opcode::Load | Opcode::Store => func.dfg.value_type(value).bytes(),
-            _ => 8,
-        };
+        let bytes = insts::access_size(func, inst).expect("a load or a store");
         let wide = bytes >= REFERENCE_BYTES.min(self.bases[rest.base].size);
         effects.accesses.push(Access {
             span: self.cut(rest, offset, Some(bytes.into()).filter(|&bytes| bytes > 0)),

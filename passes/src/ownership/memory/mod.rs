@@ -10,9 +10,10 @@ mod route;
 mod word_copies;
 
 use super::names::Names;
-use super::{Budget, Exhausted, Violation, filled, insts};
+use super::{Budget, Exhausted, Violation, filled};
 use crate::flow::{Edge, Flow};
 use crate::host::{CallSite, Host, Role};
+use crate::insts;
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, StackSlot, Type, Value};
 use effects::{Access, Base, CloneCall, Details, Kind, Reach, Record, Span};
@@ -79,7 +80,7 @@ pub(super) fn violations(
         Role::Clone { dst: arg, .. } | Role::Drop { arg, .. } => site.args.get(arg).copied(),
         _ => None,
     };
-    let mut sites = insts(func).filter_map(|inst| CallSite::of(func, inst));
+    let mut sites = insts::all(func).filter_map(|inst| CallSite::of(func, inst));
     let Some(address) = sites.find_map(address) else {
         return Ok(Vec::new());
     };
@@ -103,7 +104,7 @@ impl<'a> Memory<'a> {
             users: filled(func.dfg.num_values()),
         };
         memory.declare_bases(func);
-        insts(func).for_each(|inst| memory.index_uses(func, inst));
+        insts::all(func).for_each(|inst| memory.index_uses(func, inst));
         let mut touching = Vec::new();
         for &block in flow.domtree.cfg_rpo() {
             memory.incoming[block] = SmallVec::from_slice(flow.incoming(block));

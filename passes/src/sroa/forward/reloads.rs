@@ -4,11 +4,11 @@
 //! and a tag inside one of them. No call and no unknown write may lie between the two, so this holds
 //! for a slot that has escaped too, and keeps no value alive across a call.
 
+use crate::insts;
 use crate::sroa::bits::{Bits, Part, Shape};
 use crate::sroa::operation::{Operation, Transfer};
 use crate::sroa::survey::{Access, Bytes, Effect, Manner, Survey};
 use crate::ssa::Leftovers;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{Function, Inst};
 
 /// The most instructions from a store to its load. It bounds the work, and the value's life.
@@ -52,8 +52,7 @@ pub(super) fn find(func: &Function, survey: &Survey, stays: impl Fn(Inst) -> boo
 
 impl Reload {
     pub fn apply(&self, func: &mut Function, leftovers: &mut Leftovers) {
-        let srcloc = func.srcloc(self.load);
-        let mut pos = FuncCursor::new(func).with_srcloc(srcloc).at_inst(self.load);
+        let mut pos = insts::before(func, self.load);
         let value = Bits(&mut pos).assemble(&[self.stored], self.bytes, self.shape);
         leftovers.remove(func, self.load, value);
     }

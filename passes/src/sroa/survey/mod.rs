@@ -10,7 +10,7 @@ use super::timeline::{Time, Timeline};
 use crate::Host;
 use crate::driver::PassContext;
 use crate::flow::Flow;
-use crate::ssa::exception_contexts;
+use crate::insts::exception_contexts;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{
     AliasRegion, Block, Endianness, Function, Inst, InstructionData, StackSlot, Value,

@@ -191,11 +191,7 @@ impl Lowering<'_> {
     }
 
     fn shift_by(&mut self, opcode: Opcode, a: Expr, amount: Expr, width: u32) -> Option<Lanes> {
-        let sign = if opcode == Opcode::Sshr {
-            Sign::Signed
-        } else {
-            Sign::Unsigned
-        };
+        let sign = Sign::of(opcode);
         let lanes = match opcode {
             _ if !self.g.is_invariant(amount) => return None,
             Opcode::Ishl => self.low(a, width)?,
@@ -234,11 +230,7 @@ impl Lowering<'_> {
     }
 
     fn extremum(&mut self, opcode: Opcode, a: Expr, b: Expr, width: u32) -> Option<Lanes> {
-        let sign = if matches!(opcode, Opcode::Smin | Opcode::Smax) {
-            Sign::Signed
-        } else {
-            Sign::Unsigned
-        };
+        let sign = Sign::of(opcode);
         let orders = self.lane_orders(a, b, sign, width);
         orders.first()?;
         let (a, b) = (self.operand(a, width, sign)?, self.operand(b, width, sign)?);

@@ -1,7 +1,6 @@
-//! Finds the natural loops that hold no other loop, in linear time.
+//! One natural loop: its blocks, and the edges into it and out of it.
 
 use super::{Edge, Flow};
-use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst};
 use rustc_hash::FxHashMap;
 
@@ -57,37 +56,4 @@ impl Loop {
         let edges = self.blocks.iter().flat_map(|&b| Edge::leaving(func, b));
         edges.filter(|edge| !self.contains(edge.target(func)))
     }
-}
-
-/// The innermost loops, in reverse postorder. They share no block.
-pub(crate) fn leaf_loops(flow: &Flow) -> Vec<Loop> {
-    // Postorder meets inner headers first, so a walk that finds another's block is an outer loop's.
-    let mut walked_by = SecondaryMap::<Block, Option<Block>>::new();
-    let mut loops = Vec::new();
-    for &header in flow.domtree.cfg_postorder() {
-        let sources = |block| flow.incoming(block).iter().map(|edge| edge.source);
-        let latches = sources(header).filter(|&source| flow.dominates(header, source));
-        let mut stack: Vec<Block> = latches.collect();
-        if stack.is_empty() {
-            continue;
-        }
-        walked_by[header] = Some(header);
-        let mut blocks = vec![header];
-        let mut is_leaf = true;
-        while let Some(block) = stack.pop() {
-            match walked_by[block] {
-                Some(walker) => is_leaf &= walker == header,
-                None => {
-                    walked_by[block] = Some(header);
-                    blocks.push(block);
-                    stack.extend(sources(block));
-                }
-            }
-        }
-        if is_leaf {
-            loops.push(Loop::of(flow, blocks));
-        }
-    }
-    loops.reverse();
-    loops
 }
