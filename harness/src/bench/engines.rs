@@ -6,7 +6,9 @@
 
 use super::clock::wall_timed;
 use super::sampling::{Effort, Series};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
 use flyjib::Options;
 use flyjib::wasm::{EngineBuilder, Tap};
 use log::{Level, LevelFilter, Log, Metadata, Record};
@@ -153,4 +155,13 @@ impl Log for Warnings {
     }
 
     fn flush(&self) {}
+}
+
+/// This machine, as a frontend that cares for speed sets it up.
+pub fn native_isa() -> Result<OwnedTargetIsa> {
+    let mut flags = settings::builder();
+    flags.set("opt_level", "speed")?;
+    flags.set("enable_verifier", "false")?;
+    let isa = cranelift_native::builder().map_err(|message| anyhow!(message))?;
+    Ok(isa.finish(settings::Flags::new(flags))?)
 }

@@ -18,7 +18,7 @@ mod selection;
 mod spills;
 mod table;
 
-pub use records::native_isa;
+pub use engines::native_isa;
 pub use scaling::CountingAllocator;
 
 use anyhow::{Result, ensure};

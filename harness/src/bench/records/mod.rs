@@ -4,6 +4,7 @@ mod frontend;
 mod tokens;
 
 use super::clock::timed;
+use super::native_isa;
 use super::sampling::{Effort, Ratio, geometric_mean};
 use super::table::{Table, cell, duration};
 use crate::native::{Call, Program};
@@ -11,8 +12,6 @@ use anyhow::{Context as _, Result, anyhow, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::OwnedTargetIsa;
-use cranelift_codegen::settings::{self, Configurable};
 use flyjib::{Facts, Optimizer, Options};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
@@ -20,15 +19,6 @@ use std::time::Duration;
 
 /// The last argument of a program's `main`.
 const ROUNDS: i64 = 200_000;
-
-/// This machine, as a frontend that wants speed sets it up.
-pub fn native_isa() -> Result<OwnedTargetIsa> {
-    let mut flags = settings::builder();
-    flags.set("opt_level", "speed")?;
-    flags.set("enable_verifier", "false")?;
-    let isa = cranelift_native::builder().map_err(|message| anyhow!(message))?;
-    Ok(isa.finish(settings::Flags::new(flags))?)
-}
 
 /// The files of the suite, in order.
 pub(super) fn all() -> Result<Vec<PathBuf>> {

@@ -9,12 +9,12 @@ pub(super) use shapes::{SHAPES, Shape};
 
 use super::clock::timed;
 use super::engines::{self, Engines};
+use super::native_isa;
 use super::sampling::{Effort, Ratio};
 use super::table::{Table, duration};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::isa::TargetIsa;
 use flyjib::{Facts, Optimizer, Options, Report};
 use serde::Serialize;
 use shapes::Source;
@@ -149,14 +149,6 @@ fn wasmtime_facts(func: &Function, engine: &wasmtime::Engine) -> Result<Facts> {
         "; sandbox: reserved({reserved}), spectre-guards
          ; heap \"{BASE}\": length(8), length-region({length})"
     ))?)
-}
-
-fn native_isa() -> Result<OwnedTargetIsa> {
-    let mut flags = settings::builder();
-    flags.set("opt_level", "speed")?;
-    flags.set("enable_verifier", "false")?;
-    let isa = cranelift_native::builder().map_err(|reason| anyhow!(reason))?;
-    Ok(isa.finish(settings::Flags::new(flags))?)
 }
 
 pub(super) fn table(title: &str, rows: &[Growth]) -> Table {

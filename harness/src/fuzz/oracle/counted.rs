@@ -158,11 +158,9 @@ impl Heap {
     }
 
     fn all(&self) -> impl Iterator<Item = &Object> {
-        // SAFETY: as in `touch`.
-        self.objects
-            .iter()
-            .skip(1)
-            .map(|&object| unsafe { &*object })
+        let objects = self.objects.iter().skip(1);
+        // SAFETY: each lives until the run is over, and the compiled code is not running.
+        objects.map(|&object| unsafe { &*object })
     }
 }
 

@@ -161,7 +161,7 @@ impl FromStr for Injection {
             let names: Vec<_> = faults.map(|fault| fault.get_name().to_owned()).collect();
             anyhow!("expected FAULT@PASS; the faults are: {}", names.join(", "))
         })?;
-        Options::default().only([pass])?;
+        let _known = Options::default().only([pass])?;
         Ok(Self {
             fault,
             pass: pass.to_owned(),

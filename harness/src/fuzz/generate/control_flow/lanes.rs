@@ -3,7 +3,9 @@
 //! `v1` points to a lane's own memory and `v4` to some that all lanes only read. The other
 //! parameters are the same for all lanes in some cases, so that uniform and varying values mix.
 
-use super::{Dialect, INTEGERS, Style, Writer, draw_graph, write_blocks};
+use super::INTEGERS;
+use super::graph::{Style, draw_graph};
+use super::writer::{Dialect, Writer, write_blocks};
 use crate::fuzz::case::{Argument, Input};
 use crate::fuzz::dice::{Dice, signed};
 use crate::fuzz::image::Image;

@@ -1,142 +1,18 @@
-//! CLIF functions with any control flow: irreducible loops, tables, exception edges, dead blocks.
-//!
-//! The graph is drawn first, so that a block can use the values of all that dominate it. Each
-//! block's first parameter is a budget, which falls on every edge that does not lead forwards.
+//! Fills the blocks of a graph with instructions, as text.
 
-pub(super) mod lanes;
-
-use crate::fuzz::case::{Argument, Input};
+use super::graph::{Ending, Node, dominators};
+use super::{INTEGERS, TYPES};
 use crate::fuzz::dice::{Dice, signed};
-use crate::fuzz::image::Image;
-use crate::fuzz::settings::Settings;
 use cranelift_codegen::ir::Type;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F64, I8, I16, I32, I32X4, I64};
+use cranelift_codegen::ir::types::{F64, I8, I32, I32X4, I64};
 
-const TYPES: [Type; 9] = [I8, I16, I32, I32, I64, I64, I64, F64, I32X4];
-const INTEGERS: [Type; 4] = [I8, I16, I32, I64];
 const SLOT_BYTES: i64 = 32;
-
-const PROLOGUE: &str = "function %run(i32, i64, i64, i32) -> i64 system_v {
-    ss0 = explicit_slot 32, align = 16
-    ss1 = explicit_slot 32, align = 16
-    sig0 = (i64) -> i64 tail
-    fn0 = %observe(i64) system_v
-    fn1 = colocated %bump(i64) -> i64 tail
-    fn2 = colocated %may_throw(i64) -> i64 tail
-";
-
-/// Changes the eight bytes to which it is pointed, and returns what they were.
-const BUMP: &str = "
-function %bump(i64) -> i64 tail {
-block0(v0: i64):
-    v1 = load.i64 notrap v0
-    v2 = iconst.i64 77
-    v3 = iadd v1, v2
-    store notrap v3, v0
-    return v1
-}
-";
-
-/// Throws, with the two low bits of its argument as the tag, unless they are zero.
-const MAY_THROW: &str = "
-function %may_throw(i64) -> i64 tail {
-    fn0 = %__cranelift_throw(i64, i64, i64, i32, i64, i64) system_v
-block0(v0: i64):
-    v1 = iconst.i64 3
-    v2 = band v0, v1
-    brif v2, block1, block2
-block1:
-    v3 = iconst.i64 0
-    v4 = get_frame_pointer.i64
-    v5 = ireduce.i32 v2
-    call fn0(v3, v4, v3, v5, v0, v2)
-    trap user2
-block2:
-    return v0
-}
-";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Ending {
-    Return,
-    Trap,
-    Jump,
-    Branch,
-    Table,
-    TryCall,
-}
-
-struct Node {
-    /// After the budget.
-    parameters: Vec<Type>,
-    ending: Ending,
-    /// The last is taken when the budget is spent, if it leads forwards.
-    successors: Vec<usize>,
-}
 
 /// A value's name and type.
 type Value = (String, Type);
 
-/// How a graph is drawn.
-struct Style {
-    /// At most 32.
-    blocks: usize,
-    /// The percentage of the edges that lead no further than the next block.
-    near: usize,
-    /// The most blocks by which the others lead ahead.
-    reach: usize,
-    /// The percentage of graphs that end in blocks with no way out.
-    endless: u32,
-    has_exceptions: bool,
-}
-
-pub fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
-    let style = Style {
-        blocks: 4 + dice.below(9),
-        near: 75,
-        reach: usize::MAX,
-        endless: 45,
-        has_exceptions: true,
-    };
-    write_case(dice, &style)
-}
-
-/// Larger graphs with many short jumps ahead, so that most loops have several entries or exits.
-pub fn tangle(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
-    let style = Style {
-        blocks: 6 + dice.below(20),
-        near: 50,
-        reach: dice.pick(&[3, 4, 8]),
-        endless: 10,
-        has_exceptions: dice.percent(40),
-    };
-    write_case(dice, &style)
-}
-
-fn write_case(dice: &mut Dice, style: &Style) -> (String, Vec<Input>) {
-    let nodes = draw_graph(dice, style);
-    let mut program = format!("{PROLOGUE}{}}}\n", write_blocks(dice, &nodes, Dialect::Cpu));
-    for (name, callee) in [("fn1(", BUMP), ("fn2(", MAY_THROW)] {
-        if program.contains(name) {
-            program += callee;
-        }
-    }
-    let input = |_| Input {
-        function: 0,
-        arguments: vec![
-            Argument::Bits(dice.between(1, 30) as u64),
-            Argument::Address(dice.between(0, 60_000)),
-            Argument::Bits(dice.scalar(I64)),
-            Argument::Bits(dice.scalar(I32)),
-        ],
-        image: Image::choose(dice, I8),
-        fuel: None,
-    };
-    (program, (0..12).map(input).collect())
-}
-
-fn write_blocks(dice: &mut Dice, nodes: &[Node], dialect: Dialect) -> String {
+pub(super) fn write_blocks(dice: &mut Dice, nodes: &[Node], dialect: Dialect) -> String {
     let dominators = dominators(nodes);
     let mut writer = Writer {
         dice,
@@ -164,114 +40,48 @@ fn write_blocks(dice: &mut Dice, nodes: &[Node], dialect: Dialect) -> String {
     texts.concat()
 }
 
-fn draw_graph(dice: &mut Dice, style: &Style) -> Vec<Node> {
-    use Ending::*;
-    let count = style.blocks;
-    // From this block on, only the end of the budget leaves the function.
-    let endless = if dice.percent(style.endless) {
-        3 + dice.below(count - 3)
-    } else {
-        count
-    };
-    let node = |block: usize| {
-        let endings = [
-            (1, Return),
-            (1, Trap),
-            (8, Jump),
-            (22, Branch),
-            (4, Table),
-            (if style.has_exceptions { 4 } else { 0 }, TryCall),
-        ];
-        let ending = match block {
-            0 => dice.pick(&[Jump, Branch]),
-            _ if block == endless - 1 => Return,
-            _ if block == endless - 2 && endless < count => Branch,
-            _ if block >= endless => dice.weighted(&endings[2..]),
-            _ => dice.weighted(&endings),
-        };
-        let edges = match ending {
-            Return | Trap => 0,
-            Jump => 1,
-            Branch => 2,
-            Table | TryCall => 2 + dice.below(4),
-        };
-        let first = if block >= endless { endless } else { 1 };
-        let back = |dice: &mut Dice| first + dice.below(block + 1 - first);
-        let target = |edge: usize| match dice.below(100) {
-            _ if block == endless - 2 && endless < count => endless - edge.min(1),
-            _ if block == count - 1 => back(dice),
-            0..=39 if block > 0 && edge + 1 < edges => back(dice),
-            0..=7 if block > 0 => back(dice),
-            roll if roll < style.near => block + 1,
-            _ => block + 1 + dice.below(style.reach.min(count - block - 1)),
-        };
-        Node {
-            successors: (0..edges).map(target).collect(),
-            parameters: (0..dice.below(5)).map(|_| dice.pick(&TYPES)).collect(),
-            ending,
-        }
-    };
-    (0..count).map(node).collect()
-}
-
-/// For each block, a bit for each that dominates it. Only the entry dominates a dead block.
-fn dominators(nodes: &[Node]) -> Vec<u32> {
-    let mut sets = vec![u32::MAX; nodes.len()];
-    sets[0] = 1;
-    for _ in nodes {
-        for (block, node) in nodes.iter().enumerate() {
-            for &successor in &node.successors {
-                sets[successor] &= sets[block] | 1 << successor;
-            }
-        }
-    }
-    let sets = sets.into_iter().enumerate();
-    sets.map(|(block, set)| if set == u32::MAX { 1 | 1 << block } else { set })
-        .collect()
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Dialect {
+pub(super) enum Dialect {
     Cpu,
     /// What the GPU can run too.
     Lanes,
 }
 
-struct Writer<'a> {
+pub(super) struct Writer<'a> {
     dialect: Dialect,
-    dice: &'a mut Dice,
+    pub dice: &'a mut Dice,
     nodes: &'a [Node],
-    text: String,
+    pub text: String,
     /// The values that may be used here. No address is among them, since addresses vary.
-    values: Vec<Value>,
+    pub values: Vec<Value>,
     next_value: usize,
 }
 
 impl Writer<'_> {
-    fn name(&mut self) -> String {
+    pub fn name(&mut self) -> String {
         self.next_value += 1;
         format!("v{}", self.next_value - 1)
     }
 
-    fn line(&mut self, text: &str) {
+    pub fn line(&mut self, text: &str) {
         self.text += &format!("    {text}\n");
     }
 
     /// Writes an instruction whose result only the caller uses.
-    fn private(&mut self, text: &str) -> String {
+    pub fn private(&mut self, text: &str) -> String {
         let name = self.name();
         self.line(&format!("{name} = {text}"));
         name
     }
 
-    fn define(&mut self, ty: Type, text: &str) -> String {
+    pub fn define(&mut self, ty: Type, text: &str) -> String {
         let name = self.private(text);
         self.values.push((name.clone(), ty));
         name
     }
 
     /// A value of type `ty`, most likely a recent one.
-    fn operand(&mut self, ty: Type) -> String {
+    pub fn operand(&mut self, ty: Type) -> String {
         let fitting = self.values.iter().rev().filter(|value| value.1 == ty);
         let fitting: Vec<_> = fitting.take(self.dice.pick(&[2, 4, 100])).collect();
         if !fitting.is_empty() {
@@ -412,14 +222,14 @@ impl Writer<'_> {
         text + ")"
     }
 
-    fn condition(&mut self) -> String {
+    pub fn condition(&mut self) -> String {
         let (ty, cc) = (self.dice.pick(&INTEGERS), self.dice.pick(IntCC::all()));
         let (a, b) = (self.operand(ty), self.operand(ty));
         self.define(I8, &format!("icmp.{ty} {cc} {a}, {b}"))
     }
 
     /// An `i64` that depends on several values, and on no NaN's payload.
-    fn digest(&mut self) -> String {
+    pub fn digest(&mut self) -> String {
         let mut sum = self.operand(I64);
         for _ in 0..=self.dice.below(4) {
             let (name, ty) = self.dice.pick(&self.values);
@@ -430,7 +240,7 @@ impl Writer<'_> {
         sum
     }
 
-    fn widen(&mut self, name: &str, ty: Type) -> String {
+    pub fn widen(&mut self, name: &str, ty: Type) -> String {
         match ty {
             I64 => name.to_owned(),
             _ if ty.is_float() && self.dialect == Dialect::Lanes => self.exact_bits(name, ty),
@@ -448,7 +258,7 @@ impl Writer<'_> {
     }
 
     /// The address of at least 16 bytes, in a slot or in the memory.
-    fn address(&mut self) -> String {
+    pub fn address(&mut self) -> String {
         let offset = self.dice.pick(&[0, 0, 1, 4, 8, SLOT_BYTES - 16]);
         let slot = self.dice.below(2);
         let in_slot = format!("stack_addr.i64 ss{slot}+{offset}");
