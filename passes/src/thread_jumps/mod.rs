@@ -12,6 +12,8 @@
 //! The cost is linear, plus a budget for the new parameters.
 
 mod plan;
+#[cfg(test)]
+mod tests;
 
 use crate::driver::{Interest, Pass, PassContext, RemarkKind};
 use crate::flow::{Flow, make_editable};
