@@ -58,6 +58,7 @@ struct Step {
     pass: &'static str,
     outcome: &'static str,
     counters: BTreeMap<&'static str, u64>,
+    fast_copies: usize,
     notes: Vec<Note>,
 }
 
@@ -121,6 +122,7 @@ impl Step {
                 _ => "unchanged",
             },
             counters: run.stats.clone(),
+            fast_copies: run.fast_copies.len(),
             notes: notes.collect(),
         }
     }

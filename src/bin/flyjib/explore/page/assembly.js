@@ -92,7 +92,7 @@ function readListing(assembly) {
       // Branches call it by this name, and CLIF's blocks have other numbers.
       return { text: `label${number}:`, kind: "label", origin, depth: (depth = loops) };
     }
-    const other = /^\s*(unwind |;)/.test(text) ? "directive" : "plain";
+    const other = /^\s*(unwind |sequence_point|;)/.test(text) ? "directive" : "plain";
     return { text, kind: spills.has(index) ? "spill" : reloads.has(index) ? "reload" : other, origin: null, depth };
   });
 }

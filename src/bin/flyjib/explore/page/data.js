@@ -31,6 +31,7 @@
  * @property {string} pass
  * @property {"changed" | "unchanged" | "skipped"} outcome
  * @property {Record<string, number>} counters
+ * @property {number} fast_copies
  * @property {Note[]} notes
  *
  * @typedef {object} Note

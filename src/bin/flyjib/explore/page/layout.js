@@ -10,6 +10,9 @@ const MARGIN = 24;
 const BACK_PORT = 36;
 const ORDERING_SWEEPS = 7;
 const PLACING_SWEEPS = 40;
+const STRAIGHTENING_SWEEPS = 3;
+/** How far a cell may move to get in line with the one above. */
+const SNAP = 48;
 
 /**
  * A box, or a lane's way through one layer.
@@ -60,6 +63,7 @@ export function layOut(count, edges) {
 
   orderLayers(layers);
   placeCells(layers);
+  for (let sweep = 0; sweep < STRAIGHTENING_SWEEPS; sweep++) straighten(layers);
   const cells = layers.flat();
   const left = cells.reduce((least, cell) => Math.min(least, cell.x - cell.width / 2), Infinity);
   for (const cell of cells) cell.x = Math.round(cell.x - left + MARGIN);
@@ -153,6 +157,36 @@ function packLayer(layer, neighbours) {
     const end = groups[index + 1]?.start ?? layer.length;
     for (let i = start; i < end; i++) layer[i].x = tight[i] + shift;
   });
+}
+
+/**
+ * Moves runs of cells that are nearly in line to one x, as far down as there is room.
+ * @param {Cell[][]} layers
+ */
+function straighten(layers) {
+  /** @type {Map<Cell, number>} */
+  const places = new Map(layers.flatMap((layer) => layer.map((cell, index) => [cell, index])));
+  /** @param {Cell} cell */
+  const roomOf = (cell) => {
+    const [layer, index] = [layers[cell.rank], places.get(cell) ?? 0];
+    /** @type {(other: Cell | undefined, side: number) => number} */
+    const limit = (other, side) => (other ? other.x - side * (CELL_GAP + (other.width + cell.width) / 2) : side * Infinity);
+    return [Math.max(limit(layer[index - 1], -1), cell.x - SNAP), Math.min(limit(layer[index + 1], 1), cell.x + SNAP)];
+  };
+  const done = new Set();
+  for (const first of layers.flat()) {
+    const run = [];
+    let [least, most] = [-Infinity, Infinity];
+    /** @type {(cell: Cell) => boolean} */
+    const fits = (cell) => !done.has(cell) && cell.width === first.width && roomOf(cell)[0] <= most && roomOf(cell)[1] >= least;
+    for (let cell = [first].find(fits); cell; cell = [...cell.below].find(fits)) {
+      [least, most] = [Math.max(least, roomOf(cell)[0]), Math.min(most, roomOf(cell)[1])];
+      run.push(cell);
+      done.add(cell);
+    }
+    const mean = run.reduce((sum, cell) => sum + cell.x, 0) / run.length;
+    for (const cell of run) cell.x = Math.min(Math.max(mean, least), most);
+  }
 }
 
 /**

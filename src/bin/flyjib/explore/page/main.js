@@ -5,7 +5,7 @@ import { idOf, loadCode, loadIndex } from "./data.js";
 import { byId, figure, html, notice } from "./dom.js";
 import { graphView } from "./graph.js";
 import { irView } from "./ir.js";
-import { MEASURES, overview, percentChange } from "./overview.js";
+import { MEASURES, describeChange, overview } from "./overview.js";
 import { here, linkTo } from "./place.js";
 import { remarksView } from "./remarks.js";
 import { Sidebar } from "./sidebar.js";
@@ -58,7 +58,7 @@ function functionHeading({ about, func }) {
   const where = func.line === null ? `${module}function ${func.index}` : `line ${func.line}`;
   const sizes = stock && flyjib && MEASURES.map(([measure, name]) => {
     const [before, after] = [stock[measure], flyjib[measure]];
-    const change = before !== after && [` → ${figure(after)} `, percentChange(before, after)];
+    const change = before !== after && [` → ${figure(after)} `, describeChange(before, after)];
     return html("span", {}, html("span", { class: "faint" }, `${name} `), figure(before), change);
   });
   const status = html("span", { class: `status ${func.status}` }, func.status);

@@ -57,10 +57,12 @@ export function overview({ about, functions }) {
  * @param {number} stock
  * @param {number} flyjib
  */
-export function percentChange(stock, flyjib) {
-  const percent = (100 * Math.abs(flyjib - stock)) / stock;
-  const sign = flyjib > stock ? "+" : "−";
-  const text = stock === flyjib ? "same" : stock === 0 ? `+${figure(flyjib)}` : `${sign}${percent.toFixed(percent < 10 ? 1 : 0)}%`;
+export function describeChange(stock, flyjib) {
+  const [percent, ratio] = [(100 * Math.abs(flyjib - stock)) / stock, flyjib / stock];
+  let text = `${flyjib > stock ? "+" : "−"}${percent.toFixed(percent < 10 ? 1 : 0)}%`;
+  if (stock === flyjib) text = "same";
+  else if (stock === 0) text = "new";
+  else if (ratio >= 2) text = `×${ratio < 10 ? ratio.toFixed(1) : figure(Math.round(ratio))}`;
   return html("span", { class: classes("change", flyjib < stock && "less", flyjib > stock && "more") }, text);
 }
 
@@ -69,17 +71,24 @@ export const MEASURES = [["bytes", "Bytes of code"], ["spills", "Weighted spills
 
 /** @param {Func[]} functions */
 function codeSection(functions) {
-  const sizes = functions.flatMap(({ stock, flyjib }) => (stock && flyjib ? [[stock, flyjib]] : []));
-  const rows = MEASURES.map(([measure, name]) => {
-    const [stock, flyjib] = [0, 1].map((side) => sizes.reduce((sum, pair) => sum + pair[side][measure], 0));
-    return [name, figure(stock), figure(flyjib), percentChange(stock, flyjib)];
+  const listed = functions.filter((func) => func.stock && func.flyjib);
+  const tables = [false, true].map((hasCopy) => {
+    const group = listed.filter((func) => func.steps.some((step) => step.fast_copies > 0) === hasCopy);
+    const rows = MEASURES.map(([measure, name]) => {
+      /** @param {"stock" | "flyjib"} side */
+      const total = (side) => group.reduce((sum, func) => sum + (func[side]?.[measure] ?? 0), 0);
+      return [name, figure(total("stock")), figure(total("flyjib")), describeChange(total("stock"), total("flyjib"))];
+    });
+    const heading = `${counted(group.length, "function")} with ${hasCopy ? "a" : "no"} fast copy`;
+    return group.length > 0 && table([heading, "#Stock", "#Flyjib", "#Change"], rows);
   });
-  const lacking = functions.length - sizes.length;
+  const lacking = functions.length - listed.length;
   return html(
     "section",
     { id: "sizes" },
     html("h2", {}, "Machine code", html("small", {}, "a spill or reload counts ten times for each loop around it, up to four")),
-    table(["", "#Stock", "#Flyjib", "#Change"], rows),
+    html("div", { class: "abreast" }, tables),
+    tables[1] && html("p", { class: "faint" }, "A fast copy stands beside its loop and may nest deeper, so these figures grow though less runs."),
     lacking > 0 && notice(`Not counted: ${counted(lacking, "function")} with no listing.`),
   );
 }
@@ -102,7 +111,7 @@ function passesSection(about, functions) {
       changed > 0 ? html("a", { href: linkTo({ show: `by:${name}`, q: "" }) }, figure(changed)) : "0",
       figure(countNotes(steps, true)),
       figure(countNotes(steps, false)),
-      [summary, html("div", { class: "faint" }, describeCounters(counters))],
+      [html("div", { class: "sentence" }, summary), html("div", { class: "faint" }, describeCounters(counters))],
     ];
   });
   const body = rows.length > 0 ? table(["Pass", "#Functions changed", "#✓", "#✗", "What it does"], rows) : notice("No pass ran.");

@@ -13,28 +13,46 @@ import { linkTo } from "./place.js";
  * @returns {View}
  */
 export function remarksView(subject) {
-  const { func, stages, remarks } = subject;
+  const { about, func, stages, remarks } = subject;
   const loops = stages.at(0)?.flow.loops ?? [];
   /** @type {Map<string, Remark[]>} */
   const onLoops = new Map(loops.map((loop) => [loop.header.name, []]));
   for (const remark of remarks) onLoops.get(remark.origin)?.push(remark);
 
-  const items = loops.map((loop) => loopItem(subject, loop, onLoops.get(loop.header.name) ?? []));
+  const items = loops.map((loop) => loopItem(subject, loop, onLoops));
   const others = remarks.filter((remark) => !onLoops.has(remark.origin));
   const sections = [
     items.length > 0 && html("section", { id: "loops" }, html("h2", {}, "Loops"), items),
     ...func.steps.map((step) => passSection(subject, step, others.filter((remark) => remark.pass === step.pass))),
   ].filter(Boolean);
   const nothing = sections.length === 0 && !func.reason && notice("No pass has anything to say of this function.");
-  return { element: html("div", { class: "prose", tabindex: 0 }, nothing, sections) };
+  const absent = about.passes.map(({ name }) => name).filter((name) => !func.steps.some((step) => step.pass === name));
+  const spared = absent.length > 0 && !func.reason &&
+    notice(`A first look at its opcodes found no loop that a pass could use, so these did not run: ${absent.join(", ")}.`);
+  return { element: html("div", { class: "prose", tabindex: 0 }, spared || nothing, sections) };
+}
+
+/**
+ * What there is to say of a loop that has no remark.
+ * @param {Loop} loop
+ * @param {Map<string, Remark[]>} onLoops
+ */
+function explainSilence(loop, onLoops) {
+  for (let outer = loop.parent; outer; outer = outer.parent) {
+    const isNest = onLoops.get(outer.header.name)?.some(({ pass, applied }) => pass === "loop-nest" && applied);
+    if (isNest) return `It is part of the nest at ${outer.header.name}.`;
+  }
+  return `No pass made a remark on it.${loop.children.length > 0 ? " The vectorizer takes only innermost loops." : ""}`;
 }
 
 /**
  * @param {Subject} subject
  * @param {Loop} loop
- * @param {Remark[]} remarks
+ * @param {Map<string, Remark[]>} onLoops
  */
-function loopItem(subject, { header, depth, size, children }, remarks) {
+function loopItem(subject, loop, onLoops) {
+  const { header, depth, size, children } = loop;
+  const remarks = onLoops.get(header.name) ?? [];
   const place = { f: idOf(subject.func), stage: "input", block: header.name };
   const inner = children.length > 0 && `holds ${counted(children.length, "loop")}`;
   const facts = [whereIs(subject, header.offset, null), counted(size, "block"), inner];
@@ -45,7 +63,7 @@ function loopItem(subject, { header, depth, size, children }, remarks) {
     html("small", {}, facts.filter(Boolean).join(" · ")),
     html("a", { class: "aside", href: linkTo({ ...place, view: "graph" }) }, "graph"),
   );
-  const silence = remarks.length === 0 && html("p", { class: "faint" }, "No pass made a remark on this loop.");
+  const silence = remarks.length === 0 && html("p", { class: "faint" }, explainSilence(loop, onLoops));
   const item = html("div", { class: "loop-item" }, heading, silence, remarks.map((r) => remarkItem(subject, r)));
   item.style.marginLeft = `${Math.min(depth - 1, 12) * 20}px`;
   return item;

@@ -1,6 +1,6 @@
 // A function's stages, rebuilt from their differences, and the bar that chooses among them.
 
-import { classes, html } from "./dom.js";
+import { html } from "./dom.js";
 import { idOf } from "./data.js";
 import { readFlow } from "./flow.js";
 import { linkTo } from "./place.js";
@@ -129,14 +129,7 @@ export function stageAt({ stages }, place) {
 export function stageBar(subject, place) {
   const { about, func, stages } = subject;
   const current = stages.indexOf(stageAt(subject, place));
-  const chips = pipeline(about).flatMap((name) => {
-    const index = stages.findIndex((stage) => stage.name === name);
-    if (index < 0) {
-      const outcome = func.steps.find((step) => step.pass === name)?.outcome;
-      const title = outcome === "skipped" ? "Past the bisection limit" : "It changed nothing";
-      return outcome ? html("span", { class: classes("stage idle", outcome), title }, name) : [];
-    }
-    const { added, removed } = stages[index];
+  const chips = stages.map(({ name, added, removed }, index) => {
     const link = {
       class: "stage",
       href: linkTo({ f: idOf(func), view: place.view, stage: name, block: place.block }),
@@ -147,7 +140,12 @@ export function stageBar(subject, place) {
     const changes = [html("ins", {}, `+${added}`), html("del", {}, `−${removed}`)];
     return html("a", link, name, index > 0 && changes);
   });
-  return html("nav", { class: "stages", "aria-label": "Stages" }, chips);
+  const idle = Object.entries({ unchanged: "changed nothing", skipped: "past the bisection limit" }).map(([outcome, fate]) => {
+    const passes = func.steps.filter((step) => step.outcome === outcome).map((step) => step.pass);
+    const who = passes.length === 1 ? passes[0] : `${passes.length} passes`;
+    return passes.length > 0 && html("span", { class: "faint", title: passes.join(", ") }, `${who} ${fate}`);
+  });
+  return html("nav", { class: "stages", "aria-label": "Stages" }, chips, idle);
 }
 
 /**
