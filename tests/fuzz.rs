@@ -83,6 +83,7 @@ fn main() -> ExitCode {
         Trial::test("a_fault_of_stock_is_told_apart", stock_fault),
         Trial::test("an_exposed_nan_payload_is_set_aside", nan_payload),
         Trial::test("an_unwritten_slot_shows_with_no_step", unwritten_slot),
+        Trial::test("each_input_starts_with_ungrown_memory", grown_memory),
         Trial::test("a_seed_alone_gives_the_same_case", reproducible),
         Trial::test("bad_files_get_clear_errors", bad_files),
     ];
@@ -296,6 +297,23 @@ block0(v0: f32, v1: f32):
     )?;
     assert_eq!(summary.tallies["replayed"].set_aside, 1);
     assert_eq!(only(summary).1.input, Some(1));
+    Ok(())
+}
+
+/// Stock moves this trap too. It is asked only about the second input, and must start alike.
+fn grown_memory() -> Result<(), Failed> {
+    let summary = replay(
+        r#";; language: wasm
+;; settings: --threads --passes=local-dataflow
+;; input: 0(0)
+;; input: 0(1)
+(module
+  (memory (export "memory") 1 3 shared)
+  (func (export "run") (param i32)
+    (drop (memory.grow (i32.const 1)))
+    (if (local.get 0) (then unreachable))))"#,
+    )?;
+    assert_eq!(summary.findings.len(), 0);
     Ok(())
 }
 

@@ -152,8 +152,12 @@ impl Build for WasmBuild {
 
         let watcher = store.data_mut();
         let trace = std::mem::take(&mut watcher.trace);
-        let is_memory = |item: &Extern| matches!(item, Extern::Memory(_) | Extern::SharedMemory(_));
-        if !watcher.has_grown && watcher.externs.iter().all(is_memory) {
+        let is_reusable = |item: &Extern| match item {
+            // The limiter is not asked when a shared memory grows.
+            Extern::SharedMemory(memory) => memory.size() == memory.ty().minimum(),
+            item => matches!(item, Extern::Memory(_)),
+        };
+        if !watcher.has_grown && watcher.externs.iter().all(is_reusable) {
             self.idle = Some((store, functions));
         }
         Ok(trace)
@@ -330,6 +334,7 @@ fn record(mut store: StoreContextMut<Watcher>, action: Action) {
         Extern::Global(global) => bits(&global.get(&mut store)),
         Extern::Table(table) => table.size(&store).into(),
         Extern::Memory(memory) => memory.size(&store).into(),
+        Extern::SharedMemory(memory) => memory.size().into(),
         _ => 0,
     });
     let event = Event {
