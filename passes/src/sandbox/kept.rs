@@ -3,7 +3,7 @@
 //! The guest may choose any index, so a pass may put another value in its place, as long as the
 //! guards see that same value. It may not change a constant, a bound or the base pointer.
 
-use super::{address_of, constant, operands};
+use super::{MAX_EXPANSION, address_of, constant, operands};
 use crate::flow::Flow;
 use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc, Value, ValueDef};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -11,9 +11,6 @@ use std::cell::OnceCell;
 
 /// Deeper than any address that a runtime builds. What lies below is the guest's index.
 const DEPTH: u32 = 6;
-
-/// More instructions than a runtime puts between a bounds check and its access.
-const MAX_EXPANSION: usize = 64;
 
 pub(super) struct Checker<'a> {
     before: Side<'a>,

@@ -40,7 +40,7 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     }
     let flow = Flow::of(func);
     let mut bypasses = Vec::new();
-    for (block, verdict) in plan::build(func, &flow) {
+    for (block, verdict) in plan::build(func, &flow, cx.host) {
         match verdict {
             Ok(bypass) => bypasses.push(bypass),
             Err(refusal) => cx.remark(RemarkKind::Missed, func, Some(block), refusal),

@@ -1,7 +1,9 @@
 //! Finds the jumps whose next branch is known.
 
+use crate::Host;
 use crate::flow::{Edge, Flow};
 use crate::insts::{self, constant};
+use crate::sandbox::MAX_EXPANSION;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode, Value};
 use smallvec::SmallVec;
@@ -30,6 +32,7 @@ pub(super) struct Jump {
 pub(super) enum Refusal {
     UsedLater(Value),
     OrdinaryLoop,
+    RuntimeCheck,
     TooManyJoins,
 }
 
@@ -38,6 +41,7 @@ impl fmt::Display for Refusal {
         match self {
             Self::UsedLater(value) => write!(f, "it computes {value}, which is used later"),
             Self::OrdinaryLoop => write!(f, "it heads a loop, which would get a second entry"),
+            Self::RuntimeCheck => write!(f, "its branch is one of the runtime's own checks"),
             Self::TooManyJoins => write!(f, "too many blocks would need new parameters"),
         }
     }
@@ -51,7 +55,11 @@ pub(super) fn has_candidates(func: &Function) -> bool {
 }
 
 /// A verdict on each block that some jump decides.
-pub(super) fn build(func: &Function, flow: &Flow) -> Vec<(Block, Result<Bypass, Refusal>)> {
+pub(super) fn build(
+    func: &Function,
+    flow: &Flow,
+    host: &dyn Host,
+) -> Vec<(Block, Result<Bypass, Refusal>)> {
     let counts = insts::use_counts(func);
     let mut budget = ARGUMENT_BUDGET * (func.dfg.num_insts() + 64);
     let blocks = flow.domtree.cfg_rpo().copied();
@@ -75,6 +83,10 @@ pub(super) fn build(func: &Function, flow: &Flow) -> Vec<(Block, Result<Bypass, 
             });
             let jumps = Vec::from_iter(decided);
             jumps.first()?;
+
+            if host.sandbox().is_some() && is_runtime_check(func, block) {
+                return Some((block, Err(Refusal::RuntimeCheck)));
+            }
 
             let body = Vec::from_iter(func.layout.block_insts(block));
             let args = body.iter().flat_map(|&inst| func.dfg.inst_args(inst));
@@ -104,6 +116,22 @@ fn is_skippable(func: &Function, block: Block) -> bool {
         && types.count() > 0
         && (body.enumerate())
             .all(|(index, inst)| index + 1 < MAX_INSTS && insts::is_pure(func, inst))
+}
+
+/// Whether an access or a call follows the block's branch within one instruction of the guest. The
+/// sandbox checker wants such a branch on every path there, however surely it is decided.
+fn is_runtime_check(func: &Function, block: Block) -> bool {
+    let layout = &func.layout;
+    let Some(place) = layout.last_inst(block).map(|branch| func.srcloc(branch)) else {
+        return false;
+    };
+    let later = std::iter::successors(layout.next_block(block), |&b| layout.next_block(b));
+    let following = later.flat_map(|b| layout.block_insts(b));
+    let own = following.take_while(|&inst| !place.is_default() && func.srcloc(inst) == place);
+    let mut opcodes = own
+        .take(MAX_EXPANSION)
+        .map(|inst| insts::opcode(func, inst));
+    opcodes.any(|opcode| opcode.can_load() || opcode.can_store() || opcode.is_call())
 }
 
 /// Which way the branch after `edge` goes, if the edge's arguments decide it.
