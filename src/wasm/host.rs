@@ -77,7 +77,11 @@ impl Host for WasmtimeHost {
         let mut heap = Heap::new(self.pointer_bytes.into());
         heap.length_region = Some(AliasRegionData {
             user_id: region.user_id + u32::from(self.pointer_bytes),
-            description: format!("VMMemoryDefinition+{:#x}", self.pointer_bytes).into(),
+            // The passes ask this of every access, so it must not allocate.
+            description: match self.pointer_bytes {
+                4 => "VMMemoryDefinition+0x4".into(),
+                _ => "VMMemoryDefinition+0x8".into(),
+            },
         });
         heap.shared = self.may_be_shared(func, definition);
         Some(heap)

@@ -41,8 +41,8 @@ pub(crate) fn opaque(pos: &mut FuncCursor, value: Value) -> Value {
     pos.ins().bitcast(ty, MemFlagsData::new(), value)
 }
 
-/// Removes the pure instructions that nothing uses.
-pub(crate) fn sweep(func: &mut Function) {
+/// Removes the pure instructions that nothing uses. Returns the [`use_counts`] that are left.
+pub(crate) fn sweep(func: &mut Function) -> SecondaryMap<Value, u32> {
     let mut counts = use_counts(func);
     let is_dead = |func: &Function, counts: &SecondaryMap<Value, u32>, inst| {
         matches!(func.dfg.inst_results(inst), &[value] if counts[value] == 0) && is_pure(func, inst)
@@ -56,6 +56,7 @@ pub(crate) fn sweep(func: &mut Function) {
             dead.extend(def.filter(|&def| is_dead(func, &counts, def)));
         }
     }
+    counts
 }
 
 /// Blanks the branches that the e-graph took out of the layout. They share their arguments with the

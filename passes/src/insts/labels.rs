@@ -17,6 +17,14 @@ pub(crate) fn carry(func: &mut Function, from: Value, to: Value) {
 
 /// Cranelift's `resolve_all_aliases` alone would drop the labels of the aliases.
 pub(crate) fn resolve_aliases(func: &mut Function) {
+    // It also rewrites every instruction that ever was, so looking first is cheaper.
+    if !func
+        .dfg
+        .values()
+        .any(|value| func.dfg.value_is_alias(value))
+    {
+        return;
+    }
     let labelled = func.dfg.values_labels.iter().flat_map(|all| all.keys());
     let is_alias =
         |&value: &Value| func.dfg.value_is_valid(value) && func.dfg.value_is_alias(value);

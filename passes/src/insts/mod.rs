@@ -126,13 +126,24 @@ pub(crate) fn exception_contexts(func: &Function, inst: Inst) -> impl Iterator<I
     })
 }
 
+/// Visits what `dfg.inst_values` gives. That chain of iterators costs several times as much as the
+/// one slice that most instructions have.
+pub(crate) fn visit_operands(func: &Function, inst: Inst, visit: impl FnMut(Value)) {
+    match opcode(func, inst).is_branch() {
+        true => func.dfg.inst_values(inst).for_each(visit),
+        false => func.dfg.inst_args(inst).iter().copied().for_each(visit),
+    }
+}
+
 /// How many operands each value is.
 pub(crate) fn use_counts(func: &Function) -> SecondaryMap<Value, u32> {
-    let mut counts = SecondaryMap::with_capacity(func.dfg.num_values());
+    let mut counts = SecondaryMap::new();
+    counts.resize(func.dfg.num_values());
     for inst in all(func) {
-        for value in func.dfg.inst_values(inst) {
-            counts[func.dfg.resolve_aliases(value)] += 1;
-        }
+        visit_operands(func, inst, |value| match func.dfg.value_is_alias(value) {
+            true => counts[func.dfg.resolve_aliases(value)] += 1,
+            false => counts[value] += 1,
+        });
     }
     counts
 }

@@ -7,7 +7,6 @@
 use super::heat::Heat;
 use crate::flow::{Edge, Flow};
 use crate::insts::{self, constant};
-use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -45,7 +44,7 @@ fn step(func: &Function, param: Value, next: BlockArg) -> Option<i64> {
 /// Ends each parameter's life where its next value's begins, if it can. Returns how many it could.
 pub(super) fn separate(func: &mut Function, flow: &Flow, heat: &Heat) -> usize {
     let mut updates = Vec::new();
-    let mut users = SecondaryMap::<Value, Option<SmallVec<[Inst; 4]>>>::new();
+    let mut users = FxHashMap::<Value, SmallVec<[Inst; 4]>>::default();
     for lp in heat.forest.outermost_first() {
         let header = heat.forest.header(lp);
         let is_latch = |edge: &&Edge| flow.dominates(header, edge.source);
@@ -56,8 +55,8 @@ pub(super) fn separate(func: &mut Function, flow: &Flow, heat: &Heat) -> usize {
                     && func.dfg.inst_args(update).contains(&param)
                 {
                     updates.push((param, update));
-                    users[param] = Some(SmallVec::new());
-                    users[func.dfg.first_result(update)] = Some(SmallVec::new());
+                    users.insert(param, SmallVec::new());
+                    users.insert(func.dfg.first_result(update), SmallVec::new());
                 }
             }
         }
@@ -66,20 +65,20 @@ pub(super) fn separate(func: &mut Function, flow: &Flow, heat: &Heat) -> usize {
         return 0;
     }
     for inst in insts::all(func) {
-        for value in func.dfg.inst_values(inst) {
-            if let Some(users) = &mut users[value]
+        insts::visit_operands(func, inst, |value| {
+            if let Some(users) = users.get_mut(&value)
                 && users.last() != Some(&inst)
             {
                 users.push(inst);
             }
-        }
+        });
     }
 
     let mut separated = 0;
     for (param, update) in updates {
         let next = func.dfg.first_result(update);
         // Taking the lists leaves each value to one update, which keeps the work linear.
-        let (Some(old), Some(new)) = (users[param].take(), users[next].take()) else {
+        let (Some(old), Some(new)) = (users.remove(&param), users.remove(&next)) else {
             continue;
         };
         let update = Update {

@@ -7,6 +7,8 @@ use crate::flow::Flow;
 use crate::insts;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
+use cranelift_codegen::packed_option::PackedOption;
+use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
 /// A guess at regalloc2's choices.
@@ -19,57 +21,74 @@ pub(super) struct Forecast {
     warm_dominator: SecondaryMap<Block, Option<Block>>,
 }
 
+/// The uses of one value in warm blocks.
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    weight: u64,
+    as_argument: u32,
+}
+
 impl Forecast {
     /// Hands out registers as regalloc2 does, to the values with the most uses for their length.
     pub fn of(func: &Function, flow: &Flow, heat: &Heat, machine: Machine) -> Option<Self> {
         let liveness = Liveness::of(func, flow)?;
-        let mut spare = liveness::local_pressure(func, &liveness.global());
+        let global = liveness.global();
+        let mut spare = liveness::local_pressure(func, &global);
         let mut length = SecondaryMap::<Block, u64>::new();
-        let mut uses = SecondaryMap::<Value, u64>::with_capacity(func.dfg.num_values());
-        let mut last_call = SecondaryMap::<Block, Option<Inst>>::new();
-        let mut arguments = SecondaryMap::<Value, u32>::new();
+        let mut uses = FxHashMap::<Value, Uses>::default();
+        uses.reserve(liveness.lives.len());
+        let mut last_call = SecondaryMap::<Block, PackedOption<Inst>>::new();
         for block in func.layout.blocks() {
             spare[block] = [0, 1].map(|class| machine.registers[class] - spare[block][class]);
+            let (weight, length) = (heat.weight(block), &mut length[block]);
             for inst in func.layout.block_insts(block) {
-                length[block] += 1;
-                let is_call = insts::opcode(func, inst).is_call() && heat.weight(block) > 0;
-                for value in func.dfg.inst_values(inst) {
-                    uses[value] += heat.weight(block);
-                    arguments[value] += u32::from(is_call);
+                *length += 1;
+                if weight == 0 {
+                    continue;
                 }
+                let is_call = insts::opcode(func, inst).is_call();
+                insts::visit_operands(func, inst, |value| {
+                    if global.contains(value) {
+                        let uses = uses.entry(value).or_default();
+                        uses.weight += weight;
+                        uses.as_argument += u32::from(is_call);
+                    }
+                });
                 if is_call {
-                    last_call[block] = Some(inst);
+                    last_call[block] = inst.into();
                 }
             }
         }
 
         let mut order = Vec::from_iter(&liveness.lives);
         order.sort_by_cached_key(|life| {
-            let span: u64 = life.blocks.iter().map(|&block| length[block]).sum();
+            let span: u64 = liveness.blocks(life).iter().map(|&b| length[b]).sum();
+            let uses = uses.get(&life.value).copied().unwrap_or_default();
             // A value that must be in a fixed register at several calls is split before all else.
             (
-                arguments[life.value] > 2,
-                Reverse((uses[life.value] << 8) / (span + 1)),
+                uses.as_argument > 2,
+                Reverse((uses.weight << 8) / (span + 1)),
             )
         });
         let mut preserved = SecondaryMap::<Block, PerClass>::with_default(machine.preserved);
         let mut spilled = EntitySet::new();
         for life in order {
             let class = class_of(func.dfg.value_type(life.value));
-            let warm = |&&block: &&Block| heat.weight(block) > 0;
-            let blocks = life.blocks.iter().chain([&life.home]).filter(warm);
-            let crosses = |&&block: &&Block| {
-                last_call[block].is_some_and(|last| match func.dfg.value_def(life.value).inst() {
+            let blocks = liveness.blocks(life).iter().chain([&life.home]);
+            let warm = blocks.copied().filter(|&block| heat.weight(block) > 0);
+            let def = func.dfg.value_def(life.value).inst();
+            let crosses = |block: Block| {
+                last_call[block].expand().is_some_and(|last| match def {
                     Some(def) if block == life.home => func.layout.pp_cmp(def, last).is_lt(),
                     _ => true,
                 })
             };
-            let crossed = blocks.clone().filter(crosses);
-            if blocks.clone().all(|&block| spare[block][class] > 0)
-                && crossed.clone().all(|&block| preserved[block][class] > 0)
-            {
-                blocks.for_each(|&block| spare[block][class] -= 1);
-                crossed.for_each(|&block| preserved[block][class] -= 1);
+            let has_room = |b| spare[b][class] > 0 && (preserved[b][class] > 0 || !crosses(b));
+            if warm.clone().all(has_room) {
+                for block in warm {
+                    spare[block][class] -= 1;
+                    preserved[block][class] -= i32::from(crosses(block));
+                }
             } else {
                 spilled.insert(life.value);
             }

@@ -97,11 +97,17 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
         cx.count("indexes widened", operands::widen_indexes(func, &heat));
     }
     operands::localize(func, &flow, machine);
-    insts::sweep(func);
+    let counts = insts::sweep(func);
 
-    cx.count("stretches reordered", schedule::relieve(func, machine));
+    cx.count(
+        "stretches reordered",
+        schedule::relieve(func, &counts, machine),
+    );
     if machine.is_x86 {
-        cx.count("loads paired with users", schedule::pair_loads(func));
+        cx.count(
+            "loads paired with users",
+            schedule::pair_loads(func, &counts),
+        );
     }
     cx.count("updates rearranged", counters::separate(func, &flow, &heat));
     if shorten_lives(func, &flow, &heat, machine, cx).is_none() {
@@ -141,9 +147,7 @@ fn shorten_lives(
         insts::sweep(func);
     }
     if forecast.spills() && heat.has_quiet_loops() {
-        if repeated > 0 {
-            forecast = Forecast::of(func, flow, heat, machine)?;
-        }
+        // The forecast still serves: what was computed again had no register to give back.
         let copies = split::copy_into_loops(func, flow, heat, &mut forecast, machine);
         cx.count("values copied for loops", copies);
     }

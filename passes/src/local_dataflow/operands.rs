@@ -3,7 +3,7 @@
 use super::branches::is_comparison;
 use super::heat::Heat;
 use super::machine::Machine;
-use crate::flow::Flow;
+use crate::flow::{Flow, defining_block};
 use crate::insts;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
@@ -13,6 +13,7 @@ use cranelift_codegen::ir::{
 };
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 /// Moves the constant term of each address into its access. Lowering finds it there by itself,
 /// except in a load that it fuses.
@@ -66,16 +67,13 @@ pub(super) fn widen_indexes(func: &mut Function, heat: &Heat) -> usize {
     let mut replacement = SecondaryMap::<Value, PackedOption<Value>>::new();
     let mut wide = FxHashMap::default();
     let weight = |func: &Function, inst| func.layout.inst_block(inst).map_or(0, |b| heat.weight(b));
-    let mut saved = SecondaryMap::<Value, u64>::new();
-    for &inst in &all {
-        if let Some(index) = extended(func, inst) {
-            saved[index] += weight(func, inst);
-        }
+    let mut saved = FxHashMap::<Value, u64>::default();
+    let extensions = (all.iter()).filter_map(|&inst| Some((inst, extended(func, inst)?)));
+    let extensions = Vec::from_iter(extensions);
+    for &(inst, index) in &extensions {
+        *saved.entry(index).or_default() += weight(func, inst);
     }
-    for &inst in &all {
-        let Some(index) = extended(func, inst) else {
-            continue;
-        };
+    for (inst, index) in extensions {
         let def = func.dfg.value_def(index);
         if counts[index] < 2 {
             continue;
@@ -97,7 +95,7 @@ pub(super) fn widen_indexes(func: &mut Function, heat: &Heat) -> usize {
                 Load | Uload8 | Uload16 | Iadd | Isub | Imul | Band | Bor | Bxor | Ishl | Ushr
             )
         });
-        if !is_free && 4 * saved[index] < 3 * weight(func, place) {
+        if !is_free && 4 * saved[&index] < 3 * weight(func, place) {
             continue;
         }
         let extension = *wide.entry(index).or_insert_with(|| {
@@ -111,10 +109,24 @@ pub(super) fn widen_indexes(func: &mut Function, heat: &Heat) -> usize {
         replacement[func.dfg.first_result(inst)] = extension.into();
     }
     for inst in all {
-        func.dfg
-            .map_inst_values(inst, |value| replacement[value].expand().unwrap_or(value));
+        if !is_one_lea(func, inst) {
+            (func.dfg).map_inst_values(inst, |value| replacement[value].expand().unwrap_or(value));
+        }
     }
     wide.len()
+}
+
+/// Whether `inst` adds a constant to `base + i`, for a parameter `i` of its block and an older `base`.
+/// Lowering makes one `lea` of those two, which frees the register of their sum.
+fn is_one_lea(func: &Function, inst: Inst) -> bool {
+    let is_sum = insts::opcode(func, inst) == Opcode::Iadd && func.dfg.ctrl_typevar(inst) == I32;
+    let inner = is_sum.then(|| insts::as_sum(func, func.dfg.first_result(inst)));
+    let terms = inner
+        .flatten()
+        .and_then(|(sum, _)| insts::operands(func, sum, Opcode::Iadd));
+    let is_local = |term| defining_block(func, term) == func.layout.inst_block(inst);
+    let is_counter = |term| is_local(term) && func.dfg.value_def(term).inst().is_none();
+    terms.is_some_and(|[a, b]| is_counter(a) && !is_local(b) || is_counter(b) && !is_local(a))
 }
 
 /// The extension of `index`, which is defined just before `place`. A load extends for free.
@@ -144,6 +156,7 @@ pub(super) fn localize(func: &mut Function, flow: &Flow, machine: Machine) {
         stretch: 0,
         copies: SecondaryMap::new(),
     };
+    local.copies.resize(func.dfg.num_values());
     for &block in flow.domtree.cfg_rpo() {
         local.stretch += 1;
         let mut next = func.layout.first_inst(block);
@@ -188,20 +201,29 @@ impl Local {
     }
 
     fn leaves(&mut self, func: &mut Function, inst: Inst, is_address: bool) {
-        use Opcode::{F32const, F64const, Iconst, Uextend};
-        let values = smallvec::SmallVec::<[Value; 8]>::from_iter(func.dfg.inst_values(inst));
-        let mut copies = values.clone();
-        for value in &mut copies {
-            let def = func.dfg.value_def(*value).inst();
-            match def.map(|def| insts::opcode(func, def)) {
-                Some(Iconst | F32const | F64const) => {}
-                Some(Uextend) if is_address && !self.machine.is_x86 => {}
-                _ => continue,
+        if insts::opcode(func, inst).is_branch() {
+            let mut values = SmallVec::<[Value; 8]>::from_iter(func.dfg.inst_values(inst));
+            for value in &mut values {
+                *value = self.leaf(func, *value, inst, is_address);
             }
-            *value = self.copy(func, *value, inst);
+            return func.dfg.overwrite_inst_values(inst, values.into_iter());
         }
-        if copies != values {
-            func.dfg.overwrite_inst_values(inst, copies.into_iter());
+        for position in 0..func.dfg.inst_args(inst).len() {
+            let value = func.dfg.inst_args(inst)[position];
+            let local = self.leaf(func, value, inst, is_address);
+            if local != value {
+                func.dfg.inst_args_mut(inst)[position] = local;
+            }
+        }
+    }
+
+    fn leaf(&mut self, func: &mut Function, value: Value, user: Inst, is_address: bool) -> Value {
+        use Opcode::{F32const, F64const, Iconst, Uextend};
+        let def = func.dfg.value_def(value).inst();
+        match def.map(|def| insts::opcode(func, def)) {
+            Some(Iconst | F32const | F64const) => self.copy(func, value, user),
+            Some(Uextend) if is_address && !self.machine.is_x86 => self.copy(func, value, user),
+            _ => value,
         }
     }
 

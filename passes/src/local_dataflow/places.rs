@@ -49,6 +49,7 @@ struct Place {
     /// From the first to the last byte that was accessed.
     hull: Range<u32>,
     is_written: bool,
+    in_private_heap: bool,
 }
 
 /// The bases whose variables are current.
@@ -120,13 +121,21 @@ impl<'a> Places<'a> {
             self.places.retain(|place| !may_overlap(place));
         }
         let known = self.places.iter().position(is_same);
-        let position = known.unwrap_or_else(|| self.add(base, region, range.clone()));
+        let position = known.unwrap_or_else(|| {
+            let heap = insts::heap_of(func, self.host, address);
+            self.add(
+                base,
+                region,
+                range.clone(),
+                heap.is_some_and(|heap| !heap.shared),
+            )
+        });
         let place = &mut self.places[position];
         let hull = known.map_or(0..0, |_| place.hull.clone());
         place.hull = place.hull.start.min(range.start)..place.hull.end.max(range.end);
         place.is_written |= is_store;
 
-        let in_heap = is_in_private_heap(func, self.host, address);
+        let in_heap = place.in_private_heap;
         let is_private = match (self.host.sandbox(), base) {
             (Some(_), _) => in_heap,
             (None, Base::Slot(slot)) => {
@@ -148,7 +157,13 @@ impl<'a> Places<'a> {
         })
     }
 
-    fn add(&mut self, base: Base, region: Option<AliasRegion>, hull: Range<u32>) -> usize {
+    fn add(
+        &mut self,
+        base: Base,
+        region: Option<AliasRegion>,
+        hull: Range<u32>,
+        in_private_heap: bool,
+    ) -> usize {
         if self.places.len() == MAX_PLACES {
             self.places.remove(0);
         }
@@ -158,12 +173,9 @@ impl<'a> Places<'a> {
             var: Var(self.next_var),
             hull,
             is_written: false,
+            in_private_heap,
         });
         self.next_var += 1;
         self.places.len() - 1
     }
-}
-
-fn is_in_private_heap(func: &Function, host: &dyn Host, address: Value) -> bool {
-    insts::heap_of(func, host, address).is_some_and(|heap| !heap.shared)
 }

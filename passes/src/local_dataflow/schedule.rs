@@ -20,18 +20,22 @@ const MIN_LENGTH: usize = 32;
 const RESERVED: usize = 2;
 
 /// Returns how many stretches it reordered.
-pub(super) fn relieve(func: &mut Function, machine: Machine) -> usize {
-    let mut counts = None;
+pub(super) fn relieve(
+    func: &mut Function,
+    counts: &SecondaryMap<Value, u32>,
+    machine: Machine,
+) -> usize {
+    let mut all = Vec::new();
     let mut reordered = 0;
     for block in Vec::from_iter(func.layout.blocks()) {
-        let all = Vec::from_iter(func.layout.block_insts(block));
+        all.clear();
+        all.extend(func.layout.block_insts(block));
         let ends = |&inst: &Inst| {
             let op = insts::opcode(func, inst);
             op.is_call() || op.is_terminator()
         };
         let long = all.split_inclusive(ends).filter(|s| s.len() > MIN_LENGTH);
         for stretch in Vec::from_iter(long) {
-            let counts = counts.get_or_insert_with(|| insts::use_counts(func));
             if let Some((&end, body)) = stretch.split_last()
                 && let graph = Graph::of(func, body, counts)
                 && let Some(order) = graph.better_order(func, machine)
@@ -291,9 +295,8 @@ impl Graph {
 
 /// Moves the only user of a load up to it, since x86-64 fuses the two only if no other effect lies
 /// between them. Returns how many.
-pub(super) fn pair_loads(func: &mut Function) -> usize {
+pub(super) fn pair_loads(func: &mut Function, counts: &SecondaryMap<Value, u32>) -> usize {
     use Opcode::*;
-    let counts = insts::use_counts(func);
     let mut paired = 0;
     for user in Vec::from_iter(insts::all(func)) {
         let (Iadd | Isub | Imul | Band | Bor | Bxor | Fadd | Fsub | Fmul | Fdiv) =

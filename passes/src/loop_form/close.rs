@@ -4,7 +4,7 @@
 //! dominator is in the loop. Every other block uses the name of the border that dominates it.
 
 use crate::flow::{Edge, Flow, Loop, defining_block};
-use crate::insts::is_scalar_constant;
+use crate::insts::{self, is_scalar_constant};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
@@ -52,12 +52,12 @@ fn escaping_uses(func: &Function, loops: &[Loop]) -> Vec<Vec<(Value, Inst, Block
     let mut uses = vec![Vec::new(); loops.len()];
     for block in func.layout.blocks() {
         for inst in func.layout.block_insts(block) {
-            for value in func.dfg.inst_values(inst) {
+            insts::visit_operands(func, inst, |value| {
                 let home = defining_block(func, value).and_then(|home| loop_of[home]);
                 if let Some(index) = home.filter(|_| home != loop_of[block]) {
                     uses[index].push((value, inst, block));
                 }
-            }
+            });
         }
     }
     uses

@@ -38,6 +38,10 @@ pub(super) fn find(model: &Model, logic: &Logic) -> Vec<Dependence> {
             for (meeting, flows_into) in conflicts(model, first, second) {
                 let mut pairs = first.domain.clone();
                 pairs.extend(second.domain.iter().map(later).chain(meeting));
+                // In an unrolled body most accesses never meet, at any depth.
+                if logic.is_empty(&pairs) {
+                    continue;
+                }
                 let common = first.common_depth(second);
                 // Each depth in turn carries some pairs, and leaves the others to those inside.
                 for carrier in (0..common)
