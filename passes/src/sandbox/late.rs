@@ -11,7 +11,7 @@ use crate::flow::Edge;
 use crate::insts::has_effect;
 use crate::{Host, insts};
 use cranelift_codegen::ir::{
-    Block, BlockArg, Function, Inst, InstructionData, Opcode, Value, ValueDef,
+    Block, BlockArg, ExceptionTableItem, Function, Inst, InstructionData, Opcode, Value, ValueDef,
 };
 
 /// Checks `after`, in which the second value of each of `replaced` has taken the first one's place.
@@ -122,6 +122,10 @@ impl Checker<'_> {
             is_turned |= old?.1 != new?.1;
         }
         if insts::opcode(before, inst).is_terminator() {
+            let [old, new] = [before, after].map(|func| insts::exception_contexts(func, inst));
+            for (old, new) in old.zip(new) {
+                same &= self.equal(old.into(), Side::After, new.into())?;
+            }
             same &= Edge::leaving(before, block).count() == Edge::leaving(after, block).count();
             for old in Edge::leaving(before, block) {
                 let index = old.index ^ usize::from(is_turned);
@@ -167,16 +171,27 @@ fn operation(func: &Function, inst: Inst) -> impl PartialEq {
     let data = &func.dfg.insts[inst];
     let ty = (data.opcode() != Opcode::Brif).then(|| func.dfg.ctrl_typevar(inst));
     let kind = unsigned_size(func, inst).ok_or((data.opcode(), ty));
-    let callee = match *data {
+    let (callee, signature) = match *data {
         InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. } => {
-            Some(func_ref)
+            (Some(func_ref), None)
         }
-        _ => None,
+        _ => (None, func.dfg.call_signature(inst)),
     };
+    let handlers = data.exception_table().map(|table| {
+        let items = func.dfg.exception_tables[table].items();
+        Vec::from_iter(items.map(|item| match item {
+            ExceptionTableItem::Tag(tag, _) => Some(tag),
+            _ => None,
+        }))
+    });
+    let stack_map = data
+        .opcode()
+        .is_call()
+        .then(|| func.dfg.user_stack_map_entries(inst));
     (
         kind,
         data.memflags_data(&func.dfg),
-        data.trap_code(),
-        callee,
+        (data.trap_code(), data.atomic_rmw_op()),
+        (callee, signature, handlers, stack_map),
     )
 }

@@ -136,6 +136,35 @@ fn a_late_pass_may_only_respell_operands() {
 }
 
 #[test]
+fn a_late_pass_keeps_the_details_of_calls_and_atomics() {
+    const CALLS: &str = "
+        ; sandbox: reserved(0)
+        function %calls(i64 vmctx, i64) tail {
+            ss0 = explicit_slot 8
+            sig0 = (i64) tail
+            sig1 = (i64) system_v
+        block0(v0: i64, v1: i64):
+            v2 = atomic_rmw.i64 add v0, v1
+            call_indirect sig0, v1(v0), stack_map=[i32 @ ss0+0]
+            try_call_indirect v1(v0), sig0, block1, [context v0, tag1: block1]
+        block1:
+            return
+        }";
+    let (before, facts) = (function(CALLS), Facts::parse(CALLS).unwrap());
+    assert_eq!(late::check(&before, &before, &[], &facts), Ok(()));
+    for (old, new) in [
+        ("add v0", "xchg v0"),
+        ("call_indirect sig0", "call_indirect sig1"),
+        ("ss0+0", "ss0+4"),
+        ("tag1", "tag2"),
+        ("context v0", "context v1"),
+    ] {
+        let verdict = late::check(&before, &function(&CALLS.replace(old, new)), &[], &facts);
+        assert_eq!(verdict.map_err(|o| o.1), Err(Fault::Altered), "{new}");
+    }
+}
+
+#[test]
 fn a_late_pass_keeps_checks_and_the_runtimes_values() {
     let (before, facts) = (function(LATE), Facts::parse(LATE).unwrap());
     let fault = |after: &Function, replaced: &[(u32, u32)]| {
