@@ -14,4 +14,5 @@ pub mod reduce;
 pub mod roto;
 mod stages;
 pub mod tally;
+pub mod terminal;
 pub mod wast;

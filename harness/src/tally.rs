@@ -1,6 +1,7 @@
 //! Counts and prints the results of `test` and `wast`.
 
 use anyhow::{Context, Result, ensure};
+use flyjib::cli::Progress;
 use std::collections::BTreeMap;
 use std::fmt::{self, Write as _};
 use std::io::{self, Write as _};
@@ -165,6 +166,7 @@ pub(crate) fn run_files(
         files.extend(found);
     }
 
+    let progress = Progress::start("Testing", Some(files.len() as u64), "files");
     let mut tally = Tally::default();
     let next = AtomicUsize::new(0);
     thread::scope(|scope| -> Result<()> {
@@ -186,15 +188,20 @@ pub(crate) fn run_files(
 
         let (mut early, mut due) = (BTreeMap::new(), 0);
         for (index, cases) in results {
+            Progress::advance();
             early.insert(index, cases);
             while let Some(cases) = early.remove(&due) {
                 tally.add(&cases);
-                write!(io::stdout(), "{}", describe(&files[due], &cases, verbose))?;
+                let text = describe(&files[due], &cases, verbose);
+                if !text.is_empty() {
+                    Progress::aside(|| write!(io::stdout(), "{text}"))?;
+                }
                 due += 1;
             }
         }
         Ok(())
     })?;
+    drop(progress);
     writeln!(io::stdout(), "{tally}")?;
     Ok(ExitCode::from(u8::from(tally.failed > 0)))
 }

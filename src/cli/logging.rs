@@ -1,8 +1,22 @@
 //! The commands' logger. `FLYJIB_LOG` filters it, in `env_logger`'s syntax.
 
+use super::Progress;
 use crate::wasm::Tap;
 use log::Level;
-use std::io::Write;
+use std::io::{self, Write};
+
+/// Stderr, with the progress bar out of the way.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        Progress::aside(|| io::stderr().write_all(record)).map(|()| record.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
 
 fn logger() -> env_logger::Logger {
     let filter = env_logger::Env::new().filter_or("FLYJIB_LOG", "flyjib=warn");
@@ -11,6 +25,7 @@ fn logger() -> env_logger::Logger {
             Level::Warn => writeln!(out, "warning: {}", record.args()),
             level => writeln!(out, "[{level} {}] {}", record.target(), record.args()),
         })
+        .target(env_logger::Target::Pipe(Box::new(Stderr)))
         .build()
 }
 

@@ -1,12 +1,18 @@
 //! What `flyjib` and `flyjib-harness` share. This is no part of the library's API.
 
+mod clif_errors;
 mod engine;
 mod guest;
 mod logging;
 mod pass_flags;
+mod progress;
+mod text;
 
 pub use crate::panics::contain as contain_panic;
+pub use clif_errors::{explain_clif_error, parse_clif};
 pub use engine::{cache_config, engine, wasmtime_config};
 pub use guest::{Guest, GuestFlags};
 pub use logging::{install_plain_logger, install_tap};
 pub use pass_flags::PassFlags;
+pub use progress::Progress;
+pub use text::{NotText, assemble, decode_text, read_text};

@@ -84,6 +84,13 @@ impl EngineBuilder {
         self
     }
 
+    /// Calls `advance` for each Wasm function. Unlike a listener, it adds nothing to the work.
+    #[doc(hidden)]
+    pub fn on_progress(mut self, advance: fn()) -> Self {
+        self.hooks.on_progress = Some(advance);
+        self
+    }
+
     /// Builds the engine, and checks that the plug-in works in it.
     pub fn build(mut self) -> Result<Engine, EngineError> {
         if log::STATIC_MAX_LEVEL < LevelFilter::Trace {

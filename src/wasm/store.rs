@@ -23,6 +23,7 @@ pub(super) type Instrument = Box<dyn Fn(&mut Function, &Report) + Send + Sync>;
 /// The embedder's callbacks.
 #[derive(Default)]
 pub(super) struct Hooks {
+    pub on_progress: Option<fn()>,
     pub listener: Option<Listener>,
     pub instrument: Option<Instrument>,
     pub counts_spills: bool,
@@ -56,7 +57,9 @@ impl CacheStore for Socket {
             plugin.warn_of_deafness();
             return None;
         }
-        plugin.serve(captured?).map(Cow::Owned)
+        let blob = plugin.serve(captured?);
+        plugin.hooks.on_progress.inspect(|advance| advance());
+        blob.map(Cow::Owned)
     }
 
     fn insert(&self, _key: &[u8], _value: Vec<u8>) -> bool {

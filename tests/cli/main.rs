@@ -5,8 +5,10 @@ mod diagnostics;
 mod explore;
 mod gpu;
 mod opt;
+mod progress;
 mod remarks;
 mod run;
+mod text;
 
 use std::fs;
 use std::io::Write;

@@ -64,12 +64,48 @@ fn the_flag_and_the_file_choose_the_target() {
 }
 
 #[test]
-fn a_dos_file_reads_like_a_clean_one() {
-    let dos = format!("\u{feff}target x86_64\n{FIVE}").replace('\n', "\r\n");
-    let folder = Folder::new().with("f.clif", dos);
-    assert_eq!(folder.flyjib("opt f.clif -o out").quietly(), "");
-    let clean = opt("target x86_64\n", "").quietly();
-    assert_eq!(folder.read("out"), clean.as_bytes());
+fn a_fact_about_a_slot_does_not_pass_to_the_slot_that_takes_its_number() {
+    let fact = "; slots %f: indexed(ss0, 0..8)\n";
+    let source = "function %f(i64) -> i64 {
+            ss0 = explicit_slot 8
+            ss1 = explicit_slot 64
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss1
+            v2 = iadd v1, v0
+            v3 = load.i64 v2
+            return v3
+        }";
+    let after = |passes| {
+        let args = format!("opt - --passes {passes}");
+        Folder::new()
+            .pipe(&format!("{fact}{source}"), &args)
+            .quietly()
+    };
+    assert!(after("none").contains(fact));
+    let renumbered = after("sroa");
+    assert!(
+        renumbered.contains("ss0 = explicit_slot 64"),
+        "{renumbered}"
+    );
+    assert!(!renumbered.contains("indexed"), "{renumbered}");
+}
+
+#[test]
+fn dynamic_vector_types_read_back() {
+    let source = "target aarch64
+        function %f(i32) -> i32x4 {
+            gv0 = dyn_scale_target_const.i32x4
+            dt0 = i32x4*gv0
+            dss0 = explicit_dynamic_slot dt0
+        block0(v0: i32):
+            v1 = splat.dt0 v0
+            v2 = extract_vector v1, 0
+            return v2
+        }";
+    let print = |text: &str| Folder::new().pipe(text, "opt - --passes none").quietly();
+    let once = print(source);
+    assert!(once.contains("splat.dt0"), "{once}");
+    assert_eq!(print(&once), once);
 }
 
 #[test]

@@ -29,8 +29,12 @@ impl Case {
         let read = |path: &Path| {
             let bytes = fs::read(path);
             let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
-            let wasm = wat::Parser::new().parse_bytes(Some(path), &bytes)?;
-            anyhow::Ok(wasm.into_owned())
+            if bytes.starts_with(b"\0asm") {
+                return anyhow::Ok(bytes);
+            }
+            let text = flyjib::cli::decode_text(&bytes);
+            let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+            Ok(flyjib::cli::assemble(Some(path), &text)?)
         };
         Ok(Self {
             wasm: read(path)?,

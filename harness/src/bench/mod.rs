@@ -25,10 +25,10 @@ use anyhow::{Result, ensure};
 use case::{Case, Workload};
 use command::Command;
 use engines::Engines;
-use flyjib::cli::PassFlags;
+use flyjib::cli::{PassFlags, Progress};
 use results::Results;
 use selection::{Benchmark, Source, Suite};
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use wasmtime_cli_flags::CommonOptions;
@@ -246,19 +246,16 @@ impl Session {
         work: impl Fn(&Self, &Benchmark) -> Result<T>,
     ) -> Vec<T> {
         let mut results = Vec::new();
-        for (index, benchmark) in benchmarks.iter().enumerate() {
-            show_progress(&format!(
-                "{}/{} {}",
-                index + 1,
-                benchmarks.len(),
-                benchmark.name
-            ));
+        let _progress = Progress::still("Running", benchmarks.len() as u64, "benchmarks");
+        for benchmark in benchmarks {
+            Progress::note(&benchmark.name);
+            Progress::draw();
             let result = work(self, benchmark);
-            show_progress("");
+            Progress::advance();
             match result {
                 Ok(result) => results.push(result),
                 Err(error) => {
-                    eprintln!("error: {}: {error:#}", benchmark.name);
+                    Progress::aside(|| eprintln!("error: {}: {error:#}", benchmark.name));
                     self.failures += 1;
                 }
             }
@@ -302,12 +299,5 @@ impl Session {
                 unreachable!("it is not one Wasm module")
             }
         }
-    }
-}
-
-/// Replaces the terminal's last line.
-fn show_progress(line: &str) {
-    if io::stderr().is_terminal() {
-        eprint!("\r\x1b[K{line}");
     }
 }

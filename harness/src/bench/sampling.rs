@@ -1,6 +1,7 @@
 //! Taking samples in turn, and summing them up in a way that outliers do not move.
 
 use anyhow::Result;
+use flyjib::cli::Progress;
 use serde::Serialize;
 use std::fmt;
 use std::time::{Duration, Instant};
@@ -33,6 +34,7 @@ impl Effort {
         let start = Instant::now();
         let mut series = vec![Series::default(); sides];
         for turn in 0..turns as usize {
+            Progress::appear();
             for side in (0..sides).map(|position| (position + turn) % sides) {
                 series[side].0.push(sample(side)?.as_secs_f64());
             }

@@ -90,6 +90,7 @@ impl File {
         let facts = Facts::parse(text).map_err(|e| BadLine::at(e.line, e.message))?;
         let source = &header.remainder;
         let parsed = parse_test(source, ParseOptions::default())
+            .map_err(|e| flyjib::cli::explain_clif_error(source, e))
             .map_err(|e| BadLine::at(e.location.line_number, e.message))?;
         ensure!(!parsed.functions.is_empty(), "the file has no function");
 
@@ -189,7 +190,7 @@ impl File {
 impl Comment {
     /// Prose that happens to start with "run" is not one.
     pub fn is_run_line(&self) -> bool {
-        let text = self.text.trim_start_matches([';', ' ']);
+        let text = self.text.trim_start_matches([';', ' ', '\t']);
         let rest = text.strip_prefix("run").or(text.strip_prefix("print"));
         rest.is_some_and(|rest| rest.is_empty() || rest.trim_start().starts_with([':', '%']))
     }

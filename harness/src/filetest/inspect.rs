@@ -129,7 +129,7 @@ pub(super) fn verifier(test: &mut Test) -> Result<()> {
         let mut errors = errors.unwrap_or_default().0;
         let mut faults = String::new();
         for comment in &attempt.subject.comments {
-            let text = comment.text.trim_start_matches([';', ' ']);
+            let text = comment.text.trim_start_matches([';', ' ', '\t']);
             let Some(expected) = text.strip_prefix("error:").map(str::trim) else {
                 continue;
             };

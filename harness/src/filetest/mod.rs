@@ -1,7 +1,7 @@
 //! Runs Cranelift's filetests through the pipeline.
 //!
-//! A [`File`] is read once. Each of its `test` lines then makes tries, and records them in a
-//! [`Ledger`] against the run line or the function that they are about.
+//! A `File` is read once. Each of its `test` lines then makes tries, and records them in a
+//! `Ledger` against the run line or the function that they are about.
 
 mod command;
 mod execute;
@@ -28,10 +28,10 @@ use file::File;
 use flyjib::cli::PassFlags;
 use flyjib::{Optimizer, Options, Report};
 use ledger::Ledger;
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
-use std::{env, fs};
 
 /// The command line of `flyjib-harness test`.
 #[derive(clap::Args, Debug)]
@@ -137,7 +137,7 @@ pub fn run_file(path: &Path, settings: &Settings) -> Vec<Case> {
 }
 
 fn try_file(path: &Path, settings: &Settings) -> Result<Vec<Case>> {
-    let text = fs::read_to_string(path).context("cannot read the file")?;
+    let text = flyjib::cli::read_text(path).context("cannot read the file")?;
     let file = File::parse(&text, settings.machine)?;
     let (mut ledger, mut blessings) = (Ledger::default(), Blessings::default());
     for command in &file.commands {

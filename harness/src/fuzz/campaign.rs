@@ -6,7 +6,7 @@ use super::oracle::{Culprit, Finding, Injection};
 use super::tally::Tally;
 use super::worker::Worker;
 use anyhow::Result;
-use flyjib::cli::PassFlags;
+use flyjib::cli::{PassFlags, Progress};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Mutex;
@@ -116,6 +116,7 @@ impl Campaign {
     pub fn run(&self, found: &(dyn Fn(&(PathBuf, Finding)) + Sync)) -> Result<Summary> {
         self.conditions.passes.options()?;
         let start = Instant::now();
+        let _progress = Progress::start("Fuzzing", self.limit().map(|cases| cases as u64), "cases");
         let (seeds, summary) = (
             Mutex::new(self.seeds().peekable()),
             Mutex::new(Summary::default()),
@@ -139,6 +140,7 @@ impl Campaign {
                 }
                 let case = self.conditions.impose(generate::case(seed));
                 let judgement = worker.judge(&case)?;
+                Progress::advance();
                 let name = Generator::of(seed).name;
                 lock()
                     .tallies
@@ -152,8 +154,10 @@ impl Campaign {
                     let notes = [&case.notes[..], &[finding.to_string()]].concat();
                     Case { notes, ..case }.write(&path)?;
                     let finding = (path, finding);
-                    found(&finding);
-                    lock().findings.push(finding);
+                    Progress::aside(|| found(&finding));
+                    let mut summary = lock();
+                    summary.findings.push(finding);
+                    Progress::note(format!("{} failed", summary.failures().count()));
                 }
             }
             Ok(())
@@ -177,13 +181,13 @@ impl Campaign {
             let name = Generator::of(*seed).name;
             self.generator.is_empty() || self.generator.iter().any(|chosen| chosen == name)
         };
-        let default = if self.seconds.is_some() {
-            usize::MAX
-        } else {
-            1000
-        };
         (self.seed..=u64::MAX)
             .filter(is_chosen)
-            .take(self.cases.unwrap_or(default))
+            .take(self.limit().unwrap_or(usize::MAX))
+    }
+
+    /// The most cases to run, unless only time limits them.
+    fn limit(&self) -> Option<usize> {
+        self.cases.or(self.seconds.is_none().then_some(1000))
     }
 }

@@ -81,7 +81,7 @@ impl Language {
 
 impl Case {
     pub fn read(path: &Path) -> Result<Self> {
-        let case = fs::read_to_string(path).map_err(anyhow::Error::from);
+        let case = flyjib::cli::read_text(path).map_err(anyhow::Error::from);
         let case = case.and_then(|text| text.parse());
         case.with_context(|| format!("cannot read {}", path.display()))
     }
@@ -115,6 +115,7 @@ impl FromStr for Case {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let text = text.replace('\t', " ");
         let mut lines = text.split_inclusive('\n').zip(1..).peekable();
         let language = match lines.next().map(|(line, _)| line.trim_end()) {
             Some(";; language: wasm") => Language::Wasm,

@@ -21,6 +21,7 @@ pub use worker::{WORKER_ARGS, serve};
 
 use anyhow::Result;
 use case::Case;
+use flyjib::cli::Progress;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -99,6 +100,7 @@ pub fn replay(
         .collect::<Result<_>>()?;
     let mut worker = Worker::new(conditions.timeout);
     let mut summary = Summary::default();
+    let _progress = Progress::start("Replaying", Some(files.len() as u64), "cases");
     for (path, case) in files.iter().zip(cases) {
         let judgement = worker.judge(&conditions.impose(case))?;
         summary
@@ -110,8 +112,9 @@ pub fn replay(
             judgement
                 .finding
                 .map(|finding| (path.clone(), finding))
-                .inspect(found),
+                .inspect(|finding| Progress::aside(|| found(finding))),
         );
+        Progress::advance();
     }
     Ok(summary)
 }

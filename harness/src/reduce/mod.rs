@@ -11,6 +11,7 @@ use crate::fuzz::image::Image;
 use crate::fuzz::worker::Worker;
 use crate::fuzz::{Conditions, Culprit, Finding, Step, Symptom};
 use anyhow::{Context, Result};
+use flyjib::cli::Progress;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -81,6 +82,7 @@ impl Reduction {
 pub fn reduce(path: &Path, conditions: &Conditions, budget: Duration) -> Result<Reduction> {
     conditions.passes.options()?;
     let case = conditions.impose(Case::read(path)?);
+    let _progress = Progress::start("Reducing", None, "attempts");
     let (mut worker, start) = (Worker::new(conditions.timeout), Instant::now());
     let finding = worker.judge(&case)?.finding;
     let finding = finding.with_context(|| format!("{} does not fail", path.display()))?;
@@ -173,6 +175,7 @@ impl Reducer {
         }
         let mut case = self.case.clone();
         change(&mut case);
+        Progress::advance();
         let Some(finding) = self.same_failure(&case)? else {
             return Ok(false);
         };
@@ -183,6 +186,7 @@ impl Reducer {
             }
             self.set_aside = plain.tally.set_aside;
         }
+        Progress::note(format!("{} lines left", case.program.lines().count()));
         (self.case, self.finding) = (case, finding);
         Ok(true)
     }

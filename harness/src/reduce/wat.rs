@@ -32,7 +32,7 @@ pub fn proposals(text: &str, first: usize) -> impl Iterator<Item = Proposal> {
             let kept = text[..edit.span.start]
                 .trim_end_matches(|c: char| edit.replacement.is_empty() && c.is_whitespace());
             let program = [kept, &edit.replacement, &text[edit.span.end..]].concat();
-            let binary = wat::parse_str(&program).ok()?;
+            let binary = flyjib::cli::assemble(None, &program).ok()?;
             Validator::new_with_features(WasmFeatures::all())
                 .validate_all(&binary)
                 .ok()?;

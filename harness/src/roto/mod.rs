@@ -77,8 +77,8 @@ pub fn census(files: &[PathBuf], options: &Options) -> Result<[Census; 3]> {
 
 fn read(path: &Path, twins: Twins) -> Result<(Vec<Function>, String)> {
     let read = || -> Result<_> {
-        let text = std::fs::read_to_string(path)?;
-        let functions = cranelift_reader::parse_functions(&text)?;
+        let text = flyjib::cli::read_text(path)?;
+        let functions = flyjib::cli::parse_clif(&text)?;
         let facts = facts::derive(&text, &functions)?;
         let more = ownership::derive(&text, &functions, &facts, twins)?;
         Ok((functions, facts + &more))

@@ -12,7 +12,6 @@ use anyhow::{Result, ensure};
 use flyjib::Options;
 use flyjib::cli::PassFlags;
 use script::{Script, Step};
-use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use wasmtime::{Config, WasmFeatures};
@@ -40,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         &args.paths,
         "wast",
         args.verbose,
-        |path| match fs::read_to_string(path) {
+        |path| match flyjib::cli::read_text(path) {
             Ok(text) => run_script(&text, options.clone()).cases,
             Err(error) => vec![Case::failed(0, format!("cannot read the file: {error}"))],
         },

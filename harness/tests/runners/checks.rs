@@ -150,7 +150,7 @@ fn a_bad_file_is_one_failure_with_its_place_and_cause() {
         let input = Input::clif(format!("{before}\n{SUM}\n{after}"));
         input.run("test").counts(0, 1, 0).has(message);
     }
-    for (bytes, message) in [(&b""[..], "has no function"), (b"\xff", "valid UTF-8")] {
+    for (bytes, message) in [(&b""[..], "has no function"), (b"\xff", "not UTF-8")] {
         Input::clif(bytes).run("test").counts(0, 1, 0).has(message);
     }
 }

@@ -3,6 +3,7 @@
 
 mod checks;
 mod execution;
+mod people;
 mod wast;
 
 use std::fs;

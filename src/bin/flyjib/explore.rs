@@ -10,7 +10,7 @@ mod page;
 mod record;
 mod wasm;
 
-use crate::files::{self, Input};
+use crate::files::{self, Input, Language};
 use anyhow::{Context, Result, ensure};
 use flyjib::Options;
 use flyjib::cli::PassFlags;
@@ -128,10 +128,6 @@ fn is_clif(file: &Path, input: &Input) -> bool {
     match file.extension().and_then(|extension| extension.to_str()) {
         Some("clif") => true,
         Some("wasm" | "wat" | "cwasm") => false,
-        _ => input.text().is_ok_and(|text| {
-            let mut lines = text.lines().map(str::trim_start);
-            let first = lines.find(|line| !line.is_empty() && !line.starts_with(';'));
-            first.is_some_and(|line| line.starts_with(char::is_alphabetic))
-        }),
+        _ => input.language() == Some(Language::Clif),
     }
 }

@@ -25,15 +25,31 @@ impl Input {
         Ok(Self { name, bytes })
     }
 
-    /// The contents as text, without a byte-order mark or carriage returns.
+    /// The contents as text, without byte-order marks or carriage returns.
     pub fn text(&self) -> Result<String> {
-        let text = str::from_utf8(&self.bytes).map_err(|error| {
-            let valid = &self.bytes[..error.valid_up_to()];
-            let line = valid.split(|&byte| byte == b'\n').count();
-            anyhow!("{}:{line}: the text is not UTF-8", self.name)
-        })?;
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        let text = flyjib::cli::decode_text(&self.bytes);
+        text.map_err(|error| anyhow!("{}:{}: {error}", self.name, error.line))
     }
+
+    /// What its first word says that it is. A file's name may say anything, and stdin has none.
+    pub fn language(&self) -> Option<Language> {
+        if self.bytes.starts_with(b"\0asm") {
+            return Some(Language::Wasm);
+        }
+        let text = self.text().ok()?;
+        let mut lines = text.lines().map(str::trim);
+        let first = lines.find(|line| !line.is_empty() && !line.starts_with(';'))?;
+        match first.split_whitespace().next()? {
+            "function" | "test" | "set" | "target" => Some(Language::Clif),
+            word => word.starts_with('(').then_some(Language::Wasm),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    Wasm,
+    Clif,
 }
 
 /// `text` with its control characters escaped, so that a name cannot steer the terminal.

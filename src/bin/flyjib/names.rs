@@ -85,6 +85,13 @@ impl Module {
     }
 }
 
+/// How many functions `binary` defines.
+pub fn count(binary: &[u8]) -> u64 {
+    let payloads = Parser::new(0).parse_all(binary).map_while(Result::ok);
+    let bodies = payloads.filter(|payload| matches!(payload, Payload::CodeSectionEntry(_)));
+    bodies.count() as u64
+}
+
 /// A Rust or C++ symbol as its source would write it. Any other name stays as it is.
 fn demangle(symbol: &str) -> String {
     let mut name = String::new();

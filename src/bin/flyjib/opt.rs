@@ -1,18 +1,20 @@
 //! `flyjib opt`.
 
 pub mod gpu;
+mod print;
 pub mod source;
 pub mod target;
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
-use crate::files::{self, Input};
-use anyhow::{Context as _, Result, anyhow};
+use crate::files::{self, Input, Language};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use flyjib::cli::{PassFlags, contain_panic};
+use flyjib::cli::{PassFlags, Progress, contain_panic};
 use flyjib::{Facts, Optimizer, Options, Spills};
 use source::Source;
+use std::collections::HashSet;
 use std::path::PathBuf;
 use target::Header;
 
@@ -79,6 +81,12 @@ impl Args {
         let mut optimizer = options.map(Optimizer::new);
 
         let input = Input::read(&self.file.context("no input file")?)?;
+        ensure!(
+            input.language() != Some(Language::Wasm),
+            "{}: this is WebAssembly, not CLIF; `flyjib compile` compiles it, \
+             and `flyjib explore` shows its CLIF after each pass",
+            input.name
+        );
         let text = input.text()?;
         let (header, functions) = Header::extract(&input.name, &text)?;
         let target = header.choose(self.target.as_deref().filter(|_| gpu.is_none()))?;
@@ -96,18 +104,12 @@ impl Args {
         };
         let counts_spills = gpu.is_none() && diagnostics.counts_spills();
 
-        let mut output = String::new();
-        if self.emit == Emit::Clif {
-            let tests = if source.has_run_test {
-                "test run\n"
-            } else {
-                ""
-            };
-            output = format!("{tests}{}{}\n", target.header, source.facts);
-        }
+        let (mut output, mut changed) = (String::new(), HashSet::new());
         let gpu = gpu.filter(|_| self.emit != Emit::Clif);
         let mut kernels = Vec::new();
         diagnostics.cover(&input.name, None, || {
+            let _progress =
+                Progress::start("Optimizing", Some(source.items.len() as u64), "functions");
             for (index, mut item) in (0..).zip(source.items) {
                 let name = item.func.name.to_string();
                 let place = || format!("{}:{}: {name}", input.name, item.line);
@@ -120,6 +122,7 @@ impl Args {
                             .map_err(|message| anyhow!(message))?
                             .with_context(place)?;
                     }
+                    changed.extend(report.changed().then(|| name.clone()));
                     diagnostics.add((0, index), &name, &report, |at| Some(item.line_of(at)));
                 }
                 if let Some(stock) = stock
@@ -127,6 +130,7 @@ impl Args {
                 {
                     diagnostics.add_spills(stock, ours);
                 }
+                Progress::advance();
                 if gpu.is_some() {
                     kernels.push((item.line, item.func));
                     continue;
@@ -146,6 +150,15 @@ impl Args {
         })?;
         if let Some(options) = gpu {
             output = gpu::listing(&input.name, kernels, &options, self.emit)?;
+        }
+        if self.emit == Emit::Clif {
+            let tests = if source.has_run_test {
+                "test run\n"
+            } else {
+                ""
+            };
+            let facts = print::facts(&source.facts, &changed);
+            output = format!("{tests}{}{facts}\n{output}", target.header);
         }
         files::write(&self.output, output.as_bytes())
     }
@@ -182,6 +195,6 @@ fn finish(
             func.name,
             flyjib_passes::chains_listing(func, facts)
         ),
-        None => func.to_string(),
+        None => print::function(func),
     })
 }

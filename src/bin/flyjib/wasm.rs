@@ -1,9 +1,10 @@
 //! What `run` and `compile` share: their flags, the engine, and reading Wasm.
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
-use crate::files::Input;
+use crate::files::{Input, Language};
+use crate::names;
 use anyhow::{Context, Result, bail};
-use flyjib::cli::{self, PassFlags};
+use flyjib::cli::{self, PassFlags, Progress};
 use flyjib::wasm::EngineBuilder;
 use std::path::Path;
 use std::sync::Arc;
@@ -25,6 +26,8 @@ pub struct Compiler {
     pub engine: Engine,
     pub flags: CommonOptions,
     diagnostics: Arc<Diagnostics>,
+    /// Without the plug-in, nothing tells how far a compilation has come.
+    is_stock: bool,
 }
 
 impl Compiler {
@@ -40,8 +43,9 @@ impl Compiler {
         // There is nothing to tell of a module that comes from the cache.
         let cache = cli::cache_config(&flags)?.filter(|_| !diagnostics.wanted());
 
+        let is_stock = options.is_none();
         let engine = if let Some(options) = options {
-            let mut builder = EngineBuilder::new(config, options);
+            let mut builder = EngineBuilder::new(config, options).on_progress(Progress::advance);
             if let Some(cache) = cache {
                 builder = builder.cache(cache);
             }
@@ -58,6 +62,7 @@ impl Compiler {
             engine,
             flags,
             diagnostics,
+            is_stock,
         })
     }
 
@@ -69,9 +74,14 @@ impl Compiler {
         work: impl FnOnce(&Engine) -> wasmtime::Result<T>,
     ) -> Result<T> {
         let (Wasm::Module(binary) | Wasm::Component(binary)) = wasm;
-        let compile = || work(&self.engine).map_err(anyhow::Error::from);
-        let compile = || compile().with_context(|| input.name.clone());
-        self.diagnostics.cover(&input.name, Some(binary), compile)
+        self.diagnostics.cover(&input.name, Some(binary), || {
+            let _progress = match self.is_stock {
+                true => Progress::spin("Compiling"),
+                false => Progress::start("Compiling", Some(names::count(binary)), "functions"),
+            };
+            let result = work(&self.engine).map_err(anyhow::Error::from);
+            result.with_context(|| input.name.clone())
+        })
     }
 }
 
@@ -98,10 +108,20 @@ impl Wasm {
         }
         let binary = if input.bytes.starts_with(b"\0asm") {
             input.bytes.clone()
-        } else if input.bytes.starts_with(b"\0") {
+        } else if input.bytes.starts_with(b"\0") && input.bytes.get(2) != Some(&0) {
             bail!("{name}: the WebAssembly header is wrong or cut short (at offset 0x0)");
+        } else if input.language() == Some(Language::Clif) {
+            bail!(
+                "{name}: this is CLIF, not WebAssembly; `flyjib opt` optimizes it, \
+                 and `flyjib-harness test` runs its `; run:` lines"
+            );
         } else {
-            wat::Parser::new().parse_str(Some(Path::new(name)), input.text()?)?
+            match cli::assemble(Some(Path::new(name)), &input.text()?) {
+                Err(error) if name.ends_with(".wast") => {
+                    bail!("{error}\na script of tests is for `flyjib-harness wast`")
+                }
+                binary => binary?,
+            }
         };
         // The header's last field tells the two apart.
         Ok(match binary.get(6..8) {

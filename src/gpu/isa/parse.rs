@@ -60,6 +60,7 @@ fn at(line: usize) -> impl Fn(String) -> ParseError {
 /// Those that hold more than a comment, with their numbers.
 fn lines(text: &str) -> Peekable<impl Iterator<Item = (usize, &str)>> {
     let code = text
+        .trim_start_matches('\u{feff}')
         .lines()
         .map(|l| l.split(';').next().unwrap_or(l).trim());
     (1..).zip(code).filter(|line| !line.1.is_empty()).peekable()

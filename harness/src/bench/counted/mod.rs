@@ -43,7 +43,7 @@ pub(super) struct Pair {
 impl Pair {
     /// Compiles a file whose last function is its `main`, and checks that both builds agree.
     pub fn load(path: &Path, options: Option<Options>) -> Result<Self> {
-        let functions = frontend::compile(&std::fs::read_to_string(path)?, &*native_isa()?)?;
+        let functions = frontend::compile(&flyjib::cli::read_text(path)?, &*native_isa()?)?;
         ensure!(!functions.is_empty(), "there is no function");
         for func in &functions {
             let verified = flyjib::ownership::verify(func, &flyjib::NoHost);

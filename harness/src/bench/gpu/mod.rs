@@ -15,7 +15,6 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::settings;
 use flyjib::gpu::{self, Argument, Options, PartialWrites, Simulator, Width};
 use serde::Serialize;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -88,7 +87,7 @@ fn on_cpu(functions: &[Function], buffers: &[Vec<u8>; 3]) -> Result<Vec<Vec<Data
 
 /// A row for each width.
 pub(super) fn measure(name: &str, path: &Path) -> Result<Vec<Row>> {
-    let functions = cranelift_reader::parse_functions(&fs::read_to_string(path)?)?;
+    let functions = flyjib::cli::parse_clif(&flyjib::cli::read_text(path)?)?;
     let func = functions.first().context("there is no function")?;
     let buffers = buffers();
     let expected = on_cpu(&functions, &buffers)?;

@@ -51,14 +51,11 @@ pub(super) struct Pair {
 impl Pair {
     /// Compiles a file whose last function is its `main`, and checks that both builds agree.
     pub fn load(path: &Path, options: Option<Options>) -> Result<Self> {
-        let mut text = std::fs::read_to_string(path)?;
+        let mut text = flyjib::cli::read_text(path)?;
         if path.extension().is_some_and(|extension| extension == "rec") {
             text = frontend::compile(&text)?;
         }
-        let (functions, facts) = (
-            cranelift_reader::parse_functions(&text)?,
-            Facts::parse(&text)?,
-        );
+        let (functions, facts) = (flyjib::cli::parse_clif(&text)?, Facts::parse(&text)?);
         ensure!(!functions.is_empty(), "there is no function");
         let options = options.unwrap_or_else(|| Options::default().no_passes());
         let mut slots = [0; 2];

@@ -30,7 +30,7 @@ pub struct ClifBuild {
 }
 
 pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
-    let mut functions = cranelift_reader::parse_functions(text)?;
+    let mut functions = flyjib::cli::parse_clif(text)?;
     ensure!(!functions.is_empty(), "there is no function");
     let operations = number_instructions(&mut functions);
     let facts = Facts::parse(text)?;

@@ -38,7 +38,7 @@ pub fn compare(case: &Case, expected: &[Trace], tally: &mut Tally) -> Result<(),
 
 fn run(case: &Case, lanes: u32, tally: &mut Tally) -> Result<Vec<Trace>> {
     let (settings, inputs) = (&case.settings, &case.inputs);
-    let mut functions = cranelift_reader::parse_functions(&case.program)?;
+    let mut functions = flyjib::cli::parse_clif(&case.program)?;
     let operations = clif::number_instructions(&mut functions);
     let func = &functions[inputs[0].function % functions.len()];
 

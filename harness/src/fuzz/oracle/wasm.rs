@@ -25,7 +25,7 @@ pub struct Engines(HashMap<String, Engine>);
 
 impl Engines {
     pub fn compile(&mut self, text: &str, settings: &Settings) -> Result<WasmBuild> {
-        let binary = wat::parse_str(text)?;
+        let binary = flyjib::cli::assemble(None, text)?;
         let key = settings.to_string();
         let engine = self
             .0

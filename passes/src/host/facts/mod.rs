@@ -56,11 +56,17 @@ impl Facts {
     pub fn parse(text: &str) -> Result<Self, FactsError> {
         let mut facts = Self::default();
         for (index, line) in text.lines().enumerate() {
-            if let Some(comment) = line.trim().strip_prefix(';') {
-                facts.read(comment.trim()).map_err(|message| FactsError {
-                    line: index + 1,
-                    message,
-                })?;
+            if let Some(comment) = line.trim_start_matches('\u{feff}').trim().strip_prefix(';') {
+                let (word, rest) = comment
+                    .trim()
+                    .split_once(char::is_whitespace)
+                    .unwrap_or((comment.trim(), ""));
+                facts
+                    .read(format!("{word} {}", rest.trim()).trim_end())
+                    .map_err(|message| FactsError {
+                        line: index + 1,
+                        message,
+                    })?;
             }
         }
         Ok(facts)

@@ -6,6 +6,7 @@ use crate::files::Input;
 use crate::opt::source::Source;
 use crate::opt::target::Header;
 use anyhow::{Result, ensure};
+use flyjib::cli::Progress;
 use flyjib::wasm::Versions;
 use flyjib::{Error, Host, Optimizer, Options, Report};
 use wasmtime_cli_flags::CommonOptions;
@@ -36,6 +37,7 @@ pub fn explore(
     let has_late_passes = options.has_late_passes();
     let mut optimizer = Optimizer::new(options);
     let mut records = Vec::new();
+    let _progress = Progress::start("Optimizing", Some(source.items.len() as u64), "functions");
     for (index, item) in (0..).zip(&source.items) {
         // A function that is not shown still takes its steps of a bisection.
         let mut versions = Versions::new(isa.clone(), item.func.clone());
@@ -45,6 +47,7 @@ pub fn explore(
             &source.facts,
             has_late_passes,
         );
+        Progress::advance();
         let name = item.func.name.to_string();
         if !filter.admits(&name, index) {
             continue;

@@ -3,9 +3,10 @@
 use super::record::{Identity, Record, Verdict};
 use super::{Filter, Findings};
 use crate::files::Input;
-use crate::names::Names;
+use crate::names::{self, Names};
 use crate::wasm::Wasm;
 use anyhow::{Context, Result};
+use flyjib::cli::Progress;
 use flyjib::wasm::{EngineBuilder, FunctionOutcome, FunctionReport};
 use flyjib::{Options, cli};
 use std::sync::mpsc;
@@ -31,7 +32,9 @@ pub fn explore(
         let _ = sender.send(is_wanted.then(|| record(name, function)));
     };
     let builder = EngineBuilder::new(config, options).keep_versions();
+    let builder = builder.on_progress(Progress::advance);
     let engine = builder.on_report(listener).build()?;
+    let _progress = Progress::start("Compiling", Some(names::count(binary)), "functions");
     let compiled = wasm.precompile(&engine).map_err(anyhow::Error::from);
     compiled.with_context(|| input.name.clone())?;
 

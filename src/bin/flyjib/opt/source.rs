@@ -7,7 +7,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::verify_function;
 use cranelift_reader::{Details, ParseOptions, SourceMap};
 use flyjib::Facts;
-use flyjib::cli::contain_panic;
+use flyjib::cli::{contain_panic, explain_clif_error};
 
 /// The reader fills its tables up to each number that it meets, so `v4000000000` takes gigabytes.
 const MAX_ENTITY_NUMBER: u64 = 10_000_000;
@@ -35,8 +35,8 @@ impl<'a> Source<'a> {
         let file = contain_panic(|| cranelift_reader::parse_test(text, ParseOptions::default()))
             .map_err(|message| anyhow!("{name}: Cranelift's reader gave up: {message}"))?
             .map_err(|error| {
-                let line = error.location.line_number.max(1);
-                anyhow!("{name}:{line}: {}", error.message)
+                let error = explain_clif_error(text, error);
+                anyhow!("{name}:{}: {}", error.location.line_number, error.message)
             })?;
         ensure!(!file.functions.is_empty(), "{name}: there is no function");
         Ok(Self {
@@ -75,7 +75,7 @@ impl Item {
     fn new((func, details): (Function, Details)) -> Self {
         let comments = details.comments.iter().map(|comment| comment.text);
         let runs = comments.filter(|text| {
-            let command = text.trim_start_matches([';', ' ']).trim_end();
+            let command = text.trim_start_matches([';', ' ', '\t']).trim_end();
             command == "run" || command.starts_with("run:")
         });
         Self {
