@@ -24,6 +24,13 @@ pub use optimizer::{Optimizer, lowering_isa};
 pub use spills::Listing;
 pub use spills::Spills;
 
+/// Has the tests compile the manual's Rust code.
+#[cfg(all(doctest, feature = "cli"))]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/frontends.md")]
+#[doc = include_str!("../docs/wasmtime.md")]
+struct Manual;
+
 #[cfg(feature = "wasm")]
 pub use wasmtime;
 pub use {cranelift_codegen, cranelift_frontend, cranelift_module};

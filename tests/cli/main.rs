@@ -2,6 +2,7 @@
 
 mod compile;
 mod diagnostics;
+mod embedder;
 mod explore;
 mod gpu;
 mod opt;
