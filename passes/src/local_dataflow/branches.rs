@@ -34,7 +34,7 @@ pub(super) fn orient(func: &mut Function, heat: &Heat, machine: Machine) -> usiz
             let inner = heat.forest.innermost(block);
             let leaves = inner.is_some_and(|lp| !heat.forest.contains(lp, target));
             let outside = leaves.then(|| u32::MAX - heat.depth(target));
-            (heat.weight(target) == 0, outside, position[target])
+            (func.is_effectively_cold(target), outside, position[target])
         });
         let wants_turn = remoteness[0] < remoteness[1];
         let (test, negated) = underlying_test(func, arg);

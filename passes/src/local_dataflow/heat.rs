@@ -33,20 +33,29 @@ impl Heat {
         }
         let shares = heat.shares(func, flow);
         for block in func.layout.blocks() {
-            if func.is_effectively_cold(block) {
+            let mut insts = func.layout.block_insts(block);
+            let calls = insts.any(|inst| insts::opcode(func, inst).is_call());
+            if func.is_effectively_cold(block) && (calls || !heat.is_out_of_line(func, block)) {
                 continue;
             }
             heat.weight[block] =
                 shares[block].max(1) * ROUNDS.pow(heat.depth(block).min(MAX_DEPTH));
-            let mut insts = func.layout.block_insts(block);
-            if insts.any(|inst| insts::opcode(func, inst).is_call()) {
-                let mut around = heat.forest.innermost(block);
-                while let Some(lp) = around.filter(|&lp| heat.calling.insert(lp)) {
-                    around = heat.forest.parent(lp);
-                }
+            let mut around = heat.forest.innermost(block).filter(|_| calls);
+            while let Some(lp) = around.filter(|&lp| heat.calling.insert(lp)) {
+                around = heat.forest.parent(lp);
             }
         }
         heat
+    }
+
+    /// Whether `block` is in a loop that is cold as a whole. A fast copy is marked so only to be laid
+    /// out of line, and runs as often as its original would have.
+    fn is_out_of_line(&self, func: &Function, block: Block) -> bool {
+        let header = self
+            .forest
+            .innermost(block)
+            .map(|lp| self.forest.header(lp));
+        header.is_some_and(|header| func.layout.is_cold(header))
     }
 
     /// How likely each block is to run, if each loop ran one round. Warm targets are equally
@@ -63,6 +72,14 @@ impl Heat {
         let mut shares = SecondaryMap::<Block, u64>::new();
         (func.layout.entry_block().into_iter()).for_each(|entry| shares[entry] = ONCE);
         for &block in flow.domtree.cfg_rpo() {
+            if let Some(above) = flow
+                .domtree
+                .idom(block)
+                .filter(|_| func.layout.is_cold(block))
+            {
+                shares[block] = shares[above];
+                continue;
+            }
             let edges = || Edge::leaving(func, block).filter(is_warm);
             let staying = edges().filter(|&edge| left(edge).is_none()).count() as u64;
             for edge in edges().filter(|edge| flow.rank(edge.target(func)) > flow.rank(block)) {
@@ -81,7 +98,7 @@ impl Heat {
         self.forest.innermost(block).map_or(0, |lp| self.depth[lp])
     }
 
-    /// Zero for a cold block.
+    /// Zero for a cold block, unless its whole loop is cold.
     pub fn weight(&self, block: Block) -> u64 {
         self.weight[block]
     }
