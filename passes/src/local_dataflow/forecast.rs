@@ -17,6 +17,8 @@ pub(super) struct Forecast {
     pub spilled: EntitySet<Value>,
     /// The registers that each block has left.
     pub spare: SecondaryMap<Block, PerClass>,
+    /// The registers that hold values which are live into each block.
+    pub held: SecondaryMap<Block, PerClass>,
     /// For a cold block, the nearest warm one that dominates it.
     warm_dominator: SecondaryMap<Block, Option<Block>>,
 }
@@ -72,6 +74,7 @@ impl Forecast {
         });
         let mut preserved = SecondaryMap::<Block, PerClass>::with_default(machine.preserved);
         let mut spilled = EntitySet::new();
+        let mut held = SecondaryMap::<Block, PerClass>::new();
         for life in order {
             let class = class_of(func.dfg.value_type(life.value));
             let blocks = liveness.blocks(life).iter().chain([&life.home]);
@@ -87,6 +90,7 @@ impl Forecast {
             if warm.clone().all(has_room) {
                 for block in warm {
                     spare[block][class] -= 1;
+                    held[block][class] += i32::from(block != life.home);
                     preserved[block][class] -= i32::from(crosses(block));
                 }
             } else {
@@ -103,6 +107,7 @@ impl Forecast {
             liveness,
             spilled,
             spare,
+            held,
         })
     }
 

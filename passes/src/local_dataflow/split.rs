@@ -138,29 +138,28 @@ pub(super) fn copy_into_loops(
         let Some(place) = entry.and_then(|block| func.layout.last_inst(block)) else {
             continue;
         };
-        let mut uses = FxHashMap::<Value, u64>::default();
-        for &block in body {
-            for inst in func.layout.block_insts(block) {
-                for value in func.dfg.inst_values(inst) {
-                    if forecast.spilled.contains(value)
-                        && defining_block(func, value).is_some_and(|b| !forest.contains(lp, b))
-                    {
-                        *uses.entry(value).or_default() += heat.weight(block);
-                    }
+        let operands = outer_operands(func, heat, lp, body);
+        let is_innermost = body.iter().all(|&b| forest.innermost(b) == Some(lp));
+        let mut copies = FxHashMap::default();
+        for (class, operands) in operands.into_iter().enumerate() {
+            let spare = body.iter().map(|&block| forecast.spare[block][class]).min();
+            let mut room = spare.unwrap_or(0);
+            let is_spilled = |&value: &Value| forecast.spilled.contains(value);
+            // A loop that is short of one value is often short of others than we foresee. If all get
+            // copies, regalloc2 takes the registers of what only passes through.
+            let takes_all = is_innermost
+                && operands.iter().any(is_spilled)
+                && operands.len() as i32 <= room + forecast.held[header][class];
+            let before = room;
+            for value in operands {
+                if (takes_all || room > 0 && is_spilled(&value))
+                    && let Some(copy) = copy(func, value, place, machine)
+                {
+                    room -= 1;
+                    copies.insert(value, copy);
                 }
             }
-        }
-        let mut candidates = Vec::from_iter(uses);
-        candidates.sort_unstable_by_key(|&(value, weight)| (Reverse(weight), value));
-        let mut copies = FxHashMap::default();
-        for (value, _) in candidates {
-            let class = class_of(func.dfg.value_type(value));
-            if body.iter().all(|&block| forecast.spare[block][class] > 0)
-                && let Some(copy) = copy(func, value, place, machine)
-            {
-                body.iter().for_each(|&b| forecast.spare[b][class] -= 1);
-                copies.insert(value, copy);
-            }
+            (body.iter()).for_each(|&block| forecast.spare[block][class] -= before - room);
         }
         count += copies.len();
         for &block in body.iter().filter(|_| !copies.is_empty()) {
@@ -172,6 +171,27 @@ pub(super) fn copy_into_loops(
         }
     }
     count
+}
+
+/// For each class of register, the values from before `lp` that `body` uses, the most used first.
+fn outer_operands(func: &Function, heat: &Heat, lp: LoopId, body: &[Block]) -> [Vec<Value>; 2] {
+    let mut uses = FxHashMap::<Value, u64>::default();
+    for &block in body {
+        for inst in func.layout.block_insts(block) {
+            insts::visit_operands(func, inst, |value| {
+                if defining_block(func, value).is_some_and(|b| !heat.forest.contains(lp, b)) {
+                    *uses.entry(value).or_default() += heat.weight(block);
+                }
+            });
+        }
+    }
+    let mut ranked = Vec::from_iter(uses);
+    ranked.sort_unstable_by_key(|&(value, weight)| (Reverse(weight), value));
+    let mut operands = [Vec::new(), Vec::new()];
+    for (value, _) in ranked {
+        operands[class_of(func.dfg.value_type(value))].push(value);
+    }
+    operands
 }
 
 /// `value` in a register of its own, made before `place`.

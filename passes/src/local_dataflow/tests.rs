@@ -50,3 +50,29 @@ fn liveness_has_a_budget() {
         "too many values live too long, so none is split"
     );
 }
+
+/// Twenty values live across a call, and then a loop uses three of them.
+#[test]
+fn a_loop_that_lacks_one_value_gets_copies_of_all() {
+    let loads = String::from_iter((2..22).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
+    let stores = String::from_iter((2..22).map(|n| format!("store v{n}, v0+{}\n", 8 * n)));
+    for mark in ["", "cold"] {
+        let run = run_on(&format!(
+            "fn0 = %g()
+            block0(v0: i64, v1: i64):
+                {loads}call fn0()
+                {}
+                jump block1(v1)
+            block1(v30: i64) {mark}:
+                v31 = imul v30, v2
+                v32 = bxor v31, v3
+                v33 = isub v32, v4
+                brif v33, block1(v33), block2
+            block2:
+                {stores}return v33",
+            // What several calls take is the first to be spilled.
+            "call_indirect sig0, v2()\n".repeat(3)
+        ));
+        assert_eq!(run.stats["values copied for loops"], 3, "{mark}");
+    }
+}
