@@ -21,6 +21,9 @@ const folder = mkdtempSync(join(tmpdir(), "flyjib-browser-"));
 const candidates = process.env.PATH.split(delimiter).flatMap((dir) => ["chromium", "chromium-browser"].map((name) => join(dir, name)));
 const executablePath = candidates.find(existsSync) ?? assert.fail("no chromium on PATH");
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+const context = await browser.newContext({ viewport: { width: 1400, height: 800 }, colorScheme: "light" });
+// This only ends a test that hangs, so a busy machine must not reach it.
+context.setDefaultTimeout(180_000);
 after(async () => {
   await browser.close();
   rmSync(folder, { recursive: true });
@@ -37,7 +40,7 @@ function onPage(name, args, body) {
     const output = join(mkdtempSync(join(folder, "page-")), "page.html");
     execFileSync(process.env.FLYJIB, ["explore", "-o", output, ...args], { stdio: "pipe" });
     const url = pathToFileURL(output).href;
-    const page = await browser.newPage({ viewport: { width: 1400, height: 800 }, colorScheme: "light" });
+    const page = await context.newPage();
     const incidents = [];
     page.on("console", (message) => incidents.push(message.text()));
     page.on("pageerror", (error) => incidents.push(error.message));
@@ -238,9 +241,9 @@ const LONG = `function %long(i32) {\nblock0(v0: i32):\njump block1\n${chain.join
 
 onPage("of thousands of blocks, the near ones are drawn", [file("long.clif", LONG), "--stock"], async (page) => {
   await open(page, "f=0.0&view=graph");
-  assert.match(await text(page, ".notice"), /Of 3,002 blocks, these are the 300 nearest to block0/);
+  assert.match(await text(page, ".notice"), /Of 3,002 blocks, these 300 are near block0/);
   await follow(page, ".more text");
-  assert.match(await text(page, ".notice"), /nearest to block300\b/);
+  assert.match(await text(page, ".notice"), /near block299\b/);
   await page.keyboard.type("f2500");
   await press(page, "Enter");
   await assertInSight(page, ".node.target");

@@ -66,6 +66,12 @@ fn words(text: &str) -> Vec<&str> {
     text.split_whitespace().collect()
 }
 
+fn without_aliases(clif: &str) -> String {
+    let mut func = cranelift_reader::parse_functions(clif).unwrap().remove(0);
+    func.dfg.resolve_all_aliases();
+    func.to_string()
+}
+
 /// The size of each Wasm function in an artifact.
 fn sizes(artifact: &[u8]) -> Vec<u64> {
     let file = object::File::parse(artifact).unwrap();
@@ -135,9 +141,27 @@ fn each_stage_is_what_its_pass_left() {
             let dumps = folder.flyjib(&args).told();
             let (_, dump) = dumps.split_once('\n').unwrap();
             let dump = dump.split_inclusive("\n}").next().unwrap();
-            assert!(words(&lines.join("\n")) == words(dump), "{pass}");
+            assert!(
+                words(&lines.join("\n")) == words(&without_aliases(dump)),
+                "{pass}"
+            );
         }
     }
+}
+
+#[test]
+fn aliases_are_resolved_but_names_that_look_like_them_are_not() {
+    let text = "function %v2(i32) -> i32 {
+        block0(v0: i32):
+            v1 -> v0
+            v2 -> v1
+            v20 = iadd v2, v1
+            return v20
+        }";
+    let stages = Page::of(&Folder::new().with("a.clif", text), "a.clif").stages("0.0");
+    assert!(stages[0].1[0].starts_with("function %v2(i32) -> i32"));
+    let body = ["block0(v0: i32):", "v20 = iadd v0, v0", "return v20", "}"];
+    assert_eq!(stages[0].1[1..], body);
 }
 
 #[test]

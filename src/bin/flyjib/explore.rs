@@ -6,6 +6,7 @@
 mod clif;
 mod code;
 mod difference;
+mod lines;
 mod page;
 mod record;
 mod wasm;

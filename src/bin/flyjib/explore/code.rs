@@ -4,6 +4,7 @@
 //! deterministic.
 
 use super::difference::{self, Edit};
+use super::lines;
 use super::record::with_causes;
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
@@ -82,7 +83,7 @@ impl Code {
 fn stages(versions: &Versions, runs: &[PassRun]) -> Vec<Stage> {
     let (mut stages, mut previous) = (Vec::new(), Vec::new());
     let mut add = |name, text: &str, run: Option<&PassRun>| {
-        let lines = lines(text);
+        let lines = lines::of(text);
         let fast_copies = run.iter().flat_map(|run| &run.fast_copies);
         stages.push(Stage {
             name,
@@ -115,18 +116,6 @@ fn optimized(func: &Function, isa: &dyn TargetIsa) -> Option<Function> {
     let mut context = Context::for_function(func.clone());
     let result = contain_panic(|| context.optimize(isa, &mut Default::default()));
     result.ok()?.ok().map(|()| context.func)
-}
-
-/// The lines that are not blank, without the padding before them or after a source location.
-fn lines(text: &str) -> Vec<String> {
-    let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
-    let unpadded = lines.map(|line| match line.split_once(' ') {
-        Some((srcloc, rest)) if srcloc.starts_with('@') => {
-            format!("{srcloc} {}", rest.trim_start())
-        }
-        _ => line.to_owned(),
-    });
-    unpadded.collect()
 }
 
 impl Assembly {

@@ -61,7 +61,7 @@ function readBlocks(lines) {
       const links = { successors: [], predecessors: [], order: -1, dominator: null, loop: null };
       current = { name, cold: / cold:/.test(line), size: 0, last: "", offset: null, ...links };
       blocks.set(name, current);
-    } else if (current && line !== "}" && !/^v\d+ -> /.test(line)) {
+    } else if (current && line !== "}") {
       const [, srcloc, instruction] = /^(?:@(\w+) )?([^;]*)/.exec(line) ?? [];
       current.size++;
       current.last = instruction.trim();

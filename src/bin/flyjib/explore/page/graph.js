@@ -13,6 +13,8 @@ import { stageAt, stageBar } from "./stages.js";
 
 /** No one can read a picture of more. */
 const MOST_BLOCKS = 300;
+/** In a part of a graph, a wide switch must not take all the room. */
+const MOST_NEIGHBOURS = 6;
 
 /**
  * @param {Subject} subject
@@ -24,7 +26,7 @@ export function graphView(subject, place) {
   const { flow } = stage;
   const chosen = flow.blocks.get(place.block ?? "");
   const centre = chosen && chosen.order >= 0 ? chosen : flow.reached[0];
-  const blocks = neighbourhood(centre);
+  const blocks = flow.reached.length > MOST_BLOCKS ? neighbourhood(centre) : flow.reached;
   const links = { f: idOf(subject.func), view: "graph", stage: stage.name };
   const { picture, width, height } = drawGraph(subject, stage, blocks, links, chosen);
   const canvas = html("div", { class: "canvas", tabindex: 0 }, picture);
@@ -55,7 +57,7 @@ export function graphView(subject, place) {
   const unreached = flow.blocks.size - flow.reached.length;
   const notices = [
     blocks.length < flow.reached.length &&
-      notice(`Of ${counted(flow.reached.length, "block")}, these are the ${figure(blocks.length)} nearest to ${centre.name}. `,
+      notice(`Of ${counted(flow.reached.length, "block")}, these ${figure(blocks.length)} are near ${centre.name}. `,
         "Choose another block or loop, or follow a “more” link."),
     !!place.block && !chosen && notice(`There is no ${place.block} at this stage.`),
     unreached > 0 && notice(`Not drawn: ${counted(unreached, "unreachable block")}.`),
@@ -75,7 +77,8 @@ export function graphView(subject, place) {
 function neighbourhood(centre) {
   const near = new Set([centre]);
   for (const block of near) {
-    for (const other of [...block.successors, ...block.predecessors]) {
+    const most = block === centre ? MOST_BLOCKS : MOST_NEIGHBOURS;
+    for (const other of [...block.successors.slice(0, most), ...block.predecessors.slice(0, most)]) {
       if (near.size < MOST_BLOCKS) near.add(other);
     }
   }
@@ -127,7 +130,8 @@ function drawGraph({ remarks }, stage, blocks, links, chosen) {
     }
     const hidden = [...block.successors, ...block.predecessors].filter((other) => !numbers.has(other));
     const label = svg("text", { x: BOX.width, y: BOX.height + 12 }, `${figure(hidden.length)} more`);
-    const more = hidden.length > 0 && svg("a", { class: "more", href: linkTo({ ...links, block: hidden[0].name }) }, label);
+    const next = block === chosen ? hidden.at(0) : block;
+    const more = hidden.length > 0 && svg("a", { class: "more", href: linkTo({ ...links, block: next?.name }) }, label);
     return svg("g", { transform: `translate(${corners[index].x} ${corners[index].y})` }, box, more);
   });
   const head = { markerUnits: "userSpaceOnUse", markerWidth: 8, markerHeight: 8, refX: 7, refY: 4, orient: "auto" };

@@ -88,7 +88,7 @@ function codeSection(functions) {
     { id: "sizes" },
     html("h2", {}, "Machine code", html("small", {}, "a spill or reload counts ten times for each loop around it, up to four")),
     html("div", { class: "abreast" }, tables),
-    tables[1] && html("p", { class: "faint" }, "A fast copy stands beside its loop and may nest deeper, so these figures grow though less runs."),
+    tables[1] && html("p", { class: "faint" }, "A fast copy stands beside its loop and may nest deeper, so its figures can grow while less code runs."),
     lacking > 0 && notice(`Not counted: ${counted(lacking, "function")} with no listing.`),
   );
 }

@@ -111,7 +111,7 @@ function remarkItem(subject, remark) {
     { class: classes("remark", applied ? "applied" : "missed") },
     html("b", {}, verdictOf(remark)),
     html("span", { class: "message" }, parts),
-    html("a", { class: "where", href: given && linkTo(place) }, where),
+    html("a", { class: "where", href: given && linkTo({ ...place, find: /^d?ss\d+$/.exec(remark.origin)?.[0] }) }, where),
   );
 }
 
