@@ -90,9 +90,10 @@ pub fn explain_clif_error(text: &str, mut error: ParseError) -> ParseError {
 }
 
 fn odd_character(code: &str) -> Option<String> {
+    let is_known = |c: char| c.is_ascii_graphic() && !"$&'/?\\^`|~".contains(c);
     let odd = code
         .chars()
-        .find(|&c| !c.is_ascii() || "$&'/?\\^`|~".contains(c))?;
+        .find(|&c| !is_known(c) && !c.is_ascii_whitespace())?;
     Some(format!(
         "the character U+{:04X}, {odd:?}, may stand only in a comment, which starts with `;`",
         u32::from(odd)

@@ -86,6 +86,8 @@ fn another_encoding_is_named() {
     outcome.assert_fails(1, &["<stdin>:9: the character U+00A0"]);
     let outcome = Folder::new().pipe(&CLIF.replace("; the", "// the"), "opt -");
     outcome.assert_fails(1, &["<stdin>:8: the character U+002F, '/'"]);
+    let outcome = Folder::new().pipe(&format!("{CLIF}\x1b[0m"), "opt -");
+    outcome.assert_fails(1, &["<stdin>:12: the character U+001B"]);
 }
 
 #[test]

@@ -101,9 +101,10 @@ impl Plan {
         let (unroll, cost, needed) = (kernel.unroll, kernel.cost, self.entry.min_rounds);
         let guesses = kernel.condition.is_some();
         fmt::from_fn(move |f| {
+            let plural = if cost == 1 { "" } else { "s" };
             write!(
                 f,
-                "vectorized with {lanes} lanes in about {cost} instructions"
+                "vectorized with {lanes} lanes in about {cost} instruction{plural}"
             )?;
             if copies > 1 {
                 write!(f, ", rerolled from {copies} copies")?;
