@@ -23,7 +23,7 @@ const IMPORT_REGIONS: &str = "VMMemoryImport+";
 /// The facts of one engine.
 #[derive(Clone, Debug)]
 pub(super) struct WasmtimeHost {
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     pointer_bytes: u8,
     imports_may_be_shared: bool,
 }
@@ -42,11 +42,6 @@ impl WasmtimeHost {
             pointer_bytes: isa.pointer_bytes(),
             imports_may_be_shared: engine.get_shared_memory(),
         }
-    }
-
-    /// Whether a 32-bit index needs no check.
-    pub fn has_guard_pages(&self) -> bool {
-        self.sandbox.reserved_bytes > u32::MAX.into()
     }
 
     fn may_be_shared(&self, func: &Function, definition: Value) -> bool {

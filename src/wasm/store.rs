@@ -81,6 +81,8 @@ pub(super) struct Plugin {
     host: WasmtimeHost,
     options: Options,
     hooks: Hooks,
+    /// The least shape whose code the passes may change.
+    least: Option<Shape>,
     demand: Demand,
     /// Counts of spills and versions need every function's text.
     _for_reports: Option<Demand>,
@@ -109,15 +111,19 @@ impl Plugin {
         let bisecting = options.get_bisect_limit().is_some();
         let interruptible = engine.get_consume_fuel() || engine.get_epoch_interruption();
         let host = WasmtimeHost::new(engine, &*isa);
-        let least = match options.interest() {
-            Interest::LeafLoops if interruptible => None,
-            // A listener is told why each loop was left. Steps keep their numbers without one.
-            Interest::LeafLoops if hooks.listener.is_some() || bisecting => Some(Shape::BusyLoops),
+        let least = match options.interest(host.sandbox) {
+            Interest::LeafLoops | Interest::Dispatch if interruptible => None,
             Interest::LeafLoops => Some(Shape::LeafLoop),
-            // Explicit checks cost even a short function much.
-            Interest::HotCode if host.has_guard_pages() => Some(Shape::LongStretch),
+            Interest::Dispatch => Some(Shape::Dispatch),
+            Interest::HotCode => Some(Shape::LongStretch),
             _ => Some(Shape::Straight),
         };
+        // A listener is told why each loop was left. Steps keep their numbers without one.
+        let is_watched = hooks.listener.is_some() || bisecting;
+        let read = least.map(|least| match is_watched {
+            true => least.min(Shape::BusyLoops),
+            false => least,
+        });
         Self {
             host,
             lowering: (options.has_late_passes())
@@ -127,7 +133,8 @@ impl Plugin {
             options,
             _for_reports: (hooks.reads_all()).then(|| Demand::new(Some(Shape::Straight))),
             hooks,
-            demand: Demand::new(least),
+            least,
+            demand: Demand::new(read),
             idle_workers: Mutex::default(),
             turn: bisecting.then(Mutex::default),
             deafness: Once::new(),
@@ -243,21 +250,26 @@ impl Plugin {
         if shape == Shape::LeafLoop || self.turn.is_some() || is_tested {
             return worker.optimizer.run(func, isa, host);
         }
+        let is_wanted = self.least.is_some_and(|least| least <= shape);
         if is_watched {
             let mut trial = func.clone();
             let report = worker.optimizer.run(&mut trial, isa, host)?;
-            let is_brief = |pass| self.brief_options().enabled_passes().any(|p| p == pass);
+            let brief = self.brief_options();
+            let may_change = |pass| is_wanted && brief.enabled_passes().any(|p| p == pass);
             let mut runs = report.runs().iter();
-            if runs.all(|run| run.outcome != Outcome::Changed || is_brief(run.pass)) {
+            if runs.all(|run| run.outcome != Outcome::Changed || may_change(run.pass)) {
                 *func = trial;
                 return Ok(report);
             }
         }
-        worker.brief.run(func, isa, host)
+        match is_wanted {
+            true => worker.brief.run(func, isa, host),
+            false => Ok(Report::default()),
+        }
     }
 
     fn brief_options(&self) -> Options {
-        self.options.clone().skip_rarer_than(Interest::HotCode)
+        self.options.clone().skip_rarer_than(Interest::Dispatch)
     }
 
     fn with_worker<T>(&self, work: impl FnOnce(&mut Worker) -> T) -> T {

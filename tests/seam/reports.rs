@@ -81,6 +81,27 @@ fn only_functions_with_a_leaf_loop_are_parsed() {
     assert_eq!(fates[1..], vec![Fate::Unchanged; 4]);
 }
 
+/// In both functions a constant decides a branch, but only the first is worth parsing for it.
+#[test]
+fn without_the_late_pass_only_a_dispatch_is_threaded() {
+    let wat = "(module
+        (func $dispatch (local $next i32)
+            (loop $top (block $b (block $a (br_table $a $b (local.get $next)))
+                (call $busy (i32.const 0))
+                (local.set $next (i32.const 1))
+                (br $top))))
+        (func $busy (param i32)
+            (loop $top
+                (call $dispatch)
+                (br_if $top (if (result i32) (local.get 0) (then (i32.const 1)) (else (local.get 0)))))))";
+    install_tap();
+    let options = Options::default().skip("local-dataflow").unwrap();
+    let unwatched = wasm::engine(Config::new(), options.clone()).unwrap();
+    let (artifact, fates) = Watched::new(&Config::new(), options).compile(wat);
+    assert_eq!(fates, [Fate::Changed, Fate::Unchanged]);
+    assert!(artifact == precompile(&unwatched, wat));
+}
+
 #[test]
 fn fuel_and_epochs_get_stock_code_and_a_reason() {
     for config in [

@@ -2,6 +2,7 @@
 
 use super::table::PassSet;
 use super::{Error, Interest};
+use crate::Sandbox;
 
 /// Settings of an optimizer. The default runs the standard passes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -120,8 +121,10 @@ impl Options {
     /// The functions worth handing to the optimizer. With no passes that is all of them, which
     /// tests the way in and out.
     #[doc(hidden)]
-    pub fn interest(&self) -> Interest {
+    pub fn interest(&self, sandbox: Sandbox) -> Interest {
         let interests = self.passes.iter().map(|pass| pass.interest);
+        let has_checks = sandbox.reserved_bytes <= u32::MAX.into();
+        let interests = interests.filter(|&own| has_checks || own != Interest::CheckedAccesses);
         interests.max().unwrap_or(Interest::Everything)
     }
 }

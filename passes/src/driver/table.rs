@@ -59,8 +59,13 @@ pub enum Interest {
     /// Functions with a loop that holds no other loop, and no call on a path that stays in it,
     /// whose addresses and count do not depend on data.
     LeafLoops,
+    /// Functions with a loop that opens with a jump through a table, by which a compiler to Wasm
+    /// spells `goto`.
+    Dispatch,
     /// Functions that may run long: those with any loop, or with long code that has no branch.
     HotCode,
+    /// Any function whose accesses have explicit checks, which cost even a short one much.
+    CheckedAccesses,
     /// Any function.
     Everything,
 }

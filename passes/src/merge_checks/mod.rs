@@ -27,7 +27,7 @@ pub(crate) const PASS: Pass = Pass {
     name: "merge-checks",
     summary: "lets one bounds check serve several accesses at one index",
     by_default: true,
-    interest: Interest::HotCode,
+    interest: Interest::CheckedAccesses,
     run,
 };
 

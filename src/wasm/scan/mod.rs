@@ -26,7 +26,9 @@ pub(super) enum Shape {
     LongStretch,
     /// Each of its loops holds a call or another loop, or is steered by data.
     BusyLoops,
-    /// It may have a loop of which none of that is true.
+    /// One of those opens with a jump through a table on a local.
+    Dispatch,
+    /// It may have a loop that is not busy in either way.
     LeafLoop,
 }
 
@@ -88,6 +90,8 @@ pub(super) struct Scan {
     unsure: bool,
     base_srcloc: BaseSrcloc,
     innermost: Innermost,
+    /// Whether only `block` and `local.get` have come since a `loop`.
+    at_loop_head: bool,
     /// The opcodes since the last branch or call.
     stretch: usize,
     /// Whether a loop is of use if the code at hand runs straight into a trap.
@@ -120,7 +124,7 @@ impl Scan {
 
     pub fn shape(&self) -> Shape {
         match self.shape {
-            Shape::BusyLoops if self.unsure => Shape::LeafLoop,
+            Shape::BusyLoops | Shape::Dispatch if self.unsure => Shape::LeafLoop,
             shape => shape,
         }
     }
@@ -146,6 +150,11 @@ impl Scan {
         } else if self.stretch == LONG_STRETCH {
             self.shape = self.shape.max(Shape::LongStretch);
         }
+        if self.at_loop_head && name == "BrTable" {
+            self.shape = self.shape.max(Shape::Dispatch);
+        }
+        self.at_loop_head =
+            name == "Loop" || self.at_loop_head && matches!(name, "Block" | "LocalGet");
         let tracking = self.innermost.frame.is_some() && self.path < Some(self.open_loops);
         match name {
             "LocalGet" => return tracking.then_some(Asking::Local(LocalAccess::Get)),

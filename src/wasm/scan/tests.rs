@@ -1,4 +1,4 @@
-use super::Shape::{BusyLoops, LeafLoop, Straight};
+use super::Shape::{BusyLoops, Dispatch, LeafLoop, Straight};
 use super::*;
 use crate::wasm::message::numbers;
 
@@ -33,6 +33,14 @@ fn a_loop_is_a_leaf_unless_a_busy_path_repeats() {
         (LeafLoop, "Loop Loop If Call Br:2 End BrIf:0 End End"),
         (LeafLoop, "Block Loop BrTable:1,1,0 End End"),
         (BusyLoops, "Block Loop Call BrTable:1,1,0 End End"),
+        (
+            Dispatch,
+            "Loop Block LocalGet:0 BrTable:1,0,0 End Call Br:0 End",
+        ),
+        (
+            BusyLoops,
+            "Loop Block LocalGet:0 I32Load BrTable:1,0,0 End Call Br:0 End",
+        ),
         (LeafLoop, "Loop Block Br:0 Call End BrIf:0 End"),
         (LeafLoop, "Loop Loop End BrIf:0 End"),
         (
