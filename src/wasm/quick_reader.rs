@@ -10,8 +10,8 @@ use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::immediates::{Imm64, Offset32};
 use cranelift_codegen::ir::instructions::InstructionFormat as Format;
 use cranelift_codegen::ir::{
-    Block, BlockArg, BlockCall, DataFlowGraph, Function, InstructionData as Data, JumpTableData,
-    MemFlags, MemFlagsData, Opcode, SourceLoc, Type, Value, ValueList, types,
+    Block, BlockArg, BlockCall, ConstantData, DataFlowGraph, Function, InstructionData as Data,
+    JumpTableData, MemFlags, MemFlagsData, Opcode, SourceLoc, Type, Value, ValueList, types,
 };
 use std::str::FromStr;
 
@@ -128,6 +128,13 @@ fn operands(opcode: Opcode, ty: Option<Type>, w: &mut Words, dfg: &mut DataFlowG
         Format::UnaryImm => Data::UnaryImm { opcode, imm: zero_extend(w.parse()?, ty?) },
         Format::UnaryIeee32 => Data::UnaryIeee32 { opcode, imm: w.parse()? },
         Format::UnaryIeee64 => Data::UnaryIeee64 { opcode, imm: w.parse()? },
+        Format::UnaryConst => Data::UnaryConst { opcode, constant_handle: w.entity("const")? },
+        Format::BinaryImm8 => Data::BinaryImm8 { opcode, arg: w.value()?, imm: w.parse()? },
+        Format::TernaryImm8 => Data::TernaryImm8 { opcode, args: w.pair()?, imm: w.parse()? },
+        Format::Shuffle => {
+            let (args, mask) = (w.pair()?, w.parse::<ConstantData>()?);
+            Data::Shuffle { opcode, args, imm: dfg.immediates.push(mask) }
+        }
         Format::IntCompare => Data::IntCompare { opcode, cond: w.parse()?, args: w.pair()? },
         Format::FloatCompare => Data::FloatCompare { opcode, cond: w.parse()?, args: w.pair()? },
         Format::IntAddTrap => Data::IntAddTrap { opcode, args: w.pair()?, code: w.parse()? },
@@ -174,6 +181,12 @@ fn type_named(name: &str) -> Option<Type> {
         "i64" => types::I64,
         "f32" => types::F32,
         "f64" => types::F64,
+        "i8x16" => types::I8X16,
+        "i16x8" => types::I16X8,
+        "i32x4" => types::I32X4,
+        "i64x2" => types::I64X2,
+        "f32x4" => types::F32X4,
+        "f64x2" => types::F64X2,
         _ => return None,
     })
 }
@@ -279,6 +292,7 @@ mod tests {
         region0 = 8 "a block: of (memory)"
         sig0 = (i32) -> i32, i64 tail
         fn0 = colocated u0:7 sig0
+        const0 = 0x000102030405060708090a0b0c0d0e0f
 
         block0(v0: i64, v1: i32, v2: f32):
             v40 -> v1
@@ -297,6 +311,11 @@ mod tests {
             v14 = sload8.i32 little user7 v13+0x0001_0000
             istore16 little region0 v14, v13
             v15 = bitcast.f32 little v14
+            v30 = vconst.i8x16 const0
+            v31 = shuffle v30, v30, 0x0000000000000000001f1e1d1c030200
+            v32 = insertlane v31, v4, 15
+            v33 = extractlane v32, 1
+            v34 = sload16x4 little v13+8
             v16, v17 = call fn0(v14)
             v18, v19 = call_indirect sig0, v13(v16)
             trapz v10, int_divz
@@ -330,6 +349,8 @@ mod tests {
             for value in expected.dfg.values() {
                 assert_eq!(func.dfg.value_type(value), expected.dfg.value_type(value));
             }
+            assert!(func.dfg.immediates == expected.dfg.immediates);
+            assert!(func.dfg.constants == expected.dfg.constants);
             // The text shows a constant's sign whether or not its high bits are clear.
             for inst in func.layout.block_insts(Block::new(0)).take(5) {
                 assert_eq!(func.dfg.insts[inst], expected.dfg.insts[inst]);
@@ -342,7 +363,7 @@ mod tests {
         for (plain, other) in [
             ("call fn0(v14)", "call fn0(v14), stack_map=[i32 @ ss0+0]"),
             ("v16, v17 = call", "<ss0, 1> v16, v17 = call"),
-            ("trap user1", "v30 = splat.i32x4 v1\n trap user1"),
+            ("trap user1", "v35 = uextend.i128 v1\n trap user1"),
             ("trap user1", "fence\n trap user1"),
         ] {
             let text = EVERY_FORMAT.replace("region0 = 8", "ss0 = explicit_slot 4\n region0 = 8");
