@@ -6,6 +6,7 @@ mod command;
 mod compare;
 mod counted;
 mod engines;
+mod frontends;
 mod gpu;
 pub mod kernels;
 pub mod nests;

@@ -11,7 +11,7 @@
 //!     brif v1, block1, block4            brif v1, block3(1), block4
 //! ```
 //!
-//! Every edge to one of a cycle's entries goes through a [hub](crate::hub), which becomes the
+//! Every edge to one of a cycle's entries goes through a [hub], which becomes the
 //! header. Nothing is copied. No value needs repair: a block that strictly dominates one entry
 //! dominates them all, and so the hub too.
 //!

@@ -59,7 +59,7 @@ impl Transfer {
     }
 }
 
-/// A [`Node`], or a bracket of one, in a flat listing of a tree.
+/// A [`Node`], or a bracket of one, in a flat listing of a tree. There will be no other kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// A [`Node::Block`].

@@ -12,7 +12,7 @@
 //!     return v2                          return v4
 //! ```
 //!
-//! The exit block is the start of a [hub](crate::hub). Its extra paths take dominance from the
+//! The exit block is the start of a [hub]. Its extra paths take dominance from the
 //! loop's own blocks only, so it is enough to pass the loop's values through it. An exit that a
 //! value's definition does not dominate passes a placeholder. That is never used: a run that went
 //! on from there to a use would show that the definition did not dominate the use.

@@ -98,3 +98,20 @@ fn lanes_that_contend_for_a_big_endian_counter_each_get_a_number() {
         assert_eq!(simulator.buffer(counter), 5000u32.to_be_bytes());
     }
 }
+
+#[test]
+fn a_buffer_can_be_changed_between_dispatches() {
+    let text = "function %first(i64) -> i8 {
+        block0(v0: i64):
+            v1 = load.i8 notrap v0
+            return v1
+        }";
+    let (kernel, mut simulator) = (compile(text, "").unwrap(), Simulator::new());
+    let buffer = simulator.add_buffer([0]);
+    for byte in [3, 9] {
+        simulator.buffer_mut(buffer)[0] = byte;
+        let dispatch = simulator.dispatch(&kernel, 1, &[Argument::Buffer(buffer)]);
+        let expected = Ok(vec![DataValue::I8(byte.cast_signed())]);
+        assert_eq!(dispatch.unwrap().outcomes, [expected]);
+    }
+}

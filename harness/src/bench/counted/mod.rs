@@ -6,12 +6,12 @@ mod runtime;
 mod syntax;
 
 use super::clock::timed;
+use super::frontends::{self, Compilation};
 use super::native_isa;
 use super::sampling::{Effort, Ratio, geometric_mean};
 use super::table::{Table, cell, duration};
 use crate::native::{Call, Program};
-use anyhow::{Context as _, Result, anyhow, ensure};
-use cranelift_codegen::Context;
+use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::ir::Function;
 use flyjib::{Facts, Optimizer, Options};
 use runtime::{TALLY, Tally};
@@ -24,13 +24,7 @@ const CALLS: &str = "; ownership: calls(%retain, %release)";
 
 /// The files of the suite, in order.
 pub(super) fn all() -> Result<Vec<PathBuf>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../benches/counted");
-    let entries = folder.read_dir();
-    let entries = entries.with_context(|| format!("cannot list {}", folder.display()))?;
-    let paths = entries.map(|entry| Ok(entry?.path()));
-    let mut paths = paths.collect::<Result<Vec<_>>>()?;
-    paths.sort();
-    Ok(paths)
+    frontends::files("counted", "rc")
 }
 
 /// A program, with its counts as they were written and after the passes.
@@ -115,34 +109,17 @@ impl Pair {
             result.map(|_| time)
         })?;
 
-        // Stock's compilation, `copy-prop` alone, and the passes with the compilation after them.
         let facts = Facts::parse(INLINE)?;
         let mut lowered = self.functions.clone();
         for func in &mut lowered {
             Optimizer::new(self.options[0].clone()).run(func, &*isa, &facts)?;
         }
-        let (none, alone) = (
-            Options::default().no_passes(),
-            Options::default().only(["copy-prop"])?,
-        );
-        let mut optimizers = [none, alone, self.options[1].clone()].map(Optimizer::new);
-        let mut context = Context::new();
-        let compiles = effort.interleave(3, |side| {
-            let functions = if side == 0 { &lowered } else { &self.functions }.clone();
-            let (result, time) = timed(|| -> Result<()> {
-                for mut func in functions {
-                    optimizers[side].run(&mut func, &*isa, &facts)?;
-                    if side != 1 {
-                        context.clear();
-                        context.func = func;
-                        let code = context.compile(&*isa, &mut Default::default());
-                        code.map_err(|error| error.inner)?;
-                    }
-                }
-                Ok(())
-            });
-            result.map(|()| time)
-        })?;
+        let compilation = Compilation {
+            for_stock: &lowered,
+            for_passes: &self.functions,
+            facts: &facts,
+        };
+        let compiles = compilation.measure("copy-prop", &self.options[1], effort)?;
         Ok(Row {
             name: name.to_owned(),
             tallies: self.tallies,

@@ -4,12 +4,12 @@ mod frontend;
 mod tokens;
 
 use super::clock::timed;
+use super::frontends::{self, Compilation};
 use super::native_isa;
 use super::sampling::{Effort, Ratio, geometric_mean};
 use super::table::{Table, cell, duration};
 use crate::native::{Call, Program};
-use anyhow::{Context as _, Result, anyhow, ensure};
-use cranelift_codegen::Context;
+use anyhow::{Result, anyhow, ensure};
 use cranelift_codegen::data_value::DataValue;
 use cranelift_codegen::ir::Function;
 use flyjib::{Facts, Optimizer, Options};
@@ -22,15 +22,7 @@ const ROUNDS: i64 = 200_000;
 
 /// The files of the suite, in order.
 pub(super) fn all() -> Result<Vec<PathBuf>> {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../benches/records");
-    let entries = folder.read_dir();
-    let entries = entries.with_context(|| format!("cannot list {}", folder.display()))?;
-    let mut paths = entries
-        .map(|entry| Ok(entry?.path()))
-        .collect::<Result<Vec<_>>>()?;
-    paths.retain(|path| takes(path));
-    paths.sort();
-    Ok(paths)
+    frontends::files("records", "rec")
 }
 
 /// Whether this suite is the one for a file.
@@ -113,34 +105,19 @@ impl Pair {
     }
 
     pub fn measure(&self, name: &str, samples: Option<u32>) -> Result<Row> {
-        let (effort, args, isa) = (Effort::new(samples, 31), self.args(), native_isa()?);
+        let (effort, args) = (Effort::new(samples, 31), self.args());
         let runs = effort.interleave(2, |side| {
             // SAFETY: `load` has seen this very call return, in a child process.
             let (result, time) = timed(|| unsafe { self.programs[side].call(self.main(&args)) });
             result.map(|_| time)
         })?;
 
-        // Stock's compilation, `sroa` alone, and the passes with the compilation that follows them.
-        let alone = Options::default().only(["sroa"])?;
-        let sides = [Options::default().no_passes(), alone, self.options.clone()];
-        let (mut optimizers, mut context) = (sides.map(Optimizer::new), Context::new());
-        let compiles = effort.interleave(3, |side| {
-            let functions = self.functions.clone();
-            let (result, time) = timed(|| -> Result<()> {
-                for mut func in functions {
-                    optimizers[side].run(&mut func, &*isa, &self.facts)?;
-                    if side != 1 {
-                        context.clear();
-                        context.func = func;
-                        context
-                            .compile(&*isa, &mut Default::default())
-                            .map_err(|error| error.inner)?;
-                    }
-                }
-                Ok(())
-            });
-            result.map(|()| time)
-        })?;
+        let compilation = Compilation {
+            for_stock: &self.functions,
+            for_passes: &self.functions,
+            facts: &self.facts,
+        };
+        let compiles = compilation.measure("sroa", &self.options, effort)?;
         Ok(Row {
             name: name.to_owned(),
             stock_run_seconds: runs[0].median(),

@@ -48,7 +48,7 @@ pub struct Page {
 pub fn render(about: &About, findings: Findings, size_limit: usize) -> Result<Page> {
     let mut records = findings.records;
     let left_out = trim(&mut records, size_limit);
-    let passes = flyjib::passes().filter(|pass| about.passes.contains(&pass.name));
+    let passes = flyjib_passes::all_passes().filter(|pass| about.passes.contains(&pass.name));
     let passes = passes.map(|p| json!({ "name": p.name, "summary": p.summary, "late": p.is_late }));
     let index = pack(&Index {
         about: json!({
