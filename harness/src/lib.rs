@@ -4,6 +4,7 @@
 
 pub mod aarch64;
 pub mod bench;
+pub mod chart;
 pub mod engine;
 pub mod filetest;
 pub mod fuzz;

@@ -17,6 +17,8 @@ enum Command {
     Wast(flyjib_harness::wast::Args),
     /// Time stock and Flyjib in turn, and compare their outputs
     Bench(Box<flyjib_harness::bench::Args>),
+    /// Draw the speed-ups in the tables that `bench` printed
+    Chart(flyjib_harness::chart::Args),
     /// Compare generated programs with and without the passes
     Fuzz(flyjib_harness::fuzz::Args),
     /// Shrink a failing case, and name the pass at fault
@@ -38,6 +40,7 @@ fn main() -> ExitCode {
         Command::Test(args) => flyjib_harness::filetest::run(args),
         Command::Wast(args) => flyjib_harness::wast::run(args),
         Command::Bench(args) => flyjib_harness::bench::run(*args),
+        Command::Chart(args) => flyjib_harness::chart::run(args),
         Command::Fuzz(args) => flyjib_harness::fuzz::run(args),
         Command::Reduce(args) => flyjib_harness::reduce::run(args),
         Command::Roto(args) => flyjib_harness::roto::run(args),

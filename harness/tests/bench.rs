@@ -127,3 +127,31 @@ fn the_gpu_kernels_give_the_results_of_the_cpu_and_gain_from_the_chains() {
     };
     assert!(4 * total("chains") <= 3 * total("read_and_write"));
 }
+
+#[test]
+fn a_chart_has_a_dot_for_each_row_and_a_bar_for_each_mean() {
+    let svg = flyjib_harness::chart::draw(
+        "## Nests
+| Nest | Size | Speed-up |
+|---|---|---|
+| a<b | 9 | 4.00 ±0.10 |
+| c | 9 | 0.50 |
+| Geometric mean | large | 1.41 |
+| Geometric mean of † | large | 4.00 |",
+    )
+    .unwrap();
+    assert_eq!(svg.matches("<circle").count(), 2);
+    for text in ["Nests, large", "1.41×, from 0.50 to 4.00", "a&lt;b: 4.00"] {
+        assert!(svg.contains(text), "{text}");
+    }
+    assert!(flyjib_harness::chart::draw("| Nest | Size |").is_err());
+}
+
+/// If this fails, run `flyjib-harness chart docs/benchmarks.md > docs/speed-ups.svg`.
+#[test]
+fn the_manuals_chart_shows_its_tables() {
+    let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    let read = |name| fs::read_to_string(docs.join(name)).unwrap();
+    let chart = flyjib_harness::chart::draw(&read("benchmarks.md")).unwrap();
+    assert!(chart.lines().eq(read("speed-ups.svg").lines()));
+}
