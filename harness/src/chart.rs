@@ -23,7 +23,7 @@ pub struct Args {
 /// Prints the chart.
 pub fn run(args: Args) -> Result<ExitCode> {
     let name = || args.file.display().to_string();
-    let text = flyjib::cli::read_text(&args.file)?;
+    let text = flyjib::cli::read_text(&args.file).with_context(name)?;
     print!("{}", draw(&text).with_context(name)?);
     Ok(ExitCode::SUCCESS)
 }
