@@ -237,6 +237,21 @@ fn what_is_left_out_is_told() {
 }
 
 #[test]
+fn a_function_that_cranelift_cannot_compile_keeps_its_stages() {
+    let text = "function %wide(i128) {\nblock0(v0: i128):\nreturn\n}";
+    let outcome = Folder::new().pipe(text, "explore - -o - --target x86_64");
+    let page = Page(outcome.stdout.clone());
+    assert!(
+        outcome
+            .told()
+            .contains(":1: %wide: Cranelift cannot compile it")
+    );
+    assert_eq!(page.stages("0.0")[0].0, "input");
+    let error = &page.unpack("code-0.0").unwrap()["stock"]["error"];
+    assert!(error.as_str().unwrap().contains("i128"));
+}
+
+#[test]
 fn the_page_is_the_same_on_every_run() {
     let folder = Folder::new().with("nest.wasm", NEST);
     folder.flyjib("explore nest.wasm").quietly();

@@ -1,6 +1,6 @@
 //! Explores a CLIF file, whose functions take the way of `opt --emit asm`.
 
-use super::record::{Identity, Record, Verdict};
+use super::record::{Identity, Record, Verdict, with_causes};
 use super::{Filter, Findings};
 use crate::files::Input;
 use crate::opt::source::Source;
@@ -49,6 +49,10 @@ pub fn explore(
         );
         Progress::advance();
         let name = item.func.name.to_string();
+        let place = format!("{}:{}: {name}", input.name, item.line);
+        if let Err(error) = &result {
+            log::warn!("{place} gets stock code: {}", with_causes(error));
+        }
         if !filter.admits(&name, index) {
             continue;
         }
@@ -60,7 +64,11 @@ pub fn explore(
         };
         let verdict = result.as_ref().map_or_else(Verdict::Failed, Verdict::Ran);
         let line_of = |origin| Some(item.line_of(origin));
-        records.push(Record::new(identity, verdict, Some(&versions), line_of));
+        let record = Record::new(identity, verdict, Some(&versions), line_of);
+        if record.flyjib.is_none() {
+            log::warn!("{place}: Cranelift cannot compile it; the page says why");
+        }
+        records.push(record);
     }
     Ok(Findings {
         kind: "clif",

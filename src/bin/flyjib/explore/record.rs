@@ -17,7 +17,7 @@ pub struct Record {
     reason: Option<String>,
     steps: Vec<Step>,
     stock: Option<Size>,
-    flyjib: Option<Size>,
+    pub flyjib: Option<Size>,
     #[serde(skip)]
     pub target: Option<String>,
     /// Its packed [`Code`].
