@@ -9,6 +9,7 @@ use wasmtime_cli_flags::CommonOptions;
 ///
 /// Only after this call do the fields of `flags` hold what was parsed.
 pub fn wasmtime_config(flags: &mut CommonOptions) -> Result<Config> {
+    flags.target.as_deref().map_or(Ok(()), check_target)?;
     // Wasmtime's default is to cache, and merely configuring that creates a folder.
     flags.codegen.cache.get_or_insert(false);
     let mut config = flags.config(None)?;
@@ -21,6 +22,15 @@ pub fn wasmtime_config(flags: &mut CommonOptions) -> Result<Config> {
         config.epoch_interruption(true);
     }
     Ok(config)
+}
+
+/// Refuses the one target for which Cranelift's look-up panics, where it should fail.
+pub fn check_target(triple: &str) -> Result<()> {
+    ensure!(
+        !triple.starts_with("aarch64_be"),
+        "unsupported target `{triple}`: aarch64 must be little-endian"
+    );
+    Ok(())
 }
 
 /// The on-disk cache that `-C cache=y` or `-C cache-config=FILE` asks for.

@@ -10,7 +10,7 @@ mod text;
 
 pub use crate::panics::contain as contain_panic;
 pub use clif_errors::{explain_clif_error, parse_clif};
-pub use engine::{cache_config, engine, wasmtime_config};
+pub use engine::{cache_config, check_target, engine, wasmtime_config};
 pub use guest::{Guest, GuestFlags};
 pub use logging::{install_plain_logger, install_tap};
 pub use pass_flags::PassFlags;

@@ -68,6 +68,7 @@ fn bad_settings_are_named_and_leave_no_file() {
         ("-D debug-info", "debug info"),
         ("-C cranelift-nope", "nope"),
         ("--target nope", "nope"),
+        ("--target aarch64_be-unknown-linux-gnu", "little-endian"),
         ("-o nowhere/a.cwasm", "nowhere/a.cwasm"),
         ("-o ./a.wat", "would replace the input"),
     ] {

@@ -56,6 +56,7 @@ fn the_flag_and_the_file_choose_the_target() {
     opt("\ntarget s390x\n", "").assert_fails(1, &["<stdin>:2", "`s390x`"]);
     opt("target x86_64\nset unwind_info\n", "").assert_fails(1, &["<stdin>:2", "no effect"]);
     assert!(chosen("", "").starts_with(std::env::consts::ARCH));
+    opt("", "--target aarch64_be").assert_fails(1, &["unsupported target `aarch64_be`"]);
     opt("", "--target vax").assert_fails(1, &["unsupported target `vax`"]);
 
     let asm = |target| opt("", &format!("--emit asm --target {target}")).quietly();

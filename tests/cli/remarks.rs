@@ -99,7 +99,7 @@ fn slots_and_instructions_have_their_own_lines() {
 
 #[test]
 fn a_loop_that_a_pass_made_is_placed_at_its_original() {
-    let text = include_str!("../filetests/loop-nest/product.clif");
+    let text = include_str!("../filetests/loop-nest/other-target.clif");
     let [nests, alone, after] = [
         ("loop-nest", "loop-nest"),
         ("vectorize", "vectorize"),
@@ -137,4 +137,13 @@ fn remarks_change_no_code() {
         assert!(!folder.read("remarks").is_empty());
         assert_eq!(folder.read("plain"), folder.read("watched"));
     }
+}
+
+#[test]
+fn the_loops_of_a_fast_copy_get_no_remarks() {
+    let nest = include_str!("../filetests/loop-nest/product.clif");
+    let args = "opt - --target x86_64 --pass-remarks --pass-remarks-missed";
+    let told = Folder::new().pipe(nest, args).told();
+    assert!(told.contains("loop-nest: ") && told.contains("vectorize: "));
+    assert!(!told.contains("marked cold"), "{told}");
 }

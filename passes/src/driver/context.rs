@@ -70,6 +70,11 @@ impl PassContext<'_> {
         self.origins.derive(func, first, header);
     }
 
+    /// Whether an earlier pass made `block`, for a fast copy.
+    pub fn is_in_fast_copy(&self, block: Block) -> bool {
+        self.origins.is_made(block)
+    }
+
     /// Adds to a counter.
     pub fn count(&mut self, stat: &'static str, amount: usize) {
         if amount > 0 {

@@ -52,6 +52,11 @@ impl Origins {
         known.unwrap_or(AnyEntity::Function)
     }
 
+    /// Whether a pass made `block` for one of the caller's loops.
+    pub fn is_made(&self, block: Block) -> bool {
+        (self.made.iter()).any(|(blocks, _)| blocks.contains(&block.index()))
+    }
+
     fn of_block(&self, func: &Function, block: Block) -> Option<AnyEntity> {
         if block.index() < self.blocks {
             return Some(block.into());

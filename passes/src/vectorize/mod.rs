@@ -69,6 +69,8 @@ fn most_loops(func: &Function) -> usize {
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let flow = Flow::of(original);
     let mut loops = leaf_loops(&flow);
+    // `loop-nest` leaves warm the loops that it hands on. The user never wrote the others.
+    loops.retain(|lp| !(original.layout.is_cold(lp.header()) && cx.is_in_fast_copy(lp.header())));
     let target = Target::of(cx.isa).ok_or(Obstacle::Target);
     let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
         cx.count("loops declined", 1);

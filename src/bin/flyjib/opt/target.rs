@@ -123,6 +123,7 @@ fn architecture(spec: &str) -> Option<Architecture> {
 fn builder(spec: &str) -> Result<isa::Builder> {
     let mut words = spec.split_whitespace();
     let name = words.next().context("the target is empty")?;
+    flyjib::cli::check_target(name)?;
     let triple = name.parse().map_err(|error| anyhow!("{error}"));
     let mut builder = triple
         .and_then(|triple| Ok(isa::lookup(triple)?))
