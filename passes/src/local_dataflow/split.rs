@@ -17,6 +17,8 @@ use std::cmp::Reverse;
 
 /// How many levels of a nest, from the inside, get copies.
 const MAX_NEST: usize = 4;
+/// How many loops may get their copies from one block. It makes them all, whichever loop is next.
+const MAX_SERVED: u32 = 4;
 /// How deep an expression may be, and still be computed again.
 const MAX_RECOMPUTED: u32 = 3;
 
@@ -131,10 +133,15 @@ pub(super) fn copy_into_loops(
         }
     }
 
+    let entry_of = |lp| flow.domtree.idom(forest.header(lp));
+    let mut served = SecondaryMap::<Block, u32>::new();
+    let quiet = forest.outermost_first().filter(|&lp| heat.is_quiet(lp));
+    (quiet.filter_map(entry_of)).for_each(|block| served[block] += 1);
+
     let mut count = 0;
     for lp in forest.outermost_first() {
         let (header, body) = (forest.header(lp), &bodies[lp]);
-        let entry = flow.domtree.idom(header);
+        let entry = entry_of(lp).filter(|&block| served[block] <= MAX_SERVED);
         let Some(place) = entry.and_then(|block| func.layout.last_inst(block)) else {
             continue;
         };

@@ -76,3 +76,35 @@ fn a_loop_that_lacks_one_value_gets_copies_of_all() {
         assert_eq!(run.stats["values copied for loops"], 3, "{mark}");
     }
 }
+
+/// A dispatcher would make the copies of every loop in each of its rounds, and spill them all.
+#[test]
+fn a_block_that_leads_to_many_loops_makes_no_copies() {
+    let loads = String::from_iter((50..60).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
+    let stores = String::from_iter((50..60).map(|n| format!("store v{n}, v0+{}\n", 8 * n)));
+    let calls = "call_indirect sig0, v0()\n".repeat(3);
+    for (count, copies) in [(4, Some(&8)), (5, None)] {
+        let targets = Vec::from_iter((10..10 + count).map(|n| format!("block{n}(v1)")));
+        let loops = String::from_iter((10..10 + count).map(|n| {
+            format!(
+                "block{n}(v{n}: i64):
+                    v1{n} = imul v{n}, v0
+                    v2{n} = bxor v1{n}, v1
+                    brif v2{n}, block{n}(v2{n}), block1\n"
+            )
+        }));
+        let run = run_on(&format!(
+            "sig0 = ()
+            block0(v0: i64, v1: i64):
+                {loads}{calls}jump block1
+            block1:
+                call_indirect sig0, v0()
+                v2 = load.i32 v1
+                br_table v2, block2, [{}]
+            {loops}block2:
+                {stores}return v1",
+            targets.join(", "),
+        ));
+        assert_eq!(run.stats.get("values copied for loops"), copies, "{count}");
+    }
+}
