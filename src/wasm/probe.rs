@@ -2,7 +2,6 @@
 //! shows that it works before it is handed out.
 
 use super::host::{WasmtimeHost, as_load};
-
 use super::store::{Hooks, Plugin, Socket};
 use super::{EngineError, FunctionOutcome, demand, pairing, target};
 use crate::{Host, Options};

@@ -15,7 +15,8 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, InstructionData,
 /// How many extensions and comparisons with zero are looked through.
 const MAX_NEGATIONS: usize = 4;
 
-/// Puts cold blocks last, then a loop's exits, and else keeps the frontend's order. Returns how many branches it turned.
+/// Puts cold blocks last, then a loop's exits, and else keeps the frontend's order. Returns how many
+/// branches it turned.
 pub(super) fn orient(func: &mut Function, heat: &Heat, machine: Machine) -> usize {
     let blocks = Vec::from_iter(func.layout.blocks());
     let mut position = SecondaryMap::<Block, usize>::new();

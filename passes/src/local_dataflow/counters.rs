@@ -29,10 +29,7 @@ pub(super) fn align_twins(func: &mut Function, flow: &Flow, heat: &Heat) {
                 *next = *seen.entry(counter).or_insert(*next);
             }
         }
-        latch.edit(func, |call, pool| {
-            call.clear(pool);
-            call.extend(next, pool);
-        });
+        latch.set_args(func, next);
     }
 }
 
