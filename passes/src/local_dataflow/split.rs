@@ -133,7 +133,12 @@ pub(super) fn copy_into_loops(
         }
     }
 
-    let entry_of = |lp| flow.domtree.idom(forest.header(lp));
+    let entry_of = |lp| {
+        let header = forest.header(lp);
+        // A block of an earlier loop would make the copies in each of its own rounds.
+        let is_outside = |&block: &Block| forest.left_by(block, header).next().is_none();
+        flow.domtree.idom(header).filter(is_outside)
+    };
     let mut served = SecondaryMap::<Block, u32>::new();
     let quiet = forest.outermost_first().filter(|&lp| heat.is_quiet(lp));
     (quiet.filter_map(entry_of)).for_each(|block| served[block] += 1);

@@ -108,3 +108,29 @@ fn a_block_that_leads_to_many_loops_makes_no_copies() {
         assert_eq!(run.stats.get("values copied for loops"), copies, "{count}");
     }
 }
+
+#[test]
+fn a_loop_makes_no_copies_for_the_next() {
+    let loads = String::from_iter((2..22).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
+    let stores = String::from_iter((2..22).map(|n| format!("store v{n}, v0+{}\n", 8 * n)));
+    let calls = "call_indirect sig0, v2()\n".repeat(3);
+    for (exit, copies) in [
+        ("block2\nblock2:\njump block3(v1)", Some(&1)),
+        ("block3(v1)", None),
+    ] {
+        let run = run_on(&format!(
+            "sig0 = ()
+            block0(v0: i64, v1: i64):
+                {loads}{calls}jump block1(v1)
+            block1(v30: i64):
+                v31 = imul v30, v30
+                brif v31, block1(v31), {exit}
+            block3(v40: i64):
+                v41 = imul v40, v2
+                brif v41, block3(v41), block4
+            block4:
+                {stores}return v41"
+        ));
+        assert_eq!(run.stats.get("values copied for loops"), copies, "{exit}");
+    }
+}
