@@ -7,7 +7,7 @@ use super::round_trip::{self, Parameters};
 use super::scan::Shape;
 use super::{Decline, FunctionOutcome, FunctionReport, Versions};
 use crate::panics::contain;
-use crate::{Error, Interest, Optimizer, Options, Outcome, Report, Spills};
+use crate::{Error, Interest, Optimizer, Options, Outcome, PassRun, Report, Spills};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
@@ -252,12 +252,13 @@ impl Plugin {
         }
         let is_wanted = self.least.is_some_and(|least| least <= shape);
         if is_watched {
-            let mut trial = func.clone();
-            let report = worker.optimizer.run(&mut trial, isa, host)?;
-            let brief = self.brief_options();
+            let (mut trial, brief) = (func.clone(), self.brief_options());
             let may_change = |pass| is_wanted && brief.enabled_passes().any(|p| p == pass);
-            let mut runs = report.runs().iter();
-            if runs.all(|run| run.outcome != Outcome::Changed || may_change(run.pass)) {
+            let is_allowed =
+                |run: &PassRun| run.outcome != Outcome::Changed || may_change(run.pass);
+            if let Ok(report) = worker.optimizer.run(&mut trial, isa, host)
+                && report.runs().iter().all(is_allowed)
+            {
                 *func = trial;
                 return Ok(report);
             }
