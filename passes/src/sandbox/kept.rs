@@ -102,7 +102,9 @@ impl<'a> Checker<'a> {
             return constant(after, new) == Some(value);
         }
         self.renamed.push((old, new));
-        let Some(inst) = before.dfg.value_def(old).inst().filter(|_| old == new) else {
+        // A value may keep its number and become a parameter. It is then another value.
+        let is_kept = |&inst: &Inst| old == new && after.dfg.value_def(new).inst() == Some(inst);
+        let Some(inst) = before.dfg.value_def(old).inst().filter(is_kept) else {
             return match role {
                 Role::Pointer => self.same_pointer(old, new),
                 Role::Index if before.dfg.value_type(old).bits() <= 32 => true,
