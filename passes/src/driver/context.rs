@@ -75,6 +75,11 @@ impl PassContext<'_> {
         self.origins.is_made(block)
     }
 
+    /// Whether an earlier pass gave the loop at `header` a fast copy.
+    pub fn has_fast_copy(&self, header: Block) -> bool {
+        self.origins.is_copied(header)
+    }
+
     /// Adds to a counter.
     pub fn count(&mut self, stat: &'static str, amount: usize) {
         if amount > 0 {

@@ -57,6 +57,11 @@ impl Origins {
         (self.made.iter()).any(|(blocks, _)| blocks.contains(&block.index()))
     }
 
+    /// Whether a pass made blocks for the caller's loop at `header`.
+    pub fn is_copied(&self, header: Block) -> bool {
+        (self.made.iter()).any(|&(_, origin)| origin == header.into())
+    }
+
     fn of_block(&self, func: &Function, block: Block) -> Option<AnyEntity> {
         if block.index() < self.blocks {
             return Some(block.into());

@@ -17,19 +17,28 @@ pub(super) struct Heat {
     depth: SecondaryMap<LoopId, u32>,
     /// Loops with a call in a block that is not cold.
     calling: EntitySet<LoopId>,
+    /// Loops that have a fast copy, and those in them.
+    brief: EntitySet<LoopId>,
     weight: SecondaryMap<Block, u64>,
 }
 
 impl Heat {
-    pub fn of(func: &Function, flow: &Flow) -> Self {
+    pub fn of(func: &Function, flow: &Flow, has_fast_copy: impl Fn(Block) -> bool) -> Self {
         let mut heat = Self {
             forest: Forest::of(flow),
             depth: SecondaryMap::new(),
             calling: EntitySet::new(),
+            brief: EntitySet::new(),
             weight: SecondaryMap::new(),
         };
         for lp in heat.forest.outermost_first() {
-            heat.depth[lp] = heat.forest.parent(lp).map_or(0, |outer| heat.depth[outer]) + 1;
+            let outer = heat.forest.parent(lp);
+            heat.depth[lp] = outer.map_or(0, |outer| heat.depth[outer]) + 1;
+            if outer.is_some_and(|outer| heat.is_brief(outer))
+                || has_fast_copy(heat.forest.header(lp))
+            {
+                heat.brief.insert(lp);
+            }
         }
         let shares = heat.shares(func, flow);
         for block in func.layout.blocks() {
@@ -101,6 +110,11 @@ impl Heat {
     /// Zero for a cold block, unless its whole loop is cold.
     pub fn weight(&self, block: Block) -> u64 {
         self.weight[block]
+    }
+
+    /// Whether a loop runs only a few rounds, because a fast copy takes the long runs.
+    pub fn is_brief(&self, lp: LoopId) -> bool {
+        self.brief.contains(lp)
     }
 
     pub fn has_quiet_loops(&self) -> bool {

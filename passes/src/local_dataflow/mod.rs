@@ -82,7 +82,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     make_editable(func, &flow);
     insts::blank_old_branches(func);
     cx.count("blocks marked cold", heat::mark_cold(func, &flow));
-    let heat = Heat::of(func, &flow);
+    let heat = Heat::of(func, &flow, |header| cx.has_fast_copy(header));
 
     counters::align_twins(func, &flow, &heat);
     cx.replaced = params::simplify(func, &flow);

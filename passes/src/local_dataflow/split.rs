@@ -158,8 +158,10 @@ pub(super) fn copy_into_loops(
             let mut room = spare.unwrap_or(0);
             let is_spilled = |&value: &Value| forecast.spilled.contains(value);
             // A loop that is short of one value is often short of others than we foresee. If all get
-            // copies, regalloc2 takes the registers of what only passes through.
+            // copies, regalloc2 takes the registers of what only passes through. A brief loop would
+            // not earn back that cost.
             let takes_all = is_innermost
+                && !heat.is_brief(lp)
                 && operands.iter().any(is_spilled)
                 && operands.len() as i32 <= room + forecast.held[header][class];
             let before = room;

@@ -1,7 +1,10 @@
 //! Inputs that are too large for a filetest.
 
+use super::Heat;
+use crate::flow::Flow;
 use crate::testing::{function, isa};
 use crate::{NoHost, Options, PassRun, Pipeline, Report};
+use cranelift_codegen::ir::Block;
 use cranelift_codegen::{isa, settings};
 
 /// The pass's run on a function with this body, and no optimizer before it.
@@ -133,4 +136,30 @@ fn a_loop_makes_no_copies_for_the_next() {
         ));
         assert_eq!(run.stats.get("values copied for loops"), copies, "{exit}");
     }
+}
+
+#[test]
+fn a_loop_with_a_fast_copy_is_brief_and_so_are_those_in_it() {
+    let func = function(
+        "function %f(i64) {
+        block0(v0: i64):
+            jump block1
+        block1:
+            jump block2
+        block2:
+            brif v0, block2, block3
+        block3:
+            brif v0, block1, block4
+        block4:
+            brif v0, block4, block5
+        block5:
+            return
+        }",
+    );
+    let heat = Heat::of(&func, &Flow::of(&func), |header| header.as_u32() == 1);
+    let lp = |header| heat.forest.innermost(Block::from_u32(header)).unwrap();
+    assert_eq!(
+        [1, 2, 4].map(|header| heat.is_brief(lp(header))),
+        [true, true, false]
+    );
 }
