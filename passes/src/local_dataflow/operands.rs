@@ -109,7 +109,9 @@ pub(super) fn widen_indexes(func: &mut Function, heat: &Heat) -> usize {
         replacement[func.dfg.first_result(inst)] = extension.into();
     }
     for inst in all {
-        if !is_one_lea(func, inst) {
+        // That `lea` is slower than an addition, but a brief loop gains more by the register.
+        let around = (func.layout.inst_block(inst)).and_then(|block| heat.forest.innermost(block));
+        if !(around.is_some_and(|lp| heat.is_brief(lp)) && is_one_lea(func, inst)) {
             (func.dfg).map_inst_values(inst, |value| replacement[value].expand().unwrap_or(value));
         }
     }

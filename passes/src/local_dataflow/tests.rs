@@ -1,6 +1,6 @@
 //! Inputs that are too large for a filetest.
 
-use super::Heat;
+use super::{Heat, operands};
 use crate::flow::Flow;
 use crate::testing::{function, isa};
 use crate::{NoHost, Options, PassRun, Pipeline, Report};
@@ -162,4 +162,28 @@ fn a_loop_with_a_fast_copy_is_brief_and_so_are_those_in_it() {
         [1, 2, 4].map(|header| heat.is_brief(lp(header))),
         [true, true, false]
     );
+}
+
+#[test]
+fn only_a_brief_loop_keeps_a_sum_of_three_for_one_lea() {
+    for is_brief in [false, true] {
+        let mut func = function(
+            "function %f(i32) {
+            block0(v0: i32):
+                jump block1(v0)
+            block1(v1: i32):
+                v2 = iadd v0, v1
+                v3 = uextend.i64 v2
+                v4 = iconst.i32 1
+                v5 = iadd v2, v4
+                store v5, v3
+                brif v5, block1(v5), block2
+            block2:
+                return
+            }",
+        );
+        let heat = Heat::of(&func, &Flow::of(&func), |_| is_brief);
+        assert_eq!(operands::widen_indexes(&mut func, &heat), 1);
+        assert_eq!(func.to_string().contains("v5 = iadd v2, v4"), is_brief);
+    }
 }
