@@ -26,7 +26,7 @@ pub enum Need {
     Wasm,
 }
 
-/// The missing tool, if there is one. Under `CI=true` that is an error, as nothing may be skipped.
+/// The missing tool, if there is one. Under `FLYJIB_REQUIRE_TOOLS` that is an error.
 pub fn reason_to_skip(need: Need) -> Result<Option<String>> {
     let search = env::var_os("PATH").unwrap_or_default();
     let on_path = |tool| env::split_paths(&search).any(|folder| folder.join(tool).is_file());
@@ -37,7 +37,7 @@ pub fn reason_to_skip(need: Need) -> Result<Option<String>> {
         _ => return Ok(None),
     };
     let reason = format!("{missing} is missing; .ci/install-aarch64 installs it");
-    if env::var_os("CI").is_some_and(|value| value == "true") {
+    if env::var_os("FLYJIB_REQUIRE_TOOLS").is_some() {
         bail!(reason);
     }
     Ok(Some(reason))

@@ -134,11 +134,13 @@ fn a_missing_emulator_is_a_skip_except_in_ci() {
     let mut command = input.command("test --target aarch64");
     command.env("PATH", input.folder.path());
     let reason = "qemu-aarch64 is missing";
-    Output::of(command.env_remove("CI"))
+    Output::of(command.env_remove("FLYJIB_REQUIRE_TOOLS"))
         .counts(0, 0, 1)
         .has(reason);
     assert_eq!(
-        Output::of(command.env("CI", "true")).has(reason).code,
+        Output::of(command.env("FLYJIB_REQUIRE_TOOLS", "1"))
+            .has(reason)
+            .code,
         Some(1)
     );
 }
