@@ -79,6 +79,7 @@ impl Host for WasmtimeHost {
             },
         });
         heap.shared = self.may_be_shared(func, definition);
+        heap.concurrent = func.special_param(ArgumentPurpose::VMContext) != Some(definition);
         Some(heap)
     }
 

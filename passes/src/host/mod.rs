@@ -120,6 +120,9 @@ pub struct Heap {
     pub length_region: Option<AliasRegionData>,
     /// Whether another thread may see the heap. Such accesses keep their order.
     pub shared: bool,
+    /// Whether other threads may access the heap under Wasm's memory model. Its plain accesses may
+    /// be reordered between atomics and calls, but only the bytes that the original writes are written.
+    pub concurrent: bool,
 }
 
 impl Heap {
@@ -129,6 +132,7 @@ impl Heap {
             length_offset,
             length_region: None,
             shared: false,
+            concurrent: false,
         }
     }
 }
