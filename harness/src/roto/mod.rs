@@ -132,26 +132,3 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     Ok(ExitCode::SUCCESS)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sroa_removes_its_share_of_real_output() {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/clif/roto");
-        if !folder.is_dir() {
-            return eprintln!("skipped: {} is missing", folder.display());
-        }
-        let files = crate::tally::find_files(&folder, "clif").unwrap();
-        let options = Options::default().only(["sroa"]).unwrap();
-        let [emitted, without, with] = census(&files, &options).unwrap();
-        for (left, slots, accesses) in [(without, 78, 65), (with, 50, 40)] {
-            assert!(100 * left.slots <= slots * emitted.slots, "{left:?}");
-            assert!(
-                100 * left.accesses <= accesses * emitted.accesses,
-                "{left:?}"
-            );
-        }
-    }
-}

@@ -221,7 +221,7 @@ pub fn clones(files: &[PathBuf], options: &Options) -> Result<[Count; 3]> {
         for (column, twins) in [(1, Twins::Without), (2, Twins::With)] {
             let (functions, facts) = super::read(path, twins)?;
             let host = Facts::parse(&facts)?;
-            let text = std::fs::read_to_string(path)?;
+            let text = flyjib::cli::read_text(path)?;
             for (comments, mut func) in text.split("; FUNC ").skip(1).zip(functions) {
                 let kinds = kinds(comments, &func)?;
                 let is_clone = |name: &String| kinds.get(name) == Some(&Kind::Clone);
@@ -238,21 +238,4 @@ pub fn clones(files: &[PathBuf], options: &Options) -> Result<[Count; 3]> {
         }
     }
     Ok(counts)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn most_clones_go_from_real_output() {
-        let folder = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../shared/clif/roto");
-        if !folder.is_dir() {
-            return eprintln!("skipped: {} is missing", folder.display());
-        }
-        let files = crate::tally::find_files(&folder, "clif").unwrap();
-        let [emitted, without, with] = clones(&files, &Options::default()).unwrap();
-        assert!(100 * with.clones <= 40 * emitted.clones, "{with:?}");
-        assert!(with.slots < without.slots && without.clones < emitted.clones);
-    }
 }

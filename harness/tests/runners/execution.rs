@@ -1,45 +1,6 @@
-//! `test run` and `test interpret`.
+//! `test run` and `test interpret`. What holds for each way of executing is in `ways.rs`.
 
-use crate::{Input, Output};
-use flyjib_harness::aarch64::{self, Need};
-
-const TARGETS: &str = "target x86_64\ntarget aarch64";
-
-const DIVIDE: &str = "function %div(i32, i32) -> i32 {
-block0(v0: i32, v1: i32):
-    v2 = udiv v0, v1
-    return v2
-}";
-
-/// Each way of executing: its `test` line, and its command line.
-fn ways() -> Vec<(&'static str, &'static str)> {
-    let mut ways = vec![
-        ("interpret", "test"),
-        ("run", "test"),
-        ("run", "test --stock"),
-    ];
-    match aarch64::reason_to_skip(Need::Clif).unwrap() {
-        Some(reason) => eprintln!("skipped on aarch64: {reason}"),
-        None => ways.push(("run", "test --target aarch64")),
-    }
-    ways
-}
-
-#[test]
-fn each_run_line_stands_or_falls_alone() {
-    for (test, args) in ways() {
-        let runs = "; run: %div(6, 3) == 2\n; run: %div(6, 3) == 3\n; run: %div(6, 0) == 0\n\
-                    ; run: %div(6, 2) != 3\n; run: %div(6, 2) != 4\n; print: %div(8, 2)\n\
-                    ; run it again, this is prose";
-        Input::clif(format!("test {test}\n{TARGETS}\n{DIVIDE}\n{runs}"))
-            .run(args)
-            .counts(2, 3, 0)
-            .has("FAIL t.clif:10: run: %div(6, 3) == 3: got 2")
-            .has("FAIL t.clif:11: run: %div(6, 0) == 0: trapped with int_divz")
-            .has("FAIL t.clif:12:")
-            .has("t.clif:14: %div(8, 2) -> 4");
-    }
-}
+use crate::command::{DIVIDE, Input, Output, TARGETS};
 
 #[test]
 fn a_bare_run_line_fails_on_zero_of_any_width() {
@@ -51,39 +12,6 @@ fn a_bare_run_line_fails_on_zero_of_any_width() {
         .run("test")
         .counts(1, 1, 0)
         .has("t.clif:7:");
-}
-
-#[test]
-fn wild_code_does_not_end_the_runner() {
-    let text = "function %f(i32) -> i32 {
-        fn0 = colocated %f(i32) -> i32
-    block0(v0: i32):
-        br_table v0, block4, [block1, block2, block3]
-    block1:
-        v1 = iconst.i64 8
-        store notrap v0, v1
-        return v0
-    block2:
-        jump block2
-    block3:
-        v2 = call fn0(v0)
-        return v2
-    block4:
-        return v0
-    }
-    ; run: %f(0) == 0\n; run: %f(1) == 1\n; run: %f(2) == 2\n; run: %f(3) == 3";
-    let input = Input::clif(format!("test run\nset opt_level=none\n{TARGETS}\n{text}"));
-    for (_, args) in ways()
-        .into_iter()
-        .filter(|&(test, args)| test == "run" && args != "test")
-    {
-        input
-            .run(&format!("{args} --timeout 1"))
-            .counts(1, 3, 0)
-            .has("%f(0) == 0: crashed on a memory access in %f")
-            .has("%f(1) == 1: ran out of time")
-            .has("%f(2) == 2: crashed on a memory access in %f");
-    }
 }
 
 #[test]
@@ -153,9 +81,4 @@ fn code_that_cannot_be_compiled_fails() {
         .run("test")
         .counts(0, 1, 0)
         .has("`%g`, which is not defined");
-    for (test, args) in ways() {
-        let invalid = DIVIDE.replace("-> i32", "-> i64");
-        let input = Input::clif(format!("test {test}\n{invalid}\n; run: %div(1, 1) == 1"));
-        input.run(args).counts(0, 1, 0).has("not valid CLIF");
-    }
 }
