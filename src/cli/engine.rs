@@ -1,27 +1,53 @@
-//! From Wasmtime's `-O`, `-C`, `-D` and `-W` flags to an engine.
+//! From Wasmtime's `-O`, `-C`, `-D` and `-W` flags to its `Config`.
 
-use crate::Options;
-use anyhow::{Result, ensure};
-use wasmtime::{CacheConfig, Config, Engine};
+use anyhow::{Result, bail, ensure};
+use wasmtime::Config;
 use wasmtime_cli_flags::CommonOptions;
 
-/// The `Config` that `flags` describe, without a cache: see [`cache_config`].
+/// The `Config` that `flags` describe, without a cache.
 ///
 /// Only after this call do the fields of `flags` hold what was parsed.
 pub fn wasmtime_config(flags: &mut CommonOptions) -> Result<Config> {
     flags.target.as_deref().map_or(Ok(()), check_target)?;
-    // Wasmtime's default is to cache, and merely configuring that creates a folder.
-    flags.codegen.cache.get_or_insert(false);
-    let mut config = flags.config(None)?;
-    config.cache(None);
-    ensure!(
-        flags.debug.debugger.is_none(),
-        "`-D debugger` is not supported"
-    );
+    // Built without its logger, this only fills in the fields, and objects if they ask for a log.
+    let filled = flags.init_logging();
+    refuse_unsupported(flags)?;
+    if flags.debug.logging != Some(true) {
+        filled?;
+    }
+
+    // Merely configuring a cache creates its folder.
+    let mut uncached = flags.clone();
+    uncached.codegen.cache = Some(false);
+    let mut config = uncached.config(None)?;
     if flags.wasm.timeout.is_some() {
         config.epoch_interruption(true);
     }
     Ok(config)
+}
+
+/// Refuses the flags that only Wasmtime's own command acts on.
+fn refuse_unsupported(flags: &CommonOptions) -> Result<()> {
+    let debug = &flags.debug;
+    let of_debugger = [
+        ("debugger", debug.debugger.is_some()),
+        ("arg", !debug.arg.is_empty()),
+        ("inherit-stdin", debug.inherit_stdin == Some(true)),
+        ("inherit-stdout", debug.inherit_stdout == Some(true)),
+        ("inherit-stderr", debug.inherit_stderr == Some(true)),
+    ];
+    if let Some((name, _)) = of_debugger.iter().find(|(_, asked)| *asked) {
+        bail!("`-D {name}` is not supported: Flyjib cannot attach a debugger component");
+    }
+    ensure!(
+        debug.log_to_files != Some(true),
+        "`-D log-to-files` is not supported: the log goes to stderr"
+    );
+    ensure!(
+        flags.record == Default::default(),
+        "`-R` is not supported: Flyjib cannot record a run"
+    );
+    Ok(())
 }
 
 /// Refuses the one target for which Cranelift's look-up panics, where it should fail.
@@ -31,20 +57,4 @@ pub fn check_target(triple: &str) -> Result<()> {
         "unsupported target `{triple}`: aarch64 must be little-endian"
     );
     Ok(())
-}
-
-/// The on-disk cache that `-C cache=y` or `-C cache-config=FILE` asks for.
-pub fn cache_config(flags: &CommonOptions) -> Result<Option<CacheConfig>> {
-    let file = flags.codegen.cache_config.as_ref().map(AsRef::as_ref);
-    let wanted = flags.codegen.cache == Some(true) || file.is_some();
-    Ok(wanted.then(|| CacheConfig::from_file(file)).transpose()?)
-}
-
-/// An engine with the plug-in, or a stock one if there are no `options`.
-pub fn engine(config: &Config, options: Option<Options>) -> Result<Engine> {
-    let Some(options) = options else {
-        return Ok(Engine::new(config)?);
-    };
-    super::install_tap();
-    Ok(crate::wasm::engine(config, options)?)
 }

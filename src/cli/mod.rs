@@ -2,7 +2,6 @@
 
 mod clif_errors;
 mod engine;
-mod guest;
 mod logging;
 mod pass_flags;
 mod progress;
@@ -10,9 +9,8 @@ mod text;
 
 pub use crate::panics::contain as contain_panic;
 pub use clif_errors::{explain_clif_error, parse_clif};
-pub use engine::{cache_config, check_target, engine, wasmtime_config};
-pub use guest::{Guest, GuestFlags};
-pub use logging::{install_plain_logger, install_tap};
+pub use engine::{check_target, wasmtime_config};
+pub use logging::Logger;
 pub use pass_flags::PassFlags;
 pub use progress::Progress;
 pub use text::{NotText, assemble, decode_text, read_text};

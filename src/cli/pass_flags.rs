@@ -19,7 +19,7 @@ pub struct PassFlags {
     pub skip_pass: Vec<String>,
 
     /// Run Cranelift's verifier after each pass
-    #[arg(long)]
+    #[arg(long, conflicts_with = "stock")]
     pub verify_each: bool,
 
     /// Run only the first N steps, where a step is one pass on one function
@@ -31,7 +31,7 @@ pub struct PassFlags {
     pub sroa_piece_limit: Option<usize>,
 
     /// Let a hub choose by flags among at most N targets, and by an index beyond [default: 32]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "stock")]
     pub hub_flag_limit: Option<u32>,
 }
 

@@ -44,6 +44,11 @@ impl Progress {
         Self::new(title, total, &format!("{count} {unit}, {{elapsed}}")).ticking()
     }
 
+    /// Whether long work gets a bar at all. If not, there is no need to find its total.
+    pub fn is_wanted() -> bool {
+        delay().is_some()
+    }
+
     /// A sign of life, for work that cannot be counted.
     pub fn spin(title: &str) -> Self {
         Self::new(title, None, "{spinner} {elapsed}").ticking()

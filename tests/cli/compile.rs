@@ -16,6 +16,22 @@ fn the_artifact_runs_without_the_plug_in() {
 }
 
 #[test]
+fn an_artifact_is_known_for_one_even_if_it_is_cut_short() {
+    let folder = Folder::new().with("a.wat", HELLO);
+    folder.flyjib("compile a.wat").quietly();
+    let artifact = folder.read("a.cwasm");
+    for length in [8, 64, artifact.len() / 2, artifact.len() - 1] {
+        let folder = Folder::new().with("cut", &artifact[..length]);
+        let outcome = folder.flyjib("run --allow-precompiled cut");
+        outcome.assert_fails(1, &["cut: this precompiled file is cut short"]);
+    }
+    for command in ["compile", "opt", "explore"] {
+        let outcome = folder.flyjib(&format!("{command} a.cwasm -o out"));
+        outcome.assert_fails(1, &["a.cwasm: this is precompiled"]);
+    }
+}
+
+#[test]
 fn with_no_passes_the_artifact_is_stocks() {
     let folder = Folder::new().with("a.wat", HELLO);
     let compile = |args: String| {
@@ -34,13 +50,15 @@ fn with_no_passes_the_artifact_is_stocks() {
 fn bad_input_names_its_file_position_and_cause() {
     let binary = wat::parse_str(HELLO).unwrap();
     let ill_typed = wat::parse_str("(module (func (result i32) i64.const 1))").unwrap();
-    let cases: [(&[u8], &[&str]); 8] = [
+    let cases: [(&[u8], &[&str]); 10] = [
         (b"", &["empty"]),
         (b"\0as", &["cut short", "offset"]),
         (&binary[..binary.len() / 2], &["unexpected end", "offset"]),
         (&ill_typed, &["type mismatch", "offset"]),
         (b"(module\n  (func i32.nope))", &["bad:2:9", "unknown"]),
         (b"(module\n\xff)", &["bad:2", "UTF-8"]),
+        (b"\x1f\x8b\x08\0\0\0\0\0", &["compressed with gzip"]),
+        (b"\x28\xb5\x2f\xfd\x24\x08", &["compressed with zstd"]),
         (b"\x7fELF", &["not WebAssembly"]),
         (b"\0asm\x0d\0\x01\0\x01\x05", &["10..15"]),
     ];
@@ -70,7 +88,7 @@ fn bad_settings_are_named_and_leave_no_file() {
         ("--target nope", "nope"),
         ("--target aarch64_be-unknown-linux-gnu", "little-endian"),
         ("-o nowhere/a.cwasm", "nowhere/a.cwasm"),
-        ("-o ./a.wat", "would replace the input"),
+        ("-o nowhere/", "nowhere/: cannot write"),
     ] {
         let outcome = folder.flyjib(&format!("compile a.wat {args}"));
         outcome.assert_fails(1, &[cause]);

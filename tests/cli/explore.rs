@@ -286,7 +286,6 @@ fn bad_input_gets_the_error_of_compile_or_opt_and_leaves_no_file() {
 fn bad_settings_are_named_and_leave_no_file() {
     let folder = Folder::new().with("a.wat", HELLO).with("a.clif", FRONTEND);
     for (args, fragment) in [
-        ("a.wat -o ./a.wat", "would replace the input"),
         ("a.wat -o no/folder", "cannot write"),
         ("a.wat --function nope", "no function matches `nope`"),
         ("a.wat --passes nope", "nope"),

@@ -1,20 +1,24 @@
 //! The `flyjib` command, as a user meets it.
 
 mod compile;
+mod components;
 mod diagnostics;
 mod embedder;
 mod explore;
 mod gpu;
 mod opt;
+#[cfg(unix)]
+mod outputs;
 mod progress;
 mod remarks;
 mod run;
+mod settings;
 mod text;
 
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 
 const HELLO: &str = include_str!("../../examples/hello.wat");
 const GREETING: &str = "HELLO FROM A LOOP THAT TAKES SIXTEEN BYTES AT A TIME, NOT JUST ONE\n";
@@ -52,7 +56,8 @@ impl Folder {
     fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_flyjib"));
         command.args(args.split_whitespace()).current_dir(&self.0);
-        command.env("RUST_BACKTRACE", "1").env_remove("FLYJIB_LOG");
+        command.env("RUST_BACKTRACE", "1");
+        command.env_remove("FLYJIB_LOG").env_remove("WASMTIME_LOG");
         command.stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
@@ -66,12 +71,7 @@ impl Folder {
         let mut pipe = child.stdin.take().unwrap();
         pipe.write_all(stdin.as_bytes()).unwrap();
         drop(pipe);
-        let output = child.wait_with_output().unwrap();
-        Outcome {
-            code: output.status.code(),
-            stdout: String::from_utf8(output.stdout).unwrap(),
-            stderr: String::from_utf8(output.stderr).unwrap(),
-        }
+        child.wait_with_output().unwrap().into()
     }
 }
 
@@ -82,7 +82,21 @@ struct Outcome {
     stderr: String,
 }
 
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        Self {
+            code: output.status.code(),
+            stdout: String::from_utf8(output.stdout).unwrap(),
+            stderr: String::from_utf8(output.stderr).unwrap(),
+        }
+    }
+}
+
 impl Outcome {
+    fn of(command: &mut Command) -> Self {
+        command.output().unwrap().into()
+    }
+
     /// The stdout of a run that succeeded and had nothing else to say.
     #[track_caller]
     fn quietly(self) -> String {

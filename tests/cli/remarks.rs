@@ -120,10 +120,6 @@ fn a_file_gets_the_remarks_of_every_input() {
     let applied = remarks.iter().filter(|remark| remark["kind"] == "applied");
     let files: Vec<_> = applied.map(|remark| &remark["file"]).collect();
     assert_eq!(files, ["a.wat", "b.wat"]);
-
-    let outcome = folder.flyjib("run --remarks-output a.wat a.wat");
-    outcome.assert_fails(1, &["a.wat", "would replace the input"]);
-    assert_eq!(folder.read("a.wat"), HELLO.as_bytes());
 }
 
 #[test]

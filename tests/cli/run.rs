@@ -1,6 +1,6 @@
 //! `flyjib run`.
 
-use crate::{COMPONENT, Folder, GREETING, HELLO};
+use crate::{Folder, GREETING, HELLO, Outcome};
 
 const EXPORTS: &str = r#"(module
   (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
@@ -11,6 +11,9 @@ const EXPORTS: &str = r#"(module
   (func (export "echo") (param i32 i64 f32 f64) (result i32 i64 f32 f64)
     (local.get 0) (local.get 1) (local.get 2) (local.get 3))
   (func (export "exit") (param i32) (call $exit (local.get 0)))
+  (func (export "references") (result externref funcref) (ref.null extern) (ref.func $outer))
+  (tag $tag)
+  (func (export "throw") (throw $tag))
   (func (export "grow") (result i32) (memory.grow (i32.const 1)))
   (func (export "spin") (loop (br 0)))
   (func $inner (drop (i32.load (i32.const 65536))))
@@ -46,6 +49,12 @@ fn invoke_prints_the_results() {
     let invoke = |args| exports().flyjib(&format!("run --invoke {args}"));
     let echoed = invoke("echo m.wat 0xffffffff -9223372036854775808 1.5 -inf").quietly();
     assert_eq!(echoed, "-1\n-9223372036854775808\n1.5\n-inf\n");
+    assert_eq!(
+        invoke("echo m.wat 0XA 2 3 4 more").quietly(),
+        "10\n2\n3\n4\n"
+    );
+    let references = invoke("references m.wat").quietly();
+    assert_eq!(references, "<null externref>\n<funcref>\n");
     assert_eq!(invoke("ready m.wat").quietly(), "1\n");
     invoke("nothing m.wat").assert_fails(1, &["m.wat", "`nothing`"]);
     invoke("echo m.wat 1").assert_fails(1, &["takes 4 arguments, not 1"]);
@@ -66,6 +75,46 @@ fn a_trap_exits_134_with_its_backtrace() {
     run("--invoke trap").assert_fails(134, &["out of bounds", "inner", "outer"]);
     run("-W fuel=1000 --invoke spin").assert_fails(134, &["fuel"]);
     run("-W timeout=10ms --invoke spin").assert_fails(134, &["interrupt"]);
+}
+
+#[test]
+fn an_end_that_is_no_trap_exits_1() {
+    let run = |args| exports().flyjib(&format!("run {args}"));
+    run("--invoke exit m.wat 200").assert_fails(1, &["invalid exit status", "backtrace"]);
+    run("-W exceptions --invoke throw m.wat").assert_fails(1, &["exception"]);
+    run("-S cli=n -W unknown-imports-trap --invoke exit m.wat 0").assert_fails(1, &["proc_exit"]);
+    run("-W max-memory-size=65536,trap-on-grow-failure --invoke grow m.wat")
+        .assert_fails(1, &["growing memory"]);
+}
+
+#[test]
+fn the_entry_is_the_export_with_no_name_or_else_start() {
+    let wat = r#"(module
+      (func (export "") (param i32) (result i32) (local.get 0))
+      (func (export "_start") unreachable))"#;
+    assert_eq!(Folder::new().pipe(wat, "run - 7").quietly(), "7\n");
+}
+
+#[test]
+fn a_timeout_ends_a_guest_that_waits() {
+    // `sleep` takes a minute, and `read` until stdin is closed.
+    let wat = r#"(module
+      (import "wasi_snapshot_preview1" "poll_oneoff" (func $poll (param i32 i32 i32 i32) (result i32)))
+      (import "wasi_snapshot_preview1" "fd_read" (func $read (param i32 i32 i32 i32) (result i32)))
+      (memory (export "memory") 1)
+      (func (export "sleep")
+        (i32.store (i32.const 16) (i32.const 1))
+        (i64.store (i32.const 24) (i64.const 60_000_000_000))
+        (drop (call $poll (i32.const 0) (i32.const 64) (i32.const 1) (i32.const 128))))
+      (func (export "read")
+        (i32.store (i32.const 4) (i32.const 1))
+        (drop (call $read (i32.const 0) (i32.const 0) (i32.const 1) (i32.const 8)))))"#;
+    let folder = Folder::new().with("m.wat", wat);
+    for export in ["sleep", "read"] {
+        let (reader, _writer) = std::io::pipe().unwrap();
+        let mut command = folder.command(&format!("run -W timeout=50ms --invoke {export} m.wat"));
+        Outcome::of(command.stdin(reader)).assert_fails(134, &["timed out after 50ms"]);
+    }
 }
 
 #[test]
@@ -106,8 +155,37 @@ fn the_guest_sees_its_arguments_variables_and_folders() {
         "/data",
     ];
     assert_eq!(words, expected);
+    let renamed = folder.flyjib("run --argv0 busy/box m.wat x").quietly();
+    assert!(renamed.starts_with("busy/box\0x\0"), "{renamed:?}");
     let missing = folder.flyjib("run --dir nowhere m.wat");
     missing.assert_fails(1, &["nowhere"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn only_what_the_guest_sees_must_be_utf_8() {
+    use std::ffi::OsStr;
+    use std::os::unix::ffi::OsStrExt;
+
+    let (folder, odd) = (
+        Folder::new().with("m.wat", HELLO),
+        OsStr::from_bytes(b"gr\xfcn"),
+    );
+    for args in ["run -S inherit-env m.wat", "run --env COLOUR m.wat"] {
+        let outcome = Outcome::of(folder.command(args).env("COLOUR", odd));
+        outcome.assert_fails(1, &["COLOUR", "not UTF-8"]);
+    }
+    let outcome = Outcome::of(folder.command("run -S inherit-env m.wat").env(odd, "1"));
+    outcome.assert_fails(1, &[r"gr\xFCn", "not UTF-8"]);
+    let outcome = Outcome::of(folder.command("run m.wat").arg(odd));
+    outcome.assert_fails(1, &[r"gr\xFCn", "not UTF-8"]);
+
+    std::fs::write(folder.path("").join(odd), HELLO).unwrap();
+    let mut command = folder.command("run --argv0 green");
+    assert_eq!(
+        Outcome::of(command.arg(odd).env("COLOUR", odd)).quietly(),
+        GREETING
+    );
 }
 
 #[test]
@@ -116,42 +194,6 @@ fn a_preloaded_module_serves_imports() {
     let folder = exports().with("main.wat", main);
     let outcome = folder.flyjib("run --preload lib=m.wat --invoke f main.wat");
     assert_eq!(outcome.quietly(), "1\n");
-}
-
-#[test]
-fn a_components_exports_can_be_invoked() {
-    let folder = Folder::new().with("c.wat", COMPONENT);
-    for (args, result) in [
-        ("quadruple(5) c.wat", "20\n"),
-        ("quadruple c.wat 6", "24\n"),
-        ("double(7) c.wat", "14\n"),
-        ("test:math/twice.double(8) c.wat", "16\n"),
-    ] {
-        let outcome = folder.flyjib(&format!("run --invoke {args}"));
-        assert_eq!(outcome.quietly(), result);
-    }
-    let bad_argument = folder.flyjib("run --invoke double(true) c.wat");
-    bad_argument.assert_fails(1, &["double(true)"]);
-    folder.flyjib("run c.wat").assert_fails(1, &["--invoke"]);
-}
-
-#[test]
-fn a_command_component_runs_with_wasi() {
-    // It fails, by returning 1, unless the monotonic clock has a resolution.
-    let wat = r#"(component
-      (import "wasi:clocks/monotonic-clock@0.2.0" (instance $clock (export "resolution" (func (result u64)))))
-      (core func $resolution (canon lower (func $clock "resolution")))
-      (core module $m
-        (import "" "resolution" (func $resolution (result i64)))
-        (func (export "run") (result i32) (i64.eq (call $resolution) (i64.const 0))))
-      (core instance $i (instantiate $m (with "" (instance (export "resolution" (func $resolution))))))
-      (func $run (result (result)) (canon lift (core func $i "run")))
-      (instance $command (export "run" (func $run)))
-      (export "wasi:cli/run@0.2.0" (instance $command)))"#;
-    let folder = Folder::new();
-    assert_eq!(folder.pipe(wat, "run -").quietly(), "");
-    let failing = wat.replace("i64.eq", "i64.ne");
-    assert_eq!(folder.pipe(&failing, "run -").code, Some(1));
 }
 
 #[test]

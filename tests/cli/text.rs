@@ -68,12 +68,9 @@ fn a_string_keeps_its_marks_of_direction() {
 
 #[test]
 fn another_encoding_is_named() {
-    let cases: [(&[u8], &str); 5] = [
-        (b";;\n;; gr\xf6\xdfe\n", "in:2: the text is not UTF-8"),
-        (&utf16(";; a", u16::to_le_bytes), "in:1: the text seems"),
-        (&utf16(";; a", u16::to_be_bytes), "UTF-16 with no byte-"),
-        (b"\xff\xfe\n\0;", "in:2: the text is broken UTF-16"),
-        (b"\xff\xfe\0\0;\0\0\0", "in:1: the text is UTF-32"),
+    let cases: [(&[u8], &str); 2] = [
+        (b";;\n;; gr\xf6\xdfe\n", "in:2: this is not UTF-8 text"),
+        (b"\xff\xfe\n\0;", "in:2: this is not UTF-16LE text"),
     ];
     for (bytes, cause) in cases {
         for command in ["opt in", "run in"] {
@@ -81,6 +78,11 @@ fn another_encoding_is_named() {
             outcome.assert_fails(1, &[cause, "save it as UTF-8"]);
         }
     }
+    // With no byte-order mark, UTF-16 is taken for UTF-8 that is full of zeros.
+    let unmarked = Folder::new().with("in", utf16(CLIF, u16::to_le_bytes));
+    unmarked
+        .flyjib("opt in")
+        .assert_fails(1, &["in:1: the character U+0000"]);
     let pasted = CLIF.replace("return v0", "return\u{a0}v0");
     let outcome = Folder::new().pipe(&pasted, "opt -");
     outcome.assert_fails(1, &["<stdin>:9: the character U+00A0"]);

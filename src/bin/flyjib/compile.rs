@@ -1,7 +1,8 @@
 //! `flyjib compile`.
 
-use crate::files::{self, Input};
-use crate::wasm::{Compiler, EngineFlags, Wasm};
+use crate::input::Input;
+use crate::output;
+use crate::wasm::{self, Compiler, EngineFlags};
 use anyhow::{Context, Result};
 use std::path::PathBuf;
 
@@ -22,12 +23,9 @@ pub struct Args {
 impl Args {
     pub fn execute(self) -> Result<()> {
         let file = self.file.context("no input file")?;
-        let output = files::output_for(&file, self.output, "cwasm")?;
-
-        let compiler = Compiler::new(self.engine)?;
-        let input = Input::read(&file)?;
-        let wasm = Wasm::decode(&input)?;
-        let artifact = compiler.compile(&input, &wasm, |engine| wasm.precompile(engine))?;
-        files::write(&output, &artifact)
+        let output = output::path_for(&file, self.output, "cwasm")?;
+        let compiler = Compiler::new(self.engine, &[&file], &output)?;
+        let artifact = compiler.compile(&Input::read(&file)?, wasm::precompile)?;
+        output::write(&output, &artifact)
     }
 }

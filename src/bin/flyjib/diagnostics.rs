@@ -1,16 +1,17 @@
 //! Remarks, dumps, statistics and timing. Functions are compiled in any order, so what they have to
 //! say is gathered, and printed in the order of the input.
 
-use crate::files;
 use crate::names::Names;
+use crate::output;
 use crate::remarks::{Kind, Placed, RemarkFlags};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cranelift_codegen::ir::entities::AnyEntity;
 use flyjib::cli::PassFlags;
 use flyjib::wasm::{Decline, FunctionOutcome, FunctionReport};
 use flyjib::{Options, Outcome, PassRun, Report, Spills};
 use std::collections::BTreeMap;
 use std::mem;
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -73,8 +74,18 @@ impl Diagnostics {
         let mut options = chosen.clone().unwrap_or_default();
         for name in &self.flags.print_after {
             options = options.print_after(name)?;
+            ensure!(
+                chosen.is_some() && options.enabled_passes().any(|pass| pass == name),
+                "`--print-after {name}` would print nothing, because that pass does not run"
+            );
         }
         Ok(chosen.and(Some(options)))
+    }
+
+    /// All that the command writes, given its `main` output.
+    pub fn outputs_with<'a>(&'a self, main: &'a Path) -> Vec<&'a Path> {
+        let remarks = self.flags.remarks.remarks_output.as_deref();
+        remarks.into_iter().chain([main]).collect()
     }
 
     /// Whether there is anything to gather.
@@ -93,9 +104,6 @@ impl Diagnostics {
         wasm: Option<&[u8]>,
         compile: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if let Some(output) = &self.flags.remarks.remarks_output {
-            files::ensure_apart(file.as_ref(), output)?;
-        }
         let start = Instant::now();
         let result = compile()?;
         let elapsed = start.elapsed();
@@ -154,7 +162,7 @@ impl Diagnostics {
                 filed.clear();
             }
             *filed += &apart;
-            files::write(path, filed.as_bytes())?;
+            output::write(path, filed.as_bytes())?;
         }
         Ok(text)
     }

@@ -11,10 +11,11 @@ mod page;
 mod record;
 mod wasm;
 
-use crate::files::{self, Input, Language};
+use crate::input::{Input, Language};
+use crate::output;
 use anyhow::{Context, Result, ensure};
 use flyjib::Options;
-use flyjib::cli::PassFlags;
+use flyjib::cli::{self, Logger, PassFlags};
 use record::Record;
 use std::path::{Path, PathBuf};
 use wasmtime_cli_flags::CommonOptions;
@@ -58,9 +59,9 @@ struct Findings {
 struct Filter(Vec<String>);
 
 impl Args {
-    pub fn execute(self) -> Result<()> {
+    pub fn execute(mut self) -> Result<()> {
         let file = self.file.context("no input file")?;
-        let output = files::output_for(&file, self.output, "html")?;
+        let output = output::path_for(&file, self.output, "html")?;
         let options = with_all_texts(&self.passes)?;
         let passes = options.enabled_passes().collect();
         let settings = self.wasmtime.to_string();
@@ -68,8 +69,18 @@ impl Args {
         let input = Input::read(&file)?;
         let filter = Filter(self.patterns);
         let findings = match is_clif(&file, &input) {
-            true => clif::explore(&input, self.wasmtime, options, &filter)?,
-            false => wasm::explore(&input, self.wasmtime, options, &filter)?,
+            true => {
+                output::ensure_apart(&[&file], &[&output])?;
+                Logger::new(None).install();
+                clif::explore(&input, self.wasmtime, options, &filter)?
+            }
+            false => {
+                let config = cli::wasmtime_config(&mut self.wasmtime)?;
+                let inputs = crate::wasm::with_settings_files(&[&file], &self.wasmtime);
+                output::ensure_apart(&inputs, &[&output])?;
+                Logger::new(self.wasmtime.debug.logging).install_behind_tap();
+                wasm::explore(&input, config, options, &filter)?
+            }
         };
         ensure!(
             filter.0.is_empty() || !findings.records.is_empty(),
@@ -85,7 +96,7 @@ impl Args {
             patterns: &filter.0,
         };
         let page = page::render(&about, findings, self.size_limit)?;
-        files::write(&output, page.html.as_bytes())?;
+        output::write(&output, page.html.as_bytes())?;
         if page.left_out > 0 {
             log::warn!(
                 "the page lacks the code of {} of its functions; choose some with `--function`, \

@@ -3,10 +3,10 @@
 mod compile;
 mod diagnostics;
 mod explore;
-mod files;
-mod invoke;
+mod input;
 mod names;
 mod opt;
+mod output;
 mod remarks;
 mod run;
 mod wasm;
@@ -54,7 +54,7 @@ fn main() -> ExitCode {
 impl Flyjib {
     fn execute(self) -> Result<ExitCode> {
         match self.command {
-            _ if self.print_passes => files::print(pass_list().as_bytes())?,
+            _ if self.print_passes => output::print(pass_list().as_bytes())?,
             Some(Command::Run(args)) => return args.execute(),
             Some(Command::Compile(args)) => args.execute()?,
             Some(Command::Opt(args)) => args.execute()?,

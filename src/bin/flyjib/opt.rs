@@ -6,12 +6,13 @@ pub mod source;
 pub mod target;
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
-use crate::files::{self, Input, Language};
-use anyhow::{Context as _, Result, anyhow, ensure};
+use crate::input::Input;
+use crate::output;
+use anyhow::{Context as _, Result, anyhow};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
-use flyjib::cli::{PassFlags, Progress, contain_panic};
+use flyjib::cli::{Logger, PassFlags, Progress, contain_panic};
 use flyjib::{Facts, Optimizer, Options, Spills};
 use source::Source;
 use std::collections::HashSet;
@@ -64,7 +65,7 @@ enum Stage {
 
 impl Args {
     pub fn execute(self) -> Result<()> {
-        flyjib::cli::install_plain_logger();
+        Logger::new(None).install();
         let diagnostics = Diagnostics::new(self.diagnostics, &self.passes);
         let gpu = gpu::options(self.target.as_deref())?;
         // The standard passes aim at a CPU.
@@ -80,15 +81,10 @@ impl Args {
             gpu.is_none() && options.as_ref().is_some_and(Options::has_late_passes);
         let mut optimizer = options.map(Optimizer::new);
 
-        let input = Input::read(&self.file.context("no input file")?)?;
-        ensure!(
-            input.language() != Some(Language::Wasm),
-            "{}: this is WebAssembly, not CLIF; `flyjib compile` compiles it, \
-             and `flyjib explore` shows its CLIF after each pass",
-            input.name
-        );
-        let text = input.text()?;
-        let (header, functions) = Header::extract(&input.name, &text)?;
+        let file = self.file.context("no input file")?;
+        output::ensure_apart(&[&file], &diagnostics.outputs_with(&self.output))?;
+        let input = Input::read(&file)?;
+        let (header, functions) = Header::extract(&input.name, input.clif()?)?;
         let target = header.choose(self.target.as_deref().filter(|_| gpu.is_none()))?;
         let source = Source::parse(&input.name, &functions)?;
         let isa = &*target.isa;
@@ -160,13 +156,20 @@ impl Args {
             let facts = print::facts(&source.facts, &changed);
             output = format!("{tests}{}{facts}\n{output}", target.header);
         }
-        files::write(&self.output, output.as_bytes())
+        output::write(&self.output, output.as_bytes())
     }
 }
 
 /// None if Cranelift cannot compile the function.
 fn spills(func: &Function, isa: &dyn TargetIsa) -> Option<Spills> {
     contain_panic(|| Spills::count(func, isa)).ok()?.ok()
+}
+
+/// `func` after Cranelift's optimizer.
+pub fn optimized(func: Function, isa: &dyn TargetIsa) -> Result<Function> {
+    let mut context = Context::for_function(func);
+    context.optimize(isa, &mut Default::default())?;
+    Ok(context.func)
 }
 
 /// The function's text at `stage`, or its chains if there are facts for those.
@@ -176,19 +179,18 @@ fn finish(
     stage: Stage,
     chains: Option<&Facts>,
 ) -> Result<String> {
-    let mut context = Context::for_function(func);
-    match stage {
-        Stage::Passes => {}
-        Stage::Optimized => context.optimize(isa, &mut Default::default())?,
+    let func = &match stage {
+        Stage::Passes => func,
+        Stage::Optimized => optimized(func, isa)?,
         Stage::Compiled => {
-            let heading = format!("; function {}", context.func.name);
+            let heading = format!("; function {}", func.name);
+            let mut context = Context::for_function(func);
             context.set_disasm(true);
             let code = context.compile(isa, &mut Default::default());
             let listing = code.map_err(|error| error.inner)?.vcode.as_deref();
             return Ok(format!("{heading}\n{}", listing.unwrap_or_default()));
         }
-    }
-    let func = &context.func;
+    };
     Ok(match chains {
         Some(facts) => format!(
             "; function {}\n{}",

@@ -1,7 +1,7 @@
 //! Remarks, each placed in the user's file, as text or as JSON.
 
 use crate::diagnostics::Position;
-use crate::files;
+use crate::output;
 use anyhow::Result;
 use flyjib::{Remark, RemarkKind};
 use serde::Serialize;
@@ -49,7 +49,7 @@ impl RemarkFlags {
     pub fn format(&self, remark: &Placed) -> Result<String> {
         Ok(match self.remarks_format {
             Some(Format::Json) => serde_json::to_string(remark)?,
-            Some(Format::Text) | None => files::printable(&remark.to_string()),
+            Some(Format::Text) | None => output::printable(&remark.to_string()),
         } + "\n")
     }
 }

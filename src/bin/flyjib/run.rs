@@ -1,20 +1,24 @@
-//! `flyjib run`.
+//! `flyjib run`: loads the files, launches the guest, and turns its end into an exit code.
 
-use crate::files::{self, Input};
-use crate::invoke;
-use crate::wasm::{Compiler, EngineFlags, Wasm};
-use anyhow::{Context, Result, ensure};
-use flyjib::cli::{Guest, GuestFlags};
+mod guest;
+mod invoke;
+mod launch;
+
+use crate::input::{Contents, Input};
+use crate::output;
+use crate::wasm::{Compiler, EngineFlags};
+use anyhow::{Context, Result, bail, ensure};
+use guest::{Guest, GuestFlags};
+use launch::{Launch, Program};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wasmtime::component::Component;
-use wasmtime::{Engine, Linker, Module, Precompiled, Store, Trap, WasmBacktrace};
-use wasmtime_cli_flags::CommonOptions;
+use wasmtime::{CodeHint, Module, Precompiled, ProfilingStrategy, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
-use wasmtime_wasi::p2::bindings::sync::Command;
 
-/// The exit code after a trap: a shell's for a process that aborted.
-const TRAPPED: u8 = 134;
+/// The exit code after a trap: that of a process that aborted.
+const TRAPPED: u8 = if cfg!(windows) { 3 } else { 134 };
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,11 +28,15 @@ pub struct Args {
         trailing_var_arg = true,
         required_unless_present = "print_passes"
     )]
-    file_and_args: Vec<String>,
+    file_and_args: Vec<OsString>,
 
     /// Call this export and print its results; for a component, write `name(arguments)`
     #[arg(long, value_name = "NAME")]
     invoke: Option<String>,
+
+    /// The program's name, as the guest sees it [default: the file's name]
+    #[arg(long, value_name = "NAME")]
+    argv0: Option<OsString>,
 
     /// Load a module first, and offer its exports as imports from NAME
     #[arg(long, value_name = "NAME=FILE", value_parser = parse_preload)]
@@ -38,6 +46,10 @@ pub struct Args {
     #[arg(long)]
     allow_precompiled: bool,
 
+    /// Tell a profiler where the guest's functions are
+    #[arg(long, value_enum, value_name = "STRATEGY")]
+    profile: Option<Profile>,
+
     #[command(flatten)]
     guest: GuestFlags,
 
@@ -45,63 +57,71 @@ pub struct Args {
     engine: EngineFlags,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Profile {
+    /// Write the map of symbols that Linux's `perf` reads
+    Perfmap,
+}
+
 fn parse_preload(text: &str) -> Result<(String, PathBuf), &'static str> {
     let (name, file) = text.split_once('=').ok_or("expected NAME=FILE")?;
     Ok((name.to_owned(), file.into()))
 }
 
-enum Program {
-    Module(Module),
-    Component(Component),
-}
-
 impl Args {
-    pub fn execute(self) -> Result<ExitCode> {
-        let (file, args) = self.file_and_args.split_first().context("no input file")?;
-        let compiler = Compiler::new(self.engine)?;
+    pub fn execute(mut self) -> Result<ExitCode> {
+        let file = Path::new(self.file_and_args.first().context("no input file")?);
+        let argv = self.argv(file)?;
+        // The guest has stdin and stdout.
+        let stream = Path::new("-");
+        let mut inputs = vec![file, stream];
+        inputs.extend(self.preload.iter().map(|(_, path)| path.as_path()));
+        self.engine.profiler = (self.profile).map(|Profile::Perfmap| ProfilingStrategy::PerfMap);
+        let compiler = Compiler::new(self.engine, &inputs, stream)?;
         let mut wasi = self.guest.wasi(&compiler.flags)?;
-        let program_name = Path::new(file).file_name().and_then(|name| name.to_str());
-        wasi.arg(program_name.unwrap_or(file)).args(args);
 
         let load = |path: &Path| load(&compiler, path, self.allow_precompiled);
-        let program = load(file.as_ref())?;
+        let program = load(file)?;
         let mut preloads = Vec::new();
         for (name, path) in &self.preload {
             let (Program::Module(_), Program::Module(module)) = (&program, load(path)?) else {
-                anyhow::bail!("{}: only a module can preload a module", path.display());
+                bail!("{}: only a module can preload a module", path.display());
             };
             preloads.push((name.as_str(), module));
         }
 
-        let mut launch = Launch {
-            store: Guest::store(&compiler.engine, &compiler.flags, &mut wasi)?,
+        let launch = Launch {
+            store: Guest::store(&compiler.engine, &compiler.flags, wasi.args(&argv))?,
             flags: &compiler.flags,
+            preloads: &preloads,
             invoke: self.invoke.as_deref(),
-            args,
+            args: &argv[1..],
         };
-        let result = match &program {
-            Program::Module(module) => launch.module(module, &preloads),
-            Program::Component(component) => launch.component(component),
-        };
-        match result {
-            Ok(results) => files::print(results.as_bytes()).map(|()| ExitCode::SUCCESS),
-            Err(error) => exit_code(error, file),
+        match launch.run(&program) {
+            Ok(results) => output::print(results.as_bytes()).map(|()| ExitCode::SUCCESS),
+            Err(error) => Ok(report_end(&error, file)),
         }
+    }
+
+    /// The program's name and its arguments. The name gives away none of the host's folders.
+    fn argv(&self, file: &Path) -> Result<Vec<String>> {
+        let name = self.argv0.as_deref().or(file.file_name());
+        let args = self.file_and_args[1..].iter().map(AsRef::as_ref);
+        let argv = [name.unwrap_or(file.as_ref())].into_iter().chain(args);
+        let argv = argv.map(|arg| guest::utf8(arg, || format!("the argument {arg:?}")));
+        argv.map(|arg| arg.map(str::to_owned)).collect()
     }
 }
 
 fn load(compiler: &Compiler, path: &Path, allow_precompiled: bool) -> Result<Program> {
     let input = Input::read(path)?;
-    let Some(kind) = Engine::detect_precompiled(&input.bytes) else {
-        let wasm = Wasm::decode(&input)?;
-        return compiler.compile(&input, &wasm, |engine| match &wasm {
-            Wasm::Module(binary) => Module::from_binary(engine, binary).map(Program::Module),
-            Wasm::Component(binary) => {
-                Component::from_binary(engine, binary).map(Program::Component)
-            }
+    let Contents::Artifact(kind, bytes) = &input.contents else {
+        return compiler.compile(&input, |code| match code.hint() {
+            Some(CodeHint::Component) => code.compile_component().map(Program::Component),
+            _ => code.compile_module().map(Program::Module),
         });
     };
-    let (engine, Input { name, bytes }) = (&compiler.engine, input);
+    let (engine, name) = (&compiler.engine, input.name);
     ensure!(
         allow_precompiled,
         "{name}: this is precompiled machine code; if you trust it, pass `--allow-precompiled`"
@@ -116,85 +136,21 @@ fn load(compiler: &Compiler, path: &Path, allow_precompiled: bool) -> Result<Pro
     program.map_err(anyhow::Error::from).context(name)
 }
 
-/// One run of a guest. Its methods return the text of the results.
-struct Launch<'a> {
-    store: Store<Guest>,
-    flags: &'a CommonOptions,
-    invoke: Option<&'a str>,
-    args: &'a [String],
-}
-
-impl Launch<'_> {
-    fn module(&mut self, main: &Module, preloads: &[(&str, Module)]) -> wasmtime::Result<String> {
-        let mut linker = Guest::module_linker(main.engine(), self.flags)
-            .map_err(wasmtime::Error::from_anyhow)?;
-        for (name, module) in preloads {
-            linker
-                .module(&mut self.store, name, module)
-                .map_err(|error| error.context(format!("cannot preload `{name}`")))?;
-        }
-        self.define_unknown_imports(&mut linker, main)?;
-        let store = &mut self.store;
-        let instance = linker.instantiate(&mut *store, main)?;
-        if let Some(initialize) = instance.get_func(&mut *store, "_initialize") {
-            initialize.typed::<(), ()>(&*store)?.call(&mut *store, ())?;
-        }
-        if let Some(name) = self.invoke {
-            return invoke::core(store, instance, name, self.args);
-        }
-        match instance.get_func(&mut *store, "_start") {
-            Some(_) => invoke::core(store, instance, "_start", &[]),
-            // Instantiation may be all there is to it, as with a `start` function.
-            None => Ok(String::new()),
-        }
-    }
-
-    fn define_unknown_imports(
-        &mut self,
-        linker: &mut Linker<Guest>,
-        module: &Module,
-    ) -> wasmtime::Result<()> {
-        if self.flags.wasm.unknown_imports_trap == Some(true) {
-            linker.define_unknown_imports_as_traps(module)?;
-        }
-        if self.flags.wasm.unknown_imports_default == Some(true) {
-            linker.define_unknown_imports_as_default_values(&mut self.store, module)?;
-        }
-        Ok(())
-    }
-
-    fn component(&mut self, component: &Component) -> wasmtime::Result<String> {
-        let mut linker = Guest::component_linker(component.engine(), self.flags)
-            .map_err(wasmtime::Error::from_anyhow)?;
-        if self.flags.wasm.unknown_imports_trap == Some(true) {
-            linker.define_unknown_imports_as_traps(component)?;
-        }
-        let store = &mut self.store;
-        let instance = linker.instantiate(&mut *store, component)?;
-        if let Some(call) = self.invoke {
-            return invoke::component(store, component, instance, call, self.args);
-        }
-        let command = Command::new(&mut *store, &instance)
-            .map_err(|error| error.context("not a WASI command, so it needs `--invoke`"))?;
-        match command.wasi_cli_run().call_run(store)? {
-            Ok(()) => Ok(String::new()),
-            Err(()) => Err(I32Exit(1).into()),
-        }
-    }
-}
-
-/// Tells a guest's exit and a trap from an error of ours.
-fn exit_code(error: wasmtime::Error, file: &str) -> Result<ExitCode> {
+/// Prints why the guest ended, unless it asked to, and gives the exit code.
+fn report_end(error: &wasmtime::Error, file: &Path) -> ExitCode {
     if let Some(&I32Exit(code)) = error.downcast_ref() {
         // The system keeps only the low byte, as it would for a native program.
-        return Ok(ExitCode::from(code as u8));
+        return ExitCode::from(code as u8);
     }
-    let backtrace = error.downcast_ref::<WasmBacktrace>();
-    if backtrace.is_none() && !error.is::<Trap>() {
-        return Err(anyhow::Error::from(error).context(file.to_owned()));
+    // The backtrace is one of the causes, but reads best after them.
+    let backtrace = error.downcast_ref().map(WasmBacktrace::to_string);
+    let causes = error.chain().map(ToString::to_string);
+    let causes = causes.filter(|cause| Some(cause) != backtrace.as_ref());
+    let causes = causes.collect::<Vec<_>>().join(": ");
+    let backtrace = backtrace.map(|frames| frames + "\n").unwrap_or_default();
+    crate::print_to_stderr(&format!("error: {}: {causes}\n{backtrace}", file.display()));
+    match error.is::<Trap>() {
+        true => ExitCode::from(TRAPPED),
+        false => ExitCode::FAILURE,
     }
-    let backtrace = backtrace.map(|frames| format!("{frames}\n"));
-    let (cause, backtrace) = (error.root_cause(), backtrace.unwrap_or_default());
-    crate::print_to_stderr(&format!("error: {file}: {cause}\n{backtrace}"));
-    Ok(ExitCode::from(TRAPPED))
 }

@@ -1,14 +1,14 @@
-//! What `run` and `compile` share: their flags, the engine, and reading Wasm.
+//! What the commands that compile Wasm share: their flags, the engine, and one compilation.
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
-use crate::files::{Input, Language};
-use crate::names;
-use anyhow::{Context, Result, bail};
-use flyjib::cli::{self, PassFlags, Progress};
+use crate::input::Input;
+use crate::{names, output};
+use anyhow::{Context, Result};
+use flyjib::cli::{self, Logger, PassFlags, Progress};
 use flyjib::wasm::EngineBuilder;
 use std::path::Path;
 use std::sync::Arc;
-use wasmtime::{Cache, Engine};
+use wasmtime::{Cache, CacheConfig, CodeBuilder, CodeHint, Engine, ProfilingStrategy};
 use wasmtime_cli_flags::CommonOptions;
 
 #[derive(clap::Args)]
@@ -19,6 +19,9 @@ pub struct EngineFlags {
     passes: PassFlags,
     #[command(flatten)]
     diagnostics: DiagnosticFlags,
+    /// Only `run` has a flag for this.
+    #[arg(skip)]
+    pub profiler: Option<ProfilingStrategy>,
 }
 
 /// An engine, and what it has to tell of its work.
@@ -31,20 +34,21 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    pub fn new(flags: EngineFlags) -> Result<Self> {
+    /// `inputs` and `output` are the command's files, apart from those that `flags` name.
+    pub fn new(flags: EngineFlags, inputs: &[&Path], output: &Path) -> Result<Self> {
         let diagnostics = Arc::new(Diagnostics::new(flags.diagnostics, &flags.passes));
         let options = diagnostics.options(&flags.passes)?;
-        match options {
-            Some(_) => cli::install_tap(),
-            None => cli::install_plain_logger(),
-        }
-        let mut flags = flags.wasmtime;
+        let (mut flags, profiler) = (flags.wasmtime, flags.profiler);
         let mut config = cli::wasmtime_config(&mut flags)?;
+        config.profiler(profiler.unwrap_or(ProfilingStrategy::None));
+        let inputs = with_settings_files(inputs, &flags);
+        output::ensure_apart(&inputs, &diagnostics.outputs_with(output))?;
         // There is nothing to tell of a module that comes from the cache.
-        let cache = cli::cache_config(&flags)?.filter(|_| !diagnostics.wanted());
+        let cache = cache_config(&flags)?.filter(|_| !diagnostics.wanted());
 
-        let is_stock = options.is_none();
+        let (is_stock, logger) = (options.is_none(), Logger::new(flags.debug.logging));
         let engine = if let Some(options) = options {
+            logger.install_behind_tap();
             let mut builder = EngineBuilder::new(config, options).on_progress(Progress::advance);
             if let Some(cache) = cache {
                 builder = builder.cache(cache);
@@ -56,6 +60,7 @@ impl Compiler {
             }
             builder.build()?
         } else {
+            logger.install();
             Engine::new(config.cache(cache.map(Cache::new).transpose()?))?
         };
         Ok(Self {
@@ -70,63 +75,57 @@ impl Compiler {
     pub fn compile<T>(
         &self,
         input: &Input,
-        wasm: &Wasm,
-        work: impl FnOnce(&Engine) -> wasmtime::Result<T>,
+        finish: impl FnOnce(&CodeBuilder) -> wasmtime::Result<T>,
     ) -> Result<T> {
-        let (Wasm::Module(binary) | Wasm::Component(binary)) = wasm;
-        self.diagnostics.cover(&input.name, Some(binary), || {
+        let binary = input.wasm()?;
+        self.diagnostics.cover(&input.name, Some(&binary), || {
             let _progress = match self.is_stock {
                 true => Progress::spin("Compiling"),
-                false => Progress::start("Compiling", Some(names::count(binary)), "functions"),
+                false => progress(&binary),
             };
-            let result = work(&self.engine).map_err(anyhow::Error::from);
-            result.with_context(|| input.name.clone())
+            compile(&self.engine, input, &binary, finish)
         })
     }
 }
 
-/// A module or a component, in the binary format.
-pub enum Wasm {
-    Module(Vec<u8>),
-    Component(Vec<u8>),
+/// `inputs`, and the files that Wasmtime's settings are read from.
+pub fn with_settings_files<'a>(inputs: &[&'a Path], flags: &'a CommonOptions) -> Vec<&'a Path> {
+    let cache = flags.codegen.cache_config.as_ref().map(Path::new);
+    let files = [flags.config.as_deref(), cache].into_iter().flatten();
+    files.chain(inputs.iter().copied()).collect()
 }
 
-impl Wasm {
-    /// Compiles it to an artifact.
-    pub fn precompile(&self, engine: &Engine) -> wasmtime::Result<Vec<u8>> {
-        match self {
-            Self::Module(binary) => engine.precompile_module(binary),
-            Self::Component(binary) => engine.precompile_component(binary),
-        }
-    }
+/// The on-disk cache that `-C cache=y` or `-C cache-config=FILE` asks for.
+fn cache_config(flags: &CommonOptions) -> Result<Option<CacheConfig>> {
+    let file = flags.codegen.cache_config.as_ref().map(Path::new);
+    let wanted = flags.codegen.cache.unwrap_or(file.is_some());
+    Ok(wanted.then(|| CacheConfig::from_file(file)).transpose()?)
+}
 
-    /// Takes either format.
-    pub fn decode(input: &Input) -> Result<Self> {
-        let name = &input.name;
-        if input.bytes.starts_with(b"\x7fELF") {
-            bail!("{name}: this is machine code, not WebAssembly");
-        }
-        let binary = if input.bytes.starts_with(b"\0asm") {
-            input.bytes.clone()
-        } else if input.bytes.starts_with(b"\0") && input.bytes.get(2) != Some(&0) {
-            bail!("{name}: the WebAssembly header is wrong or cut short (at offset 0x0)");
-        } else if input.language() == Some(Language::Clif) {
-            bail!(
-                "{name}: this is CLIF, not WebAssembly; `flyjib opt` optimizes it, \
-                 and `flyjib-harness test` runs its `; run:` lines"
-            );
-        } else {
-            match cli::assemble(Some(Path::new(name)), &input.text()?) {
-                Err(error) if name.ends_with(".wast") => {
-                    bail!("{error}\na script of tests is for `flyjib-harness wast`")
-                }
-                binary => binary?,
-            }
-        };
-        // The header's last field tells the two apart.
-        Ok(match binary.get(6..8) {
-            Some([1, 0]) => Self::Component(binary),
-            _ => Self::Module(binary),
-        })
+/// The bar for compiling `binary` with the plug-in.
+pub fn progress(binary: &[u8]) -> Progress {
+    let total = Progress::is_wanted().then(|| names::count(binary));
+    Progress::start("Compiling", total, "functions")
+}
+
+/// Has `finish` compile `binary`, which is the Wasm of `input`.
+pub fn compile<T>(
+    engine: &Engine,
+    input: &Input,
+    binary: &[u8],
+    finish: impl FnOnce(&CodeBuilder) -> wasmtime::Result<T>,
+) -> Result<T> {
+    let mut code = CodeBuilder::new(engine);
+    // Given the path, Wasmtime finds the DWARF package that lies beside it.
+    let result = code.wasm_binary(binary, input.path.as_deref());
+    let result = result.and_then(|code| finish(code));
+    (result.map_err(anyhow::Error::from)).with_context(|| input.name.clone())
+}
+
+/// Compiles a module or a component to an artifact.
+pub fn precompile(code: &CodeBuilder) -> wasmtime::Result<Vec<u8>> {
+    match code.hint() {
+        Some(CodeHint::Component) => code.compile_component_serialized(),
+        _ => code.compile_module_serialized(),
     }
 }

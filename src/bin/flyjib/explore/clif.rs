@@ -2,7 +2,7 @@
 
 use super::record::{Identity, Record, Verdict, with_causes};
 use super::{Filter, Findings};
-use crate::files::Input;
+use crate::input::Input;
 use crate::opt::source::Source;
 use crate::opt::target::Header;
 use anyhow::{Result, ensure};
@@ -17,7 +17,6 @@ pub fn explore(
     options: Options,
     filter: &Filter,
 ) -> Result<Findings> {
-    flyjib::cli::install_plain_logger();
     let target = flags.target.take();
     ensure!(
         flags.to_string().is_empty(),
@@ -28,8 +27,7 @@ pub fn explore(
         crate::opt::gpu::options(target.as_deref())?.is_none(),
         "--target: stock Cranelift has no GPU code to compare with; use `flyjib opt --emit asm`"
     );
-    let text = input.text()?;
-    let (header, functions) = Header::extract(&input.name, &text)?;
+    let (header, functions) = Header::extract(&input.name, input.clif()?)?;
     let isa = header.choose(target.as_deref())?.isa;
     let source = Source::parse(&input.name, &functions)?;
     source.verify(&*isa)?;

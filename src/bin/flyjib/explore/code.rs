@@ -6,7 +6,7 @@
 use super::difference::{self, Edit};
 use super::lines;
 use super::record::with_causes;
-use cranelift_codegen::Context;
+use crate::opt;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use flyjib::cli::contain_panic;
@@ -103,19 +103,13 @@ fn stages(versions: &Versions, runs: &[PassRun]) -> Vec<Stage> {
     }
     let latest = versions.early.as_ref().unwrap_or(&versions.input);
     // If Cranelift fails here, it fails in the listing too, which says why.
-    if let Some(func) = optimized(latest, &*versions.isa) {
+    if let Ok(Ok(func)) = contain_panic(|| opt::optimized(latest.clone(), &*versions.isa)) {
         add("cranelift", &func.to_string(), None);
     }
     for (run, text) in late {
         add(run.pass, text, Some(run));
     }
     stages
-}
-
-fn optimized(func: &Function, isa: &dyn TargetIsa) -> Option<Function> {
-    let mut context = Context::for_function(func.clone());
-    let result = contain_panic(|| context.optimize(isa, &mut Default::default()));
-    result.ok()?.ok().map(|()| context.func)
 }
 
 impl Assembly {

@@ -2,28 +2,24 @@
 
 use super::record::{Identity, Record, Verdict};
 use super::{Filter, Findings};
-use crate::files::Input;
-use crate::names::{self, Names};
-use crate::wasm::Wasm;
-use anyhow::{Context, Result};
+use crate::input::Input;
+use crate::names::Names;
+use crate::wasm;
+use anyhow::Result;
+use flyjib::Options;
 use flyjib::cli::Progress;
 use flyjib::wasm::{EngineBuilder, FunctionOutcome, FunctionReport};
-use flyjib::{Options, cli};
 use std::sync::mpsc;
-use wasmtime_cli_flags::CommonOptions;
+use wasmtime::Config;
 
 pub fn explore(
     input: &Input,
-    mut flags: CommonOptions,
+    config: Config,
     options: Options,
     filter: &Filter,
 ) -> Result<Findings> {
-    cli::install_tap();
-    let config = cli::wasmtime_config(&mut flags)?;
-    let wasm = Wasm::decode(input)?;
-    let (Wasm::Module(binary) | Wasm::Component(binary)) = &wasm;
-
-    let (names, filter) = (Names::of(binary), Filter(filter.0.clone()));
+    let binary = input.wasm()?;
+    let (names, filter) = (Names::of(&binary), Filter(filter.0.clone()));
     let (sender, receiver) = mpsc::channel();
     // Each record is made on the thread that compiled its function, and is small once it is made.
     let listener = move |function: &FunctionReport| {
@@ -34,17 +30,16 @@ pub fn explore(
     let builder = EngineBuilder::new(config, options).keep_versions();
     let builder = builder.on_progress(Progress::advance);
     let engine = builder.on_report(listener).build()?;
-    let _progress = Progress::start("Compiling", Some(names::count(binary)), "functions");
-    let compiled = wasm.precompile(&engine).map_err(anyhow::Error::from);
-    compiled.with_context(|| input.name.clone())?;
+    let _progress = wasm::progress(&binary);
+    wasm::compile(&engine, input, &binary, wasm::precompile)?;
 
     let heard: Vec<_> = receiver.try_iter().collect();
     let total = heard.len();
     let mut records: Vec<Record> = heard.into_iter().flatten().collect();
     records.sort_by_key(|record| (record.identity.module, record.identity.index));
-    let kind = match wasm {
-        Wasm::Module(_) => "module",
-        Wasm::Component(_) => "component",
+    let kind = match wasmparser::Parser::is_component(&binary) {
+        true => "component",
+        false => "module",
     };
     Ok(Findings {
         kind,

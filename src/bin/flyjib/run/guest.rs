@@ -1,31 +1,33 @@
 //! What a guest runs in: a store with WASI and its limits, and the linkers that go with it.
 
-use anyhow::{Context, Result, bail};
-use std::thread;
+use anyhow::{Context, Result, bail, ensure};
+use std::env;
+use std::ffi::OsStr;
 use wasmtime::{Engine, Linker, Store, StoreLimits, StoreLimitsBuilder, component};
 use wasmtime_cli_flags::{CommonOptions, WasiOptions, WasmOptions};
 use wasmtime_wasi::p1::WasiP1Ctx;
-use wasmtime_wasi::p2::bindings::sync::LinkOptions;
-use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi::{FsPerms, WasiCtxBuilder, WasiCtxView, WasiView, p0, p1, p2, p3};
 
 /// What a guest may see of the host.
-#[derive(clap::Args, Clone, Debug, Default)]
+#[derive(clap::Args)]
 pub struct GuestFlags {
     /// Let the guest use a folder, under another name if one is given
     #[arg(long = "dir", value_name = "HOST[::GUEST]")]
-    pub dirs: Vec<String>,
+    dirs: Vec<String>,
 
     /// Set an environment variable; with no value, pass on the host's
     #[arg(long = "env", value_name = "NAME[=VALUE]")]
-    pub vars: Vec<String>,
+    vars: Vec<String>,
 }
 
 impl GuestFlags {
     /// A WASI context as these flags and `-S` describe it. The caller adds the arguments.
     pub fn wasi(&self, flags: &CommonOptions) -> Result<WasiCtxBuilder> {
+        check_wasi(&flags.wasi)?;
         let mut wasi = WasiCtxBuilder::new();
         configure_wasi(&mut wasi, &flags.wasi)?;
-        wasi.allow_blocking_current_thread(true);
+        // Blocking is faster, but no timer could end it.
+        wasi.allow_blocking_current_thread(flags.wasm.timeout.is_none());
         for dir in &self.dirs {
             let (host, guest) = dir.split_once("::").unwrap_or((dir, dir));
             wasi.preopened_dir(host, guest, FsPerms::ReadWrite)
@@ -35,32 +37,65 @@ impl GuestFlags {
         for var in &self.vars {
             if let Some((name, value)) = var.split_once('=') {
                 wasi.env(name, value);
-            } else if let Some(value) = std::env::var_os(var) {
-                let value = value.to_str();
-                wasi.env(var, value.with_context(|| format!("`{var}` is not UTF-8"))?);
+            } else if let Some(value) = env::var_os(var) {
+                inherit(&mut wasi, var.as_ref(), &value)?;
             }
         }
         Ok(wasi)
     }
 }
 
-fn configure_wasi(wasi: &mut WasiCtxBuilder, flags: &WasiOptions) -> Result<()> {
-    let on = |flag: Option<bool>| flag == Some(true);
-    let unsupported = [
+/// WASI has no other strings. `what` names the string in the error.
+pub fn utf8(text: &OsStr, what: impl Fn() -> String) -> Result<&str> {
+    (text.to_str()).with_context(|| format!("{} is not UTF-8, which WASI requires", what()))
+}
+
+fn inherit(wasi: &mut WasiCtxBuilder, name: &OsStr, value: &OsStr) -> Result<()> {
+    let what = || format!("the variable {name:?}");
+    wasi.env(utf8(name, what)?, utf8(value, what)?);
+    Ok(())
+}
+
+fn on(flag: Option<bool>) -> bool {
+    flag == Some(true)
+}
+
+/// Refuses what `-S` asks for in vain.
+fn check_wasi(flags: &WasiOptions) -> Result<()> {
+    let tunes_http = flags.http_outgoing_body_buffer_chunks.is_some()
+        || flags.http_outgoing_body_chunk_size.is_some()
+        || flags.max_http_fields_size.is_some();
+    let has_keys = !flags.keyvalue_in_memory_data.is_empty();
+    let only_in_wasmtime = [
         ("config", on(flags.config) || !flags.config_var.is_empty()),
-        ("http", on(flags.http)),
-        ("keyvalue", on(flags.keyvalue)),
-        ("listenfd", on(flags.listenfd)),
+        ("http", on(flags.http) || tunes_http),
+        ("keyvalue", on(flags.keyvalue) || has_keys),
         ("nn", on(flags.nn) || !flags.nn_graph.is_empty()),
-        ("p3", on(flags.p3)),
+        ("tls", on(flags.tls)),
+    ];
+    if let Some((name, _)) = only_in_wasmtime.iter().find(|(_, asked)| *asked) {
+        bail!("`-S {name}` is not supported; use `flyjib compile`, and run the result in Wasmtime");
+    }
+    let removed = [
+        ("listenfd", on(flags.listenfd)),
         ("preview2=n", flags.preview2 == Some(false)),
         ("tcplisten", !flags.tcplisten.is_empty()),
         ("threads", on(flags.threads)),
-        ("tls", on(flags.tls)),
     ];
-    if let Some((name, _)) = unsupported.iter().find(|(_, asked)| *asked) {
-        bail!("`-S {name}` is not supported; use `flyjib compile`, and run the result in Wasmtime");
+    if let Some((name, _)) = removed.iter().find(|(_, asked)| *asked) {
+        bail!("`-S {name}` is not supported: Wasmtime 48 no longer has it");
     }
+    ensure!(
+        flags.cli.is_none() || flags.common.is_none(),
+        "`-S common` is an older name of `-S cli`; give only one"
+    );
+    if flags.cli_exit_with_code == Some(false) {
+        log::warn!("`-S cli-exit-with-code` can no longer be turned off");
+    }
+    Ok(())
+}
+
+fn configure_wasi(wasi: &mut WasiCtxBuilder, flags: &WasiOptions) -> Result<()> {
     if flags.inherit_stdin != Some(false) {
         wasi.inherit_stdin();
     }
@@ -71,7 +106,9 @@ fn configure_wasi(wasi: &mut WasiCtxBuilder, flags: &WasiOptions) -> Result<()> 
         wasi.inherit_stderr();
     }
     if on(flags.inherit_env) {
-        wasi.inherit_env();
+        for (name, value) in env::vars_os() {
+            inherit(wasi, &name, &value)?;
+        }
     }
     if on(flags.inherit_network) {
         wasi.inherit_network().allow_tcp(true).allow_udp(true);
@@ -107,7 +144,7 @@ impl WasiView for Guest {
 }
 
 impl Guest {
-    /// A store with the fuel and the limits of `-W`. Its timeout starts now.
+    /// A store with the fuel and the limits of `-W`.
     pub fn store(
         engine: &Engine,
         flags: &CommonOptions,
@@ -130,41 +167,40 @@ impl Guest {
         }
         if let Some(count) = flags.wasi.max_resources {
             store.data_mut().ctx().table.set_max_capacity(count);
+            if let Some(table) = store.concurrent_resource_table() {
+                table.set_max_capacity(count);
+            }
         }
         store.set_epoch_deadline(1);
-        if let Some(timeout) = flags.wasm.timeout {
-            let engine = engine.clone();
-            thread::spawn(move || {
-                thread::sleep(timeout);
-                engine.increment_epoch();
-            });
-        }
         Ok(store)
     }
 
     /// A linker for modules, with WASI preview 1 unless `-S cli=n` says otherwise.
-    pub fn module_linker(engine: &Engine, flags: &CommonOptions) -> Result<Linker<Self>> {
+    pub fn module_linker(engine: &Engine, flags: &WasiOptions) -> wasmtime::Result<Linker<Self>> {
         let mut linker = Linker::new(engine);
-        linker.allow_unknown_exports(flags.wasm.unknown_exports_allow == Some(true));
-        if wants_wasi(&flags.wasi) {
-            wasmtime_wasi::p1::add_to_linker_sync(&mut linker, |guest: &mut Self| &mut guest.wasi)?;
-            if flags.wasi.preview0 != Some(false) {
-                wasmtime_wasi::p0::add_to_linker_sync(&mut linker, |guest| &mut guest.wasi)?;
+        if wants_wasi(flags) {
+            p1::add_to_linker_async(&mut linker, |guest: &mut Self| &mut guest.wasi)?;
+            if flags.preview0 != Some(false) {
+                p0::add_to_linker_async(&mut linker, |guest| &mut guest.wasi)?;
             }
         }
         Ok(linker)
     }
 
-    /// A linker for components, with WASI 0.2 unless `-S cli=n` says otherwise.
+    /// A linker for components, with WASI 0.2 and 0.3 unless `-S` says otherwise.
     pub fn component_linker(
         engine: &Engine,
-        flags: &CommonOptions,
-    ) -> Result<component::Linker<Self>> {
+        flags: &WasiOptions,
+    ) -> wasmtime::Result<component::Linker<Self>> {
         let mut linker = component::Linker::new(engine);
-        if wants_wasi(&flags.wasi) {
-            let mut options = LinkOptions::default();
-            options.network_error_code(flags.wasi.network_error_code == Some(true));
-            wasmtime_wasi::p2::add_to_linker_with_options_sync(&mut linker, &options)?;
+        if wants_wasi(flags) {
+            let mut options = p2::bindings::LinkOptions::default();
+            options.network_error_code(on(flags.network_error_code));
+            p2::add_to_linker_with_options_async(&mut linker, &options)?;
+            // WASI 0.3 cannot be linked without concurrency.
+            if flags.p3.unwrap_or(engine.get_concurrency_support()) {
+                p3::add_to_linker(&mut linker)?;
+            }
         }
         Ok(linker)
     }
@@ -189,6 +225,6 @@ fn limits(flags: &WasmOptions) -> StoreLimits {
             limits = set(limits, limit);
         }
     }
-    let trap = flags.trap_on_grow_failure == Some(true);
+    let trap = on(flags.trap_on_grow_failure);
     limits.trap_on_grow_failure(trap).build()
 }

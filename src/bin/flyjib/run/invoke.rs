@@ -1,13 +1,13 @@
 //! `--invoke`: calls an export with arguments from the command line, and gives its results as text.
 
-use flyjib::cli::Guest;
-use wasmtime::component::types::ComponentItem;
-use wasmtime::component::wasm_wave::{self, untyped::UntypedFuncCall};
+use super::guest::Guest;
+use wasmtime::component::wasm_wave::untyped::UntypedFuncCall;
+use wasmtime::component::wasm_wave::wasm::DisplayFuncResults;
 use wasmtime::component::{self, Component};
 use wasmtime::{Instance, Result, Store, Val, ValType, bail, ensure, format_err};
 
 /// Calls a module's export. There is a line for each result.
-pub fn core(
+pub async fn core(
     store: &mut Store<Guest>,
     instance: Instance,
     name: &str,
@@ -17,10 +17,10 @@ pub fn core(
         bail!("no function named `{name}` is exported");
     };
     let ty = func.ty(&*store);
-    // A function with no parameters may still read the arguments through WASI.
+    // The function may read further arguments through WASI.
     let (wanted, given) = (ty.params().len(), args.len());
     ensure!(
-        wanted == given || wanted == 0,
+        wanted <= given,
         "`{name}` takes {wanted} arguments, not {given}"
     );
     let params = ty.params().zip(args).map(|(ty, arg)| {
@@ -28,7 +28,7 @@ pub fn core(
     });
     let params = params.collect::<Result<Vec<_>>>()?;
     let mut results = vec![Val::I32(0); ty.results().len()];
-    func.call(store, &params, &mut results)?;
+    func.call_async(store, &params, &mut results).await?;
     Ok(results.iter().map(|val| show_value(val) + "\n").collect())
 }
 
@@ -48,7 +48,7 @@ fn parse_value(ty: &ValType, text: &str) -> Option<Val> {
 fn parse_bits(text: &str, width: u32) -> Option<u128> {
     let negated = text.strip_prefix('-');
     let digits = negated.unwrap_or(text);
-    let magnitude = match digits.strip_prefix("0x") {
+    let magnitude = match digits.strip_prefix("0x").or(digits.strip_prefix("0X")) {
         Some(hex) => u128::from_str_radix(hex, 16).ok()?,
         None => digits.parse().ok()?,
     };
@@ -65,14 +65,24 @@ fn show_value(val: &Val) -> String {
         Val::F32(bits) => f32::from_bits(bits).to_string(),
         Val::F64(bits) => f64::from_bits(bits).to_string(),
         Val::V128(bits) => bits.as_u128().to_string(),
-        _ if val.ref_().is_some_and(|r| r.is_null()) => "null".to_owned(),
-        _ => "<reference>".to_owned(),
+        Val::ExternRef(it) => reference("externref", it),
+        Val::FuncRef(it) => reference("funcref", it),
+        Val::AnyRef(it) => reference("anyref", it),
+        Val::ExnRef(it) => reference("exnref", it),
+        Val::ContRef(it) => reference("contref", it),
+    }
+}
+
+fn reference<T>(ty: &str, referent: Option<T>) -> String {
+    match referent {
+        Some(_) => format!("<{ty}>"),
+        None => format!("<null {ty}>"),
     }
 }
 
 /// Calls a component's export. `call` is `name(arguments)` in the WAVE syntax, or a bare name whose
 /// arguments are `args`.
-pub fn component(
+pub async fn component(
     store: &mut Store<Guest>,
     component: &Component,
     instance: component::Instance,
@@ -91,11 +101,14 @@ pub fn component(
     let types: Vec<_> = ty.params().map(|(_, ty)| ty).collect();
     let params: Vec<component::Val> = parsed.to_wasm_params(&types).map_err(bad_call)?;
     let mut results = vec![component::Val::Bool(false); ty.results().len()];
-    func.call(store, &params, &mut results)?;
-    let lines = results
-        .iter()
-        .map(|val| Ok(wasm_wave::to_string(val)? + "\n"));
-    lines.collect()
+    if store.engine().get_concurrency_support() {
+        // The tasks that the call starts make progress too.
+        let call = async |store: &_| func.call_concurrent(store, &params, &mut results).await;
+        store.run_concurrent(call).await??;
+    } else {
+        func.call_async(store, &params, &mut results).await?;
+    }
+    Ok(format!("{}\n", DisplayFuncResults(&results)))
 }
 
 /// A name without an interface is looked for at the top level, and then in every interface.
@@ -106,26 +119,21 @@ fn find_export(
     call: &UntypedFuncCall,
 ) -> Result<component::Func> {
     let item = call.item_name().map_err(wasmtime::Error::from_anyhow)?;
-    let (name, named_interface) = (&item.name, item.instance_name());
-    if named_interface.is_none()
-        && let Some(func) = instance.get_func(&mut *store, name)
-    {
-        return Ok(func);
-    }
+    let name = &item.name;
     let ty = component.component_type();
-    let mut found = Vec::new();
-    for (interface, export) in ty.exports(component.engine()) {
-        if let ComponentItem::ComponentInstance(_) = export.ty
-            && named_interface
-                .as_ref()
-                .is_none_or(|named| named == interface)
-        {
-            let interface = component.get_export_index(None, interface);
-            let index = component.get_export_index(interface.as_ref(), name);
-            found.extend(index.and_then(|index| instance.get_func(&mut *store, index)));
-        }
-    }
-    match found[..] {
+    let interfaces = match item.instance_name() {
+        Some(named) => vec![named],
+        None => match instance.get_func(&mut *store, name) {
+            Some(func) => return Ok(func),
+            None => (ty.exports(component.engine()).map(|(name, _)| name.into())).collect(),
+        },
+    };
+    let found = interfaces.iter().filter_map(|interface| {
+        let interface = component.get_export_index(None, interface)?;
+        let index = component.get_export_index(Some(&interface), name)?;
+        instance.get_func(&mut *store, index)
+    });
+    match found.collect::<Vec<_>>()[..] {
         [func] => Ok(func),
         [] => bail!("no function named `{name}` is exported"),
         _ => bail!("several interfaces export `{name}`: write `package:name/interface.{name}`"),
