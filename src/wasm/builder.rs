@@ -1,6 +1,9 @@
 //! Builds an engine that has the plug-in.
 
-use super::store::{Hooks, Plugin, Socket};
+use super::borrow::Layout;
+use super::demand::Need;
+use super::plugin::{Hooks, Plugin};
+use super::store::Socket;
 use super::{EngineError, FunctionReport, probe};
 use crate::{Options, Report};
 use cranelift_codegen::ir::Function;
@@ -13,8 +16,8 @@ use wasmtime::{Config, Engine, Inlining};
 /// An engine whose compiler runs Flyjib's passes. A [`Tap`](super::Tap) must be installed first.
 ///
 /// To derive another engine from this one, pass the changed `engine.config().clone()` here again.
-/// **Never pass it to `Engine::new`:** it still holds this engine's plug-in, which would go on
-/// compiling for the old target with the old settings.
+/// An engine that `Engine::new` makes from it gets right code too, but that code is stock's if
+/// Cranelift's settings differ.
 pub fn engine(config: impl Borrow<Config>, options: Options) -> Result<Engine, EngineError> {
     EngineBuilder::new(config, options).build()
 }
@@ -43,15 +46,13 @@ impl EngineBuilder {
     }
 
     /// Calls `listener` for each Wasm function that is compiled, on the thread that compiles it.
-    ///
-    /// So that every loop gets a remark, more functions are then parsed, which takes some time.
     pub fn on_report(mut self, listener: impl Fn(&FunctionReport) + Send + Sync + 'static) -> Self {
         self.hooks.listener = Some(Box::new(listener));
         self
     }
 
-    /// Adds the spills of Flyjib's code and of stock's to each report. Every function is then parsed,
-    /// and compiled up to three times. The code stays the same.
+    /// Adds the spills of Flyjib's code and of stock's to each report. Every function is then
+    /// compiled up to three times. The code stays the same.
     pub fn count_spills(mut self, enable: bool) -> Self {
         self.hooks.counts_spills = enable;
         self
@@ -64,7 +65,7 @@ impl EngineBuilder {
         self
     }
 
-    /// Caches compiled modules on disk, in a subfolder for this version of Flyjib and these passes.
+    /// Caches compiled modules on disk, in a subfolder for this build of Flyjib and these options.
     ///
     /// A cache that was given to `Config::cache` is moved to such a subfolder too, but its limits
     /// cannot be read back and become the defaults.
@@ -96,6 +97,7 @@ impl EngineBuilder {
         if log::STATIC_MAX_LEVEL < LevelFilter::Trace {
             return Err(EngineError::TraceCompiledOut);
         }
+        Layout::get().map_err(EngineError::UnknownLayout)?;
         check_compiler(&self.config)?;
         if self.options.get_bisect_limit().is_some() {
             // Steps are numbered in the order of compilation.
@@ -105,8 +107,11 @@ impl EngineBuilder {
         let config = self.config.enable_incremental_compilation(socket.clone());
         let engine = config.and_then(|config| Engine::new(config));
         let engine = engine.map_err(EngineError::wasmtime)?;
-        check_settings(&engine)?;
-        let isa = probe::check_round_trip(&engine, &socket)?;
+        let need = match engine.get_compiler_inlining() {
+            Inlining::No => Need::Functions,
+            _ => Need::Inlining,
+        };
+        let isa = probe::check_round_trip(&engine, need, &socket)?;
         if isa.flags().enable_incremental_compilation_cache_checks() {
             return unsupported(
                 "Cranelift's incremental cache checks",
@@ -114,7 +119,7 @@ impl EngineBuilder {
             );
         }
         let engine = self.set_cache_apart(engine)?;
-        socket.plug(Some(Plugin::new(&engine, isa, self.options, self.hooks)));
+        socket.plug(Some(Plugin::new(isa, need, self.options, self.hooks)));
         Ok(engine)
     }
 
@@ -130,10 +135,12 @@ impl EngineBuilder {
         };
         // Bisected and instrumented code is for one run only.
         let keep = self.options.get_bisect_limit().is_none() && self.hooks.instrument.is_none();
-        let cache = keep.then(|| super::cache::set_apart(cache, &self.options, &engine));
+        let apart = keep.then(|| super::cache::set_apart(cache, &self.options));
+        let (cache, folder) = apart.transpose()?.unzip();
+        self.hooks.on_miss = folder.map(|folder| Box::new(move || folder.suspend()) as _);
         // A pooling allocator may leave no room for a second one.
         drop(engine);
-        Engine::new(self.config.cache(cache.transpose()?)).map_err(EngineError::wasmtime)
+        Engine::new(self.config.cache(cache)).map_err(EngineError::wasmtime)
     }
 
     #[cfg(not(feature = "cache"))]
@@ -160,21 +167,13 @@ fn check_compiler(config: &Config) -> Result<(), EngineError> {
     }
 }
 
-fn check_settings(engine: &Engine) -> Result<(), EngineError> {
-    if engine.get_compiler_inlining() != Inlining::No {
-        unsupported(
-            "Wasmtime's inlining",
-            "it changes functions after Flyjib has read them",
-        )
-    } else if engine.get_debug_info() {
-        unsupported(
-            "native debug info",
-            "the locations of variables would be lost",
-        )
-    } else {
-        Ok(())
-    }
+/// Stands in for a method that a `Config` has only with Wasmtime's feature of the same name.
+#[allow(dead_code, reason = "the real method takes precedence")]
+trait ParallelCompilation {
+    fn parallel_compilation(&mut self, _enable: bool) {}
 }
+
+impl ParallelCompilation for Config {}
 
 fn unsupported<T>(setting: &'static str, reason: &'static str) -> Result<T, EngineError> {
     Err(EngineError::Unsupported { setting, reason })

@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum EngineError {
-    /// No [`Tap`](super::Tap) receives Wasmtime's trace records.
+    /// No [`Tap`](super::Tap) receives Wasmtime's records.
     TapMissing,
     /// One of the `log` crate's `max_level_*` features has compiled those records out.
     TraceCompiledOut,
@@ -20,6 +20,8 @@ pub enum EngineError {
     },
     /// This Wasmtime does not behave as the plug-in needs it to.
     Incompatible(String),
+    /// The Rust that built the program lays out log messages in a way that the plug-in cannot read.
+    UnknownLayout(&'static str),
     /// Wasmtime refused the `Config`.
     Wasmtime(Box<dyn std::error::Error + Send + Sync>),
 }
@@ -37,7 +39,7 @@ impl fmt::Display for EngineError {
                 f,
                 "Flyjib cannot hear Wasmtime's compiler: call `flyjib::wasm::Tap::new().install()` \
                  first, hand your own logger to `Tap::forward_to`, and do not lower \
-                 `log::set_max_level` afterwards"
+                 `log::set_max_level` below `Debug` afterwards"
             ),
             Self::TraceCompiledOut => write!(
                 f,
@@ -50,6 +52,12 @@ impl fmt::Display for EngineError {
             Self::Incompatible(cause) => {
                 write!(f, "Flyjib does not work with this Wasmtime: {cause}")
             }
+            Self::UnknownLayout(cause) => write!(
+                f,
+                "Flyjib does not work with the Rust that built this program, where {cause}: \
+                 update Flyjib, or build with Rust {}",
+                env!("CARGO_PKG_RUST_VERSION")
+            ),
             Self::Wasmtime(_) => write!(f, "Wasmtime refused the configuration"),
         }
     }

@@ -1,73 +1,60 @@
 //! What the passes may know of Wasmtime's memories.
 //!
+//! Every fact comes from the function and the target, which the cache key covers. None comes from
+//! an engine, since any engine may be the one that asks, and any may load the artifact.
+//!
 //! Wasmtime names the alias region of each field that it loads, and only a linear memory's base has
 //! the region `VMMemoryDefinition+0x0`. The definition is reached in one of three ways:
 //!
 //! ```text
 //! base = load vmctx+N                          defined here, never shared
-//! base = load (load vmctx+N)   VMMemoryImport  imported: shared or not, the text does not say
+//! base = load (load vmctx+N)   VMMemoryImport  imported: shared or not, the function does not say
 //! base = load (load vmctx+N)   VMContext       defined here, and shared
 //! ```
 
+use super::guards::Guards;
 use crate::{Bulk, CallSite, Callee, Heap, Host, Sandbox};
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Function, Inst, InstructionData, Opcode, Value,
 };
 use cranelift_codegen::isa::TargetIsa;
-use wasmtime::Engine;
 use wasmtime_environ::{BuiltinFunctionIndex, FuncKey};
 
 const BASE_REGION: &str = "VMMemoryDefinition+0x0";
-const IMPORT_REGIONS: &str = "VMMemoryImport+";
+/// The regions of the fuel that a store has used, and of the engine's epoch.
+const POLL_REGIONS: [&str; 2] = ["VMStoreContext+0x0", "EpochCounter+0x0"];
 
-/// The facts of one engine.
+/// The facts of one function.
 #[derive(Clone, Debug)]
 pub(super) struct WasmtimeHost {
-    pub sandbox: Sandbox,
+    pub guards: Guards,
+    /// Whether it checks fuel or epochs.
+    pub polls: bool,
+    spectre_guards: bool,
     pointer_bytes: u8,
-    imports_may_be_shared: bool,
 }
 
 impl WasmtimeHost {
-    pub fn new(engine: &Engine, isa: &dyn TargetIsa) -> Self {
-        // Without signals a fault is no trap, so no guard region may be relied on.
-        let mut sandbox = Sandbox::new(0);
-        if engine.get_signals_based_traps() {
-            let guard = engine.get_memory_guard_size();
-            sandbox.reserved_bytes = engine.get_memory_reservation().saturating_add(guard);
-        }
-        sandbox.spectre_guards = isa.flags().enable_heap_access_spectre_mitigation();
+    pub fn of(func: &Function, isa: &dyn TargetIsa) -> Self {
+        let mut regions = func.dfg.alias_regions.iter();
         Self {
-            sandbox,
+            guards: Guards::of(func),
+            polls: regions.any(|(_, region)| POLL_REGIONS.contains(&&*region.description)),
+            spectre_guards: isa.flags().enable_heap_access_spectre_mitigation(),
             pointer_bytes: isa.pointer_bytes(),
-            imports_may_be_shared: engine.get_shared_memory(),
-        }
-    }
-
-    fn may_be_shared(&self, func: &Function, definition: Value) -> bool {
-        if func.special_param(ArgumentPurpose::VMContext) == Some(definition) {
-            return false;
-        }
-        let source = func.dfg.value_def(definition).inst();
-        match source.and_then(|inst| as_load(func, inst)) {
-            Some((_, region)) if region.description.starts_with(IMPORT_REGIONS) => {
-                self.imports_may_be_shared
-            }
-            _ => true,
         }
     }
 }
 
 impl Host for WasmtimeHost {
     fn sandbox(&self) -> Option<Sandbox> {
-        Some(self.sandbox)
+        let mut sandbox = Sandbox::new(self.guards.reserved_bytes);
+        sandbox.spectre_guards = self.spectre_guards;
+        Some(sandbox)
     }
 
     fn heap(&self, func: &Function, load: Inst) -> Option<Heap> {
-        let (definition, region) = as_load(func, load)?;
-        if region.description != BASE_REGION {
-            return None;
-        }
+        let (definition, region) = heap_definition(func, load)?;
         // The length is the next field, and a field's offset is the low part of its region's id.
         let mut heap = Heap::new(self.pointer_bytes.into());
         heap.length_region = Some(AliasRegionData {
@@ -78,11 +65,12 @@ impl Host for WasmtimeHost {
                 _ => "VMMemoryDefinition+0x8".into(),
             },
         });
-        heap.shared = self.may_be_shared(func, definition);
         heap.concurrent = func.special_param(ArgumentPurpose::VMContext) != Some(definition);
         Some(heap)
     }
 
+    /// The key does not cover a callee's name. But only these two builtins are given the address of
+    /// a heap, which the passes require, and their signatures differ.
     fn bulk(&self, call: &CallSite) -> Option<Bulk> {
         let Some(Callee::User(name)) = &call.callee else {
             return None;
@@ -94,6 +82,11 @@ impl Host for WasmtimeHost {
         let fill = is(BuiltinFunctionIndex::memory_fill()).then_some(Bulk::Fill);
         fill.or(is(BuiltinFunctionIndex::memory_copy()).then_some(Bulk::Copy))
     }
+}
+
+/// The memory definition that `load` reads, and the load's region, if it gives a memory's base.
+pub(super) fn heap_definition(func: &Function, load: Inst) -> Option<(Value, &AliasRegionData)> {
+    as_load(func, load).filter(|(_, region)| region.description == BASE_REGION)
 }
 
 /// The address operand and the region of a plain load.
@@ -122,7 +115,7 @@ mod tests {
     use std::sync::mpsc;
     use wasmtime::Config;
 
-    /// The host of such an engine, and the first function of `wat` as the passes see it.
+    /// The first function of `wat` as the passes see it, with its host.
     fn translate(config: &Config, wat: &str) -> (WasmtimeHost, Function) {
         let _ = Tap::new().install();
         let (sender, funcs) = mpsc::channel();
@@ -131,7 +124,8 @@ mod tests {
             .build()
             .unwrap();
         let isa = target::isa_of(&engine.precompile_module(wat.as_bytes()).unwrap()).unwrap();
-        (WasmtimeHost::new(&engine, &*isa), funcs.recv().unwrap())
+        let func = funcs.recv().unwrap();
+        (WasmtimeHost::of(&func, &*isa), func)
     }
 
     fn insts(func: &Function) -> impl Iterator<Item = Inst> {
@@ -150,21 +144,27 @@ mod tests {
     }
 
     #[test]
-    fn each_access_has_a_heap_that_is_shared_if_it_may_be() {
-        for (name, accesses, shared_if_forbidden, shared_if_allowed) in [
-            ("defined", 2, false, false),
-            ("exported", 2, false, false),
-            ("mem64", 2, false, false),
-            ("multi", 3, false, false),
-            ("imported", 2, false, true),
-            ("imported_shared", 2, false, true),
-            ("shared", 2, true, true),
+    fn a_memory_behind_a_pointer_may_be_shared_whatever_the_engine_allows() {
+        for (name, accesses, concurrent) in [
+            ("defined", 2, false),
+            ("exported", 2, false),
+            ("mem64", 2, false),
+            ("multi", 3, false),
+            ("imported", 2, true),
+            ("imported_shared", 2, true),
+            ("shared", 2, true),
         ] {
-            for (allow, shared) in [(false, shared_if_forbidden), (true, shared_if_allowed)] {
+            for allow in [false, true] {
                 let (host, func) =
                     translate(Config::new().shared_memory(allow), &memory_input(name));
-                let found = heaps(&host, &func).into_iter().map(|(_, heap)| heap.shared);
-                assert_eq!(found.collect::<Vec<_>>(), vec![shared; accesses], "{name}");
+                let found = heaps(&host, &func)
+                    .into_iter()
+                    .map(|(_, heap)| heap.concurrent);
+                assert_eq!(
+                    found.collect::<Vec<_>>(),
+                    vec![concurrent; accesses],
+                    "{name}"
+                );
             }
         }
     }
@@ -207,15 +207,66 @@ mod tests {
     }
 
     #[test]
-    fn the_sandbox_follows_the_settings() {
-        let sandbox = |config: &Config| translate(config, "(module (func))").0.sandbox().unwrap();
-        let mut config = Config::new();
-        config
-            .memory_reservation(1 << 24)
-            .memory_guard_size(1 << 16);
-        assert_eq!(sandbox(&config), Sandbox::new((1 << 24) + (1 << 16)));
-        let unguarded = sandbox(config.signals_based_traps(false));
-        assert_eq!(unguarded.reserved_bytes, 0);
-        assert!(!unguarded.spectre_guards);
+    fn only_an_unchecked_access_proves_a_guard() {
+        const GIB: u64 = 1 << 30;
+        let reserved = |config: &Config, memory: &str, access: &str| {
+            let wat = format!("(module (memory {memory}) (func (param i32 i32) {access}))");
+            translate(config, &wat).0.sandbox().unwrap().reserved_bytes
+        };
+        let word = "(drop (i32.load (local.get 0)))";
+        let byte = "(i32.store8 (local.get 0) (local.get 1))";
+        for (access, proved) in [
+            (word, 4 * GIB + 4096),
+            (byte, 4 * GIB),
+            ("(drop (v128.load8_splat (local.get 0)))", 4 * GIB),
+            (
+                "(v128.store8_lane 0 (local.get 0) (v128.const i64x2 0 0))",
+                4 * GIB,
+            ),
+            (
+                "(drop (i32.load8_u offset=1 (local.get 0)))",
+                4 * GIB + 4096,
+            ),
+            ("(drop (i32.load (i32.const 8)))", 0),
+            (
+                "(memory.copy (local.get 0) (local.get 1) (i32.const 16))",
+                0,
+            ),
+            ("", 0),
+        ] {
+            assert_eq!(reserved(&Config::new(), "1", access), proved, "{access}");
+        }
+        let wide = "(drop (i32.load (i64.extend_i32_u (local.get 0))))";
+        let both = format!("{word} {byte}");
+        for spectre in ["true", "false"] {
+            let mut config = Config::new();
+            // SAFETY: the code is not run.
+            unsafe { config.cranelift_flag_set("enable_heap_access_spectre_mitigation", spectre) };
+            assert_eq!(reserved(&config, "i64 1", wide), 0);
+            assert_eq!(reserved(config.memory_guard_size(0), "1", &both), 4 * GIB);
+            assert_eq!(reserved(config.memory_reservation(GIB), "1", &both), 0);
+            assert_eq!(reserved(config.memory_reservation(0), "1 1", &both), 0);
+        }
+        assert_eq!(
+            reserved(Config::new().signals_based_traps(false), "1", &both),
+            0
+        );
+    }
+
+    #[test]
+    fn polls_and_checks_show_in_the_function() {
+        let wat = "(module (memory 1) (func (param i32) (drop (i32.load (local.get 0)))))";
+        let facts = |config: &Config| {
+            let host = translate(config, wat).0;
+            (host.polls, host.guards.has_checks)
+        };
+        assert_eq!(facts(&Config::new()), (false, false));
+        assert_eq!(facts(Config::new().consume_fuel(true)), (true, false));
+        assert_eq!(facts(Config::new().epoch_interruption(true)), (true, false));
+        assert_eq!(facts(Config::new().memory_reservation(0)), (false, true));
+        assert_eq!(
+            facts(Config::new().signals_based_traps(false)),
+            (false, true)
+        );
     }
 }

@@ -1,47 +1,73 @@
 //! Formats no more of a log message than is needed. Most are dismissed by their first words.
 
 use std::fmt::{self, Arguments, Write};
+use std::ops::ControlFlow;
 
-/// Formats `message` into `buffer`, and stops after the piece that brings it to `enough` bytes.
-pub(super) fn head<'a>(message: &Arguments, enough: usize, buffer: &'a mut String) -> &'a str {
-    buffer.clear();
-    // The only error is our own request to stop.
-    let _ = fmt::write(&mut Head { buffer, enough }, *message);
-    buffer
-}
+/// Shows `visit` the pieces of `message` in turn, until it breaks.
+fn visit_pieces(message: &Arguments, visit: impl FnMut(&str) -> ControlFlow<()>) {
+    struct Visitor<F>(F);
 
-/// Formats all of `message` into `buffer`.
-pub(super) fn whole<'a>(message: &Arguments, buffer: &'a mut String) -> &'a str {
-    head(message, usize::MAX, buffer)
-}
-
-/// The decimal numbers in `text`, in order.
-pub(super) fn numbers(text: &str) -> impl Iterator<Item = u32> {
-    let words = text.split(|c: char| !c.is_ascii_digit());
-    words.filter_map(|digits| digits.parse().ok())
-}
-
-struct Head<'a> {
-    buffer: &'a mut String,
-    enough: usize,
-}
-
-impl Write for Head<'_> {
-    fn write_str(&mut self, piece: &str) -> fmt::Result {
-        self.buffer.push_str(piece);
-        if self.buffer.len() < self.enough {
-            Ok(())
-        } else {
-            Err(fmt::Error)
+    impl<F: FnMut(&str) -> ControlFlow<()>> Write for Visitor<F> {
+        fn write_str(&mut self, piece: &str) -> fmt::Result {
+            self.0(piece).continue_value().ok_or(fmt::Error)
         }
     }
 
-    /// Padding comes one space at a time, and is half of a function's text. One space is enough.
-    #[inline]
-    fn write_char(&mut self, c: char) -> fmt::Result {
-        if c == ' ' && matches!(self.buffer.as_bytes().last(), Some(b' ' | b'\n')) {
-            return Ok(());
+    // The only error is the visitor's own request to stop.
+    let _ = fmt::write(&mut Visitor(visit), *message);
+}
+
+/// Whether `message` starts with `prefix`.
+pub(super) fn starts_with(message: &Arguments, prefix: &str) -> bool {
+    let mut rest = prefix;
+    visit_pieces(message, |piece| {
+        if piece.starts_with(rest) {
+            rest = "";
+        } else if let Some(shorter) = rest.strip_prefix(piece) {
+            rest = shorter;
+            return ControlFlow::Continue(());
         }
-        self.write_str(c.encode_utf8(&mut [0; 4]))
+        ControlFlow::Break(())
+    });
+    rest.is_empty()
+}
+
+/// The address of the first string in `message` that starts with `prefix`.
+pub(super) fn address_of(message: &Arguments, prefix: &str) -> Option<usize> {
+    let mut address = None;
+    visit_pieces(message, |piece| {
+        if !piece.starts_with(prefix) {
+            return ControlFlow::Continue(());
+        }
+        address = Some(piece.as_ptr().addr());
+        ControlFlow::Break(())
+    });
+    address
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::hint::black_box;
+
+    #[test]
+    fn a_prefix_may_span_pieces() {
+        let word = black_box("two");
+        let message = format_args!("one {word} three");
+        for prefix in ["", "on", "one ", "one tw", "one two", "one two three"] {
+            assert!(starts_with(&message, prefix), "{prefix}");
+        }
+        for prefix in ["two", "one three", "one two three "] {
+            assert!(!starts_with(&message, prefix), "{prefix}");
+        }
+    }
+
+    #[test]
+    fn a_string_has_one_address_whether_or_not_it_is_quoted() {
+        let name = String::from("wasm[0]::\"f\"");
+        let address = Some(name.as_ptr().addr());
+        assert_eq!(address_of(&format_args!("`{name}`"), "wasm["), address);
+        assert_eq!(address_of(&format_args!("a {name:?}"), "wasm["), address);
+        assert_eq!(address_of(&format_args!("{name}"), "other"), None);
     }
 }

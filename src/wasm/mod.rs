@@ -10,23 +10,28 @@
 //! ```
 //!
 //! Wasmtime has no hook for passes, so the seam is made of two things that it does have. The way
-//! in is its trace log, which carries each function's CLIF: the [`Tap`] keeps that text. The way
-//! out is its incremental-compilation cache, which it asks next, on the same thread: we answer with
-//! the optimized function's machine code, or with nothing, and then Wasmtime compiles its own.
+//! in is its trace log, where a record refers to each function: the [`Tap`] keeps a copy. The way
+//! out is its incremental-compilation cache, which it asks by a hash of the function and the target.
+//! If our copy and our target have that hash, we answer with the optimized function's machine code.
+//! Otherwise we answer with nothing, and Wasmtime compiles its own.
 
+mod borrow;
 mod builder;
 #[cfg(feature = "cache")]
 mod cache;
+mod capture;
 mod demand;
 mod error;
+mod guards;
 mod host;
+mod inlining;
+mod level;
 mod message;
-mod pairing;
+mod plugin;
+mod precheck;
 mod probe;
-mod quick_reader;
 mod report;
-mod round_trip;
-mod scan;
+mod stencil;
 mod store;
 mod tap;
 mod target;
@@ -37,3 +42,10 @@ pub use error::EngineError;
 pub use report::Versions;
 pub use report::{Decline, FunctionOutcome, FunctionReport};
 pub use tap::Tap;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// No lock of the seam guards anything that a panic could leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

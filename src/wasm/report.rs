@@ -18,11 +18,11 @@ pub struct FunctionReport {
     /// Whether the passes ran, and what they did.
     pub outcome: FunctionOutcome,
     /// The spills of its code, if [they were asked for](super::EngineBuilder::count_spills) and it
-    /// could be read.
+    /// was seen.
     pub spills: Option<Spills>,
     /// Those of stock's code, likewise.
     pub stock_spills: Option<Spills>,
-    /// Its CLIF, if that was asked for and could be read.
+    /// Its CLIF, if that was asked for and it was seen.
     #[doc(hidden)]
     pub versions: Option<Versions>,
 }
@@ -77,28 +77,23 @@ pub enum Decline {
     NothingToGain,
     /// Its loops check fuel or epochs, and only loop passes are enabled.
     Interruptible,
-    /// It starts with `data.drop` or `elem.drop`, so its trap offsets could not be kept.
-    HiddenSourceLocation,
-    /// It is past a size limit.
-    #[non_exhaustive]
-    TooLarge {
-        /// What it has too many of.
-        unit: &'static str,
-        /// How many it may have.
-        limit: usize,
-    },
+    /// Wasmtime inlined one of its intrinsics into it, whose body it does not log.
+    InlinedIntrinsic,
+    /// Flyjib did not see it as it is compiled. That happens in an engine that `Engine::new` made
+    /// from a clone of a plugged `Config`, with other settings.
+    Unseen,
 }
 
 impl fmt::Display for Decline {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NothingToGain => write!(f, "it holds nothing that the enabled passes work on"),
-            Self::Interruptible => write!(f, "its loops check fuel or epochs in every round"),
-            Self::HiddenSourceLocation => write!(
+            Self::Interruptible => write!(f, "its loops check fuel or epochs in every iteration"),
+            Self::InlinedIntrinsic => write!(f, "an intrinsic of Wasmtime's was inlined into it"),
+            Self::Unseen => write!(
                 f,
-                "it starts with `data.drop` or `elem.drop`, which hides its trap offsets"
+                "Flyjib did not see it with the settings that it is compiled for"
             ),
-            Self::TooLarge { unit, limit } => write!(f, "it has more than {limit} {unit}"),
         }
     }
 }

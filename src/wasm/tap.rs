@@ -1,8 +1,10 @@
-//! The logger through which Wasmtime's CLIF comes in.
+//! The logger through which Wasmtime's functions come in.
 
-use super::{demand, pairing};
+use super::capture::{self, Source};
+use super::{inlining, level};
 use log::{Level, LevelFilter, Log, Metadata, Record, SetLoggerError};
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// The process's logger: it listens to Wasmtime's compiler, and passes records on to yours.
 ///
@@ -16,11 +18,14 @@ use std::fmt;
 /// ```
 ///
 /// If something else must own the global logger, have it hand every record to a `Tap` through
-/// [`Log::log`], on the thread that made the record, and keep [`log::max_level`] at `Trace`.
+/// [`Log::log`], on the thread that made the record, and keep [`log::max_level`] at `Debug` or above.
 #[must_use = "a tap does nothing until it is installed"]
 pub struct Tap {
     host: Option<Box<dyn Log>>,
-    host_level: LevelFilter,
+    /// The level that the host has chosen, if it has.
+    host_level: Option<LevelFilter>,
+    /// Whether we rest at `Debug` only because the host's logger seems to want no more.
+    is_guessing: AtomicBool,
 }
 
 impl Tap {
@@ -28,10 +33,8 @@ impl Tap {
     pub fn new() -> Self {
         Self {
             host: None,
-            host_level: match log::max_level() {
-                LevelFilter::Off => LevelFilter::Trace,
-                chosen => chosen,
-            },
+            host_level: Some(log::max_level()).filter(|&level| level != LevelFilter::Off),
+            is_guessing: AtomicBool::new(false),
         }
     }
 
@@ -42,31 +45,58 @@ impl Tap {
     }
 
     /// Passes on nothing more verbose than `level`. This stands in for [`log::set_max_level`],
-    /// which the tap needs at `Trace`. The default is the level that was set when the tap was made,
-    /// if one was.
+    /// which the tap keeps at `Debug` or above. The default is the level that was set when the tap
+    /// was made. If none was, your logger alone decides.
     pub fn max_level(mut self, level: LevelFilter) -> Self {
-        self.host_level = level;
+        self.host_level = Some(level);
         self
     }
 
     /// Makes this the global logger. It fails if there is one already.
-    pub fn install(self) -> Result<(), SetLoggerError> {
+    pub fn install(mut self) -> Result<(), SetLoggerError> {
+        let wants_trace = match (self.host.as_deref(), self.host_level) {
+            (None, _) => false,
+            (Some(_), Some(level)) => level == LevelFilter::Trace,
+            (Some(host), None) => {
+                // One that takes nothing from an unnamed target may want everything from another.
+                let filters =
+                    is_enabled(host, Level::Error, "") && !is_enabled(host, Level::Trace, "");
+                *self.is_guessing.get_mut() = filters;
+                !filters
+            }
+        };
         log::set_boxed_logger(Box::new(self))?;
-        log::set_max_level(LevelFilter::Trace);
+        level::rest_at(match wants_trace {
+            true => LevelFilter::Trace,
+            false => LevelFilter::Debug,
+        });
         Ok(())
     }
 
     fn interested_host(&self, metadata: &Metadata) -> Option<&dyn Log> {
         let host = self.host.as_deref()?;
-        (metadata.level() <= self.host_level && host.enabled(metadata)).then_some(host)
+        let is_in_range = self.host_level.is_none_or(|most| metadata.level() <= most);
+        (is_in_range && host.enabled(metadata)).then_some(host)
+    }
+
+    /// A logger's filter may differ by target, or change. Any record that it takes can show that.
+    fn revise_guess(&self, host: &dyn Log, target: &str) {
+        if self.is_guessing.load(Ordering::Relaxed) && is_enabled(host, Level::Trace, target) {
+            self.is_guessing.store(false, Ordering::Relaxed);
+            level::rest_at(LevelFilter::Trace);
+        }
     }
 }
 
-fn source(metadata: &Metadata) -> Option<pairing::Source> {
-    if metadata.level() < Level::Debug || !demand::any() {
+fn is_enabled(logger: &dyn Log, level: Level, target: &str) -> bool {
+    logger.enabled(&Metadata::builder().level(level).target(target).build())
+}
+
+fn source(metadata: &Metadata) -> Option<Source> {
+    if metadata.level() < Level::Debug {
         return None;
     }
-    pairing::Source::of(metadata.target())
+    Source::of(metadata)
 }
 
 impl Log for Tap {
@@ -75,11 +105,13 @@ impl Log for Tap {
     }
 
     fn log(&self, record: &Record) {
+        inlining::sweep();
         if let Some(source) = source(record.metadata()) {
-            pairing::observe(source, record.args());
+            capture::observe(source, record.args());
         }
         if let Some(host) = self.interested_host(record.metadata()) {
             host.log(record);
+            self.revise_guess(host, record.target());
         }
     }
 
@@ -101,7 +133,7 @@ impl fmt::Debug for Tap {
         f.debug_struct("Tap")
             .field("forwards", &self.host.is_some())
             .field("max_level", &self.host_level)
-            .finish()
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,8 +1,9 @@
 //! Wasmtime's on-disk cache never mixes our code with stock's, or one set of passes with another.
 
-use crate::{KERNEL, Watched, no_passes};
+use crate::{KERNEL, Watched, in_own_process, no_passes};
 use flyjib::Options;
 use flyjib::wasm::EngineBuilder;
+use log::LevelFilter;
 use std::path::Path;
 use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
 
@@ -49,8 +50,46 @@ fn whatever_changes_the_code_misses_the_cache() {
     assert!(!compiles(cached(&plain, options())));
     assert!(compiles(cached(&plain, options().bisect_limit(Some(0)))));
     assert!(compiles(cached(&plain, options()).instrument(|_, _| {})));
-    assert!(compiles(cached(
-        Config::new().shared_memory(true),
-        options()
+    assert!(compiles(cached(&plain, options().sroa_piece_limit(7))));
+}
+
+#[test]
+fn a_clone_of_a_plugged_config_shares_its_cache() {
+    let folder = tempfile::tempdir().unwrap();
+    let builder = EngineBuilder::new(Config::new(), Options::default());
+    let first = Watched::build(builder.cache(cache_in(folder.path())));
+    Module::new(&first.engine, KERNEL).unwrap();
+    assert!(!compiles(EngineBuilder::new(
+        first.engine.config(),
+        Options::default()
     )));
+}
+
+#[test]
+fn code_that_flyjib_did_not_see_is_not_stored() {
+    in_own_process(|| {
+        let folder = tempfile::tempdir().unwrap();
+        let cached = |config: &Config| {
+            EngineBuilder::new(config, Options::default()).cache(cache_in(folder.path()))
+        };
+        let (plain, mut canonical) = (Config::new(), Config::new());
+        canonical.cranelift_nan_canonicalization(true);
+
+        let deaf = Watched::build(cached(&plain));
+        log::set_max_level(LevelFilter::Info);
+        Module::new(&deaf.engine, KERNEL).unwrap();
+        log::set_max_level(LevelFilter::Debug);
+        assert!(compiles(cached(&plain)));
+        drop(deaf);
+        assert!(compiles(cached(&plain)));
+        assert!(!compiles(cached(&plain)), "the cache did not come back");
+
+        let first = Watched::build(cached(&plain));
+        let mut clone = first.engine.config().clone();
+        let foreign = Engine::new(clone.cranelift_nan_canonicalization(true)).unwrap();
+        Module::new(&foreign, KERNEL).unwrap();
+        drop((first, clone, foreign));
+        assert!(compiles(cached(&canonical)));
+        assert!(!compiles(cached(&plain)), "an entry was lost");
+    });
 }

@@ -1,24 +1,26 @@
 //! The inputs and settings that break a careless seam.
 
-use crate::{Fate, KERNEL, Watched, input, install_tap, no_passes, precompile, stock};
+use crate::{
+    Fate, KERNEL, Watched, in_own_process, input, install_tap, no_passes, precompile, stock,
+};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{self, Function, InstBuilder, types};
+use cranelift_codegen::timing;
 use flyjib::Options;
 use flyjib::wasm::{self, Decline, EngineBuilder, EngineError};
 use wasmtime::{Config, Engine, Inlining, Strategy};
 
 #[test]
-fn a_leading_segment_drop_gets_stock_code() {
+fn a_leading_segment_drop_keeps_its_source_locations() {
     let watched = Watched::new(&Config::new(), no_passes());
     for name in ["base_srcloc_data_drop", "base_srcloc_elem_drop"] {
-        let (artifact, fates) = watched.compile(&input(name));
-        assert_eq!(fates, [Fate::Declined(Decline::HiddenSourceLocation)]);
-        assert!(artifact == stock(&Config::new(), &input(name)));
+        let expected = (stock(&Config::new(), &input(name)), vec![Fate::Unchanged]);
+        assert!(watched.compile(&input(name)) == expected);
     }
 }
 
 #[test]
-fn another_engines_text_is_never_served() {
+fn another_engines_function_is_never_served() {
     let mut config = Config::new();
     config.parallel_compilation(false);
     let watched = Watched::new(&config, no_passes());
@@ -62,36 +64,39 @@ fn unsupported_settings_are_refused_by_name() {
         other => panic!("{other:?}"),
     };
     assert!(refusal(Config::new().strategy(Strategy::Winch)).contains("Winch"));
-    assert!(refusal(Config::new().compiler_inlining(Inlining::Yes)).contains("inlining"));
     assert!(refusal(Config::new().enable_compiler(false)).contains("without a compiler"));
     let mut checked = Config::new();
     // SAFETY: this flag only adds an assertion to the compiler.
     unsafe { checked.cranelift_flag_enable("enable_incremental_compilation_cache_checks") };
     assert!(refusal(&checked).contains("cache checks"));
-
-    // Stock keeps this function's value labels, which the text does not carry.
-    let mut debugged = Config::new();
-    stock(debugged.debug_info(true), &input("debug_info_value_labels"));
-    assert!(refusal(&debugged).contains("debug info"));
 }
 
 #[test]
-fn a_function_past_a_size_limit_gets_stock_code() {
+fn a_function_of_any_size_makes_the_round_trip() {
     let many_blocks = format!("(module (func {}))", "(block)".repeat(100_000));
     let calls: String = (0..=10_000).map(|i| format!("(call {i})")).collect();
     let many_callees = format!("(module {} (func {calls}))", "(func)".repeat(10_001));
-
     let watched = Watched::new(&Config::new(), no_passes());
-    for (wat, limit) in [
-        (many_blocks, "100000 blocks"),
-        (many_callees, "10000 callees"),
-    ] {
-        let (_, fates) = watched.compile(&wat);
-        let Some(Fate::Declined(decline)) = fates.last() else {
-            panic!("{limit}: {:?}", fates.last());
-        };
-        assert_eq!(decline.to_string(), format!("it has more than {limit}"));
+    for wat in [many_blocks, many_callees] {
+        assert_eq!(watched.compile(&wat).1.last(), Some(&Fate::Unchanged));
     }
+}
+
+#[test]
+fn a_thread_with_a_profiler_of_its_own_is_not_missed_in_silence() {
+    struct Silent;
+
+    impl timing::Profiler for Silent {
+        fn start_pass(&self, _: timing::Pass) -> Box<dyn std::any::Any> {
+            Box::new(())
+        }
+    }
+
+    in_own_process(|| {
+        let watched = Watched::new(Config::new().parallel_compilation(false), no_passes());
+        timing::set_thread_profiler(Box::new(Silent));
+        assert_eq!(watched.compile(KERNEL).1, [Fate::Declined(Decline::Unseen)]);
+    });
 }
 
 /// Applies `fault` where a pass would act, and expects stock code and a report with `cause`.

@@ -1,7 +1,7 @@
 //! With no passes, every function makes the round trip and the artifact is stock's.
 
 use crate::{Fate, KERNEL, Watched, input, no_passes, stock};
-use wasmtime::{Collector, Config, OptLevel, RegallocAlgorithm};
+use wasmtime::{Collector, Config, Inlining, OptLevel, RegallocAlgorithm};
 
 const MEMORIES: [&str; 7] = [
     "defined",
@@ -40,6 +40,17 @@ fn assert_identical(adjust: impl FnOnce(&mut Config) -> &mut Config) {
     }
 }
 
+#[test]
+fn native_debug_info() {
+    let mut config = Config::new();
+    let watched = Watched::new(config.debug_info(true), no_passes());
+    for wat in [KERNEL.to_owned(), input("debug_info_value_labels")] {
+        // The DWARF of a module with no name holds a counter.
+        let wat = wat.replace("(module", "(module $named");
+        assert!(watched.compile(&wat) == (stock(&config, &wat), vec![Fate::Unchanged]));
+    }
+}
+
 macro_rules! identical_under {
     ($($name:ident: $adjust:expr,)*) => {
         $(#[test] fn $name() { assert_identical($adjust); })*
@@ -53,6 +64,9 @@ identical_under! {
     epochs: |c| c.epoch_interruption(true),
     explicit_bounds_checks: |c| c.memory_reservation(0).memory_guard_size(0),
     no_signals: |c| c.signals_based_traps(false),
+    inlining: |c| c.compiler_inlining(Inlining::Yes),
+    inlining_between_modules: |c| c.compiler_inlining(Inlining::InterModule),
+    inlining_on_one_thread: |c| c.compiler_inlining(Inlining::Yes).parallel_compilation(false),
     guest_debugging: |c| c.guest_debug(true),
     nan_canonicalization: |c| c.cranelift_nan_canonicalization(true),
     no_optimization: |c| c.cranelift_opt_level(OptLevel::None),

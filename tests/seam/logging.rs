@@ -1,25 +1,11 @@
 //! The tap and the host's logger. A process has one logger, so each test here has a process.
 
-use crate::{KERNEL, no_passes, precompile, stock};
+use crate::{KERNEL, in_own_process, install_tap, no_passes, precompile, stock};
 use cranelift_codegen::ir::UserExternalName;
 use flyjib::wasm::{self, EngineBuilder, EngineError, Tap};
 use log::{LevelFilter, Log, Metadata, Record};
-use std::process::Command;
 use std::sync::Mutex;
-use wasmtime::Config;
-
-/// Runs `test` in a child that runs only the calling test.
-fn in_own_process(test: impl FnOnce()) {
-    const CHILD: &str = "FLYJIB_TEST_CHILD";
-    if std::env::var_os(CHILD).is_some() {
-        return test();
-    }
-    let mut child = Command::new(std::env::current_exe().unwrap());
-    child.args(["--exact", std::thread::current().name().unwrap()]);
-    let stdout = child.env(CHILD, "1").output().unwrap().stdout;
-    let stdout = String::from_utf8_lossy(&stdout);
-    assert!(stdout.contains("ok. 1 passed"), "{stdout}");
-}
+use wasmtime::{Config, Inlining};
 
 /// Like many small loggers, it leaves all filtering to the global level.
 struct Recorder(Mutex<Vec<String>>);
@@ -92,5 +78,64 @@ fn lowering_the_level_later_is_not_silent() {
             "{lines:?}"
         );
         assert_tap_missing();
+    });
+}
+
+#[test]
+fn the_level_is_trace_only_while_something_compiles() {
+    in_own_process(|| {
+        install_tap();
+        for inlining in [Inlining::No, Inlining::Yes] {
+            let mut config = Config::new();
+            let engine = wasm::engine(config.compiler_inlining(inlining), Default::default());
+            let engine = engine.unwrap();
+            assert_eq!(log::max_level(), LevelFilter::Debug);
+            assert!(precompile(&engine, KERNEL) != stock(&config, KERNEL));
+            assert_eq!(log::max_level(), LevelFilter::Debug);
+            assert!(
+                engine
+                    .precompile_module(b"(module (func (i32.add)))")
+                    .is_err()
+            );
+            assert_eq!(log::max_level(), LevelFilter::Debug);
+        }
+    });
+}
+
+/// Takes warnings from any target, and everything from `chatty`.
+struct ByTarget;
+
+impl Log for ByTarget {
+    fn enabled(&self, metadata: &Metadata) -> bool {
+        metadata.level() <= log::Level::Warn || metadata.target() == "chatty"
+    }
+
+    fn log(&self, record: &Record) {
+        RECORDER.log(record);
+    }
+
+    fn flush(&self) {}
+}
+
+#[test]
+fn a_logger_that_filters_by_level_costs_no_trace_until_it_wants_one() {
+    in_own_process(|| {
+        Tap::new().forward_to(ByTarget).install().unwrap();
+        log::warn!("one");
+        assert_eq!(log::max_level(), LevelFilter::Debug);
+        log::info!(target: "chatty", "two");
+        log::trace!(target: "chatty", "three");
+        let lines = RECORDER.0.lock().unwrap();
+        assert_eq!(*lines, ["WARN one", "INFO two", "TRACE three"]);
+    });
+}
+
+#[test]
+fn a_logger_that_takes_everything_gets_it_after_a_compilation_too() {
+    in_own_process(|| {
+        Tap::new().forward_to(&RECORDER).install().unwrap();
+        precompile(&wasm::engine(Config::new(), no_passes()).unwrap(), KERNEL);
+        log::trace!("last");
+        assert_eq!(RECORDER.0.lock().unwrap().last().unwrap(), "TRACE last");
     });
 }

@@ -2,10 +2,9 @@
 
 use super::table::PassSet;
 use super::{Error, Interest};
-use crate::Sandbox;
 
 /// Settings of an optimizer. The default runs the standard passes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Options {
     pub(super) passes: PassSet,
@@ -52,15 +51,6 @@ impl Options {
     pub fn skip(mut self, name: &str) -> Result<Self, Error> {
         self.passes = self.passes.without(PassSet::named(name)?);
         Ok(self)
-    }
-
-    /// Leaves out the passes that want only rarer functions than those of `interest`.
-    #[doc(hidden)]
-    pub fn skip_rarer_than(mut self, interest: Interest) -> Self {
-        self.passes = self
-            .passes
-            .without(PassSet::of(|pass| pass.interest < interest));
-        self
     }
 
     /// Keeps the function's text after this pass, in [`PassRun::text`](crate::PassRun::text).
@@ -118,13 +108,9 @@ impl Options {
         self.passes.iter().any(|pass| pass.is_late())
     }
 
-    /// The functions worth handing to the optimizer. With no passes that is all of them, which
-    /// tests the way in and out.
+    /// The functions that each of those passes could change.
     #[doc(hidden)]
-    pub fn interest(&self, sandbox: Sandbox) -> Interest {
-        let interests = self.passes.iter().map(|pass| pass.interest);
-        let has_checks = sandbox.reserved_bytes <= u32::MAX.into();
-        let interests = interests.filter(|&own| has_checks || own != Interest::CheckedAccesses);
-        interests.max().unwrap_or(Interest::Everything)
+    pub fn interests(&self) -> impl Iterator<Item = Interest> + use<> {
+        self.passes.iter().map(|pass| pass.interest)
     }
 }

@@ -50,18 +50,13 @@ impl Pass {
 }
 
 /// The functions that some passes could change. A caller may spare itself the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[non_exhaustive]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Interest {
     /// Functions with stack slots, counted references or accesses that have no alias region. A
     /// translation of Wasm offers these passes nothing.
     FrontendCode,
-    /// Functions with a loop that holds no other loop, and no call on a path that stays in it,
-    /// whose addresses and count do not depend on data.
-    LeafLoops,
-    /// Functions with a loop that opens with a jump through a table, by which a compiler to Wasm
-    /// spells `goto`.
-    Dispatch,
+    /// Functions with a loop that does not check fuel or epochs.
+    Loops,
     /// Functions that may run long: those with any loop, or with long code that has no branch.
     HotCode,
     /// Any function whose accesses have explicit checks, which cost even a short one much.
@@ -100,7 +95,7 @@ pub fn all_passes() -> impl Iterator<Item = PassInfo> {
 }
 
 /// Some rows of the table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct PassSet(u32);
 
 impl PassSet {

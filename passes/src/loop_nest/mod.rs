@@ -69,7 +69,7 @@ pub(crate) const PASS: Pass = Pass {
     name: "loop-nest",
     summary: "reorders, tiles and vectorizes loop nests",
     by_default: true,
-    interest: Interest::LeafLoops,
+    interest: Interest::Loops,
     run: |func, cx| run(func, cx, Mode::Best),
 };
 

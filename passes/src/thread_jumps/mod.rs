@@ -27,7 +27,7 @@ pub(crate) const PASS: Pass = Pass {
     name: "thread-jumps",
     summary: "sends a jump past a branch that its constant arguments decide",
     by_default: true,
-    interest: Interest::Dispatch,
+    interest: Interest::Loops,
     run,
 };
 

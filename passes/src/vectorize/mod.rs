@@ -49,7 +49,7 @@ pub(crate) const PASS: Pass = Pass {
     name: "vectorize",
     summary: "runs innermost loops on 128-bit vectors",
     by_default: true,
-    interest: Interest::LeafLoops,
+    interest: Interest::Loops,
     run,
 };
 

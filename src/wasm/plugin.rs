@@ -1,0 +1,206 @@
+//! Takes one function through the passes to machine code, and tells the embedder what came of it.
+
+use super::capture::{Captured, Symbol};
+use super::demand::{Demand, Need};
+use super::host::WasmtimeHost;
+use super::stencil::{self, Parameters};
+use super::{Decline, FunctionOutcome, FunctionReport, Versions, lock, precheck};
+use crate::panics::contain;
+use crate::{Error, Optimizer, Options, Report, Spills};
+use cranelift_codegen::Context;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use std::sync::{Arc, Mutex, Once};
+
+pub(super) type Listener = Box<dyn Fn(&FunctionReport) + Send + Sync>;
+pub(super) type Instrument = Box<dyn Fn(&mut Function, &Report) + Send + Sync>;
+
+/// The embedder's callbacks, and the on-disk cache's.
+#[derive(Default)]
+pub(super) struct Hooks {
+    pub on_progress: Option<fn()>,
+    pub listener: Option<Listener>,
+    pub instrument: Option<Instrument>,
+    /// Called when a function gets stock code that Flyjib has not seen.
+    pub on_miss: Option<Box<dyn Fn() + Send + Sync>>,
+    pub counts_spills: bool,
+    pub keeps_versions: bool,
+}
+
+/// The passes, set up for one target. They know nothing else of the engine that asks.
+pub(super) struct Plugin {
+    isa: OwnedTargetIsa,
+    /// The twin that compiles what the late passes leave, if any run.
+    lowering: Option<OwnedTargetIsa>,
+    options: Options,
+    hooks: Hooks,
+    _demand: Demand,
+    idle_workers: Mutex<Vec<Worker>>,
+    /// Under bisection, held around each function, so that one optimizer counts all the steps.
+    turn: Option<Mutex<()>>,
+    told_of_deafness: Once,
+    told_of_unseen: Once,
+}
+
+/// What a function gets.
+pub(super) struct Answer {
+    /// Its machine code, unless stock's will do.
+    pub blob: Option<Vec<u8>>,
+}
+
+/// Scratch memory for one function at a time.
+struct Worker {
+    optimizer: Optimizer,
+    context: Context,
+}
+
+impl Plugin {
+    pub fn new(isa: OwnedTargetIsa, need: Need, options: Options, hooks: Hooks) -> Self {
+        Self {
+            lowering: (options.has_late_passes())
+                .then(|| crate::lowering_isa(&*isa).ok())
+                .flatten(),
+            isa,
+            turn: options.get_bisect_limit().map(|_| Mutex::default()),
+            options,
+            hooks,
+            _demand: Demand::new(need),
+            idle_workers: Mutex::default(),
+            told_of_deafness: Once::new(),
+            told_of_unseen: Once::new(),
+        }
+    }
+
+    /// The answer to a look-up of `key`, or none if `captured` is not the function that it is for.
+    pub fn serve(&self, captured: Captured, key: &[u8]) -> Option<Answer> {
+        let mut report = blank_report(captured.symbol, Decline::InlinedIntrinsic);
+        if captured.candidates.is_empty() {
+            self.tell(&report);
+            return Some(Answer { blob: None });
+        }
+        // The key is costly, and is no use for a function that gets stock code and no report.
+        let needs_key = captured.candidates.len() > 1 || self.hooks.listener.is_some();
+        let (func, host, verdict) = captured.candidates.into_iter().find_map(|func| {
+            let host = WasmtimeHost::of(&func, &*self.isa);
+            let verdict = precheck::check(&func, &host, &self.options);
+            let is_asked_for =
+                verdict.is_err() && !needs_key || stencil::has_key(&func, &*self.isa, key);
+            is_asked_for.then_some((func, host, verdict))
+        })?;
+
+        report.stock_spills = self.count(&func, &*self.isa);
+        report.spills = report.stock_spills;
+        report.versions = (self.hooks.keeps_versions)
+            .then(|| Versions::new(self.isa.clone(), Function::clone(&func)));
+        let func = Arc::unwrap_or_clone(func);
+        let optimize = |worker: &mut Worker| self.optimize(func, &host, worker, &mut report);
+        let (outcome, blob) = match verdict.map(|()| self.with_worker(optimize)) {
+            Err(decline) => (FunctionOutcome::Declined(decline), None),
+            Ok(Ok((runs, blob))) => (FunctionOutcome::Optimized(runs), blob),
+            Ok(Err(error)) => {
+                let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}"));
+                let (name, cause) = (&report.name, cause.unwrap_or_default());
+                log::warn!("{name} gets stock code: {error}{cause}");
+                (FunctionOutcome::Failed(error), None)
+            }
+        };
+        report.outcome = outcome;
+        self.tell(&report);
+        Some(Answer { blob })
+    }
+
+    /// Takes note of a Wasm function that got stock code because no copy of ours had its key.
+    pub fn note_unseen(&self, symbol: Symbol) {
+        self.hooks.on_miss.as_ref().inspect(|on_miss| on_miss());
+        self.told_of_unseen.call_once(|| {
+            log::warn!(
+                "{} and others may get stock code: {}; to optimize under a changed `Config`, pass \
+                 it to `flyjib::wasm::engine`",
+                symbol.name,
+                Decline::Unseen
+            );
+        });
+        self.tell(&blank_report(symbol, Decline::Unseen));
+    }
+
+    /// Takes note of a look-up that came while the log's level was too low to tell of anything.
+    pub fn note_deafness(&self) {
+        const MESSAGE: &str = "`log::set_max_level` was lowered below `Debug`, so Flyjib cannot \
+                               hear Wasmtime and functions get stock code; use `Tap::max_level`";
+        self.hooks.on_miss.as_ref().inspect(|on_miss| on_miss());
+        self.told_of_deafness.call_once(|| {
+            if log::log_enabled!(log::Level::Error) {
+                log::error!("{MESSAGE}");
+            } else {
+                eprintln!("error: {MESSAGE}");
+            }
+        });
+    }
+
+    fn tell(&self, report: &FunctionReport) {
+        self.hooks.listener.as_ref().inspect(|hear| hear(report));
+        self.hooks.on_progress.inspect(|advance| advance());
+    }
+
+    fn count(&self, func: &Function, isa: &dyn TargetIsa) -> Option<Spills> {
+        let count = || contain(|| Spills::count(func, isa)).ok()?.ok();
+        self.hooks.counts_spills.then(count)?
+    }
+
+    /// Runs the passes, and compiles their result unless stock's code will do. On success, it
+    /// completes the spills and versions of `report`.
+    fn optimize(
+        &self,
+        mut func: Function,
+        host: &WasmtimeHost,
+        worker: &mut Worker,
+        report: &mut FunctionReport,
+    ) -> Result<(Report, Option<Vec<u8>>), Error> {
+        let original = Parameters::of(&func);
+        let mut runs = worker.optimizer.run(&mut func, &*self.isa, host)?;
+        if let Some(instrument) = &self.hooks.instrument {
+            instrument(&mut func, &runs);
+        } else if self.lowering.is_none() && !runs.changed() && !runs.runs().is_empty() {
+            // With no passes, the round trip is the point.
+            return Ok((runs, None));
+        }
+        let keep = |func: &Function| self.hooks.keeps_versions.then(|| func.clone());
+        let (early, mut late) = (keep(&func), None);
+        if self.lowering.is_some() {
+            (worker.optimizer).finish(&mut func, &*self.isa, host, &mut runs)?;
+            late = keep(&func);
+        }
+        let isa = self.lowering.as_ref().unwrap_or(&self.isa);
+        let spills = self.count(&func, &**isa);
+        let blob = stencil::compile(func, &original, &**isa, &mut worker.context)?;
+        report.spills = spills;
+        if let Some(versions) = &mut report.versions {
+            (versions.early, versions.late) = (early, late);
+        }
+        Ok((runs, Some(blob)))
+    }
+
+    fn with_worker<T>(&self, work: impl FnOnce(&mut Worker) -> T) -> T {
+        let _turn = self.turn.as_ref().map(lock);
+        let idle = lock(&self.idle_workers).pop();
+        let mut worker = idle.unwrap_or_else(|| Worker {
+            optimizer: Optimizer::new(self.options.clone()),
+            context: Context::new(),
+        });
+        let result = work(&mut worker);
+        lock(&self.idle_workers).push(worker);
+        result
+    }
+}
+
+fn blank_report(symbol: Symbol, decline: Decline) -> FunctionReport {
+    FunctionReport {
+        name: symbol.name,
+        module: symbol.module,
+        index: symbol.index,
+        outcome: FunctionOutcome::Declined(decline),
+        spills: None,
+        stock_spills: None,
+        versions: None,
+    }
+}

@@ -1,0 +1,62 @@
+//! Spares the passes a function that they cannot gain on. Most functions are such.
+//!
+//! A wrong verdict costs compile time or a missed gain, and never correctness.
+
+use super::Decline;
+use super::host::WasmtimeHost;
+use crate::{Interest, Options};
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::Function;
+
+/// From this many instructions on, the order of straight code decides what is spilled.
+const LONG_STRETCH: usize = 128;
+
+/// Whether any pass of `options` could gain on `func`.
+pub(super) fn check(
+    func: &Function,
+    host: &WasmtimeHost,
+    options: &Options,
+) -> Result<(), Decline> {
+    let shape = Shape::of(func);
+    let is_met = |interest| match interest {
+        Interest::FrontendCode => false,
+        Interest::Loops => shape.has_loop && !host.polls,
+        Interest::HotCode => shape.has_loop || shape.has_long_stretch,
+        Interest::CheckedAccesses => host.guards.has_checks,
+        Interest::Everything => true,
+    };
+    // With no passes, every function tests the way in and out.
+    if options.interests().next().is_none() || options.interests().any(is_met) {
+        Ok(())
+    } else if shape.has_loop && options.interests().any(|own| own == Interest::Loops) {
+        Err(Decline::Interruptible)
+    } else {
+        Err(Decline::NothingToGain)
+    }
+}
+
+#[derive(Default)]
+struct Shape {
+    has_loop: bool,
+    /// Whether it has long code with no branch or call, as an unrolled loop leaves.
+    has_long_stretch: bool,
+}
+
+impl Shape {
+    fn of(func: &Function) -> Self {
+        let mut shape = Self::default();
+        let mut seen = EntitySet::with_capacity(func.dfg.num_blocks());
+        for block in func.layout.blocks() {
+            // Wasmtime lays blocks out in the order of the source, where only a loop leads back.
+            seen.insert(block);
+            shape.has_loop |= func.block_successors(block).any(|next| seen.contains(next));
+            let mut stretch = 0;
+            for inst in func.layout.block_insts(block) {
+                let is_call = func.dfg.insts[inst].opcode().is_call();
+                stretch = if is_call { 0 } else { stretch + 1 };
+                shape.has_long_stretch |= stretch == LONG_STRETCH;
+            }
+        }
+        shape
+    }
+}
