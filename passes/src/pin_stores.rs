@@ -23,7 +23,6 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode};
 pub(crate) const PASS: Pass = Pass {
     name: "pin-stores",
     summary: "keeps Cranelift from deleting a store that an endless loop can see",
-    by_default: true,
     interest: Interest::FrontendCode,
     run,
 };

@@ -51,7 +51,7 @@ fn a_declined_function_has_a_remark() {
     assert_eq!(
         busy_loops(1).flyjib(args).told(),
         "missed: m.wat:0x23: wasm[0]::function[1]: not optimized: \
-         its loops check fuel or epochs in every round\n"
+         its loops check fuel or epochs in every iteration\n"
     );
 }
 

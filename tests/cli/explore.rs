@@ -6,7 +6,6 @@ use object::{Object, ObjectSymbol};
 use serde_json::{Value, json};
 
 const FRONTEND: &str = include_str!("../browser/frontend.clif");
-const DISMISSED_LOOP: &str = include_str!("../seam/inputs/dismissed_loop.wat");
 const NEST: &[u8] = include_bytes!("../../benches/nests/wasm/lu.wasm");
 
 struct Page(String);
@@ -83,10 +82,9 @@ fn sizes(artifact: &[u8]) -> Vec<u64> {
 #[test]
 fn the_code_is_that_of_compile() {
     let folder = Folder::new().with("a.wat", HELLO).with("nest.wasm", NEST);
-    let folder = folder.with("dismissed.wat", DISMISSED_LOOP);
     let cases = [
         ("nest.wasm", ""),
-        ("dismissed.wat", ""),
+        ("a.wat -C inlining=y", ""),
         ("a.wat", ""),
         ("a.wat", "--passes vectorize"),
         ("a.wat", "--opt-bisect-limit 2"),

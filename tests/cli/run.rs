@@ -205,7 +205,9 @@ fn the_cache_is_used_on_request_in_a_folder_of_its_own() {
         let outcome = folder.flyjib("run -C cache-config=cache.toml --passes vectorize a.wat");
         assert_eq!(outcome.quietly(), GREETING);
     }
-    let ours = format!("cache/flyjib-{}+vectorize", env!("CARGO_PKG_VERSION"));
-    assert!(folder.path(&ours).join("modules").is_dir());
+    let mut subfolders = std::fs::read_dir(folder.path("cache")).unwrap();
+    let ours = subfolders.next().unwrap().unwrap();
+    assert!(ours.file_name().to_str().unwrap().starts_with("flyjib-"));
+    assert!(ours.path().join("cache/modules").is_dir());
     assert!(!folder.path("cache/modules").exists());
 }

@@ -87,8 +87,7 @@ impl Command {
 
     /// A pass that this line names and the command line forbids.
     pub fn pass_ruled_out_by(&self, flags: &PassFlags) -> Option<&str> {
-        let mut named = self.passes.iter().flatten().filter(|pass| *pass != "none");
-        let ruled_out = named.find(|pass| {
+        let ruled_out = self.named_passes().find(|pass| {
             flags.stock
                 || flags.skip_pass.contains(pass)
                 || flags
@@ -104,6 +103,16 @@ impl Command {
         let mut flags = flags.clone();
         flags.passes = self.passes.clone().or(flags.passes);
         flags.verify_each = true;
-        Ok(flags.options()?)
+        let mut options = flags.options()?;
+        // A required pass may run after those that the line names, and hide their work.
+        for pass in self.named_passes().filter(|_| self.kind == Kind::Optimize) {
+            options = options.map(|own| own.print_after(pass)).transpose()?;
+        }
+        Ok(options)
+    }
+
+    /// The passes that the line itself asks for.
+    pub fn named_passes(&self) -> impl Iterator<Item = &String> {
+        self.passes.iter().flatten().filter(|pass| *pass != "none")
     }
 }

@@ -104,8 +104,14 @@ pub(super) fn optimize(test: &mut Test) -> Result<()> {
             let result = ctx.optimize(attempt.isa, &mut ControlPlane::default());
             result.map_err(|error| anyhow!(pretty_error(&ctx.func, error)))?;
         }
+        let mut runs = report.runs();
         let mut text = ctx.func.display().to_string();
-        for remark in report.remarks().filter(|_| test.command.remarks) {
+        if let Some(last) = runs.iter().rposition(|run| run.text.is_some()) {
+            runs = &runs[..=last];
+            text = runs[last].text.clone().unwrap_or(text);
+        }
+        let remarks = runs.iter().flat_map(|run| &run.remarks);
+        for remark in remarks.filter(|_| test.command.remarks) {
             let kind = match remark.kind {
                 RemarkKind::Applied => "applied",
                 _ => "missed",

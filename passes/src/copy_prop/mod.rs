@@ -42,7 +42,6 @@ use std::borrow::Cow;
 pub(crate) const PASS: Pass = Pass {
     name: "copy-prop",
     summary: "removes the copies and destroys that counted references do not need",
-    by_default: true,
     interest: Interest::FrontendCode,
     run,
 };

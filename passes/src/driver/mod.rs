@@ -25,6 +25,7 @@ use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
 use origins::Origins;
 use std::time::Instant;
+use table::{Row, Selection, Stage};
 
 /// The enabled passes, ready to run on one function after another.
 #[derive(Debug)]
@@ -51,7 +52,7 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         host: &dyn Host,
     ) -> Result<Report, Error> {
-        let early = self.options.passes.iter().filter(|pass| !pass.is_late());
+        let early = self.options.passes.with_required().at(Stage::Early);
         self.run_passes(early, func, isa, host, Origins::of(func))
     }
 
@@ -73,7 +74,7 @@ impl Pipeline {
             .map_err(|message| Error::Backend(message.into()))?
             .map_err(|error| Error::Backend(Box::new(error)))?;
 
-        let late = self.options.passes.iter().filter(|pass| pass.is_late());
+        let late = self.options.passes.with_required().at(Stage::Late);
         let runs = self
             .run_passes(late, func, isa, host, report.origins.clone())?
             .runs;
@@ -83,7 +84,7 @@ impl Pipeline {
 
     fn run_passes<'a>(
         &mut self,
-        passes: impl IntoIterator<Item = &'a Pass>,
+        rows: impl IntoIterator<Item = &'a Row>,
         func: &mut Function,
         isa: &dyn TargetIsa,
         host: &dyn Host,
@@ -91,12 +92,15 @@ impl Pipeline {
     ) -> Result<Report, Error> {
         let mut runs = Vec::new();
         let mut latest = None;
-        for pass in passes {
+        for row in rows {
             let input = latest.as_ref().unwrap_or(&*func);
             let (run, output) = self
-                .step(pass, input, isa, host, &mut origins)
-                .map_err(|cause| blame(pass, cause, func, isa))?;
-            runs.push(run);
+                .step(row, input, isa, host, &mut origins)
+                .map_err(|cause| blame(&row.pass, cause, func, isa))?;
+            // A pass that was not chosen shows only if it had something to do.
+            if self.is_chosen(row) || output.is_some() || !run.remarks.is_empty() {
+                runs.push(run);
+            }
             latest = output.or(latest);
         }
         if let Some(optimized) = latest {
@@ -105,15 +109,20 @@ impl Pipeline {
         Ok(Report { runs, origins })
     }
 
+    fn is_chosen(&self, row: &Row) -> bool {
+        row.selection != Selection::Required || self.options.passes.contains(&row.pass)
+    }
+
     fn step(
         &mut self,
-        pass: &Pass,
+        row: &Row,
         input: &Function,
         isa: &dyn TargetIsa,
         host: &dyn Host,
         origins: &mut Origins,
     ) -> Result<(PassRun, Option<Function>), String> {
-        self.steps += 1;
+        let pass = &row.pass;
+        self.steps += u64::from(self.is_chosen(row));
         let mut run = PassRun {
             pass: pass.name,
             step: self.steps,
@@ -125,7 +134,8 @@ impl Pipeline {
             parallel_loops: Vec::new(),
             text: None,
         };
-        if self.steps > self.options.get_bisect_limit().unwrap_or(u64::MAX) {
+        let is_past_limit = self.steps > self.options.get_bisect_limit().unwrap_or(u64::MAX);
+        if is_past_limit && row.selection != Selection::Required {
             return Ok((run, None));
         }
 
@@ -139,11 +149,12 @@ impl Pipeline {
             origins,
         };
         // Unwinding is safe here: the input is only read, and the record is dropped.
-        let output = contain(|| self.run_checked(pass, input, cx))
+        let output = contain(|| self.run_checked(row, input, cx))
             .map_err(|message| format!("panicked: {message}"))??;
         run.time = start.elapsed();
         run.outcome = match output {
             Some(_) => Outcome::Changed,
+            None if is_past_limit => Outcome::Skipped,
             None => Outcome::Unchanged,
         };
         if self.options.print_after.contains(pass) {
@@ -154,22 +165,22 @@ impl Pipeline {
 
     fn run_checked(
         &self,
-        pass: &Pass,
+        row: &Row,
         input: &Function,
         cx: &mut PassContext,
     ) -> Result<Option<Function>, String> {
-        let Some(mut output) = (pass.run)(input, cx) else {
+        let Some(mut output) = (row.pass.run)(input, cx) else {
             return Ok(None);
         };
-        if !pass.is_late() {
+        if row.stage == Stage::Early {
             trap_places::keep(input, &mut output);
         }
         if self.options.verify_each {
             verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
         }
-        let verdict = match pass.is_late() {
-            true => sandbox::late::check(input, &output, &cx.replaced, cx.host),
-            false => sandbox::check(input, &output, cx.host),
+        let verdict = match row.stage {
+            Stage::Late => sandbox::late::check(input, &output, &cx.replaced, cx.host),
+            Stage::Early => sandbox::check(input, &output, cx.host),
         };
         verdict.map_err(|objection| format!("the sandbox checker objects: {objection}"))?;
         Ok(Some(output))

@@ -1,9 +1,11 @@
 //! Which passes run, and what they report.
 
-use super::table::PassSet;
+use super::table::{PassSet, Stage};
 use super::{Error, Interest};
 
 /// Settings of an optimizer. The default runs the standard passes.
+///
+/// A [required](crate::PassInfo::is_required) pass runs on any function that needs it, whatever is chosen.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[must_use]
 pub struct Options {
@@ -41,7 +43,7 @@ impl Options {
         Ok(self)
     }
 
-    /// Runs no pass at all.
+    /// Chooses no pass at all.
     pub fn no_passes(mut self) -> Self {
         self.passes = PassSet::default();
         self
@@ -98,19 +100,19 @@ impl Options {
         self.hub_flag_limit
     }
 
-    /// The names of the passes that run, in order.
+    /// The names of the passes that are chosen, in order.
     pub fn enabled_passes(&self) -> impl Iterator<Item = &'static str> + use<> {
-        self.passes.iter().map(|pass| pass.name)
+        self.passes.iter().map(|row| row.pass.name)
     }
 
     /// Whether any of those passes runs after Cranelift's optimizer.
     pub fn has_late_passes(&self) -> bool {
-        self.passes.iter().any(|pass| pass.is_late())
+        self.passes.at(Stage::Late).next().is_some()
     }
 
     /// The functions that each of those passes could change.
     #[doc(hidden)]
     pub fn interests(&self) -> impl Iterator<Item = Interest> + use<> {
-        self.passes.iter().map(|pass| pass.interest)
+        self.passes.iter().map(|row| row.pass.interest)
     }
 }

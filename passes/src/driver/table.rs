@@ -1,51 +1,111 @@
 //! The one list of passes. It drives execution, help, timing and bisection.
 
 use super::{Error, PassContext};
+use crate::{
+    copy_prop, local_dataflow, loop_form, loop_nest, make_reducible, merge_checks, ownership,
+    pin_stores, sroa, structure, thread_jumps, unify_loop_exits, vectorize,
+};
 use cranelift_codegen::ir::Function;
 
 /// Every pass, in the order of execution.
-pub(super) const TABLE: &[Pass] = &[
-    crate::copy_prop::PASS,
-    crate::ownership::lower::PASS,
-    crate::sroa::PASS,
-    crate::loop_form::PASS,
-    crate::loop_nest::STRESS,
-    crate::loop_nest::IDENTITY,
-    crate::loop_nest::PASS,
-    crate::vectorize::PASS,
-    crate::thread_jumps::PASS,
-    crate::merge_checks::PASS,
-    crate::pin_stores::PASS,
-    crate::make_reducible::PASS,
-    crate::unify_loop_exits::PASS,
-    crate::structure::PASS,
-    crate::local_dataflow::PASS,
+pub(super) const TABLE: &[Row] = &[
+    early(copy_prop::PASS, Selection::Default),
+    // Markers do not link, and `copy-prop` is the only pass that understands them.
+    early(ownership::lower::PASS, Selection::Required).after(&["copy-prop"]),
+    // Removing a copy can make its slot private.
+    early(sroa::PASS, Selection::Default).after(&["copy-prop", "lower-ownership"]),
+    // The loop passes prepare the loops that they want by themselves.
+    early(loop_form::PASS, Selection::OnRequest),
+    early(loop_nest::STRESS, Selection::ForTests),
+    early(loop_nest::IDENTITY, Selection::ForTests),
+    // A counter that lives in a slot is no counter to the loop passes.
+    early(loop_nest::PASS, Selection::Default).after(&["sroa"]),
+    // A nest is modelled in scalar form, and its fast copy may hand its inner loops on.
+    early(vectorize::PASS, Selection::Default).after(&["sroa", "loop-nest"]),
+    early(thread_jumps::PASS, Selection::Default),
+    // The loop passes know only the checks that the runtime made.
+    early(merge_checks::PASS, Selection::Default).after(&["loop-nest", "vectorize"]),
+    // It must see every store.
+    early(pin_stores::PASS, Selection::Default).after(&["sroa", "loop-nest", "vectorize"]),
+    // Only a structured target gains by these, and its back end calls `structurize` itself.
+    early(make_reducible::PASS, Selection::OnRequest).after(&["thread-jumps"]),
+    early(unify_loop_exits::PASS, Selection::OnRequest).after(&["make-reducible"]),
+    early(structure::PASS, Selection::OnRequest).after(&["unify-loop-exits"]),
+    late(local_dataflow::PASS, Selection::Default),
 ];
 
-/// The passes that run after Cranelift's optimizer. They are the table's last rows.
-const LATE: &[&str] = &[crate::local_dataflow::PASS.name];
-
-/// The passes that only the project's tests ask for. Users are not told of them.
-const FOR_TESTS: &[&str] = &[
-    crate::loop_nest::STRESS.name,
-    crate::loop_nest::IDENTITY.name,
-];
-
-/// A row of the table.
+/// What a pass says of itself.
 pub(crate) struct Pass {
     /// Serves the pass's flag, its remarks and its test folder.
     pub name: &'static str,
     pub summary: &'static str,
-    pub by_default: bool,
     pub interest: Interest,
     /// Returns a rewritten copy, if there is anything to gain. A pass that cannot touch its input
     /// cannot leave it half rewritten.
     pub run: fn(&Function, &mut PassContext) -> Option<Function>,
 }
 
-impl Pass {
-    pub fn is_late(&self) -> bool {
-        LATE.contains(&self.name)
+/// A pass, and when it runs.
+pub(super) struct Row {
+    pub pass: Pass,
+    pub stage: Stage,
+    pub selection: Selection,
+    /// The passes that must come before it. A test holds the table to this.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only that test reads it"))]
+    after: &'static [&'static str],
+}
+
+/// Whether a pass runs before Cranelift's optimizer or after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Stage {
+    Early,
+    Late,
+}
+
+/// What it takes for a pass to run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Selection {
+    /// Nothing: no choice of passes and no bisection limit keeps it from running.
+    Required,
+    Default,
+    OnRequest,
+    /// A request by the project's own tests. Users are not told of it.
+    ForTests,
+}
+
+pub(super) const fn early(pass: Pass, selection: Selection) -> Row {
+    Row {
+        pass,
+        stage: Stage::Early,
+        selection,
+        after: &[],
+    }
+}
+
+const fn late(pass: Pass, selection: Selection) -> Row {
+    Row {
+        stage: Stage::Late,
+        ..early(pass, selection)
+    }
+}
+
+impl Row {
+    const fn after(self, after: &'static [&'static str]) -> Self {
+        Self { after, ..self }
+    }
+
+    fn is_default(&self) -> bool {
+        matches!(self.selection, Selection::Required | Selection::Default)
+    }
+
+    fn info(&self) -> PassInfo {
+        PassInfo {
+            name: self.pass.name,
+            summary: self.pass.summary,
+            by_default: self.is_default(),
+            is_required: self.selection == Selection::Required,
+            is_late: self.stage == Stage::Late,
+        }
     }
 }
 
@@ -75,23 +135,23 @@ pub struct PassInfo {
     pub summary: &'static str,
     /// Whether it runs without being asked for.
     pub by_default: bool,
+    /// Whether it runs on any function that needs it, even if it is not chosen.
+    pub is_required: bool,
     /// Whether it runs after Cranelift's optimizer, just before lowering.
     pub is_late: bool,
 }
 
 /// Every pass, in the order of execution.
 pub fn passes() -> impl Iterator<Item = PassInfo> {
-    all_passes().filter(|pass| !FOR_TESTS.contains(&pass.name))
+    let listed = TABLE
+        .iter()
+        .filter(|row| row.selection != Selection::ForTests);
+    listed.map(Row::info)
 }
 
 /// As [`passes`], with the variants that serve only to test a pass.
 pub fn all_passes() -> impl Iterator<Item = PassInfo> {
-    TABLE.iter().map(|pass| PassInfo {
-        name: pass.name,
-        summary: pass.summary,
-        by_default: pass.by_default,
-        is_late: pass.is_late(),
-    })
+    TABLE.iter().map(Row::info)
 }
 
 /// Some rows of the table.
@@ -100,16 +160,16 @@ pub(super) struct PassSet(u32);
 
 impl PassSet {
     pub fn defaults() -> Self {
-        Self::of(|pass| pass.by_default)
+        Self::of(Row::is_default)
     }
 
-    pub fn of(is_member: impl Fn(&Pass) -> bool) -> Self {
+    fn of(is_member: impl Fn(&Row) -> bool) -> Self {
         let rows = TABLE.iter().enumerate();
-        Self(rows.map(|(row, p)| u32::from(is_member(p)) << row).sum())
+        Self(rows.map(|(at, row)| u32::from(is_member(row)) << at).sum())
     }
 
     pub fn named(name: &str) -> Result<Self, Error> {
-        match TABLE.iter().position(|pass| pass.name == name) {
+        match TABLE.iter().position(|row| row.pass.name == name) {
             Some(row) => Ok(Self(1 << row)),
             None => Err(Error::UnknownPass(name.to_owned())),
         }
@@ -119,16 +179,45 @@ impl PassSet {
         Self(self.0 | other.0)
     }
 
+    pub fn with_required(self) -> Self {
+        self.with(Self::of(|row| row.selection == Selection::Required))
+    }
+
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
     }
 
-    pub fn iter(self) -> impl Iterator<Item = &'static Pass> {
+    pub fn iter(self) -> impl Iterator<Item = &'static Row> {
         let rows = TABLE.iter().enumerate();
-        rows.filter_map(move |(row, pass)| (self.0 >> row & 1 == 1).then_some(pass))
+        rows.filter_map(move |(at, row)| (self.0 >> at & 1 == 1).then_some(row))
+    }
+
+    pub fn at(self, stage: Stage) -> impl Iterator<Item = &'static Row> {
+        self.iter().filter(move |row| row.stage == stage)
     }
 
     pub fn contains(self, pass: &Pass) -> bool {
-        self.iter().any(|member| member.name == pass.name)
+        self.iter().any(|member| member.pass.name == pass.name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_pass_stands_after_those_that_it_needs() {
+        for (at, row) in TABLE.iter().enumerate() {
+            let is_before = |name| TABLE[..at].iter().any(|earlier| earlier.pass.name == name);
+            assert!(
+                !is_before(row.pass.name),
+                "{} is listed twice",
+                row.pass.name
+            );
+            for &needed in row.after {
+                assert!(is_before(needed), "{} must follow {needed}", row.pass.name);
+            }
+        }
+        assert!(TABLE.is_sorted_by_key(|row| row.stage == Stage::Late));
     }
 }

@@ -6,20 +6,17 @@ use crate::testing::{function, isa};
 
 const VALID: &str = "function %f(i32) -> i32 {\nblock0(v0: i32):\nreturn v0\n}";
 
-const fn pass(
-    name: &'static str,
-    run: fn(&Function, &mut PassContext) -> Option<Function>,
-) -> Pass {
-    Pass {
+const fn pass(name: &'static str, run: fn(&Function, &mut PassContext) -> Option<Function>) -> Row {
+    let pass = Pass {
         name,
         summary: "",
-        by_default: false,
         interest: Interest::Everything,
         run,
-    }
+    };
+    table::early(pass, Selection::OnRequest)
 }
 
-const ADDS_BLOCK: Pass = pass("adds-block", |func, _| {
+const ADDS_BLOCK: Row = pass("adds-block", |func, _| {
     let mut func = func.clone();
     let block = func.dfg.make_block();
     func.layout.append_block(block);
@@ -28,15 +25,15 @@ const ADDS_BLOCK: Pass = pass("adds-block", |func, _| {
     func.layout.append_inst(ret, block);
     Some(func)
 });
-const PANICS: Pass = pass("panics", |_, _| panic!("on purpose"));
-const DROPS_RETURN: Pass = pass("drops-return", |func, _| {
+const PANICS: Row = pass("panics", |_, _| panic!("on purpose"));
+const DROPS_RETURN: Row = pass("drops-return", |func, _| {
     let mut func = func.clone();
     let ret = func.layout.last_inst(func.layout.entry_block()?)?;
     func.layout.remove_inst(ret);
     Some(func)
 });
 
-fn run(options: Options, passes: &[Pass], text: &str) -> (Function, Result<Report, Error>) {
+fn run(options: Options, passes: &[Row], text: &str) -> (Function, Result<Report, Error>) {
     let mut func = function(text);
     let origins = Origins::of(&func);
     let result = Pipeline::new(options).run_passes(
@@ -55,7 +52,7 @@ fn a_failing_pass_undoes_the_passes_before_it() {
         (PANICS, "panicked: on purpose"),
         (DROPS_RETURN, "invalid CLIF"),
     ] {
-        let expected = format!("internal error in `{}`: {cause}", culprit.name);
+        let expected = format!("internal error in `{}`: {cause}", culprit.pass.name);
         let (func, result) = run(
             Options::default().verify_each(true),
             &[ADDS_BLOCK, culprit],
@@ -91,4 +88,29 @@ fn bisection_skips_the_steps_past_its_limit() {
         .collect();
     assert_eq!(steps, [(1, Outcome::Changed), (2, Outcome::Skipped)]);
     assert!(func != function(VALID));
+}
+
+#[test]
+fn markers_are_lowered_whatever_is_chosen() {
+    let text = "function %f(i64) -> i64 {
+        fn0 = %own_copy(i64) -> i64
+    block0(v0: i64):
+        v1 = call fn0(v0)
+        return v1
+    }";
+    let facts = crate::Facts::parse("; ownership: calls(%retain, %release)").unwrap();
+    let all = Options::default;
+    for options in [
+        all().no_passes(),
+        all().only(["copy-prop"]).unwrap(),
+        all().skip("lower-ownership").unwrap(),
+        all().bisect_limit(Some(0)),
+    ] {
+        let mut func = function(text);
+        let report = Pipeline::new(options).run(&mut func, &*isa("x86_64", &[]), &facts);
+        let is_marker = |inst| crate::ownership::Marker::of(&func, inst).is_some();
+        assert!(!crate::insts::all(&func).any(is_marker), "{func}");
+        let mut runs = report.unwrap().runs.into_iter();
+        assert!(runs.any(|run| (run.pass, run.outcome) == ("lower-ownership", Outcome::Changed)));
+    }
 }

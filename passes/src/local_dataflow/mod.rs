@@ -51,7 +51,6 @@ use std::fmt;
 pub(crate) const PASS: Pass = Pass {
     name: "local-dataflow",
     summary: "removes needless accesses, and shapes the code for the register allocator",
-    by_default: true,
     interest: Interest::HotCode,
     run,
 };

@@ -32,8 +32,6 @@ use cranelift_codegen::ir::{Block, Function};
 pub(crate) const PASS: Pass = Pass {
     name: "loop-form",
     summary: "gives innermost loops preheaders, dedicated exits and closed values",
-    // The loop passes prepare the loops that they want by themselves.
-    by_default: false,
     interest: Interest::Everything,
     run,
 };

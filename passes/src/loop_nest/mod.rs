@@ -68,7 +68,6 @@ use worklist::Worklist;
 pub(crate) const PASS: Pass = Pass {
     name: "loop-nest",
     summary: "reorders, tiles and vectorizes loop nests",
-    by_default: true,
     interest: Interest::Loops,
     run: |func, cx| run(func, cx, Mode::Best),
 };
@@ -76,7 +75,6 @@ pub(crate) const PASS: Pass = Pass {
 pub(crate) const IDENTITY: Pass = Pass {
     name: "loop-nest-identity",
     summary: "models loop nests and writes them out in their own order, for tests",
-    by_default: false,
     run: |func, cx| run(func, cx, Mode::Identity),
     ..PASS
 };
@@ -84,7 +82,6 @@ pub(crate) const IDENTITY: Pass = Pass {
 pub(crate) const STRESS: Pass = Pass {
     name: "loop-nest-stress",
     summary: "gives loop nests arbitrary legal orders with tiny tiles, for tests",
-    by_default: false,
     run: |func, cx| run(func, cx, Mode::Stress),
     ..PASS
 };

@@ -28,8 +28,6 @@ use cranelift_codegen::ir::{Block, Function};
 pub(crate) const PASS: Pass = Pass {
     name: "make-reducible",
     summary: "gives each cycle one entry",
-    // Only a structured target gains by it.
-    by_default: false,
     interest: Interest::Everything,
     run: hub::run::<Plan>,
 };

@@ -26,7 +26,6 @@ use cranelift_codegen::ir::{Function, Opcode, types};
 pub(crate) const PASS: Pass = Pass {
     name: "merge-checks",
     summary: "lets one bounds check serve several accesses at one index",
-    by_default: true,
     interest: Interest::CheckedAccesses,
     run,
 };

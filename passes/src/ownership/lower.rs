@@ -27,7 +27,6 @@ use rustc_hash::FxHashMap;
 pub(crate) const PASS: Pass = Pass {
     name: "lower-ownership",
     summary: "turns stated copies and destroys into calls or counter updates",
-    by_default: true,
     interest: Interest::FrontendCode,
     run,
 };

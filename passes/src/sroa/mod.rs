@@ -54,7 +54,6 @@ use survey::Survey;
 pub(crate) const PASS: Pass = Pass {
     name: "sroa",
     summary: "turns stack slots into SSA values, and forwards copies between slots",
-    by_default: true,
     interest: Interest::FrontendCode,
     run,
 };

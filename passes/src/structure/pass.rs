@@ -9,8 +9,6 @@ use cranelift_codegen::ir::Function;
 pub(crate) const PASS: Pass = Pass {
     name: "structurize",
     summary: "reshapes control flow into nested ifs and loops",
-    // A structured back end calls `structurize` itself, for the tree.
-    by_default: false,
     interest: Interest::Everything,
     run,
 };

@@ -26,7 +26,6 @@ use plan::{Bypass, Refusal};
 pub(crate) const PASS: Pass = Pass {
     name: "thread-jumps",
     summary: "sends a jump past a branch that its constant arguments decide",
-    by_default: true,
     interest: Interest::Loops,
     run,
 };

@@ -39,8 +39,6 @@ use cranelift_codegen::ir::{Block, Function};
 pub(crate) const PASS: Pass = Pass {
     name: "unify-loop-exits",
     summary: "gives each loop one exit block",
-    // Only a structured target gains by it.
-    by_default: false,
     interest: Interest::Everything,
     run: hub::run::<Plan>,
 };

@@ -48,7 +48,6 @@ pub(crate) use target::Target;
 pub(crate) const PASS: Pass = Pass {
     name: "vectorize",
     summary: "runs innermost loops on 128-bit vectors",
-    by_default: true,
     interest: Interest::Loops,
     run,
 };

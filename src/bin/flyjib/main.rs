@@ -69,7 +69,11 @@ fn pass_list() -> String {
     let width = flyjib::passes().map(|pass| pass.name.len()).max();
     let width = width.unwrap_or(0);
     let lines = flyjib::passes().map(|pass| {
-        let note = if pass.by_default { "" } else { " (on request)" };
+        let note = match (pass.is_required, pass.by_default) {
+            (true, _) => " (required)",
+            (_, true) => "",
+            _ => " (on request)",
+        };
         format!("{:width$}  {}{note}\n", pass.name, pass.summary)
     });
     lines.collect()
