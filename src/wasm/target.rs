@@ -24,7 +24,8 @@ pub(super) fn isa_of(artifact: &[u8]) -> Result<OwnedTargetIsa, Box<dyn Error>> 
 
     let mut shared = settings::builder();
     set_all(&mut shared, &shared_flags)?;
-    let mut builder = isa::lookup(triple.parse()?)?;
+    let triple = triple.parse().map_err(|_| "unknown target")?;
+    let mut builder = isa::lookup(triple)?;
     set_all(&mut builder, &isa_flags)?;
     Ok(builder.finish(settings::Flags::new(shared))?)
 }
