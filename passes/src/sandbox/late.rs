@@ -4,15 +4,22 @@
 //! on equal operands, and pass equal values to the same successors. So every access is as safe as it
 //! was. The one exception is the guest's own data: an access to a heap may be dropped, and any value
 //! may stand in for what it loaded, or for a lane, as long as it does so everywhere.
+//!
+//! Equal numbers mean equal values only if each value has been computed when it is used, so every
+//! definition must dominate its uses.
 
 use super::numbers::{Numbers, Side, unsigned_size};
 use super::{Fault, Objection};
 use crate::flow::Edge;
 use crate::insts::has_effect;
 use crate::{Host, insts};
+use cranelift_codegen::dominator_tree::DominatorTree;
+use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::flowgraph::ControlFlowGraph;
 use cranelift_codegen::ir::{
     Block, BlockArg, ExceptionTableItem, Function, Inst, InstructionData, Opcode, Value, ValueDef,
 };
+use cranelift_codegen::packed_option::PackedOption;
 
 /// Checks `after`, in which the second value of each of `replaced` has taken the first one's place.
 pub(crate) fn check(
@@ -24,6 +31,7 @@ pub(crate) fn check(
     if host.sandbox().is_none() {
         return Ok(());
     }
+    check_dominance(after)?;
     let mut checker = Checker {
         before,
         after,
@@ -44,6 +52,33 @@ pub(crate) fn check(
         .layout
         .blocks()
         .try_for_each(|block| checker.block(block))
+}
+
+fn check_dominance(func: &Function) -> Result<(), Objection> {
+    let domtree = DominatorTree::with_function(func, &ControlFlowGraph::with_function(func));
+    // Dominators come first in this order, so all that dominates an instruction has been seen.
+    let mut homes =
+        SecondaryMap::<Value, PackedOption<Block>>::with_capacity(func.dfg.num_values());
+    for &block in domtree.cfg_rpo() {
+        for &param in func.dfg.block_params(block) {
+            homes[param] = block.into();
+        }
+        for inst in func.layout.block_insts(block) {
+            let mut is_defined = true;
+            insts::visit_operands(func, inst, |value| {
+                let home = homes[func.dfg.resolve_aliases(value)].expand();
+                is_defined &=
+                    home.is_some_and(|home| home == block || domtree.block_dominates(home, block));
+            });
+            if !is_defined {
+                return Err(Objection(inst, Fault::Undefined));
+            }
+            for &result in func.dfg.inst_results(inst) {
+                homes[result] = block.into();
+            }
+        }
+    }
+    Ok(())
 }
 
 fn is_argument(func: &Function, value: Value) -> bool {

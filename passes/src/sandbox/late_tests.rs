@@ -133,6 +133,10 @@ fn a_late_pass_may_only_respell_operands() {
     ] {
         assert_eq!(late(old, new), Some(Fault::Altered), "{new}");
     }
+    // The address would be that of the iteration before, which another check covered.
+    let (sum, load) = ("v8 = iadd v2, v6", "v9 = uload8.i32 v8");
+    let stale = late(&format!("{sum}\n        {load}"), &format!("{load}\n{sum}"));
+    assert_eq!(stale, Some(Fault::Undefined));
 }
 
 #[test]
@@ -194,4 +198,44 @@ fn a_late_pass_keeps_checks_and_the_runtimes_values() {
     );
     assert!(fault(&renamed("uload8.i32 v5", "uload8.i32 v3"), &[(5, 3)]).is_some());
     assert!(fault(&renamed("uge v6, v3", "uge v6, v2"), &[(3, 2)]).is_some());
+}
+
+#[test]
+fn a_late_pass_defines_each_value_before_its_uses() {
+    const ARMS: &str = "
+        ; sandbox: reserved(0)
+        function %arms(i64 vmctx, i64) -> i64 {
+        block0(v0: i64, v1: i64):
+            v2 = iadd v0, v1
+            brif v1, block1, block2
+        block1:
+            v3 = load.i64 v2
+            jump block3(v3)
+        block2:
+            jump block3(v2)
+        block3(v4: i64):
+            return v4
+        }";
+    let (before, facts) = (function(ARMS), Facts::parse(ARMS).unwrap());
+    let [sum, branch, load, _, jump, _] = Vec::from_iter(insts::all(&before))[..] else {
+        panic!("six instructions");
+    };
+    let undefined = Some(Fault::Undefined);
+    // The sum moves before this instruction, or goes.
+    for (place, expected) in [
+        (Some(branch), None),
+        (Some(load), undefined),
+        (Some(jump), undefined),
+        (None, undefined),
+    ] {
+        let mut after = before.clone();
+        after.layout.remove_inst(sum);
+        if let Some(place) = place {
+            after.layout.insert_inst(sum, place);
+        }
+        let fault = late::check(&before, &after, &[], &facts)
+            .err()
+            .map(|it| it.1);
+        assert_eq!(fault, expected, "before {place:?}");
+    }
 }

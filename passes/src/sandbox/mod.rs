@@ -37,6 +37,7 @@ enum Fault {
     UnknownAddress,
     Unchecked,
     StaleBase,
+    Undefined,
 }
 
 impl fmt::Display for Objection {
@@ -48,6 +49,7 @@ impl fmt::Display for Objection {
             Fault::UnknownAddress => "a new access is not at a heap's base plus an index",
             Fault::Unchecked => "a new access has neither guard pages nor a check that covers it",
             Fault::StaleBase => "a call may move the heap after its base was loaded",
+            Fault::Undefined => "the definition of an operand does not dominate its use",
         };
         write!(f, "{}: {fault}", self.0)
     }
