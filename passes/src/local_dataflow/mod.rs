@@ -116,7 +116,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     if machine.is_legacy_sse {
         memory::keep_from_fusing(func);
     }
-    fused_traps::keep_places(input, func);
+    fused_traps::keep_places(input, func, cx.host);
     branches::pad_joins(func, &flow);
     (output != *input).then_some(output)
 }
