@@ -122,6 +122,7 @@ pub struct Heap {
     pub shared: bool,
     /// Whether other threads may access the heap under Wasm's memory model. Its plain accesses may
     /// be reordered between atomics and calls, but only the bytes that the original writes are written.
+    /// Its length may grow at any time.
     pub concurrent: bool,
 }
 

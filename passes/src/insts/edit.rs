@@ -4,7 +4,7 @@ use super::{all, is_pure, opcode, use_counts};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value,
+    Endianness, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, Type, Value,
 };
 
 /// A cursor that inserts before `inst`, at its source location.
@@ -33,6 +33,15 @@ pub(crate) fn move_before(func: &mut Function, inst: Inst, place: Inst) {
 pub(crate) fn iconst(pos: &mut FuncCursor, ty: Type, constant: i64) -> Value {
     let mask = u64::MAX >> (64 - ty.bits());
     pos.ins().iconst(ty, constant & mask.cast_signed())
+}
+
+/// The same bits as another type.
+pub(crate) fn cast(pos: &mut FuncCursor, value: Value, ty: Type) -> Value {
+    if pos.func.dfg.value_type(value) == ty {
+        return value;
+    }
+    let flags = MemFlagsData::new().with_endianness(Endianness::Little);
+    pos.ins().bitcast(ty, flags, value)
 }
 
 /// `value` in the same register, behind a cast that no lowering rule looks through.

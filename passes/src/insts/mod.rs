@@ -4,7 +4,9 @@ pub(crate) mod constant;
 mod edit;
 pub(crate) mod labels;
 
-pub(crate) use edit::{before, blank_old_branches, iconst, move_before, opaque, repeat, sweep};
+pub(crate) use edit::{
+    before, blank_old_branches, cast, iconst, move_before, opaque, repeat, sweep,
+};
 
 use crate::{Heap, Host};
 use cranelift_codegen::entity::SecondaryMap;

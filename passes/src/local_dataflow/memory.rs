@@ -96,7 +96,13 @@ fn forward(
 /// The accesses that tell all that a load will find, in their order.
 fn sources(steps: &[(Inst, Step)], chains: &Chains, used: Use) -> Option<SmallVec<[Source; 4]>> {
     let load = chains.use_site(used);
-    let sources = chains.reaching(used).iter().map(|&def| {
+    let reaching = chains.reaching(used).iter();
+    // Pieces from two reads could tear a value that another thread stores whole.
+    let races = |&&def: &&_| matches!(steps[chains.def_site(def).inst].1, Step::Access(it) if it.may_race && !it.is_store);
+    if reaching.clone().filter(races).count() > 1 {
+        return None;
+    }
+    let sources = reaching.map(|&def| {
         let site = chains.def_site(def);
         let (inst, step) = steps[site.inst];
         let is_usable = matches!(step, Step::Access(access) if access.is_ours);

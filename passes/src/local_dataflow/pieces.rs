@@ -1,11 +1,9 @@
 //! Puts a load's value together from the accesses that last touched its bytes.
 
-use crate::insts;
+use crate::insts::{self, cast};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
-use cranelift_codegen::ir::{
-    Endianness, Function, Inst, InstBuilder, MemFlagsData, Opcode, Type, Value,
-};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Type, Value};
 use std::cmp::Ordering;
 
 /// More shifts and masks cost more than the stall of a load that spans several stores.
@@ -82,7 +80,7 @@ pub(super) fn assemble(
     let pos = &mut insts::before(func, load);
     let bits = integer(pos, size, &values);
     Some(match opcode {
-        _ if ty.bytes() == size => cast(pos, ty, bits),
+        _ if ty.bytes() == size => cast(pos, bits, ty),
         Opcode::Sload8 | Opcode::Sload16 | Opcode::Sload32 => pos.ins().sextend(ty, bits),
         _ => pos.ins().uextend(ty, bits),
     })
@@ -94,13 +92,13 @@ fn vector(pos: &mut FuncCursor, ty: Type, mut vector: Value, lanes: &[(Source, V
         let shape = int(source.size).by(16 / source.size);
         vector = cast(
             pos,
-            shape.expect("a lane's size divides a vector's"),
             vector,
+            shape.expect("a lane's size divides a vector's"),
         );
         let index = source.start.cast_unsigned() / source.size;
         vector = pos.ins().insertlane(vector, lane, index as u8);
     }
-    cast(pos, ty, vector)
+    cast(pos, vector, ty)
 }
 
 /// The `size` bytes as an integer of that size.
@@ -139,18 +137,10 @@ fn int(bytes: u32) -> Type {
 /// The bits of a scalar, cut or filled up with zeros.
 fn resize(pos: &mut FuncCursor, ty: Type, value: Value) -> Value {
     let from = pos.func.dfg.value_type(value);
-    let value = cast(pos, from.as_int(), value);
+    let value = cast(pos, value, from.as_int());
     match from.bits().cmp(&ty.bits()) {
         Ordering::Less => pos.ins().uextend(ty, value),
         Ordering::Equal => value,
         Ordering::Greater => pos.ins().ireduce(ty, value),
     }
-}
-
-fn cast(pos: &mut FuncCursor, ty: Type, value: Value) -> Value {
-    if pos.func.dfg.value_type(value) == ty {
-        return value;
-    }
-    let flags = MemFlagsData::new().with_endianness(Endianness::Little);
-    pos.ins().bitcast(ty, flags, value)
 }

@@ -1,7 +1,7 @@
 //! Tells which memory each access of a block reaches: some bytes at one base.
 
 use crate::chains::{Region, Var};
-use crate::{Host, insts};
+use crate::{Heap, Host, insts};
 use cranelift_codegen::ir::{
     AliasRegion, Endianness, Function, Inst, InstructionData, Opcode, StackSlot, Value,
 };
@@ -30,6 +30,8 @@ pub(super) struct Access {
     /// Whether it may be removed, and stand in for a load.
     pub is_ours: bool,
     pub may_trap: bool,
+    /// Whether another thread may store to its bytes.
+    pub may_race: bool,
     /// Whether it is a load that may read what was stored through another base.
     pub sees_others: bool,
     /// Whether an earlier access may have touched some of its bytes.
@@ -49,7 +51,8 @@ struct Place {
     /// From the first to the last byte that was accessed.
     hull: Range<u32>,
     is_written: bool,
-    in_private_heap: bool,
+    /// None if it is in no heap, or in one whose accesses keep their order.
+    heap: Option<Heap>,
 }
 
 /// The bases whose variables are current.
@@ -127,7 +130,7 @@ impl<'a> Places<'a> {
                 base,
                 region,
                 range.clone(),
-                heap.is_some_and(|heap| !heap.shared),
+                heap.filter(|heap| !heap.shared),
             )
         });
         let place = &mut self.places[position];
@@ -135,7 +138,7 @@ impl<'a> Places<'a> {
         place.hull = place.hull.start.min(range.start)..place.hull.end.max(range.end);
         place.is_written |= is_store;
 
-        let in_heap = place.in_private_heap;
+        let in_heap = place.heap.is_some();
         let is_private = match (self.host.sandbox(), base) {
             (Some(_), _) => in_heap,
             (None, Base::Slot(slot)) => {
@@ -152,6 +155,7 @@ impl<'a> Places<'a> {
             is_store,
             is_ours: is_private && flags.explicit_endianness() != Some(Endianness::Big),
             may_trap: !(flags.notrap() || is_inside || is_exempt),
+            may_race: place.heap.as_ref().is_some_and(|heap| heap.concurrent),
             sees_others,
             repeats: hull.start < range.end && range.start < hull.end,
         })
@@ -162,7 +166,7 @@ impl<'a> Places<'a> {
         base: Base,
         region: Option<AliasRegion>,
         hull: Range<u32>,
-        in_private_heap: bool,
+        heap: Option<Heap>,
     ) -> usize {
         if self.places.len() == MAX_PLACES {
             self.places.remove(0);
@@ -173,7 +177,7 @@ impl<'a> Places<'a> {
             var: Var(self.next_var),
             hull,
             is_written: false,
-            in_private_heap,
+            heap,
         });
         self.next_var += 1;
         self.places.len() - 1

@@ -57,9 +57,17 @@ pub(super) struct CodeLoop {
     pub lanes: Lanes,
     /// The scalars that start afresh in each round and lane.
     pub fresh: Vec<Scalar>,
-    /// The cells that stay in registers while it runs, and whether it writes them.
-    pub kept: Vec<(Cell, bool)>,
+    /// The cells that stay in registers while it runs, and how it writes them.
+    pub kept: Vec<(Cell, Written)>,
     pub body: Vec<Code>,
+}
+
+/// Whether the original stores to a cell during a loop.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Written {
+    Never,
+    Maybe,
+    Always,
 }
 
 /// One register tile: `rest` up to a kernel's range, the kernel, and `rest` from there on.

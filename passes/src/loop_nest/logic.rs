@@ -71,6 +71,9 @@ struct Unknown {
 
 pub(super) struct Logic {
     pub solver: Solver,
+    /// Whether another thread may store to the nest's cells. Then a cell is not known to hold what
+    /// was last read from it or written to it.
+    pub may_race: bool,
     unknowns: Vec<Unknown>,
     /// Polynomials of parameters that are tested not to be negative before the fast copy runs.
     pub assumed: Vec<Poly>,
@@ -82,6 +85,7 @@ impl Logic {
     pub fn new() -> Self {
         Self {
             solver: Solver::new(STEPS),
+            may_race: false,
             unknowns: Vec::new(),
             assumed: Vec::new(),
             tested: Vec::new(),

@@ -3,11 +3,12 @@
 //! Such a cell does not move with the loop, is touched in its first round, and is never reached
 //! there by another address or from another lane.
 
-use super::code::{Code, CodeLoop};
+use super::code::{Code, CodeLoop, Written};
 use super::guard::Case;
 use super::logic::{Logic, scratch};
 use super::schedule::Lanes;
 use super::term::Cell;
+use super::tree::Assign;
 use crate::sets::{Poly, Var};
 
 pub(super) fn keep_cells(body: &mut [Code], logic: &Logic) {
@@ -58,8 +59,17 @@ impl Scope<'_> {
 
     fn enter(mut self, lp: &mut CodeLoop) {
         self.context.extend(lp.range.constraints(lp.var));
-        let mut candidates = Vec::new();
-        self.certain(&lp.body, &mut vec![lp.var], &mut candidates);
+        let (mut candidates, mut stored) = (Vec::new(), Vec::new());
+        self.certain(&lp.body, &mut vec![lp.var], &mut |assign, moving| {
+            let is_fixed = |cell: &&Cell| !moving.iter().any(|&var| cell.address.has(var));
+            for cell in assign.cells().filter(is_fixed) {
+                if !candidates.contains(&cell) && !self.kept.contains(cell) {
+                    candidates.push(cell);
+                }
+            }
+            let target = assign.place.as_cell().filter(is_fixed);
+            stored.extend(target.filter(|_| !assign.is_conditional()));
+        });
         let mut accesses: Vec<(&Cell, bool, Case)> = Vec::new();
         for code in lp.body.iter().filter(|_| !candidates.is_empty()) {
             code.visit(&mut self.context.clone(), &mut |assign, case| {
@@ -81,7 +91,12 @@ impl Scope<'_> {
                 .iter()
                 .filter(|access| access.0.array == cell.array && (access.1 || is_written));
             if rivals.all(|(other, _, case)| !self.may_clash(cell, other, case)) {
-                lp.kept.push((cell.clone(), is_written));
+                let written = match is_written {
+                    true if stored.contains(&cell) => Written::Always,
+                    true => Written::Maybe,
+                    false => Written::Never,
+                };
+                lp.kept.push((cell.clone(), written));
                 self.kept.push(cell.clone());
             }
         }
@@ -90,20 +105,16 @@ impl Scope<'_> {
         self.walk(&mut lp.body);
     }
 
-    /// Adds the cells that `body` is sure to touch, and that none of `moving` moves.
-    fn certain<'c>(&self, body: &'c [Code], moving: &mut Vec<Var>, cells: &mut Vec<&'c Cell>) {
+    /// Visits the assignments that `body` is sure to make, with the variables that move around them.
+    fn certain<'c>(
+        &self,
+        body: &'c [Code],
+        moving: &mut Vec<Var>,
+        visit: &mut impl FnMut(&'c Assign, &[Var]),
+    ) {
         for code in body {
             match code {
-                Code::Assign(assign) => {
-                    for cell in assign
-                        .cells()
-                        .filter(|cell| !moving.iter().any(|&var| cell.address.has(var)))
-                    {
-                        cells.extend(
-                            (!cells.contains(&cell) && !self.kept.contains(cell)).then_some(cell),
-                        );
-                    }
-                }
+                Code::Assign(assign) => visit(assign, moving),
                 Code::Loop(lp)
                     if lp
                         .range
@@ -111,7 +122,7 @@ impl Scope<'_> {
                         .all(|room| self.logic.follows(&self.context, &room)) =>
                 {
                     moving.push(lp.var);
-                    self.certain(&lp.body, moving, cells);
+                    self.certain(&lp.body, moving, visit);
                     moving.pop();
                 }
                 _ => {}

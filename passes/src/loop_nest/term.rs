@@ -121,6 +121,9 @@ pub(super) enum Op {
     Apply(Opcode),
     Compare(IntCC),
     FloatCompare(FloatCC),
+    /// Its operand, which is to be stored only where it differs from what the cell holds. It is the
+    /// root of each value that the original stores on some paths only.
+    IfChanged,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

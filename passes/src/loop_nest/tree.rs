@@ -2,7 +2,7 @@
 
 use super::guard::{Case, Guard};
 use super::logic::{Logic, counter};
-use super::term::{Cell, Place, Scalar, Term};
+use super::term::{Cell, Op, Place, Scalar, Term};
 use crate::sets::Poly;
 use cranelift_codegen::ir::{Block, Type, Value};
 
@@ -49,6 +49,19 @@ impl Assign {
     /// What it reads, and last what it writes.
     pub fn places(&self) -> impl Iterator<Item = &Place> {
         self.value.reads().chain([&self.place])
+    }
+
+    /// Whether the original may leave the place alone.
+    pub fn is_conditional(&self) -> bool {
+        self.value.op == Op::IfChanged
+    }
+
+    /// What the place holds afterwards.
+    pub fn result(&self) -> &Term {
+        match self.is_conditional() {
+            true => &self.value.args[0],
+            false => &self.value,
+        }
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &Cell> {

@@ -45,6 +45,8 @@ pub(crate) struct Access {
     /// The part of the cell's address that is added without wrapping.
     pub offset: i64,
     pub is_store: bool,
+    /// Whether every iteration that stays in the loop makes such an access to the cell.
+    pub is_certain: bool,
     pub pointer: Value,
 }
 
@@ -135,6 +137,12 @@ impl Body {
             }
         }
         Err(Obstacle::TooLarge("expressions"))
+    }
+
+    /// Whether every iteration stores to `cell`.
+    pub fn always_stores(&self, cell: Cell) -> bool {
+        let mut accesses = self.effects.accesses.iter();
+        accesses.any(|access| access.cell == cell && access.is_store && access.is_certain)
     }
 
     /// The loads at addresses that do not move, those of the heaps' own bases and lengths included.

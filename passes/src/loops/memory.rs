@@ -47,6 +47,8 @@ pub(crate) struct SpaceData {
     pub flags: MemFlagsData,
     /// Whether a new access must be checked, because no guard pages stand behind it.
     pub checked: bool,
+    /// See [`Heap::concurrent`](crate::Heap::concurrent).
+    concurrent: bool,
 }
 
 /// The memories of one loop.
@@ -80,6 +82,17 @@ pub(crate) const MAX_OFFSET: i64 = 4096;
 impl Spaces {
     pub fn is_native(&self, space: Space) -> bool {
         self[space].kind == Kind::Native
+    }
+
+    /// Whether no other thread has the memory, so that bytes may be written back in a page that the
+    /// original writes.
+    pub fn is_private(&self, space: Space) -> bool {
+        matches!(self[space].kind, Kind::Heap { .. }) && !self[space].concurrent
+    }
+
+    /// Whether accesses may race, and must then give a result that the original could give.
+    pub fn is_concurrent(&self, space: Space) -> bool {
+        self[space].concurrent
     }
 
     /// Whether `e` is a load of the runtime's own state.
@@ -169,6 +182,7 @@ impl Spaces {
             reserved >= (1 << 32) + MAX_OFFSET as u64 && index == types::I32 && !flags.notrap();
         let space = self.find(kind, plain(flags));
         self.0[space].checked |= guarded || !fenced;
+        self.0[space].concurrent |= heap.concurrent;
         Ok(space)
     }
 
@@ -212,6 +226,7 @@ impl Spaces {
                 kind,
                 flags,
                 checked: false,
+                concurrent: false,
             })
         })
     }

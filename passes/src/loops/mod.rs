@@ -13,6 +13,7 @@
 
 mod affine;
 mod body;
+mod changes;
 mod count;
 mod entry;
 mod lift;
@@ -29,6 +30,7 @@ pub(crate) mod version;
 
 pub(crate) use affine::Test;
 pub(crate) use body::{Body, Home};
+pub(crate) use changes::{Change, Site};
 pub(crate) use count::Count;
 pub(crate) use entry::Entry;
 pub(crate) use memory::{Cell, Kind as MemoryKind, Spaces};

@@ -8,14 +8,14 @@
 //! The rolled round is guessed. It is accepted only if unrolling it again gives exactly the
 //! original's stores, terms, bails and next values, so a bad guess costs speed and nothing else.
 
-use super::{Cell, Round};
+use super::{Cell, Round, Spaces};
 use crate::expr::{Expr, Graph, Memo, Node};
 
 const MAX_COPIES: i64 = 32;
 
 impl Round {
     /// The shortest round of which this one is several copies.
-    pub fn rerolled(self, g: &mut Graph) -> Self {
+    pub fn rerolled(self, g: &mut Graph, spaces: &Spaces) -> Self {
         let mut roots = self.roots();
         roots.extend(self.stores.iter().map(|&(cell, _)| cell.contents(g)));
         // The strides of the accesses, in elements.
@@ -34,9 +34,21 @@ impl Round {
                     .all(|(stride, size)| stride % (size * copies) == 0)
         };
         let mut candidates = (2..=MAX_COPIES).rev().filter(divides);
-        candidates
-            .find_map(|copies| self.roll(g, copies))
-            .unwrap_or(self)
+        let rolled = candidates.find_map(|copies| {
+            let rolled = self.roll(g, copies)?;
+            // Where copies share one load, each would get its own, and under a race those can differ.
+            let [before, after] = [&self, &rolled].map(|round| round.racing_loads(g, spaces));
+            (before == after * copies).then_some(rolled)
+        });
+        rolled.unwrap_or(self)
+    }
+
+    fn racing_loads(&self, g: &Graph, spaces: &Spaces) -> i64 {
+        let races = |&e: &Expr| {
+            matches!(g.node(e), Node::Load(space, _) if spaces.is_concurrent(space))
+                && !g.is_invariant(e)
+        };
+        g.reachable(self.roots()).into_iter().filter(races).count() as i64
     }
 
     fn roll(&self, g: &mut Graph, copies: i64) -> Option<Self> {

@@ -6,6 +6,7 @@ use super::memory::{Cell, Kind, Spaces};
 use crate::expr::{Expr, Graph, Sign, Space};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
+use std::collections::BTreeSet;
 
 /// Accesses further apart than this are different streams. It is far below a page, so a byte
 /// between two accesses through native pointers is as readable as they are.
@@ -33,6 +34,7 @@ pub(super) struct Member {
     pub cell: Cell,
     pub offset: i64,
     pub is_store: bool,
+    pub is_certain: bool,
     /// In program order.
     pub position: usize,
 }
@@ -42,6 +44,17 @@ impl Stream {
     pub fn extent(&self, rounds: i64) -> std::ops::Range<i64> {
         let travel = self.stride * (rounds - 1);
         self.lo + travel.min(0)..self.hi + travel.max(0)
+    }
+
+    /// The bytes of that extent which are stored to on every path.
+    pub fn certainly_written(&self, iterations: i64) -> BTreeSet<i64> {
+        let stores = self
+            .members
+            .iter()
+            .filter(|it| it.is_store && it.is_certain);
+        let bytes = stores.flat_map(|it| it.offset..it.offset + i64::from(it.cell.ty.bytes()));
+        let repeated = |byte| (0..iterations).map(move |count| byte + count * self.stride);
+        bytes.flat_map(repeated).collect()
     }
 
     /// Where the stream starts, as an `i64` index or pointer.
@@ -118,6 +131,7 @@ impl Streams {
                 cell: access.cell,
                 offset,
                 is_store: access.is_store,
+                is_certain: access.is_certain,
                 position,
             });
             if ahead < 0 {

@@ -2,13 +2,16 @@
 //! fast copy that cannot leave the sandbox even if that test is wrong.
 
 use super::memory::Kind;
-use super::{Body, Home, Spaces};
+use super::{Body, Home, Site, Spaces};
 use crate::Host;
 use crate::expr::{Emitter, Expr, Leaves, Space};
 use crate::flow::Edge;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, MemFlagsData, Type, Value, types};
+use cranelift_codegen::ir::{
+    Block, BlockArg, InstBuilder, MemFlagsData, TrapCode, Type, Value, types,
+};
+use std::cell::OnceCell;
 
 pub(crate) use super::memory::MAX_OFFSET;
 
@@ -17,8 +20,10 @@ pub(crate) type Target<'a> = (Block, &'a [BlockArg]);
 
 /// The two versions of one loop.
 pub(crate) struct Versions<'a> {
-    spaces: &'a Spaces,
+    pub(super) spaces: &'a Spaces,
     spectre_guards: bool,
+    /// Where a failed bounds check leads if the tests rule that out.
+    never: OnceCell<Block>,
     /// Runs the original loop from its first round.
     pub original: Block,
     /// Runs it from the round that its arguments, the header's, describe.
@@ -53,6 +58,7 @@ impl<'a> Versions<'a> {
         Self {
             spaces,
             spectre_guards: host.sandbox().is_some_and(|sandbox| sandbox.spectre_guards),
+            never: OnceCell::new(),
             original,
             resume,
         }
@@ -96,9 +102,9 @@ impl<'a> Versions<'a> {
         self.spaces[space].checked && !self.spectre_guards
     }
 
-    /// Loads all that does not move, once the tests have passed. Returns the address of each
+    /// Loads all that does not move, once the tests have passed. Returns the site of each
     /// variable that lives in a cell.
-    pub fn preload(&self, emitter: &mut Emitter, pos: &mut FuncCursor, body: &Body) -> Vec<Value> {
+    pub fn preload(&self, emitter: &mut Emitter, pos: &mut FuncCursor, body: &Body) -> Vec<Site> {
         for e in body.fixed_loads() {
             emitter.value(pos, e);
         }
@@ -110,7 +116,12 @@ impl<'a> Versions<'a> {
                 Home::Param(_) => None,
             });
         cells
-            .map(|cell| self.fixed_address(emitter, pos, (cell.space, cell.address), cell.ty))
+            .map(|cell| Site {
+                space: cell.space,
+                index: emitter.value(pos, cell.address),
+                address: self.fixed_address(emitter, pos, (cell.space, cell.address), cell.ty),
+                offset: 0,
+            })
             .collect()
     }
 
@@ -151,6 +162,24 @@ impl<'a> Versions<'a> {
         }
         self.leave_if(pos, outside, fail);
         address
+    }
+
+    /// As [`address`](Self::address), at a point from which the original loop cannot take over.
+    pub fn tested_address(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        span: (Space, Value, i64),
+    ) -> Value {
+        let trap = || {
+            let (block, srcloc) = (pos.func.dfg.make_block(), pos.srcloc());
+            let pos = &mut FuncCursor::new(pos.func).with_srcloc(srcloc);
+            self.start(pos, block);
+            pos.ins().trap(TrapCode::HEAP_OUT_OF_BOUNDS);
+            block
+        };
+        let fail = self.may_fail(span.0).then(|| *self.never.get_or_init(trap));
+        self.address(emitter, pos, span, (fail.unwrap_or(self.original), &[]))
     }
 
     /// The address of a cell that does not move. Only for use before the fast copy starts.

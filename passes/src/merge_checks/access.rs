@@ -27,6 +27,8 @@ pub(super) struct Access {
     /// The load of the base, and the load or the constant of the length.
     pub base: Inst,
     pub length: Inst,
+    /// Whether another thread may grow the heap between two checks.
+    pub may_grow: bool,
 }
 
 /// The indexes into one heap that differ by constants.
@@ -89,15 +91,19 @@ fn parse(
     }
     let (root, shift) = root(func, index);
     let next = heaps.len();
-    let heap = *heaps.entry(base_path).or_insert(next);
+    let stream = Stream {
+        heap: *heaps.entry(base_path).or_insert(next),
+        root,
+    };
     Some(Access {
-        stream: Stream { heap, root },
+        stream,
         shift,
         offset: offset.try_into().ok()?,
         end: end.try_into().ok()?,
         extension,
         base: func.dfg.value_def(base).inst()?,
         length: func.dfg.value_def(length).inst()?,
+        may_grow: heap.concurrent,
     })
 }
 

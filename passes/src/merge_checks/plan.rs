@@ -44,8 +44,8 @@ pub(super) struct Range {
 /// Straight code that needs a slow copy. It starts at an access whose guard branches.
 pub(super) struct Region {
     pub insts: Vec<Inst>,
-    /// Whether a failed check may be a false alarm, because an index wraps in a heap of 4 GiB.
-    /// Otherwise the slow copy is sure to trap.
+    /// Whether a failed check may be a false alarm, because an index wraps in a heap of 4 GiB or
+    /// another thread grows the heap. Otherwise the slow copy is sure to trap.
     pub rejoins: bool,
 }
 
@@ -194,7 +194,7 @@ impl Planner<'_> {
                         });
                         open = Some(Open {
                             positions: start..=end.max(group.last),
-                            rejoins: group.wraps || old.as_ref().is_some_and(|o| o.rejoins),
+                            rejoins: group.rejoins || old.as_ref().is_some_and(|o| o.rejoins),
                             checks: old.as_ref().map_or(0, |o| o.checks) + 1,
                             mark: old.map_or(self.undo.len(), |o| o.mark),
                         });
@@ -300,8 +300,8 @@ struct Group {
     range: Range,
     /// Where its slow copy may end.
     last: usize,
-    /// Whether its members have different indexes.
-    wraps: bool,
+    /// See [`Region::rejoins`].
+    rejoins: bool,
 }
 
 /// The group that the last of `coming` starts, if it is worth a branch.
@@ -328,14 +328,14 @@ fn group(coming: &[(usize, &Access)]) -> Option<Group> {
     let end = |access: &Access| access.shift.wrapping_sub(shift) + access.end;
     let reach = members.clone().map(|(_, access)| end(access)).max()?;
     let wraps = members.clone().any(|(_, access)| access.shift != shift);
-    let mut members = members;
-    let last = match wraps {
+    let (mut members, rejoins) = (members, wraps || first.may_grow);
+    let last = match rejoins {
         true => members.next_back(),
         false => members.find(|(_, access)| end(access) == reach),
     };
     Some(Group {
         range: Range { shift, reach },
         last: last?.0,
-        wraps,
+        rejoins,
     })
 }

@@ -31,6 +31,37 @@ pub(super) struct Place {
     pub offset: i64,
 }
 
+/// The lanes of `vector`, read as `ty`, stored `stride` bytes apart from `place` on.
+#[derive(Clone, Copy)]
+pub(super) struct Store {
+    pub place: Place,
+    pub vector: Vector,
+    pub ty: Type,
+    pub stride: i64,
+    pub manner: Manner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    Always,
+    /// Only as far as it differs from this, which memory held.
+    IfChanged(Vector),
+}
+
+impl Store {
+    pub fn is_contiguous(&self) -> bool {
+        self.stride == i64::from(self.ty.lane_type().bytes())
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Vector> + use<> {
+        let old = match self.manner {
+            Manner::Always => None,
+            Manner::IfChanged(old) => Some(old),
+        };
+        [self.vector].into_iter().chain(old)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Half {
     Low,

@@ -3,11 +3,12 @@
 use super::code::{Bytes, Half, Op, Step};
 use super::target::{Level, Target};
 use crate::expr::{Emitter, Sign};
+use crate::insts::cast;
 use crate::loops::Combine;
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I32X4, I64X2};
-use cranelift_codegen::ir::{Endianness, InstBuilder, MemFlagsData, Opcode, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
 
 /// The result of a step that neither loads nor reads a register.
 pub(super) fn step(
@@ -87,15 +88,6 @@ pub(super) fn load(
         (Some(Sign::Unsigned), _) => pos.ins().uload32x2(flags, address, offset),
         (Some(Sign::Signed), _) => pos.ins().sload32x2(flags, address, offset),
     }
-}
-
-/// The same bits as another vector type.
-pub(crate) fn cast(pos: &mut FuncCursor, value: Value, ty: Type) -> Value {
-    if pos.func.dfg.value_type(value) == ty {
-        return value;
-    }
-    let flags = MemFlagsData::new().with_endianness(Endianness::Little);
-    pos.ins().bitcast(ty, flags, value)
 }
 
 /// All lanes of `vector` combined into a scalar.

@@ -1,6 +1,6 @@
 //! The vector code for one group of rounds, and what it costs.
 
-use super::code::{Code, Op, Place, Vector};
+use super::code::{Code, Op, Store, Vector};
 use super::lanes::{Lowering, Outcome, Shape};
 use super::target::Target;
 use super::{MAX_UNROLL, Refusal};
@@ -28,7 +28,7 @@ pub(super) struct Kernel {
     pub vectors: Vec<Vector>,
     /// If one of these is not zero, the group is left to the original loop.
     pub bails: Vec<Vector>,
-    pub stores: Vec<(Place, Vector)>,
+    pub stores: Vec<Store>,
     /// One for each of the round's recurrences.
     pub outcomes: Vec<Outcome>,
     /// Instructions for one group, not counting the loop's own.
@@ -100,13 +100,18 @@ impl Kernel {
             code.push(Op::Read(outcome.register), ty, &[])
         });
         let reads = reads.collect::<Option<Vec<_>>>().ok_or(TOO_MUCH_CODE)?;
-        let stored = stores.iter().map(|&(_, vector)| vector);
+        let stored = stores.iter().flat_map(Store::operands);
         let vectors = code.needed_by(stored.chain(reads).chain(bails.iter().copied()));
 
         let held = |&&v: &&Vector| code.is_invariant(v) || matches!(code[v].op, Op::Read(_));
         let held = vectors.iter().filter(held).count() as u32;
         let reloads = (held + TEMPORARIES).saturating_sub(setting.target.registers());
-        let cost = code.cost_of(&vectors) + (stores.len() + 2 * bails.len()) as u32 + reloads;
+        let store_cost = |store: &Store| {
+            let space = setting.streams.0[store.place.stream].space;
+            (setting.target).store_cost(store, setting.spaces.is_private(space))
+        };
+        let storing: u32 = stores.iter().map(store_cost).sum();
+        let cost = code.cost_of(&vectors) + storing + 2 * bails.len() as u32 + reloads;
         Ok(Self {
             condition: None,
             setup: 2 * held + 6 * outcomes.len() as u32,
@@ -135,7 +140,7 @@ impl Kernel {
                 Op::Load(place) | Op::LoadWide(place, _) => Some(place.stream),
                 _ => None,
             });
-        let stores = self.stores.iter().map(|(place, _)| place.stream);
+        let stores = self.stores.iter().map(|store| store.place.stream);
         let mut streams: Vec<_> = loads.chain(stores).collect();
         streams.sort_unstable();
         streams.dedup();

@@ -41,7 +41,6 @@ use cranelift_codegen::ir::Function;
 use plan::Plan;
 use refusal::Refusal;
 
-pub(crate) use emit::cast;
 pub(crate) use lanes::vector_of;
 pub(crate) use target::Target;
 

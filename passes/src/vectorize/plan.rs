@@ -1,7 +1,7 @@
 //! Decides whether a loop gets a fast copy, and everything about it. Changes nothing.
 
 use super::Refusal;
-use super::code::Op;
+use super::code::{Manner, Op};
 use super::kernel::{Kernel, Setting};
 use super::lanes::Shape;
 use super::speculate;
@@ -17,6 +17,8 @@ use std::fmt;
 
 /// In instructions. When counts vary, the fast copy's loops and the remainder each end unforeseen.
 const MISPREDICTIONS: u32 = 80;
+/// In instructions. Scalar code branches on data for a conditional store, and is sometimes wrong.
+const STORE_BRANCH: u32 = 3;
 
 pub(super) struct Plan {
     pub header: Block,
@@ -43,7 +45,7 @@ impl Plan {
         if round.roots().is_empty() {
             return Err(Refusal::NoWork);
         }
-        let round = round.rerolled(&mut body.graph);
+        let round = round.rerolled(&mut body.graph, &body.spaces);
         let shape = Shape::of(&mut body.graph, &round);
         let group = i64::from(shape.lanes) / round.copies;
         if count.likely_most < 2 * group as u64 {
@@ -69,7 +71,9 @@ impl Plan {
         if body.graph.as_const(trial.rounds).is_none() {
             tests += MISPREDICTIONS;
         }
-        let scalar = body.effects.weight * group as u32;
+        let stored = body.effects.stores.iter().map(|&(cell, _)| cell);
+        let branches = stored.filter(|&cell| !body.always_stores(cell)).count() as u32;
+        let scalar = (body.effects.weight + STORE_BRANCH * branches) * group as u32;
         let needed = break_even(&kernels, target, tests, scalar)? * group as u64;
         if count.likely_most < needed {
             return Err(Refusal::TooShort { needed });
@@ -119,12 +123,13 @@ impl Plan {
         })
     }
 
-    pub fn stats(&self) -> [(&'static str, usize); 8] {
+    pub fn stats(&self) -> [(&'static str, usize); 9] {
         let recurrences = &self.round.recurrences;
         let reductions = recurrences.iter().filter(|r| r.reduction.is_some()).count();
         let kernel = &self.kernels[0];
         let mut ops = kernel.vectors.iter().map(|&vector| kernel.code[vector].op);
         let shuffles = ops.any(|op| matches!(op, Op::Shuffle(_) | Op::Table(_)));
+        let is_conditional = kernel.stores.iter().any(|it| it.manner != Manner::Always);
         [
             ("loops vectorized", 1),
             ("loops rerolled", usize::from(self.round.copies > 1)),
@@ -138,6 +143,7 @@ impl Plan {
                 "loops specialized for small invariants",
                 self.kernels.len() - 1,
             ),
+            ("loops with conditional stores", usize::from(is_conditional)),
             ("reductions", reductions),
             ("windows and last values", recurrences.len() - reductions),
         ]

@@ -9,15 +9,16 @@
 //!             the closing exit, or else ----------> the original loop
 //! ```
 
-use super::code::{Op, Place, Register, Vector};
+use super::code::{Manner, Op, Place, Register, Store, Vector};
 use super::emit;
 use super::kernel::Kernel;
 use super::lanes::Extract;
 use super::plan::Plan;
 use crate::Host;
 use crate::expr::Emitter;
-use crate::loops::Home;
+use crate::insts::cast;
 use crate::loops::version::Versions;
+use crate::loops::{Change, Home, Site};
 use crate::sets::gcd;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
@@ -53,7 +54,7 @@ pub(super) fn apply(func: &mut Function, plan: &Plan, host: &dyn Host) -> Block 
     fast_copy
 }
 
-/// The loops of one kernel. Their blocks take a counter and then the registers.
+/// The loops of one kernel. Their blocks take a counter, the registers, and then the pages.
 struct FastCopy<'a> {
     plan: &'a Plan,
     kernel: &'a Kernel,
@@ -63,6 +64,8 @@ struct FastCopy<'a> {
     /// The vectors that read a register.
     reads: Vec<(Vector, Register)>,
     streams: Vec<usize>,
+    /// The streams for which the page that was last written is kept.
+    paged: Vec<usize>,
     /// The counter rises by `unit` each round, so that a stream needs at most a shift of it.
     unit: i64,
     counter_ty: Type,
@@ -86,6 +89,11 @@ impl<'a> FastCopy<'a> {
             });
         let streams = kernel.streams();
         let used = || streams.iter().map(|&index| &plan.streams.0[index]);
+        let is_paged = |&stream: &usize| {
+            let mut own = kernel.stores.iter().filter(|it| it.place.stream == stream);
+            plan.body.spaces.is_private(plan.streams.0[stream].space)
+                && own.any(|store| store.manner != Manner::Always)
+        };
         let index_types = used().map(|stream| plan.body.graph.ty(stream.start));
         Self {
             plan,
@@ -99,12 +107,13 @@ impl<'a> FastCopy<'a> {
                 .reduce(gcd)
                 .unwrap_or(1),
             counter_ty: index_types.max_by_key(|ty| ty.bits()).unwrap_or(types::I64),
+            paged: streams.iter().copied().filter(is_paged).collect(),
             streams,
             bail: None,
         }
     }
 
-    fn emit(mut self, pos: &mut FuncCursor, cells: &[Value]) {
+    fn emit(mut self, pos: &mut FuncCursor, cells: &[Site]) {
         let (kernel, versions) = (self.kernel, self.versions);
 
         self.emit_invariants(pos);
@@ -114,8 +123,9 @@ impl<'a> FastCopy<'a> {
         let mut state = vec![pos.ins().iconst(self.counter_ty, 0)];
         for &(_, register) in &self.reads {
             let data = kernel.code.registers[register];
-            state.push(emit::cast(pos, self.value(data.init), data.ty));
+            state.push(cast(pos, self.value(data.init), data.ty));
         }
+        state.extend(self.paged.iter().map(|_| versions.no_page(pos)));
 
         let (single, finish) = (self.state_block(pos), self.state_block(pos));
         let repeat_or_finish = |pos: &mut FuncCursor, state: &[Value]| {
@@ -175,7 +185,8 @@ impl<'a> FastCopy<'a> {
             .reads
             .iter()
             .map(|&(_, r)| self.kernel.code.registers[r].ty);
-        for ty in [self.counter_ty].into_iter().chain(registers) {
+        let pages = self.paged.iter().map(|_| types::I64);
+        for ty in [self.counter_ty].into_iter().chain(registers).chain(pages) {
             pos.func.dfg.append_block_param(block, ty);
         }
         block
@@ -199,22 +210,15 @@ impl<'a> FastCopy<'a> {
         let addresses = self.addresses(pos, &state, rounds);
         let mut pools = FxHashMap::default();
         for group in 0..groups {
+            let plan = self.plan;
             let at = |place: Place| {
-                let (address, origin) = addresses[&place.stream];
-                let stream = &self.plan.streams.0[place.stream];
-                let travel = stream.stride * self.plan.group() * group as i64;
-                (
-                    self.versions.flags(stream.space),
-                    address,
-                    (place.offset + travel - origin) as i32,
-                )
+                let (site, origin) = addresses[&place.stream];
+                let travel = plan.streams.0[place.stream].stride * plan.group() * group as i64;
+                Site {
+                    offset: (place.offset + travel - origin) as i32,
+                    ..site
+                }
             };
-            let stores: Vec<_> = self
-                .kernel
-                .stores
-                .iter()
-                .map(|&(p, v)| (at(p), v))
-                .collect();
             for (&(vector, _), &value) in self.reads.iter().zip(&state[1..]) {
                 self.values[vector] = value.into();
             }
@@ -225,25 +229,63 @@ impl<'a> FastCopy<'a> {
                     Op::LoadWide(place, sign) => (place, Some(sign)),
                     _ => continue,
                 };
-                self.values[vector] = emit::load(pos, step.ty, extension, at(place)).into();
+                let site = at(place);
+                let operands = (self.versions.flags(site.space), site.address, site.offset);
+                self.values[vector] = emit::load(pos, step.ty, extension, operands).into();
             }
             self.emit_arithmetic(pos, &mut pools, group + 1 == groups);
             for &bail in &self.kernel.bails {
                 let (any, target) = (pos.ins().vany_true(self.value(bail)), self.bail_block(pos));
                 self.versions.leave_if(pos, any, (target, &args(&state)));
             }
-            for ((flags, address, offset), vector) in stores {
-                pos.ins().store(flags, self.value(vector), address, offset);
+            for store in &self.kernel.stores {
+                let slot = self.paged.iter().position(|&it| it == store.place.stream);
+                let page = slot.map(|slot| &mut state[1 + self.reads.len() + slot]);
+                self.emit_store(pos, store, at(store.place), page);
             }
             for (&(_, register), value) in self.reads.iter().zip(&mut state[1..]) {
                 let data = self.kernel.code.registers[register];
                 if let Some(next) = self.values[data.next].expand() {
-                    *value = emit::cast(pos, next, data.ty);
+                    *value = cast(pos, next, data.ty);
                 }
             }
         }
         state[0] = pos.ins().iadd_imm_s(state[0], self.unit * rounds);
         state
+    }
+
+    fn emit_store(
+        &mut self,
+        pos: &mut FuncCursor,
+        store: &Store,
+        site: Site,
+        page: Option<&mut Value>,
+    ) {
+        let (Store { ty, stride, .. }, new) = (*store, self.value(store.vector));
+        let flags = self.versions.flags(site.space);
+        match store.manner {
+            Manner::Always if store.is_contiguous() => {
+                pos.ins().store(flags, new, site.address, site.offset);
+            }
+            Manner::Always => {
+                let lanes = cast(pos, new, ty);
+                for lane in 0..ty.lane_count() as u8 {
+                    let value = pos.ins().extractlane(lanes, lane);
+                    let offset = site.offset + i32::from(lane) * stride as i32;
+                    pos.ins().store(flags, value, site.address, offset);
+                }
+            }
+            Manner::IfChanged(old) => {
+                let old = self.value(old);
+                let change = Change {
+                    ty,
+                    stride,
+                    old,
+                    new,
+                };
+                (self.versions).store_changes(&mut self.scalars, pos, (site, change), page);
+            }
+        }
     }
 
     /// What needs a pool is left undefined until the last group has added to it.
@@ -264,7 +306,7 @@ impl<'a> FastCopy<'a> {
             match step.op {
                 Op::Read(_) | Op::Load(_) | Op::LoadWide(..) => {}
                 Op::Pool => {
-                    let part = emit::cast(pos, self.value(step.args[0]), step.ty);
+                    let part = cast(pos, self.value(step.args[0]), step.ty);
                     let sum = pools
                         .get(&vector)
                         .map_or(part, |&sum| pos.ins().iadd(sum, part));
@@ -279,14 +321,14 @@ impl<'a> FastCopy<'a> {
         }
     }
 
-    /// For each stream, the address of the lowest byte that the next `rounds` touch, and that
+    /// For each stream, the site of the lowest byte that the next `rounds` touch, and that
     /// byte's offset in the stream.
     fn addresses(
         &mut self,
         pos: &mut FuncCursor,
         state: &[Value],
         rounds: i64,
-    ) -> FxHashMap<usize, (Value, i64)> {
+    ) -> FxHashMap<usize, (Site, i64)> {
         let mut addresses = FxHashMap::default();
         for number in self.streams.clone() {
             let stream = &self.plan.streams.0[number];
@@ -309,7 +351,13 @@ impl<'a> FastCopy<'a> {
             let fail = (fail.unwrap_or(self.versions.original), &state[..]);
             let span = (stream.space, index, extent.end - extent.start);
             let address = self.versions.address(&mut self.scalars, pos, span, fail);
-            addresses.insert(number, (address, extent.start));
+            let site = Site {
+                space: stream.space,
+                index,
+                address,
+                offset: 0,
+            };
+            addresses.insert(number, (site, extent.start));
         }
         addresses
     }
@@ -319,7 +367,7 @@ impl<'a> FastCopy<'a> {
         *self.bail.insert(block)
     }
 
-    fn emit_finish(&mut self, pos: &mut FuncCursor, block: Block, cells: &[Value]) {
+    fn emit_finish(&mut self, pos: &mut FuncCursor, block: Block, cells: &[Site]) {
         self.versions.start(pos, block);
         let (state, round) = (pos.func.dfg.block_params(block).to_vec(), &self.plan.round);
         let done = pos.ins().udiv_imm_u(state[0], self.unit);
@@ -342,9 +390,14 @@ impl<'a> FastCopy<'a> {
             match variable.home {
                 Home::Param(_) => params.push(value),
                 Home::Cell(cell) => {
-                    let address = *cells.next().expect("an address for each cell");
-                    pos.ins()
-                        .store(self.versions.flags(cell.space), value, address, 0);
+                    let site = *cells.next().expect("a site for each cell");
+                    if self.plan.body.always_stores(cell) {
+                        (pos.ins()).store(self.versions.flags(cell.space), value, site.address, 0);
+                        continue;
+                    }
+                    let old = self.scalars.value(pos, variable.init);
+                    let change = Change::contiguous(cell.ty, old, value);
+                    (self.versions).store_changes(&mut self.scalars, pos, (site, change), None);
                 }
             }
         }

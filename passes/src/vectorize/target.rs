@@ -3,7 +3,7 @@
 //! The figures count the instructions in Cranelift's lowering rules. An operation that has no
 //! rule, or whose rule calls a library, has no cost here and is never used.
 
-use super::code::{Bytes, Op, Step};
+use super::code::{Bytes, Manner, Op, Step, Store};
 use crate::expr::Sign;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Endianness, Opcode};
@@ -72,6 +72,19 @@ impl Target {
             // Two-operand instructions need copies, and cannot read unaligned memory.
             Self::X64(level) if level < Level::Avx => count + count / 2,
             _ => count + count / 4,
+        }
+    }
+
+    /// A store of the changes costs what its usual way does. In a private heap that is the test of
+    /// the page. Elsewhere it is the test of the mask, and a share of the loop over the lanes.
+    pub(super) fn store_cost(self, store: &Store, is_private: bool) -> u32 {
+        let lanes = store.ty.lane_count();
+        let high_bits = if self == Self::Aarch64 { 6 } else { 1 };
+        match store.manner {
+            Manner::Always if store.is_contiguous() => 1,
+            Manner::Always => 2 * lanes,
+            Manner::IfChanged(_) if is_private => 5,
+            Manner::IfChanged(_) => 5 + high_bits + 2 * lanes,
         }
     }
 

@@ -4,6 +4,7 @@ use super::code::{Half, Op, Step, Vector};
 use super::emit;
 use super::target::{Target, ZIPS, unzip};
 use crate::expr::{Emitter, Expr, Graph, Leaves, Sign, Space};
+use crate::insts::cast;
 use crate::loops::Combine;
 use crate::testing::{function, isa, optimized};
 use cranelift_codegen::Context;
@@ -173,7 +174,7 @@ fn whatever_has_a_cost_has_a_lowering() {
         }
         for ty in [I8X16, I16X8, I32X4, I64X2] {
             assert!(compiles_inline(&*isa, |pos, args| {
-                let vector = emit::cast(pos, args[0], ty);
+                let vector = cast(pos, args[0], ty);
                 emit::across_lanes(pos, Combine::Int(Opcode::Umax), vector)
             }));
         }

@@ -154,8 +154,9 @@ impl Facts {
                     });
                 }
                 ("shared", []) => heap.shared = true,
+                ("concurrent", []) => heap.concurrent = true,
                 _ => {
-                    let known = "`length(OFFSET)`, `length-region(ID)` or `shared`";
+                    let known = "`length(OFFSET)`, `length-region(ID)`, `shared` or `concurrent`";
                     return Err(item.unknown(known));
                 }
             }
@@ -242,6 +243,9 @@ impl fmt::Display for Facts {
             if heap.shared {
                 write!(f, ", shared")?;
             }
+            if heap.concurrent {
+                write!(f, ", concurrent")?;
+            }
             writeln!(f)?;
         }
         let settings = ownership::print_settings(&self.ownership);
@@ -274,6 +278,7 @@ mod tests {
         let text = "; host: accesses-never-trap\n\
                     ; sandbox: reserved(0x102000000), spectre-guards\n\
                     ; heap \"a: b\": length(8), length-region(7), shared\n\
+                    ; heap \"c\": length(8), concurrent\n\
                     ; callee %Memcmp: reads(0), reads(1, 8..)\n\
                     ; callee %f: initializes(0, 24), reads(1, 8..16), captures(1), ignores(2)\n\
                     ; callee 0x55fe372189e0: writes(0, 16), initializes(0, 8)\n\

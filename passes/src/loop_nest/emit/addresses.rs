@@ -3,18 +3,18 @@
 use super::Writer;
 use crate::expr::Space;
 use crate::insts::iconst;
-use crate::loops::MemoryKind;
 use crate::loops::version::MAX_OFFSET;
+use crate::loops::{MemoryKind, Site};
 use crate::sets::{Monomial, Poly, Var};
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Type, Value};
+use cranelift_codegen::ir::{Block, InstBuilder, Type, Value};
 
 /// Bytes that the straight code at hand reaches from one address. It touches the first of them.
 pub(super) struct Window {
     space: Space,
     start: Poly,
     size: i64,
-    address: Option<Value>,
+    site: Option<Site>,
 }
 
 /// An innermost loop, which adds its strides up instead of multiplying by them.
@@ -108,19 +108,14 @@ impl Writer<'_> {
                     space,
                     start,
                     size,
-                    address: None,
+                    site: None,
                 }),
             }
         }
     }
 
-    /// The operands of a load or a store that [`open_windows`](Self::open_windows) was told of.
-    pub(super) fn access(
-        &mut self,
-        space: Space,
-        address: &Poly,
-        size: i64,
-    ) -> (MemFlagsData, Value, i32) {
+    /// The site of a load or a store that [`open_windows`](Self::open_windows) was told of.
+    pub(super) fn access(&mut self, space: Space, address: &Poly, size: i64) -> Site {
         let found = self.windows.iter().enumerate().find_map(|(at, window)| {
             let offset = address
                 .distance_from(&window.start)
@@ -130,24 +125,24 @@ impl Writer<'_> {
                 .then_some((at, offset))
         });
         let (at, offset) = found.expect("a window for each access");
-        let start = self.windows[at].address.unwrap_or_else(|| {
+        let start = self.windows[at].site.unwrap_or_else(|| {
             let ty = match self.plan.surroundings.spaces[space].kind {
                 MemoryKind::Heap { index, .. } => index,
                 _ => I64,
             };
             let index = self.poly(&self.windows[at].start.clone(), ty);
-            if self.versions.may_fail(space) && self.never.is_none() {
-                self.never = Some(self.new_block([]));
+            let span = (space, index, self.windows[at].size);
+            Site {
+                space,
+                index,
+                address: (self.versions).tested_address(&mut self.invariants, &mut self.pos, span),
+                offset: 0,
             }
-            let fail = (self.never.unwrap_or(self.versions.original), &[][..]);
-            self.versions.address(
-                &mut self.invariants,
-                &mut self.pos,
-                (space, index, self.windows[at].size),
-                fail,
-            )
         });
-        self.windows[at].address = Some(start);
-        (self.versions.flags(space), start, offset as i32)
+        self.windows[at].site = Some(start);
+        Site {
+            offset: offset as i32,
+            ..start
+        }
     }
 }

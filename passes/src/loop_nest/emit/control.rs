@@ -1,7 +1,7 @@
 //! Loops and branches.
 
-use super::Writer;
 use super::addresses::Stepping;
+use super::{Variable, Writer};
 use crate::flow::Edge;
 use crate::loop_nest::code::{Code, CodeBlock, CodeLoop};
 use crate::loop_nest::schedule::Lanes;
@@ -117,6 +117,11 @@ impl Writer<'_> {
         );
         self.unless(runs, done, &[first]);
         let kept = self.load_kept(&lp.kept);
+        let is_innermost = lp.body.iter().all(|code| matches!(code, Code::Assign(_)));
+        // `vectorize` keeps a page of its own.
+        if is_innermost && lanes != Lanes::Handed {
+            self.declare_pages(lp, lanes);
+        }
 
         let (header, preheader) = (
             self.join(1),
@@ -130,7 +135,6 @@ impl Writer<'_> {
         }
         let [current] = self.receive(header);
         self.unknowns.insert(lp.var, current);
-        let is_innermost = lp.body.iter().all(|code| matches!(code, Code::Assign(_)));
         self.stepping = is_innermost.then(|| Stepping {
             var: lp.var,
             header,
@@ -178,6 +182,7 @@ impl Writer<'_> {
         let state = self.state(&extra);
         self.pos.ins().brif(more, header, &state, after, &[]);
         self.start(after);
+        (self.variables).retain(|variable, _| !matches!(variable, Variable::Page(..)));
         self.store_kept(kept);
         self.jump(done, &extra[..1]);
         self.start(done);

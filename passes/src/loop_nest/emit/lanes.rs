@@ -4,11 +4,14 @@
 
 use super::{Element, Offsets, Variable, Writer};
 use crate::expr::{Space, constant};
-use crate::loop_nest::code::Code;
+use crate::insts::cast;
+use crate::loop_nest::code::{Code, CodeLoop, Written};
 use crate::loop_nest::schedule::Lanes;
 use crate::loop_nest::term::{Cell, Op, Place, Scalar, Term};
+use crate::loop_nest::tree::Assign;
+use crate::loops::Change;
 use crate::sets::Poly;
-use crate::vectorize::{cast, vector_of};
+use crate::vectorize::vector_of;
 use cranelift_codegen::ir::types::I8X16;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
 
@@ -21,6 +24,9 @@ pub(super) struct Located {
 }
 
 pub(super) type Loaded = (Located, Value);
+
+/// A cell that a loop keeps in a register, and what it held before the loop.
+pub(super) type Kept = (Located, Written, Value);
 
 impl Located {
     fn variable(&self) -> Variable {
@@ -129,10 +135,26 @@ impl Writer<'_> {
         Variable::Scalar(scalar, offsets[..self.scalar_lanes[scalar.0]].into())
     }
 
-    /// Returns what it loaded, and whether each must be stored again.
-    pub(super) fn load_kept(&mut self, cells: &[(Cell, bool)]) -> Vec<(Located, bool)> {
-        let mut kept: Vec<(Located, bool)> = Vec::new();
-        for ((cell, is_written), offsets) in cells
+    /// Gives a page to each private array that `lp`, an innermost loop, stores to conditionally.
+    pub(super) fn declare_pages(&mut self, lp: &CodeLoop, lanes: Lanes) {
+        let all = self.lanes.iter().map(|own| own.1).chain([lanes]);
+        let rows = all.filter(|own| !own.is_vector()).map(Lanes::rounds).max();
+        for code in &lp.body {
+            if let Code::Assign(assign) = code
+                && let Some(cell) = assign.place.as_cell().filter(|_| assign.is_conditional())
+                && self.plan.surroundings.spaces.is_private(cell.space)
+            {
+                let none = self.versions.no_page(&mut self.pos);
+                let pages =
+                    (0..rows.unwrap_or(1)).map(|row| (Variable::Page(cell.array, row), none));
+                self.variables.extend(pages);
+            }
+        }
+    }
+
+    pub(super) fn load_kept(&mut self, cells: &[(Cell, Written)]) -> Vec<Kept> {
+        let mut kept: Vec<(Located, Written)> = Vec::new();
+        for ((cell, written), offsets) in cells
             .iter()
             .flat_map(|cell| self.copies().into_iter().map(move |o| (cell, o)))
         {
@@ -141,31 +163,34 @@ impl Writer<'_> {
             if !self.variables.contains_key(&variable)
                 && kept.iter().all(|own| own.0.variable() != variable)
             {
-                kept.push((located, *is_written));
+                kept.push((located, *written));
             }
         }
         self.open_windows(kept.iter().flat_map(|own| own.0.pieces()).collect());
-        for (located, _) in &kept {
-            let value = self.load(located);
+        let load = |(located, written): (Located, Written)| {
+            let value = self.load(&located);
             self.variables.insert(located.variable(), value);
-        }
-        kept
+            (located, written, value)
+        };
+        kept.into_iter().map(load).collect()
     }
 
-    pub(super) fn store_kept(&mut self, kept: Vec<(Located, bool)>) {
+    pub(super) fn store_kept(&mut self, kept: Vec<Kept>) {
         self.open_windows(
             kept.iter()
-                .filter(|own| own.1)
+                .filter(|own| own.1 != Written::Never)
                 .flat_map(|own| own.0.pieces())
                 .collect(),
         );
-        for (located, is_written) in kept {
+        for (located, written, old) in kept {
             let value = self
                 .variables
                 .remove(&located.variable())
                 .expect("a kept cell");
-            if is_written {
-                self.store(&located, value);
+            match written {
+                Written::Never => {}
+                Written::Maybe => self.store_changes(&located, [old, value], None),
+                Written::Always => self.store(&located, value),
             }
         }
     }
@@ -184,13 +209,13 @@ impl Writer<'_> {
         for (assign, offsets) in
             assigns.flat_map(|assign| copies.iter().map(move |offsets| (assign, offsets)))
         {
-            let value = self.term(&assign.value, offsets);
-            self.write(&assign.place, offsets, value);
+            let value = self.term(assign.result(), offsets);
+            self.write(assign, offsets, value);
         }
     }
 
-    fn write(&mut self, place: &Place, offsets: &Offsets, mut value: Value) {
-        let (variable, located) = match place {
+    fn write(&mut self, assign: &Assign, offsets: &Offsets, mut value: Value) {
+        let (variable, located) = match &assign.place {
             Place::Scalar(scalar) => (self.scalar(*scalar, offsets), None),
             Place::Cell(cell) => {
                 let located = self.locate(cell, offsets);
@@ -206,7 +231,19 @@ impl Writer<'_> {
         }
         match located.filter(|_| held.is_none()) {
             Some(located) => {
-                self.store(&located, value);
+                if assign.is_conditional() {
+                    // It is the very read that `value` was made of, so a racing store is no change.
+                    let old = self.read(&assign.place, offsets);
+                    let jammed = self
+                        .lanes
+                        .iter()
+                        .zip(offsets)
+                        .find(|own| !own.0.1.is_vector());
+                    let page = Variable::Page(located.cell.array, jammed.map_or(0, |own| *own.1));
+                    self.store_changes(&located, [old, value], Some(&page));
+                } else {
+                    self.store(&located, value);
+                }
                 self.loaded.retain(|known| known.0.is_apart_from(&located));
                 self.loaded.push((located, value));
             }
@@ -242,8 +279,14 @@ impl Writer<'_> {
         };
         let mut whole = None;
         for (lane, (space, address, size)) in (0..).zip(&pieces) {
-            let (flags, start, offset) = self.access(*space, address, *size);
-            let piece = self.pos.ins().load(piece_ty, flags, start, offset);
+            let (site, flags) = (
+                self.access(*space, address, *size),
+                self.versions.flags(*space),
+            );
+            let piece = self
+                .pos
+                .ins()
+                .load(piece_ty, flags, site.address, site.offset);
             whole = Some(match whole {
                 None if pieces.len() == 1 => cast(&mut self.pos, piece, ty),
                 None => self.pos.ins().splat(ty, piece),
@@ -254,15 +297,39 @@ impl Writer<'_> {
     }
 
     fn store(&mut self, located: &Located, value: Value) {
-        let pieces = located.pieces();
-        for (lane, (space, address, size)) in (0..).zip(&pieces) {
-            let piece = if pieces.len() == 1 {
-                value
-            } else {
-                self.pos.ins().extractlane(value, lane)
-            };
-            let (flags, start, offset) = self.access(*space, address, *size);
-            self.pos.ins().store(flags, piece, start, offset);
+        for (lane, (space, address, size)) in (0..).zip(located.pieces()) {
+            let piece = self.piece(value, size, lane);
+            let (site, flags) = (
+                self.access(space, &address, size),
+                self.versions.flags(space),
+            );
+            self.pos
+                .ins()
+                .store(flags, piece, site.address, site.offset);
+        }
+    }
+
+    /// Stores only what differs between the old and the new value. Uses `page` if that is declared.
+    fn store_changes(&mut self, located: &Located, values: [Value; 2], page: Option<&Variable>) {
+        for (lane, (space, address, size)) in (0..).zip(located.pieces()) {
+            let [old, new] = values.map(|value| self.piece(value, size, lane));
+            let change = Change::contiguous(self.type_of(new), old, new);
+            let site = self.access(space, &address, size);
+            let page = page.and_then(|page| self.variables.get_mut(page));
+            (self.versions).store_changes(
+                &mut self.invariants,
+                &mut self.pos,
+                (site, change),
+                page,
+            );
+        }
+    }
+
+    /// All of `value` if it has this size, and else one lane.
+    fn piece(&mut self, value: Value, size: i64, lane: u8) -> Value {
+        match i64::from(self.type_of(value).bytes()) == size {
+            true => value,
+            false => self.pos.ins().extractlane(value, lane),
         }
     }
 

@@ -29,7 +29,7 @@ use crate::vectorize::Target;
 use addresses::{Stepping, Window};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, TrapCode, Type, Value};
+use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value};
 use lanes::Loaded;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
@@ -109,7 +109,6 @@ fn apply(
         loaded: Vec::new(),
         windows: Vec::new(),
         stepping: None,
-        never: None,
     };
     writer.declare(&plan.globals);
     writer.body(&plan.code);
@@ -125,6 +124,8 @@ type Offsets = SmallVec<[i64; 2]>;
 enum Variable {
     Scalar(Scalar, Offsets),
     Cell(Element),
+    /// The page that conditional stores to an array last wrote, in one jammed lane.
+    Page(usize, i64),
 }
 
 /// A cell of one lane, or with `stride` those of one vector.
@@ -154,8 +155,6 @@ struct Writer<'a> {
     loaded: Vec<Loaded>,
     windows: Vec<Window>,
     stepping: Option<Stepping>,
-    /// Where a failed bounds check leads, which the tests rule out.
-    never: Option<Block>,
 }
 
 impl Writer<'_> {
@@ -183,10 +182,6 @@ impl Writer<'_> {
         // Cranelift reports a trap that a branch leads straight to at the branch.
         self.pos.set_srcloc(self.pos.func.srcloc(exit.inst));
         self.pos.ins().jump(target, &args);
-        if let Some(never) = self.never {
-            self.versions.start(&mut self.pos, never);
-            self.pos.ins().trap(TrapCode::HEAP_OUT_OF_BOUNDS);
-        }
     }
 
     fn type_of(&self, value: Value) -> Type {

@@ -150,7 +150,10 @@ impl Lifter<'_> {
             .cell(block, inst, term.ty)?
             .ok_or(Obstacle::RuntimeState(opcode))?;
         let place = cell.into();
-        let value = select(&self.predicate, term, &place);
+        let mut value = select(&self.predicate, term, &place);
+        if !self.predicate.is_empty() {
+            value = Term::new(Op::IfChanged, value.ty, vec![value]);
+        }
         self.assign(place, value)
     }
 
@@ -164,7 +167,7 @@ impl Lifter<'_> {
         else {
             return Ok(None);
         };
-        // Only a heap can be touched where the original might not have touched it.
+        // Only a heap can be read where the original might not have touched it.
         if !self.predicate.is_empty() && around.spaces.is_native(space) {
             return Err(Obstacle::ConditionalAccess.into());
         }
@@ -195,6 +198,7 @@ impl Lifter<'_> {
                 monomial.vars().for_each(|var| self.logic.mark_size(var));
             }
         }
+        self.logic.may_race |= self.surroundings.spaces.is_concurrent(space);
         let cell = Cell {
             space,
             array: 0,

@@ -1,4 +1,4 @@
-//! Turns branches on data into selections. Both arms run, and a store writes back what was there.
+//! Turns branches on data into selections. Both arms run, and an arm not taken yields what was there.
 
 use super::Lifter;
 use super::conditions::peel;

@@ -20,6 +20,9 @@ const RELATIVE_CODE_COST: f64 = 5e-4;
 const ABSOLUTE_CODE_COST: f64 = 2e-5;
 /// Instructions around a loop.
 const LOOP_CODE: f64 = 15.0;
+/// Instructions to test whether a conditional store may be made, and to store one lane of it alone.
+const STORE_TEST: f64 = 4.0;
+const LANE_STORE: f64 = 3.0;
 
 #[derive(Clone, Default)]
 pub(in crate::loop_nest) struct Cost {
@@ -38,6 +41,7 @@ impl Cost {
 pub(in crate::loop_nest) struct Estimator<'a> {
     model: &'a Model,
     registers: f64,
+    may_race: bool,
     /// Cycles that an instruction must save to be worth compiling.
     code_price: f64,
     operations: Vec<Vec<Operation>>,
@@ -87,6 +91,7 @@ impl<'a> Estimator<'a> {
         Self {
             model,
             registers: registers.into(),
+            may_race: logic.may_race,
             code_price: 0.0,
             operations: work::operations(model),
             extents: model
@@ -358,13 +363,20 @@ impl<'a> Estimator<'a> {
                     };
                     let shuffles = accesses - copies;
                     let is_load = matches!(operation.unit, Unit::Load(_));
+                    let tests = match operation.is_conditional {
+                        true if self.may_race && is_wide => {
+                            accesses * STORE_TEST + copies * width * LANE_STORE
+                        }
+                        true => accesses * STORE_TEST,
+                        false => 0.0,
+                    };
                     if operation.counters & inner == 0 {
-                        demand.setup += accesses + addresses + shuffles;
+                        demand.setup += accesses + addresses + shuffles + tests;
                         demand.registers += if is_load { copies } else { 0.0 };
                         continue;
                     }
                     demand.instructions +=
-                        accesses + shuffles + addresses * if is_load { 1.0 } else { 0.5 };
+                        accesses + shuffles + tests + addresses * if is_load { 1.0 } else { 0.5 };
                     demand.shuffles += shuffles;
                     demand.addresses += if is_load { addresses } else { addresses / 2.0 };
                     *(if is_load {

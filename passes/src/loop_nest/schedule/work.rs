@@ -31,6 +31,8 @@ pub(super) struct Operation {
     pub operands: Vec<u8>,
     /// The width of its lanes, if it has a vector form.
     pub lane_bits: Option<u32>,
+    /// Whether it is a store that must test for a change first.
+    pub is_conditional: bool,
 }
 
 /// The distinct operations of each statement, its store last.
@@ -38,7 +40,7 @@ pub(super) fn operations(model: &Model) -> Vec<Vec<Operation>> {
     let mut known = FxHashMap::default();
     let mut of_statement = |(index, statement): (usize, &Statement)| {
         let mut list = Vec::new();
-        let value = add(&statement.assign.value, model, &mut known, &mut list);
+        let value = add(statement.assign.result(), model, &mut known, &mut list);
         let (place, ty) = (&statement.assign.place, statement.assign.value.ty);
         list.push(Operation {
             id: usize::MAX - index,
@@ -46,6 +48,7 @@ pub(super) fn operations(model: &Model) -> Vec<Vec<Operation>> {
             counters: counters_of(place, model),
             operands: vec![value],
             lane_bits: Some(ty.bits()).filter(|&bits| bits >= 32),
+            is_conditional: statement.assign.is_conditional(),
         });
         list
     };
@@ -103,6 +106,7 @@ fn add(
             counters,
             operands,
             lane_bits: lane_bits(term),
+            is_conditional: false,
         });
     }
     counters

@@ -108,7 +108,7 @@ impl Merger<'_> {
             };
             match first.place.as_cell() {
                 None => drop(body.splice(at..=at, [to_item(first), to_item(model)])),
-                Some(cell) if was_set(cell) => body[at] = to_item(model),
+                Some(cell) if was_set(cell) && !self.logic.may_race => body[at] = to_item(model),
                 Some(_) => {}
             }
         }

@@ -17,6 +17,7 @@ mod dead;
 mod forward;
 mod merge;
 mod reroll;
+mod sink;
 mod trail;
 mod versions;
 
@@ -32,6 +33,7 @@ pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
     versions::choose(&mut nest.body, logic);
     forward::sweep(nest, logic, Reach::Leaves);
     dead::remove(nest);
+    sink_racing_loads(nest, logic);
     for _ in 0..MAX_SWEEPS {
         if !forward::sweep(nest, logic, Reach::Rounds) {
             break;
@@ -40,6 +42,7 @@ pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
     }
     forward::sweep(nest, logic, Reach::Terms);
     dead::remove(nest);
+    sink_racing_loads(nest, logic);
     merge::pieces(&mut nest.body, logic, &[]);
     dead::remove(nest);
 }
@@ -49,5 +52,17 @@ pub(super) fn restore_cells(nest: &mut Nest, logic: &Logic) {
     if forward::sweep(nest, logic, Reach::Terms) {
         dead::remove(nest);
     }
-    accumulators::into_cells(nest, logic);
+    sink_racing_loads(nest, logic);
+    // Another thread could see a partial sum in the cell, or overwrite it.
+    if !logic.may_race {
+        accumulators::into_cells(nest, logic);
+    }
+}
+
+/// Where accesses may race, [`forward`] proves nothing of cells, and this does what is left.
+fn sink_racing_loads(nest: &mut Nest, logic: &Logic) {
+    if logic.may_race {
+        sink::single_uses(nest, logic);
+        dead::remove(nest);
+    }
 }

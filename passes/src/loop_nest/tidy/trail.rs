@@ -163,6 +163,9 @@ impl Trail<'_> {
     /// What must be equal before `item` runs, for `goal` to be equal after it.
     fn before(&self, item: &Item, goal: &[Term; 2], case: &[Poly]) -> Option<[Term; 2]> {
         let (logic, assign) = (self.logic, item.as_assign()?);
+        if logic.may_race && assign.cells().next().is_some() {
+            return None;
+        }
         let mut is_exact = logic.solver.spend(1).is_some();
         let earlier = goal.each_ref().map(|term| {
             term.map_leaves(&mut |leaf| {

@@ -95,6 +95,7 @@ impl Lifter<'_> {
             cell,
             offset,
             is_store,
+            is_certain: false,
             pointer,
         });
         Ok(cell)

@@ -122,6 +122,9 @@ impl<'a> Lifter<'a> {
     }
 
     fn finish(mut self) -> Walk {
+        for access in &mut self.effects.accesses {
+            access.is_certain = self.path.certain.contains(&(access.cell, access.is_store));
+        }
         let g = &self.translator.graph;
         let accesses = &self.effects.accesses;
         let mut fixed_cells = Vec::new();
@@ -130,11 +133,10 @@ impl<'a> Lifter<'a> {
                 fixed_cells.push(access.cell);
             }
         }
-        // Only a heap can be touched where the original might not have touched it.
-        let speculative = accesses.iter().any(|access| {
-            self.spaces.is_native(access.cell.space)
-                && !self.path.certain.contains(&(access.cell, access.is_store))
-        });
+        // Only a heap can be read where the original might not have touched it.
+        let speculative = accesses
+            .iter()
+            .any(|access| self.spaces.is_native(access.cell.space) && !access.is_certain);
         let wandering = accesses
             .iter()
             .find(|access| !g.is_regular(access.cell.address));

@@ -1,21 +1,21 @@
-//! Loads and stores: contiguous, reversed or interleaved.
+//! Loads: contiguous, reversed or interleaved.
 //!
-//! No vector reaches outside the bytes that the group's rounds span in its stream.
+//! No vector reaches outside the bytes that the group's rounds span in its stream. Where loads
+//! may race, all uses of an element take it whole from one vector, so that they agree on it.
 
 use super::permute::Pick;
 use super::{Lanes, Lowering, ints, vector_of};
 use crate::expr::{Expr, Node, Sign, Space};
 use crate::vectorize::code::{Op, Place, Vector};
 use cranelift_codegen::ir::{Opcode, Type};
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 /// Where the lanes of one access are.
-struct Layout {
-    stream: usize,
+pub(super) struct Layout {
+    pub stream: usize,
     /// The offset of each lane's first byte.
-    offsets: Vec<i64>,
-    size: i64,
+    pub offsets: Vec<i64>,
+    pub size: i64,
 }
 
 impl Layout {
@@ -23,6 +23,11 @@ impl Layout {
         self.offsets
             .windows(2)
             .all(|pair| pair[1] - pair[0] == self.size)
+    }
+
+    /// Whether vectors that are laid end to end from `origin` split no element.
+    pub fn is_on_grid(&self, origin: i64) -> bool {
+        self.offsets.iter().all(|at| (at - origin) % self.size == 0)
     }
 }
 
@@ -34,7 +39,9 @@ impl Lowering<'_> {
         let own_start = layout.offsets.iter().copied().min()?;
         // An instruction can read memory by itself only if the load has its type.
         let plain = layout.is_contiguous() && width == self.g.bits(e);
-        let ty = if plain && self.code.target.reads_unaligned() {
+        let may_race = self.may_race(&layout);
+        let is_typed = plain || may_race && layout.is_contiguous();
+        let ty = if is_typed && self.code.target.reads_unaligned() {
             vector_of(self.g.ty(e))
         } else {
             ints(8)
@@ -48,6 +55,11 @@ impl Lowering<'_> {
         }
         // Interleaved accesses share the vectors of one grid; a lone one is better on its own.
         let grids = [self.extent(layout.stream).start, own_start];
+        if may_race {
+            let mut grids = grids.into_iter().skip(usize::from(layout.is_contiguous()));
+            let origin = grids.find(|&origin| layout.is_on_grid(origin))?;
+            return self.gather(&layout, (origin, ty), (width, padding));
+        }
         let options = grids.map(|origin| self.gather(&layout, (origin, ty), (width, padding)));
         self.cheapest(options)
     }
@@ -55,7 +67,8 @@ impl Lowering<'_> {
     /// `e` extended to `width`, if it is a load.
     pub(super) fn load_extended(&mut self, e: Expr, width: u32, sign: Sign) -> Option<Lanes> {
         let layout = self.layout_of(e)?;
-        let doubles = layout.is_contiguous() && width == 2 * self.g.bits(e);
+        let doubles =
+            layout.is_contiguous() && width == 2 * self.g.bits(e) && !self.may_race(&layout);
         let halves = (0..self.shape.vectors(width) as i64).map(|half| {
             let place = Place {
                 stream: layout.stream,
@@ -72,53 +85,6 @@ impl Lowering<'_> {
             self.shift(opcode, width, &lanes, width - self.g.bits(e))
         });
         self.cheapest([extending, padded, shifted])
-    }
-
-    /// The vectors to store, in any order, once all loads are done.
-    pub(in crate::vectorize) fn stores(&mut self) -> Option<Vec<(Place, Vector)>> {
-        let mut written = BTreeMap::<usize, BTreeMap<i64, Pick>>::new();
-        for &(cell, value) in &self.round.stores {
-            let layout = self.layout(cell.space, cell.address, cell.ty)?;
-            let lanes = self.low(value, cell.ty.bits())?;
-            // What is only moved may be better taken straight from where it was loaded.
-            if !matches!(self.g.node(value), Node::Load(..)) {
-                self.code.commit(&lanes);
-            }
-            let targets = layout.offsets.iter().flat_map(|&at| at..at + layout.size);
-            let bytes = (0..).map(|byte: usize| Pick::Byte(lanes[byte / 16], (byte % 16) as u8));
-            written
-                .entry(layout.stream)
-                .or_default()
-                .extend(targets.zip(bytes));
-        }
-        let mut stores = Vec::new();
-        for (stream, bytes) in written {
-            let mut from = i64::MIN;
-            while let Some((&first, _)) = bytes.range(from..).next() {
-                let offset = first.min(self.extent(stream).end - 16);
-                let place = Place { stream, offset };
-                stores.push((place, self.stored_vector(place, &bytes)?));
-                from = offset + 16;
-            }
-        }
-        Some(stores)
-    }
-
-    /// A gap between the stored bytes is written back as it was, which only a private heap allows.
-    fn stored_vector(&mut self, place: Place, bytes: &BTreeMap<i64, Pick>) -> Option<Vector> {
-        let mut picks = [Pick::Any; 16];
-        for (at, pick) in (0..).zip(&mut picks) {
-            *pick = match bytes.get(&(place.offset + i64::from(at))) {
-                Some(&pick) => pick,
-                None if self.spaces.is_native(self.streams.0[place.stream].space) => return None,
-                None => Pick::Byte(self.load_vector(place, ints(8))?, at),
-            };
-        }
-        let options =
-            [picks, picks.map(|pick| self.trace(pick))].map(|picks| Some([self.permute(picks)?]));
-        let [vector] = self.cheapest(options)?;
-        self.code.commit(&[vector]);
-        Some(vector)
     }
 
     fn gather(
@@ -150,12 +116,22 @@ impl Lowering<'_> {
         vectors.collect()
     }
 
-    fn load_vector(&mut self, place: Place, ty: Type) -> Option<Vector> {
+    pub(super) fn load_vector(&mut self, place: Place, ty: Type) -> Option<Vector> {
         self.code.push(Op::Load(place), ty, &[])
     }
 
+    fn may_race(&self, layout: &Layout) -> bool {
+        self.spaces
+            .is_concurrent(self.streams.0[layout.stream].space)
+    }
+
+    /// The original's iterations in one group.
+    pub(super) fn group(&self) -> i64 {
+        i64::from(self.shape.lanes) / self.round.copies
+    }
+
     fn extent(&self, stream: usize) -> Range<i64> {
-        self.streams.0[stream].extent(i64::from(self.shape.lanes) / self.round.copies)
+        self.streams.0[stream].extent(self.group())
     }
 
     fn layout_of(&mut self, e: Expr) -> Option<Layout> {
@@ -165,7 +141,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn layout(&mut self, space: Space, address: Expr, ty: Type) -> Option<Layout> {
+    pub(super) fn layout(&mut self, space: Space, address: Expr, ty: Type) -> Option<Layout> {
         let (start, step) = self.g.as_strided(address)?;
         let stride = step.checked_mul(self.round.copies)?;
         let (stream, offset) = self.streams.locate(self.g, space, (start, stride))?;

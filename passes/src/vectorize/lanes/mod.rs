@@ -12,6 +12,7 @@ mod idioms;
 mod integer;
 mod memory;
 mod permute;
+mod stores;
 mod width;
 
 pub(super) use carried::{Extract, Outcome};
