@@ -1,14 +1,17 @@
-//! The benchmark kernels and nests compute the same with Flyjib as without.
+//! The benchmark kernels and nests compute the same with Flyjib as without, and run in fast copies.
 
-use flyjib::Options;
+use flyjib::wasm::{EngineBuilder, FunctionOutcome};
 use flyjib::wasmtime::{Config, Engine, Module};
+use flyjib::{Options, RemarkKind};
 use flyjib_harness::bench::kernels::{self, Group, Kernel, Runner, TEST_SIZES};
 use flyjib_harness::bench::nests::{self, Build, Nest, Size};
-use flyjib_harness::engine::{News, WatchedEngine};
+use flyjib_harness::engine::{News, WatchedEngine, flag_fast_copies};
 use libtest_mimic::{Arguments, Trial};
 use std::collections::HashSet;
 use std::fs;
 use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc;
 
 fn main() -> ExitCode {
     let kernels = kernels::all().unwrap();
@@ -25,6 +28,7 @@ fn main() -> ExitCode {
         Trial::test(format!("nests::{}", nest.name), move || {
             check_nest(&nest, Size::Small);
             check_nest(&nest, Size::Moderate);
+            check_schedule(&nest);
             Ok(())
         })
     }));
@@ -46,7 +50,7 @@ fn check(kernel: &Kernel) {
     for (setting, config) in settings() {
         let stock = Engine::new(&config).unwrap();
         let artifact = stock.precompile_module(&plain).unwrap();
-        let (untouched, _) = precompile(&config, Options::default().no_passes(), &plain);
+        let untouched = precompile(&config, Options::default().no_passes(), &plain);
         assert!(
             untouched == artifact,
             "with no passes and {setting}, the artifact is not stock's"
@@ -57,10 +61,7 @@ fn check(kernel: &Kernel) {
         assert_eq!(distinct.len(), TEST_SIZES.len(), "the checksum is blind");
         // The SIMD build brings loops that are vectorized already, and their remainders.
         for (build, wasm) in [("plain", &plain), ("SIMD", &simd)] {
-            let (optimized, changed) =
-                precompile(&config, Options::default().verify_each(true), wasm);
-            let should_gain = build == "plain" && kernel.group != Group::Neutral;
-            assert!(changed > 0 || !should_gain, "not vectorized with {setting}");
+            let optimized = precompile(&config, Options::default().verify_each(true), wasm);
             for (found, expected) in checksums(&stock, &optimized, TEST_SIZES)
                 .iter()
                 .zip(&expected)
@@ -70,6 +71,10 @@ fn check(kernel: &Kernel) {
                     "size and checksum of the {build} build, with {setting}"
                 );
             }
+        }
+        if kernel.group != Group::Neutral {
+            let found = fast_copy(&config, "vectorize", &plain, 1000);
+            assert_eq!(found, FastCopy::Ran, "with {setting}");
         }
     }
 }
@@ -98,7 +103,7 @@ fn check_nest(nest: &Nest, size: Size) {
         (Build::O3, &guarded),
         (Build::Simd, &guarded),
     ] {
-        let (optimized, _) = precompile(config, Options::default().verify_each(true), &read(build));
+        let optimized = precompile(config, Options::default().verify_each(true), &read(build));
         let found = checksums(&Engine::new(config).unwrap(), &optimized, &sides);
         assert_eq!(
             found, expected,
@@ -107,19 +112,75 @@ fn check_nest(nest: &Nest, size: Size) {
     }
 }
 
-/// Compiles with Flyjib, which must not fall back to stock code for a fault of its own. Also
-/// counts the functions that changed.
-fn precompile(config: &Config, options: Options, wasm: &[u8]) -> (Vec<u8>, usize) {
+fn check_schedule(nest: &Nest) {
+    // A small constant size may be worth no schedule.
+    let size = match nest.has_constant_sizes() {
+        true => Size::Large,
+        false => Size::Moderate,
+    };
+    let wasm = fs::read(nest.module(Build::O2, size)).unwrap();
+    let expected = match &*nest.name {
+        "chain_order" => FastCopy::None,
+        // The test before the nest turns these down.
+        "fixed_elimination" | "slice_jacobi" => FastCopy::Unused,
+        _ => FastCopy::Ran,
+    };
+    for (setting, config) in settings() {
+        let found = fast_copy(&config, "loop-nest", &wasm, nest.side(size));
+        assert_eq!(found, expected, "with {setting}");
+    }
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum FastCopy {
+    None,
+    Unused,
+    Ran,
+}
+
+/// What `pass` makes of the function `kernel`, at this size. The driver's own loops do not count.
+fn fast_copy(config: &Config, pass: &'static str, wasm: &[u8], size: u32) -> FastCopy {
+    // The modules import no functions, so CLIF and Wasm number them alike.
+    let flags: &[AtomicU64; 64] = Box::leak(Box::new([const { AtomicU64::new(0) }; 64]));
+    let (sender, applied) = mpsc::channel();
+    let builder = EngineBuilder::new(config.clone(), Options::default())
+        .instrument(move |func, report| {
+            let index = func.name.get_user().unwrap().index as usize;
+            for run in report.runs().iter().filter(|run| run.pass == pass) {
+                flag_fast_copies(func, run, &flags[index]);
+            }
+        })
+        .on_report(move |function| {
+            if let FunctionOutcome::Optimized(report) = &function.outcome
+                && function.name.contains("kernel")
+                && (report.remarks()).any(|r| (r.pass, r.kind) == (pass, RemarkKind::Applied))
+            {
+                sender.send(function.index as usize).unwrap();
+            }
+        });
+    let module = Module::new(&builder.build().unwrap(), wasm).unwrap();
+    let Ok(index) = applied.try_recv() else {
+        return FastCopy::None;
+    };
+    Runner::new(&module).unwrap().checksum(size, 1).unwrap();
+    match flags[index].load(Ordering::Relaxed) {
+        0 => FastCopy::Unused,
+        _ => FastCopy::Ran,
+    }
+}
+
+/// Compiles with Flyjib, which must not fall back to stock code for a fault of its own.
+fn precompile(config: &Config, options: Options, wasm: &[u8]) -> Vec<u8> {
     let flyjib = WatchedEngine::new(config.clone(), Some(options)).unwrap();
     let artifact = flyjib.engine.precompile_module(wasm).unwrap();
     let News {
         optimized,
-        changed,
         failures,
+        ..
     } = flyjib.take_news();
     assert!(optimized > 0, "the plug-in saw no function");
     assert!(failures.is_empty(), "{failures:#?}");
-    (artifact, changed)
+    artifact
 }
 
 /// Instantiates an artifact in an engine that has no Flyjib in it.

@@ -1,8 +1,12 @@
 //! A Wasmtime engine whose plug-in cannot fail unnoticed.
 
 use anyhow::{Result, anyhow};
-use flyjib::Options;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{AliasRegionData, Function, InstBuilder, MemFlagsData};
 use flyjib::wasm::{EngineBuilder, FunctionOutcome, Tap};
+use flyjib::{Options, PassRun};
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex, PoisonError};
 use wasmtime::{Config, Engine};
 
@@ -58,5 +62,25 @@ impl WatchedEngine {
     /// What has happened since the last call.
     pub fn take_news(&self) -> News {
         std::mem::take(&mut self.news.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+/// Makes each fast copy that `run` added to `func` set `flag` to a value other than zero.
+pub fn flag_fast_copies(func: &mut Function, run: &PassRun, flag: &'static AtomicU64) {
+    for &block in &run.fast_copies {
+        // A later pass may have removed it.
+        if !func.layout.is_block_inserted(block) {
+            continue;
+        }
+        // In a region of its own, the store does not change how its neighbours are optimized.
+        let region = func.dfg.alias_regions.insert(AliasRegionData {
+            user_id: u32::MAX - 1,
+            description: "fast-copy flag".into(),
+        });
+        let flags = MemFlagsData::trusted().with_alias_region(Some(region));
+        let mut pos = FuncCursor::new(func).at_first_inst(block);
+        let address = flag.as_ptr().expose_provenance() as i64;
+        let address = pos.ins().iconst(I64, address);
+        pos.ins().store(flags, address, address, 0);
     }
 }

@@ -1,10 +1,9 @@
 //! Finds out what the passes did to a case, and which of their fast copies ran.
 
 use super::Injection;
+use crate::engine::flag_fast_copies;
 use crate::fuzz::tally::PassTally;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{AliasRegionData, Function, InstBuilder, MemFlagsData};
+use cranelift_codegen::ir::Function;
 use flyjib::{Outcome, RemarkKind, Report};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -108,22 +107,7 @@ pub fn instrument(func: &mut Function, report: &Report, injection: Option<&Injec
     }
     for run in report.runs() {
         let row = flyjib_passes::all_passes().position(|pass| pass.name == run.pass);
-        let flag = ENTERED[row.expect("the pass is in the table")].as_ptr();
-        for &block in &run.fast_copies {
-            // A later pass may have removed it.
-            if !func.layout.is_block_inserted(block) {
-                continue;
-            }
-            // In a region of its own, the store does not change how its neighbours are optimized.
-            let region = func.dfg.alias_regions.insert(AliasRegionData {
-                user_id: u32::MAX - 1,
-                description: "fast-copy flag".into(),
-            });
-            let flags = MemFlagsData::trusted().with_alias_region(Some(region));
-            let mut pos = FuncCursor::new(func).at_first_inst(block);
-            let address = pos.ins().iconst(I64, flag.expose_provenance() as i64);
-            pos.ins().store(flags, address, address, 0);
-        }
+        flag_fast_copies(func, run, &ENTERED[row.expect("the pass is in the table")]);
     }
 }
 
