@@ -59,6 +59,7 @@ const FAULTS: &[(&str, &str, &str, Symptom)] = {
             "clif-loops",
             Difference(Behaviour),
         ),
+        ("write-back", "vectorize", "clif-loops", Difference(Stores)),
         ("crash", "vectorize", "wasm-loops", Crash),
         ("invalid-code", "vectorize", "wasm-loops", Error),
         ("invalid-code", "loop-form", "clif-flow", Error),
@@ -84,6 +85,8 @@ fn main() -> ExitCode {
         Trial::test("an_exposed_nan_payload_is_set_aside", nan_payload),
         Trial::test("an_unwritten_slot_shows_with_no_step", unwritten_slot),
         Trial::test("each_input_starts_with_ungrown_memory", grown_memory),
+        Trial::test("write_back_is_allowed_only_in_private_pages", write_back),
+        Trial::test("a_load_that_feeds_a_switch_keeps_its_place", fused_load),
         Trial::test("a_seed_alone_gives_the_same_case", reproducible),
         Trial::test("bad_files_get_clear_errors", bad_files),
     ];
@@ -314,6 +317,55 @@ fn grown_memory() -> Result<(), Failed> {
     (if (local.get 0) (then unreachable))))"#,
     )?;
     assert_eq!(summary.findings.len(), 0);
+    Ok(())
+}
+
+/// The fault writes the source of a copy back. The first input has that in the target's page.
+fn write_back() -> Result<(), Failed> {
+    for (link, failing_input) in [
+        (r#"(import "host" "memory")"#, 0),
+        (r#"(export "memory")"#, 1),
+    ] {
+        let summary = replay(&format!(
+            r#";; language: wasm
+;; settings: --passes=vectorize --inject=write-back@vectorize
+;; input: 0(0, 2048)
+;; input: 0(0, 4096)
+(module
+  (memory {link} 1)
+  (func (export "run") (param $to i32) (param $from i32) (local $at i32)
+    (loop $bytes
+      (i32.store8 (i32.add (local.get $to) (local.get $at))
+        (i32.load8_u (i32.add (local.get $from) (local.get $at))))
+      (local.set $at (i32.add (local.get $at) (i32.const 1)))
+      (br_if $bytes (i32.ne (local.get $at) (i32.const 1024))))))"#
+        ))?;
+        let (_, finding) = only(summary);
+        assert_eq!(finding.symptom, Symptom::Difference(Aspect::Stores));
+        assert_eq!(finding.input, Some(failing_input), "{link}");
+    }
+    Ok(())
+}
+
+/// The e-graph leaves the subtraction with no place, and `local-dataflow` lets the load fuse with it.
+fn fused_load() -> Result<(), Failed> {
+    let summary = replay(
+        r#";; language: wasm
+;; settings: --passes=local-dataflow
+;; input: 0(65536)
+(module
+  (memory (export "memory") 1)
+  (func (export "run") (param $at i32)
+    (loop $tokens
+      (local.set $at (i32.add (local.get $at) (i32.const 4)))
+      (block $end
+        (br_table $end $tokens $tokens (i32.sub (i32.load (local.get $at)) (i32.const 40)))))))"#,
+    )?;
+    assert_eq!(
+        summary.tallies["replayed"].passes["local-dataflow"].fired,
+        1
+    );
+    assert!(summary.findings.is_empty(), "{:?}", summary.findings);
     Ok(())
 }
 

@@ -23,7 +23,7 @@ pub struct Settings {
     pub fuel: bool,
     #[arg(long)]
     pub epochs: bool,
-    /// Allows shared memories, so that any imported one may be shared.
+    /// Allows shared memories.
     #[arg(long)]
     pub threads: bool,
     #[arg(long)]
@@ -189,6 +189,14 @@ impl Settings {
             no_egraph: true,
             ..self.stock()
         }
+    }
+
+    /// The same settings with no pass after Cranelift's optimizer.
+    pub fn without_late_passes(&self) -> Self {
+        let late = flyjib_passes::all_passes().filter(|pass| pass.is_late);
+        let mut settings = self.clone();
+        (settings.passes.skip_pass).extend(late.map(|pass| pass.name.to_owned()));
+        settings
     }
 
     /// The flags that differ from the default, each with its value.

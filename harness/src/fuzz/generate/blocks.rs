@@ -223,6 +223,11 @@ impl Writer<'_> {
                 format!("{ty}.xor")
             };
             value = format!("({op} {} {value})", self.get(ty));
+        } else if self.dice.percent(25) && ty == "i32" {
+            // The e-graph may leave the load's user beside it, with no source location.
+            let (op, term) = (self.dice.pick(&["add", "sub"]), self.dice.between(-40, 40));
+            let switch = format!("(br_table 0 1 1 (i32.{op} {value} (i32.const {term})))");
+            return format!("(block (block {switch}) {})", self.assignment());
         }
         format!("(local.set {} {value})", self.local(ty))
     }

@@ -1,5 +1,6 @@
 //! Compiles CLIF for this machine, and watches it run on a buffer between inaccessible pages.
 
+use super::stores::{self, Memory, Watch};
 use super::trace::{self, Action, Event, Location, MAX_EVENTS, Operation, Trace};
 use super::{Build, contain, counted, frame, probe};
 use crate::fuzz::case::Input;
@@ -29,7 +30,7 @@ pub struct ClifBuild {
     accesses_never_trap: bool,
 }
 
-pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
+pub fn compile(text: &str, settings: &Settings, watch: Watch) -> Result<ClifBuild> {
     let mut functions = flyjib::cli::parse_clif(text)?;
     ensure!(!functions.is_empty(), "there is no function");
     let operations = number_instructions(&mut functions);
@@ -42,6 +43,9 @@ pub fn compile(text: &str, settings: &Settings) -> Result<ClifBuild> {
     let mut optimize = |func: &mut Function, isa: &dyn TargetIsa| {
         let mut report = stages.early(func, &facts)?;
         probe::instrument(func, &report, settings.inject.as_ref());
+        if watch == Watch::Stores {
+            stores::instrument(func);
+        }
         // This is how the reducer asks whether a program is still well defined.
         if settings.passes.opt_bisect_limit == Some(0) {
             frame::scramble(func);
@@ -113,6 +117,10 @@ impl Build for ClifBuild {
         // SAFETY: both are that long, and nothing else uses the arena now.
         unsafe { arena.copy_from(input.image.bytes().as_ptr(), image::SIZE) };
         RUN.set((input.image, Trace::new()));
+        stores::begin(vec![Memory {
+            addresses: arena.addr()..arena.addr() + image::SIZE,
+            is_private: false,
+        }]);
 
         let functions = &self.program.map().functions;
         let function = input.function % functions.len();

@@ -40,6 +40,8 @@ enum Fault {
     MovedTrap,
     /// A load that extends also reads the next byte.
     OverRead,
+    /// A load of a vector writes it back.
+    WriteBack,
     /// The function writes to an address near null.
     Crash,
     /// The function does not return.
@@ -117,6 +119,20 @@ impl Fault {
                     arg,
                     i32::from(offset).wrapping_add(1),
                 );
+            }
+            (
+                Self::WriteBack,
+                &mut Data::Load {
+                    arg, flags, offset, ..
+                },
+            ) if opcode == Opcode::Load => {
+                let (loaded, flags) = (
+                    pos.func.dfg.first_result(inst),
+                    pos.func.dfg.mem_flags[flags],
+                );
+                if pos.func.dfg.value_type(loaded).is_vector() {
+                    pos.after_inst(inst).ins().store(flags, loaded, arg, offset);
+                }
             }
             (Self::Crash, _) if opcode == Opcode::Return => {
                 let address = pos.ins().iconst(I64, 64);

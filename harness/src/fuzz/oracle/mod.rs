@@ -2,7 +2,8 @@
 //!
 //! The reference is stock code at `opt_level=none`. Other builds are made only to explain a
 //! difference: one with canonical NaNs shows whether the input exposes a payload, and stock at
-//! `speed` shows whether the fault is Cranelift's own.
+//! `speed` shows whether the fault is Cranelift's own. Where a fast copy ran, two more builds show
+//! which bytes are written.
 //!
 //! This runs compiled code in the calling process, which must be a worker.
 
@@ -13,6 +14,7 @@ mod frame;
 mod gpu;
 mod inject;
 mod probe;
+mod stores;
 mod trace;
 mod wasm;
 
@@ -24,8 +26,10 @@ use super::case::{Case, Input, Language};
 use super::settings::Settings;
 use super::tally::Tally;
 use anyhow::Result;
+use flyjib::cli::PassFlags;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use stores::Watch;
 use trace::{Action, Trace};
 
 /// A compiled program.
@@ -119,11 +123,16 @@ impl Oracle {
         trial.judgement
     }
 
-    fn compile(&mut self, case: &Case, settings: &Settings) -> Result<Box<dyn Build>> {
+    fn compile(
+        &mut self,
+        case: &Case,
+        settings: &Settings,
+        watch: Watch,
+    ) -> Result<Box<dyn Build>> {
         let build = || -> Result<Box<dyn Build>> {
             Ok(match case.language {
-                Language::Wasm => Box::new(self.engines.compile(&case.program, settings)?),
-                Language::Clif => Box::new(clif::compile(&case.program, settings)?),
+                Language::Wasm => Box::new(self.engines.compile(&case.program, settings, watch)?),
+                Language::Clif => Box::new(clif::compile(&case.program, settings, watch)?),
             })
         };
         crate::panics::catch(build).unwrap_or_else(|message| anyhow::bail!("panicked: {message}"))
@@ -151,7 +160,7 @@ impl Trial<'_> {
         (self.announce)(Culprit::Flyjib);
         let mut subject = self.compile_subject()?;
         gpu::compare(case, &expected, &mut self.judgement.tally)?;
-        let mut differences = Vec::new();
+        let (mut differences, mut fast_inputs) = (Vec::new(), Vec::new());
         for (index, (input, expected)) in case.inputs.iter().zip(&expected).enumerate() {
             if matches!(
                 expected.last().map(|end| &end.action),
@@ -161,14 +170,17 @@ impl Trial<'_> {
                 continue;
             }
             let actual = subject.run(input).map_err(blame(Culprit::Flyjib))?;
-            self.judgement.tally.note_run(probe::take_entered());
-            if let Some(difference) = trace::compare(expected, &actual, input.image) {
-                differences.push((index, actual, difference));
+            let entered = Vec::from_iter(probe::take_entered());
+            self.judgement.tally.note_run(entered.iter().copied());
+            match trace::compare(expected, &actual, input.image) {
+                Some(difference) => differences.push((index, actual, difference)),
+                None if !entered.is_empty() => fast_inputs.push(index),
+                None => {}
             }
         }
 
         let (mut canonical, mut stock, mut plain) = (None, None, None);
-        let (mut our_canonical, mut stock_finding) = (None, None);
+        let (mut our_canonical, mut early, mut stock_finding) = (None, None, None);
         for (index, actual, (aspect, message)) in differences {
             let input = &case.inputs[index];
             if !settings.canonical_nans && aspect != Aspect::Location {
@@ -194,13 +206,17 @@ impl Trial<'_> {
                 }
             }
             // The e-graph may give a load a user with any place, or none. The passes may not.
+            // So the place must be right without the e-graph, and wrong without the passes after it.
             if aspect == Aspect::Location && trace::ends_in_a_load(&expected[index]) {
-                let settings = Settings {
+                let no_egraph = Settings {
                     no_egraph: true,
                     ..settings.clone()
                 };
-                let plain = self.second_opinion(&mut plain, &settings, input)?;
-                if trace::compare(&expected[index], &plain, input.image).is_none() {
+                let plain = self.second_opinion(&mut plain, &no_egraph, input)?;
+                let early =
+                    self.second_opinion(&mut early, &settings.without_late_passes(), input)?;
+                let is_right = |run| trace::compare(&expected[index], run, input.image).is_none();
+                if is_right(&plain) && !is_right(&early) {
                     continue;
                 }
             }
@@ -220,7 +236,42 @@ impl Trial<'_> {
                 stock_finding.get_or_insert(finding);
             }
         }
+        self.compare_stores(&fast_inputs)?;
         stock_finding.map_or(Ok(()), Err)
+    }
+
+    /// Requires that the `inputs` at these positions write only where the original does.
+    fn compare_stores(&mut self, inputs: &[usize]) -> Result<(), Finding> {
+        if inputs.is_empty() {
+            return Ok(());
+        }
+        let case = self.case;
+        // Stock code cannot be instrumented.
+        let untouched = Settings {
+            passes: PassFlags {
+                passes: Some(vec!["none".to_owned()]),
+                ..PassFlags::default()
+            },
+            ..case.settings.reference()
+        };
+        let mut written = |settings| -> Result<Vec<_>> {
+            let mut build = self.oracle.compile(case, settings, Watch::Stores)?;
+            let run = |&index: &usize| build.run(&case.inputs[index]).map(|_| stores::take());
+            inputs.iter().map(run).collect()
+        };
+        let original = written(&untouched).map_err(blame(Culprit::Flyjib))?;
+        let actual = written(&case.settings).map_err(blame(Culprit::Flyjib))?;
+        for ((&index, original), actual) in inputs.iter().zip(&original).zip(&actual) {
+            if let Some(message) = stores::first_invented(original, actual) {
+                return Err(Finding {
+                    culprit: Culprit::Flyjib,
+                    symptom: Symptom::Difference(Aspect::Stores),
+                    input: Some(index),
+                    message: format!("input {}: {message}", case.inputs[index]),
+                });
+            }
+        }
+        Ok(())
     }
 
     fn compile(
@@ -229,7 +280,7 @@ impl Trial<'_> {
         culprit: Culprit,
     ) -> Result<Box<dyn Build>, Finding> {
         self.oracle
-            .compile(self.case, settings)
+            .compile(self.case, settings, Watch::Events)
             .map_err(blame(culprit))
     }
 

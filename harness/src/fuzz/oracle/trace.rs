@@ -65,6 +65,8 @@ pub enum Aspect {
     Fuel,
     /// Only the place of a trap.
     Location,
+    /// Only which bytes are written.
+    Stores,
 }
 
 /// Adds the pieces in which `bytes`, which lie at `address` in `memory`, differ from `image`.

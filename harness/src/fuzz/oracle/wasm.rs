@@ -1,5 +1,6 @@
 //! Compiles a module with Wasmtime, and watches it run.
 
+use super::stores::{self, Memory, Watch};
 use super::trace::{self, Action, Event, Location, MAX_EVENTS, Operation, Trace};
 use super::{Build, probe};
 use crate::fuzz::case::Input;
@@ -24,15 +25,15 @@ const MAX_WATCHED: usize = 16 * image::SIZE;
 pub struct Engines(HashMap<String, Engine>);
 
 impl Engines {
-    pub fn compile(&mut self, text: &str, settings: &Settings) -> Result<WasmBuild> {
+    pub fn compile(&mut self, text: &str, settings: &Settings, watch: Watch) -> Result<WasmBuild> {
         let binary = flyjib::cli::assemble(None, text)?;
-        let key = settings.to_string();
+        let key = format!("{settings} {watch:?}");
         let engine = self
             .0
             .get(&key)
             .cloned()
-            .map_or_else(|| engine(settings), Ok)?;
-        if self.0.len() > 8 {
+            .map_or_else(|| engine(settings, watch), Ok)?;
+        if self.0.len() > 12 {
             self.0.clear();
         }
         // An engine counts steps over its whole life.
@@ -47,14 +48,19 @@ impl Engines {
     }
 }
 
-fn engine(settings: &Settings) -> Result<Engine> {
+fn engine(settings: &Settings, watch: Watch) -> Result<Engine> {
     let config = config(settings);
     let Some(options) = settings.passes.options()? else {
         return Ok(Engine::new(&config)?);
     };
     let injection = settings.inject.clone();
     let builder = EngineBuilder::new(config, options.verify_each(true))
-        .instrument(move |func, report| probe::instrument(func, report, injection.as_ref()))
+        .instrument(move |func, report| {
+            probe::instrument(func, report, injection.as_ref());
+            if watch == Watch::Stores {
+                stores::instrument(func);
+            }
+        })
         .on_report(|function| match &function.outcome {
             FunctionOutcome::Optimized(report) => probe::note_report(&function.name, report),
             FunctionOutcome::Failed(error) => probe::note_error(&function.name, error),
@@ -143,11 +149,13 @@ impl Build for WasmBuild {
         };
 
         reset(store.as_context_mut(), input)?;
+        stores::begin(self.memories(&store));
         let mut results = vec![Val::I32(0); ty.results().len()];
         let action = match function.call(&mut store, &arguments, &mut results) {
             Ok(()) => Action::Return(show(&results)),
             Err(error) => self.explain(&error),
         };
+        stores::end(&self.memories(&store));
         record(store.as_context_mut(), action);
 
         let watcher = store.data_mut();
@@ -206,6 +214,29 @@ impl WasmBuild {
             .collect();
         watcher.has_grown = false;
         Ok((store, functions))
+    }
+
+    /// The code cannot know that an imported memory is private.
+    fn memories(&self, store: &Store<Watcher>) -> Vec<Memory> {
+        let imports = self.module.imports();
+        let imported = imports.filter(|item| item.ty().func().is_none()).count();
+        let memory = |(index, item): (usize, &Extern)| {
+            let (start, size, is_private) = match item {
+                Extern::Memory(own) => (
+                    own.data_ptr(store).addr(),
+                    own.data_size(store),
+                    index >= imported,
+                ),
+                Extern::SharedMemory(own) => (own.data().as_ptr().addr(), own.data_size(), false),
+                _ => return None,
+            };
+            Some(Memory {
+                addresses: start..start + size,
+                is_private,
+            })
+        };
+        let externs = store.data().externs.iter();
+        externs.enumerate().filter_map(memory).collect()
     }
 
     fn explain(&self, error: &wasmtime::Error) -> Action {

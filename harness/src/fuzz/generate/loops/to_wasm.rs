@@ -33,7 +33,7 @@ impl Memories {
                 Space::Small => dice.pick(&["1", "1", "1 1", "1 4"]),
             },
             count,
-            imported: dice.percent(20 * count as u32),
+            imported: dice.percent(30 * count as u32),
             // Wasmtime panics on a fault in a shared memory that is imported twice.
             aliased: dice.percent(60) && !is_shared,
         }
