@@ -5,6 +5,7 @@
 //!
 //! Nothing here knows of a particular runtime: what a pass must know of one comes through [`Host`].
 
+mod budget;
 #[doc(hidden)]
 pub mod chains;
 mod copy_prop;

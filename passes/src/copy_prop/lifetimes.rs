@@ -5,12 +5,13 @@
 //! an edge, or at the top of the block whose parameter it is.
 
 use crate::RemarkKind;
+use crate::budget::{Budget, Exhausted};
 use crate::driver::PassContext;
 use crate::flow::Edge;
 use crate::ownership::counts::Held;
+use crate::ownership::filled;
 use crate::ownership::form::{Action, Form, Ref};
 use crate::ownership::needs::{Need, Needs, Site};
-use crate::ownership::{Budget, Exhausted, filled};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode};

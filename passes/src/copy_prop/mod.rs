@@ -33,7 +33,7 @@ mod values;
 use crate::driver::{Pass, PassContext};
 use crate::host::{CallSite, Host, Role};
 use crate::insts;
-use crate::ownership::{Budget, Marker};
+use crate::ownership::{self, Marker};
 use crate::{Interest, RemarkKind};
 use cranelift_codegen::ir::{Function, Inst};
 use refusal::Refusal;
@@ -51,7 +51,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     if !(offer.counts || offer.clones) {
         return None;
     }
-    let (mut func, budget) = (Cow::Borrowed(input), Budget::of(input));
+    let (mut func, budget) = (Cow::Borrowed(input), ownership::share(cx.budget, input));
     // Each step leaves the function whole, so the work done so far stands.
     let mut finished = Ok(());
     if offer.counts {

@@ -11,11 +11,12 @@
 //!
 //! Where the call no longer runs, its operand is destroyed in place of its result.
 
+use crate::budget::{Budget, Exhausted};
 use crate::driver::PassContext;
 use crate::flow::{Edge, Flow};
 use crate::host::{CallSite, Host, Yield};
 use crate::ownership::form::{Action, Fence, Step};
-use crate::ownership::{Analysis, Budget, Exhausted, Marker};
+use crate::ownership::{Analysis, Marker};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;

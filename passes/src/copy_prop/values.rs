@@ -6,11 +6,12 @@
 
 use super::refusal::{self, Refusal};
 use super::{lifetimes, missed, pairing, producers};
+use crate::budget::{Budget, Exhausted};
 use crate::driver::PassContext;
 use crate::flow::Flow;
 use crate::ownership::names::Names;
 use crate::ownership::needs::Needs;
-use crate::ownership::{self, Analysis, Budget, Exhausted, Violation, desugar, edit};
+use crate::ownership::{self, Analysis, Violation, desugar, edit};
 use cranelift_codegen::ir::Function;
 use std::borrow::Cow;
 

@@ -3,6 +3,7 @@
 use super::origins::{Origins, REACH};
 use super::{Options, PassRun, Remark, RemarkKind};
 use crate::Host;
+use crate::budget::Budget;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Block, Function, Value};
 use cranelift_codegen::isa::TargetIsa;
@@ -14,6 +15,8 @@ pub(crate) struct PassContext<'a> {
     pub isa: &'a dyn TargetIsa,
     pub host: &'a dyn Host,
     pub options: &'a Options,
+    /// What is left of the function's one budget.
+    pub budget: &'a Budget,
     /// For the sandbox checker: each value that a late pass removed, and what stands for it.
     pub replaced: Vec<(Value, Value)>,
     pub(super) run: &'a mut PassRun,

@@ -18,6 +18,7 @@ pub use table::{Interest, PassInfo, all_passes, passes};
 pub(crate) use context::PassContext;
 pub(crate) use table::Pass;
 
+use crate::budget::Budget;
 use crate::panics::contain;
 use crate::{Host, sandbox};
 use cranelift_codegen::ir::Function;
@@ -53,7 +54,8 @@ impl Pipeline {
         host: &dyn Host,
     ) -> Result<Report, Error> {
         let early = self.options.passes.with_required().at(Stage::Early);
-        self.run_passes(early, func, isa, host, Origins::of(func))
+        let budget = Budget::of(func, host);
+        self.run_passes(early, func, (isa, host), Origins::of(func), &budget)
     }
 
     /// Runs Cranelift's optimizer as `isa` sets it, and then the late passes, whose runs it adds to
@@ -75,8 +77,9 @@ impl Pipeline {
             .map_err(|error| Error::Backend(Box::new(error)))?;
 
         let late = self.options.passes.with_required().at(Stage::Late);
+        let budget = (report.steps_left).map_or_else(|| Budget::of(func, host), Budget::new);
         let runs = self
-            .run_passes(late, func, isa, host, report.origins.clone())?
+            .run_passes(late, func, (isa, host), report.origins.clone(), &budget)?
             .runs;
         report.runs.extend(runs);
         Ok(())
@@ -86,16 +89,16 @@ impl Pipeline {
         &mut self,
         rows: impl IntoIterator<Item = &'a Row>,
         func: &mut Function,
-        isa: &dyn TargetIsa,
-        host: &dyn Host,
+        (isa, host): (&dyn TargetIsa, &dyn Host),
         mut origins: Origins,
+        budget: &Budget,
     ) -> Result<Report, Error> {
         let mut runs = Vec::new();
         let mut latest = None;
         for row in rows {
             let input = latest.as_ref().unwrap_or(&*func);
             let (run, output) = self
-                .step(row, input, isa, host, &mut origins)
+                .step(row, input, isa, host, &mut origins, budget)
                 .map_err(|cause| blame(&row.pass, cause, func, isa))?;
             // A pass that was not chosen shows only if it had something to do.
             if self.is_chosen(row) || output.is_some() || !run.remarks.is_empty() {
@@ -106,7 +109,11 @@ impl Pipeline {
         if let Some(optimized) = latest {
             *func = optimized;
         }
-        Ok(Report { runs, origins })
+        Ok(Report {
+            runs,
+            origins,
+            steps_left: Some(budget.left()),
+        })
     }
 
     fn is_chosen(&self, row: &Row) -> bool {
@@ -120,6 +127,7 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         host: &dyn Host,
         origins: &mut Origins,
+        budget: &Budget,
     ) -> Result<(PassRun, Option<Function>), String> {
         let pass = &row.pass;
         self.steps += u64::from(self.is_chosen(row));
@@ -128,6 +136,7 @@ impl Pipeline {
             step: self.steps,
             outcome: Outcome::Skipped,
             time: Default::default(),
+            work: 0,
             remarks: Vec::new(),
             stats: Default::default(),
             fast_copies: Vec::new(),
@@ -139,11 +148,12 @@ impl Pipeline {
             return Ok((run, None));
         }
 
-        let start = Instant::now();
+        let (start, charged) = (Instant::now(), budget.charged());
         let cx = &mut PassContext {
             isa,
             host,
             options: &self.options,
+            budget,
             replaced: Vec::new(),
             run: &mut run,
             origins,
@@ -152,6 +162,7 @@ impl Pipeline {
         let output = contain(|| self.run_checked(row, input, cx))
             .map_err(|message| format!("panicked: {message}"))??;
         run.time = start.elapsed();
+        run.work = (budget.charged() - charged) as u64;
         run.outcome = match output {
             Some(_) => Outcome::Changed,
             None if is_past_limit => Outcome::Skipped,

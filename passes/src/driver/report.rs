@@ -13,6 +13,8 @@ use std::time::Duration;
 pub struct Report {
     pub(super) runs: Vec<PassRun>,
     pub(super) origins: Origins,
+    /// What the early passes left of the function's budget.
+    pub(crate) steps_left: Option<usize>,
 }
 
 impl Report {
@@ -44,6 +46,9 @@ pub struct PassRun {
     pub outcome: Outcome,
     /// Wall time, with the checks of its output.
     pub time: Duration,
+    /// The steps that it charged to the function's budget. Unlike the time, they never vary.
+    #[doc(hidden)]
+    pub work: u64,
     /// What it did and what it declined.
     pub remarks: Vec<Remark>,
     /// Its counters, by name.

@@ -39,9 +39,9 @@ fn run(options: Options, passes: &[Row], text: &str) -> (Function, Result<Report
     let result = Pipeline::new(options).run_passes(
         passes,
         &mut func,
-        &*isa("x86_64", &[]),
-        &NoHost,
+        (&*isa("x86_64", &[]), &NoHost),
         origins,
+        &Budget::new(0),
     );
     (func, result)
 }

@@ -21,6 +21,7 @@ pub(crate) use emit::{Emitter, Leaves, constant};
 pub(crate) use range::{Range, Sign};
 pub(crate) use rebuild::Memo;
 
+use crate::budget::Budget;
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Inst, Opcode, Type, Value};
@@ -95,7 +96,6 @@ struct Data {
 }
 
 /// The expressions of one loop.
-#[derive(Default)]
 pub(crate) struct Graph {
     nodes: PrimaryMap<Expr, Data>,
     index: FxHashMap<(Node, Type), Expr>,
@@ -105,10 +105,25 @@ pub(crate) struct Graph {
     reduced_sums: FxHashMap<(Expr, Type), Expr>,
     /// Values from before the loop that already hold an expression.
     held_by: FxHashMap<Expr, Value>,
-    over_budget: bool,
+    is_full: bool,
+    /// It is charged for each expression that is built or visited. The callers decide when to stop.
+    pub budget: Budget,
 }
 
 impl Graph {
+    pub fn new(budget: Budget) -> Self {
+        Self {
+            nodes: PrimaryMap::new(),
+            index: FxHashMap::default(),
+            sums: PrimaryMap::new(),
+            sum_index: FxHashMap::default(),
+            reduced_sums: FxHashMap::default(),
+            held_by: FxHashMap::default(),
+            is_full: false,
+            budget,
+        }
+    }
+
     pub fn node(&self, e: Expr) -> Node {
         self.nodes[e].node
     }
@@ -145,8 +160,8 @@ impl Graph {
     }
 
     /// Once this is true, new expressions are wrong, and the caller must give up.
-    pub fn is_over_budget(&self) -> bool {
-        self.over_budget
+    pub fn is_full(&self) -> bool {
+        self.is_full
     }
 
     /// The constant with these low bits.
@@ -173,7 +188,7 @@ impl Graph {
     /// A value from before the loop, of which only the range is known.
     pub fn opaque(&mut self, value: Value, ty: Type, range: Range) -> Expr {
         let e = self.intern(Node::Value(value), ty);
-        if !self.over_budget {
+        if !self.is_full {
             self.nodes[e].range = range;
         }
         e
@@ -194,6 +209,7 @@ impl Graph {
         let mut stack: Vec<Expr> = roots.into_iter().collect();
         while let Some(e) = stack.pop() {
             if seen.insert(e) {
+                self.budget.charge(3);
                 stack.extend(self.operands(e));
             }
         }
@@ -218,9 +234,11 @@ impl Graph {
     }
 
     fn intern(&mut self, node: Node, ty: Type) -> Expr {
+        self.budget.charge(6);
         if let Some(&e) = self.index.get(&(node, ty)) {
             return e;
         }
+        self.budget.charge(15);
         let (mut inputs, mut depth) = (Inputs::default(), 0);
         for operand in self.node_operands(node) {
             let data = &self.nodes[operand];
@@ -234,7 +252,7 @@ impl Graph {
         match node {
             Node::Const(_) => {}
             _ if depth > MAX_DEPTH || self.nodes.len() > MAX_NODES => {
-                self.over_budget = true;
+                self.is_full = true;
                 return self.constant(ty, 1);
             }
             _ if ty.is_int() && range.lo == range.hi => return self.constant(ty, range.lo),

@@ -18,6 +18,7 @@ impl Graph {
         if let Some(&known) = memo.get(&e) {
             return known;
         }
+        self.budget.charge(6);
         let new = replace(self, e).unwrap_or_else(|| {
             let old = self.operands(e);
             let mut new = old.clone();

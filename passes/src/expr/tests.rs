@@ -1,6 +1,7 @@
 //! Checks every simplification and range against plain evaluation, on seeded random expressions.
 
 use super::*;
+use crate::budget::Budget;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I8;
 use fastrand::Rng;
@@ -260,7 +261,7 @@ impl Model {
 fn simplification_keeps_values_and_ranges_hold_them() {
     for seed in 0..1500 {
         let mut model = Model {
-            graph: Graph::default(),
+            graph: Graph::new(Budget::new(usize::MAX)),
             rng: Rng::with_seed(seed),
             values: Vec::new(),
             pool: Vec::new(),
@@ -273,12 +274,12 @@ fn simplification_keeps_values_and_ranges_hold_them() {
 
 #[test]
 fn a_graph_that_grows_too_deep_says_so() {
-    let mut graph = Graph::default();
+    let mut graph = Graph::new(Budget::new(usize::MAX));
     let mut e = graph.leaf(Node::Carried(0), I8);
     for _ in 0..MAX_DEPTH {
         e = graph.mul(e, e);
     }
-    assert!(!graph.is_over_budget());
+    assert!(!graph.is_full());
     graph.mul(e, e);
-    assert!(graph.is_over_budget());
+    assert!(graph.is_full());
 }

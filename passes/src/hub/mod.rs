@@ -13,18 +13,19 @@
 //! A hub adds paths that are never taken. Its caller must see that definitions still dominate
 //! their uses.
 
-mod budget;
 mod call;
 mod carriers;
 mod constants;
 mod pass;
+mod refusal;
 
-pub(crate) use budget::{Budget, Refusal};
 pub(crate) use call::{Call, fixed_args};
 pub(crate) use carriers::Carriers;
 pub(crate) use constants::Constants;
 pub(crate) use pass::{Rerouting, reroute, run};
+pub(crate) use refusal::Refusal;
 
+use crate::budget::Budget;
 use crate::flow::Edge;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::{I8, I32};
@@ -32,6 +33,11 @@ use cranelift_codegen::ir::{
     Block, BlockArg, BlockCall, Function, InstBuilder, JumpTableData, Type,
 };
 use rustc_hash::FxHashMap;
+
+/// A step is about one block visited or one argument written. These are enough for a nest a
+/// thousand deep with a way out from every level, and they bound the memory of the arguments.
+const BASE_STEPS: usize = 1 << 22;
+const STEPS_PER_INST: usize = 64;
 
 /// Builds the hubs of one function. After an error that function is fit only to be dropped.
 pub(crate) struct Router {
@@ -60,10 +66,11 @@ enum Passage {
 
 impl Router {
     /// Hubs with at most `flag_limit` targets will use flags.
-    pub fn new(budget: Budget, flag_limit: u32) -> Self {
+    pub fn new(func: &Function, budget: &Budget, flag_limit: u32) -> Self {
+        let steps = STEPS_PER_INST.saturating_mul(func.dfg.num_insts());
         Self {
             constants: Constants::default(),
-            budget,
+            budget: budget.share(steps.saturating_add(BASE_STEPS)),
             flag_limit: flag_limit as usize,
         }
     }

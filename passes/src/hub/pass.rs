@@ -1,7 +1,8 @@
 //! What all passes that build hubs do alike.
 
-use super::{Budget, Refusal, Router};
+use super::{Refusal, Router};
 use crate::RemarkKind;
+use crate::budget::Budget;
 use crate::driver::PassContext;
 use crate::flow::{Flow, make_editable};
 use cranelift_codegen::ir::{Block, Function};
@@ -12,7 +13,7 @@ pub(crate) trait Rerouting: Sized {
     const REMARK: &str;
     const COUNTER: &str;
 
-    fn plan(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal>;
+    fn plan(func: &Function, flow: &Flow, budget: &Budget) -> Result<Self, Refusal>;
 
     /// A block of the original for each hub.
     fn places(&self) -> impl Iterator<Item = Block>;
@@ -35,8 +36,8 @@ fn try_run<R: Rerouting>(
     cx: &mut PassContext,
 ) -> Result<Option<Function>, Refusal> {
     let flow = Flow::of(func);
-    let mut router = Router::new(Budget::of(func), cx.options.get_hub_flag_limit());
-    let plan = R::plan(func, &flow, &mut router.budget)?;
+    let mut router = Router::new(func, cx.budget, cx.options.get_hub_flag_limit());
+    let plan = R::plan(func, &flow, &router.budget)?;
     if plan.places().next().is_none() {
         return Ok(None);
     }
@@ -60,7 +61,7 @@ pub(crate) fn reroute<R: Rerouting>(
     flow: &Flow,
     router: &mut Router,
 ) -> Result<usize, Refusal> {
-    let plan = R::plan(func, flow, &mut router.budget)?;
+    let plan = R::plan(func, flow, &router.budget)?;
     plan.apply(func, flow, router)?;
     Ok(plan.places().count())
 }

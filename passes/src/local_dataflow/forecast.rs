@@ -3,6 +3,7 @@
 use super::heat::Heat;
 use super::liveness::{self, Liveness};
 use super::machine::{Machine, PerClass, class_of};
+use crate::budget::Budget;
 use crate::flow::Flow;
 use crate::insts;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -32,8 +33,14 @@ struct Uses {
 
 impl Forecast {
     /// Hands out registers as regalloc2 does, to the values with the most uses for their length.
-    pub fn of(func: &Function, flow: &Flow, heat: &Heat, machine: Machine) -> Option<Self> {
-        let liveness = Liveness::of(func, flow)?;
+    pub fn of(
+        func: &Function,
+        flow: &Flow,
+        heat: &Heat,
+        machine: Machine,
+        budget: &Budget,
+    ) -> Option<Self> {
+        let liveness = Liveness::of(func, flow, budget)?;
         let global = liveness.global();
         let mut spare = liveness::local_pressure(func, &global);
         let mut length = SecondaryMap::<Block, u64>::new();

@@ -1,6 +1,7 @@
 //! Which values are live into each block, and how many registers each block needs.
 
 use super::machine::{PerClass, class_of};
+use crate::budget::Budget;
 use crate::flow::{Flow, defining_block};
 use crate::insts;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -11,7 +12,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 /// The most blocks that all values together may be live into, for each instruction.
-const BUDGET: usize = 48;
+const STEPS_PER_INST: usize = 48;
 
 /// The life of a value that is used outside its block.
 pub(super) struct Life {
@@ -32,12 +33,12 @@ pub(super) struct Liveness {
 
 impl Liveness {
     /// None if it is over budget.
-    pub fn of(func: &Function, flow: &Flow) -> Option<Self> {
+    pub fn of(func: &Function, flow: &Flow, budget: &Budget) -> Option<Self> {
         let mut lives = global_values(func);
         lives.sort_unstable_by_key(|life| life.value);
         let mut latest = SecondaryMap::<Block, PackedOption<Value>>::new();
         latest.resize(func.dfg.num_blocks());
-        let mut budget = BUDGET * (func.dfg.num_insts() + 256);
+        let budget = budget.linear_share(func, STEPS_PER_INST);
         let mut blocks = Vec::new();
         for life in &mut lives {
             let mut reach = |blocks: &mut Vec<Block>, block| {
@@ -51,7 +52,7 @@ impl Liveness {
             life.users.iter().for_each(|&user| reach(&mut blocks, user));
             while let Some(&block) = blocks.get(next) {
                 let edges = flow.incoming(block);
-                budget = budget.checked_sub(edges.len())?;
+                budget.spend(edges.len()).ok()?;
                 edges.iter().for_each(|e| reach(&mut blocks, e.source));
                 next += 1;
             }

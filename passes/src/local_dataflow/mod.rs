@@ -139,7 +139,7 @@ fn shorten_lives(
     machine: Machine,
     cx: &mut PassContext,
 ) -> Option<()> {
-    let mut forecast = Forecast::of(func, flow, heat, machine)?;
+    let mut forecast = Forecast::of(func, flow, heat, machine, cx.budget)?;
     let repeated = split::rematerialize(func, heat, &forecast);
     cx.count("values computed again", repeated);
     if repeated > 0 {

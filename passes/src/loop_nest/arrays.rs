@@ -28,7 +28,7 @@ struct Cluster {
 
 pub(super) fn identify(nest: &mut Nest, logic: &Logic) -> Result<(), Refusal> {
     let mut clusters = Vec::new();
-    gather(&nest.body, logic, &[Vec::new()], &mut clusters);
+    gather(&nest.body, logic, &[Vec::new()], &mut clusters)?;
     if clusters.len() > MAX_ARRAYS {
         return Err(Refusal::too_large("arrays"));
     }
@@ -57,11 +57,17 @@ pub(super) fn identify(nest: &mut Nest, logic: &Logic) -> Result<(), Refusal> {
 }
 
 /// `corners` are the counters in the first, second and last rounds of the loops around `body`.
-fn gather(body: &[Item], logic: &Logic, corners: &[Vec<f64>], clusters: &mut Vec<Cluster>) {
+fn gather(
+    body: &[Item],
+    logic: &Logic,
+    corners: &[Vec<f64>],
+    clusters: &mut Vec<Cluster>,
+) -> Result<(), Refusal> {
     for item in body.iter().filter(|item| {
         item.as_assign()
             .is_none_or(|assign| assign.cells().next().is_some())
     }) {
+        logic.budget.spend(2 * corners.len())?;
         let holds = |corner: &&Vec<f64>| {
             item.guard
                 .0
@@ -73,18 +79,23 @@ fn gather(body: &[Item], logic: &Logic, corners: &[Vec<f64>], clusters: &mut Vec
             reached.extend(corners);
         }
         match &item.kind {
-            Kind::Assign(assign) => assign
-                .cells()
-                .for_each(|cell| add(cell, logic, &reached, clusters)),
+            Kind::Assign(assign) => {
+                for cell in assign.cells() {
+                    logic.budget.spend(150 + 2 * clusters.len())?;
+                    add(cell, logic, &reached, clusters);
+                }
+            }
             Kind::Loop(lp) => {
+                logic.budget.spend(15 * reached.len())?;
                 let rounds = reached.into_iter().flat_map(|corner| {
                     let last = (logic.sample(&lp.count, corner) - 1.0).max(0.0);
                     [0.0, last.min(1.0), last].map(|round| [&corner[..], &[round]].concat())
                 });
-                gather(&lp.body, logic, &rounds.collect::<Vec<_>>(), clusters);
+                gather(&lp.body, logic, &rounds.collect::<Vec<_>>(), clusters)?;
             }
         }
     }
+    Ok(())
 }
 
 fn add(cell: &Cell, logic: &Logic, corners: &[&Vec<f64>], clusters: &mut Vec<Cluster>) {
@@ -157,6 +168,7 @@ impl Span {
         address: &Poly,
         size: i64,
     ) -> Result<(), Refusal> {
+        logic.budget.spend(50)?;
         let (Some(start), Some(last)) = (logic.lowest(case, address), logic.highest(case, address))
         else {
             return if logic.is_empty(case) {

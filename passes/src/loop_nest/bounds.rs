@@ -2,19 +2,23 @@
 
 use super::Refusal;
 use super::logic::{Definition, Logic, MAX_SIZE, depth_of, scratch};
-use crate::sets::{Monomial, Poly, Var, gcd};
+use crate::sets::{Monomial, Poly, Var, exactly, gcd};
 
 /// No counter exceeds this, because no loop's count does.
 pub(super) const MAX_COUNT: i64 = 1 << 31;
 /// A 64-bit parameter is tested to be at most this.
 pub(super) const MAX_WIDE: i64 = 1 << 56;
 
-/// The least and the greatest value, saturated.
+/// The least and the greatest value, either of which may be infinite.
 pub(super) type Interval = (i128, i128);
+
+/// Stands for any larger magnitude too, so nothing that is added to it or divides it reduces it.
+const INFINITY: i128 = 1 << 120;
 
 impl Logic {
     /// The values of `poly`, given those of the counters. `sizes` treats every parameter as one.
     pub fn interval(&self, poly: &Poly, counters: &[i64], sizes: bool) -> Interval {
+        self.budget.charge(4 * poly.terms().len());
         let of_var = |var: Var| match self.definition(var) {
             None => {
                 let most = depth_of(var).and_then(|depth| counters.get(depth));
@@ -30,7 +34,11 @@ impl Logic {
             }
             Some(Definition::Floor(x, by)) => {
                 let (x, by) = (self.interval(x, counters, sizes), i128::from(*by));
-                (x.0.div_euclid(by), x.1.div_euclid(by))
+                let floor = |end: i128, outward: i128| match end == outward {
+                    true => end,
+                    false => end.div_euclid(by),
+                };
+                (floor(x.0, -INFINITY), floor(x.1, INFINITY))
             }
             Some(Definition::Min(a, b) | Definition::Max(a, b)) => {
                 let [a, b] = [a, b].map(|x| self.interval(x, counters, sizes));
@@ -41,15 +49,20 @@ impl Logic {
             let start = (factor.into(), factor.into());
             monomial.vars().map(of_var).fold(start, product)
         });
-        terms.fold((0, 0), |a, b| {
-            (a.0.saturating_add(b.0), a.1.saturating_add(b.1))
-        })
+        terms.fold((0, 0), sum)
+    }
+
+    /// Whether the fast copy can compute `poly` in 64 bits, with room to step past it.
+    pub fn fits_a_word(&self, poly: &Poly) -> bool {
+        let (low, high) = self.interval(poly, &[], false);
+        -low.min(-high) < 1 << 62
     }
 
     /// A polynomial of parameters that `poly` is not below wherever `case` holds.
     ///
     /// Strides are never negative, so what each multiplies is bounded by itself.
     pub fn lowest(&self, case: &[Poly], poly: &Poly) -> Option<Poly> {
+        self.budget.charge(20 + 15 * poly.terms().len());
         let (mut total, mut strides) = (Poly::default(), Vec::<(Monomial, Poly)>::new());
         for &(monomial, factor) in poly.terms() {
             let moving = monomial.part(|var| self.moves(var));
@@ -81,18 +94,10 @@ impl Logic {
         let scale = index.terms().iter().map(|term| term.1).fold(0, gcd);
         let keep = |monomial: Monomial| !monomial.vars().any(|var| self.moves(var));
         let bounds = self.lower_bounds(case, &index.divided_by(scale)?, keep);
-        let exact = bounds
+        let whole = bounds
             .into_iter()
             .filter(|&(_, divisor)| scale % divisor == 0);
-        let bounds = exact.filter_map(|(bound, divisor)| {
-            let (most, by) = (
-                bound.largest_factor().max(bound.constant().unsigned_abs()),
-                scale / divisor,
-            );
-            most.checked_mul(by as u64)
-                .filter(|&product| product < 1 << 60)?;
-            Some(bound * by)
-        });
+        let bounds = whole.filter_map(|(bound, divisor)| exactly(|| bound * (scale / divisor)));
         // Any will do. The highest is the likeliest to pass its test.
         bounds.max_by_key(|bound| {
             (
@@ -112,7 +117,7 @@ impl Logic {
         let value = scratch(0);
         let definition = [Poly::from(value) - poly, poly - &Poly::from(value)];
         let shadow = self.ask(case.iter().chain(&definition), |set, _| {
-            self.solver
+            self.solver()
                 .project(set, |monomial| monomial == value.into() || keep(monomial))
         });
         let lower = shadow
@@ -152,10 +157,18 @@ impl Logic {
     }
 }
 
+fn sum(a: Interval, b: Interval) -> Interval {
+    let end = |x: i128, y: i128, outward: i128| match x == outward || y == outward {
+        true => outward,
+        false => (x + y).clamp(-INFINITY, INFINITY),
+    };
+    (end(a.0, b.0, -INFINITY), end(a.1, b.1, INFINITY))
+}
+
 fn product(a: Interval, b: Interval) -> Interval {
     let corners = [(a.0, b.0), (a.0, b.1), (a.1, b.0), (a.1, b.1)];
-    let corners = corners.map(|(x, y)| x.saturating_mul(y));
-    corners.into_iter().fold((i128::MAX, i128::MIN), |all, x| {
-        (all.0.min(x), all.1.max(x))
-    })
+    let corners = corners.map(|(x, y)| x.saturating_mul(y).clamp(-INFINITY, INFINITY));
+    corners
+        .into_iter()
+        .fold((INFINITY, -INFINITY), |all, x| (all.0.min(x), all.1.max(x)))
 }

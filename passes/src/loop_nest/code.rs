@@ -81,6 +81,39 @@ pub(super) struct CodeBlock {
     pub kernels: Vec<(Case, CodeLoop)>,
 }
 
+impl CodeLoop {
+    /// A loop with lanes is written again, with fewer, for the iterations that are left over.
+    fn written_size(&self) -> usize {
+        let copies = match self.lanes {
+            Lanes::One | Lanes::Handed => 1,
+            Lanes::Jammed(count) => count + 1,
+            Lanes::Vectors { count, .. } => count + 2,
+        };
+        written_size(&self.body).saturating_mul(copies as usize)
+    }
+}
+
+/// About how many terms, of values and of addresses, the emitter visits for `body`.
+pub(super) fn written_size(body: &[Code]) -> usize {
+    let size = |code: &Code| match code {
+        Code::Assign(assign) => {
+            let addresses = assign.polys().map(|poly| poly.terms().len());
+            assign.value.size + addresses.sum::<usize>()
+        }
+        Code::If(_, body) => written_size(body),
+        Code::Loop(lp) => lp.written_size(),
+        Code::Block(block) => {
+            let copies = block.lanes.iter().map(|own| match own.1 {
+                Lanes::Vectors { count, .. } => count as usize,
+                lanes => lanes.rounds() as usize,
+            });
+            let kernels = block.kernels.iter().map(|own| own.1.written_size());
+            written_size(&block.rest) + copies.product::<usize>() * kernels.sum::<usize>()
+        }
+    };
+    body.iter().map(size).fold(0, usize::saturating_add)
+}
+
 impl Code {
     /// Calls `visit` on each assignment, with the constraints that hold when it runs.
     pub fn visit<'a>(&'a self, case: &mut Case, visit: &mut impl FnMut(&'a Assign, &[Poly])) {

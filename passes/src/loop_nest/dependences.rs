@@ -4,6 +4,7 @@ use super::guard::Case;
 use super::logic::{Logic, counter, depth_of, primed};
 use super::model::{Model, Statement};
 use super::term::Place;
+use crate::budget::Exhausted;
 use crate::sets::Poly;
 use cranelift_codegen::ir::Block;
 
@@ -31,11 +32,14 @@ pub(super) fn distance(depth: usize) -> Poly {
     Poly::from(primed(depth)) - &counter(depth).into()
 }
 
-pub(super) fn find(model: &Model, logic: &Logic) -> Vec<Dependence> {
+pub(super) fn find(model: &Model, logic: &Logic) -> Result<Vec<Dependence>, Exhausted> {
     let mut found = Vec::new();
     for (source, first) in model.statements.iter().enumerate() {
         for (target, second) in model.statements.iter().enumerate() {
+            let places = first.assign.places().count() + second.assign.places().count();
+            logic.budget.spend(places * (25 + places / 2))?;
             for (meeting, flows_into) in conflicts(model, first, second) {
+                logic.budget.spend(20 * second.domain.len())?;
                 let mut pairs = first.domain.clone();
                 pairs.extend(second.domain.iter().map(later).chain(meeting));
                 // In an unrolled body most accesses never meet, at any depth.
@@ -48,6 +52,7 @@ pub(super) fn find(model: &Model, logic: &Logic) -> Vec<Dependence> {
                     .map(Some)
                     .chain((source < target).then_some(None))
                 {
+                    logic.budget.spend(30 + 2 * pairs.len())?;
                     let step = carrier.map(distance);
                     let mut own = pairs.clone();
                     own.extend(step.iter().map(|step| step - 1));
@@ -69,7 +74,7 @@ pub(super) fn find(model: &Model, logic: &Logic) -> Vec<Dependence> {
             }
         }
     }
-    found
+    Ok(found)
 }
 
 /// For each access of `first` and each of `second` that may clash, when they do.

@@ -105,7 +105,7 @@ pub(super) fn build(
         g.compare_const(IntCC::SignedGreaterThanOrEqual, all, 0),
     ]
     .to_vec();
-    if g.is_over_budget() {
+    if g.is_full() {
         return Err(Refusal::too_large("expressions"));
     }
     if tests.iter().any(|&test| g.as_const(test) == Some(0)) {

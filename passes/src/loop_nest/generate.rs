@@ -101,6 +101,8 @@ impl Scope<'_> {
         let Some((first, others)) = group.split_first() else {
             return Ok(Vec::new());
         };
+        let size = |own: &Instances| own.assign.value.size + own.constraints.len();
+        (self.logic.budget).spend(100 + 15 * group.iter().map(size).sum::<usize>())?;
         let is_shared = |poly: &&Poly| {
             is_settled(poly) && others.iter().all(|other| other.constraints.contains(poly))
         };
@@ -243,11 +245,14 @@ impl Scope<'_> {
             let is_kept = |monomial: crate::sets::Monomial| is_settled(&monomial.into());
             let shadow = is_linked.then(|| {
                 logic
-                    .solver
+                    .solver()
                     .project(&set.iter().collect::<Vec<_>>(), is_kept)
             });
             for poly in shadow.as_ref().unwrap_or(set) {
-                if poly.factor(var).abs() == 1 && is_settled(poly) && !candidates.contains(poly) {
+                let is_bound = poly.factor(var).abs() == 1 && is_settled(poly);
+                // Elimination multiplies coefficients, and the original never computes its results.
+                let is_safe = || set.contains(poly) || logic.fits_a_word(poly);
+                if is_bound && !candidates.contains(poly) && is_safe() {
                     candidates.push(poly.clone());
                 }
             }
@@ -355,10 +360,9 @@ impl Scope<'_> {
                 .for_each(|other| other.1 = solve(&other.1));
         }
         let in_all_lanes = |poly: &Poly| {
-            let worst = lanes
-                .iter()
-                .map(|&(var, lanes)| (poly.factor(var) * (lanes.rounds() - 1)).min(0));
-            poly + worst.sum::<i64>()
+            lanes.iter().fold(poly.clone(), |worst, &(var, lanes)| {
+                worst.plus(&poly.factor(var).min(0).into(), lanes.rounds() - 1)
+            })
         };
         let constraints = trim(
             self.logic,

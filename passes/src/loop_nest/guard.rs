@@ -84,7 +84,7 @@ impl Guard {
                 }
             }
             // Without steps nothing is found empty, and cases would multiply. The nest is refused.
-            if logic.solver.spend(left.len()).is_none() {
+            if logic.budget.spend(left.len()).is_err() {
                 return self.clone();
             }
         }
@@ -134,6 +134,7 @@ impl Guard {
 /// `case` without the constraints that `context` and the others imply.
 pub(super) fn trim(logic: &Logic, context: &[Poly], mut case: Case) -> Case {
     for at in (0..case.len()).rev() {
+        logic.budget.charge(context.len() + case.len());
         let poly = case.remove(at);
         if !logic.implies(&[context, &case].concat(), &poly) {
             case.insert(at, poly);
@@ -144,6 +145,8 @@ pub(super) fn trim(logic: &Logic, context: &[Poly], mut case: Case) -> Case {
 
 /// Adds `poly` to `case`, unless it holds already. None if nothing is left.
 fn narrow(logic: &Logic, case: &mut Case, poly: &Poly) -> Option<()> {
+    // The caller has copied the case.
+    logic.budget.charge(10 + 2 * case.len());
     if logic.follows(case, poly) {
         return Some(());
     }
@@ -158,6 +161,7 @@ fn narrow(logic: &Logic, case: &mut Case, poly: &Poly) -> Option<()> {
 
 /// The union of two cases, if their own constraints can describe it.
 fn join(logic: &Logic, context: &[Poly], pair: [&Case; 2]) -> Option<Case> {
+    logic.budget.spend(20 + 4 * context.len()).ok()?;
     let (mut hull, mut own) = (Case::new(), [Case::new(), Case::new()]);
     for side in 0..2 {
         let other = [context, pair[1 - side]].concat();

@@ -2,6 +2,7 @@
 
 use super::Refusal;
 use super::guard::Guard;
+use crate::budget::Budget;
 use crate::expr::Expr;
 use crate::sets::{Monomial, Poly, Solver, Var};
 
@@ -13,8 +14,6 @@ pub(super) const MAX_LEVELS: usize = 24;
 pub(super) const MAX_SIZE: i64 = 1 << 26;
 /// Walks through definitions recurse and visit shared parts again.
 const MAX_WEIGHT: usize = 128;
-/// About 40 ms of solving.
-const STEPS: usize = 1_000_000;
 
 /// The counter of the loop at `depth`, from 0. Sibling loops share it.
 pub(super) fn counter(depth: usize) -> Var {
@@ -70,7 +69,8 @@ struct Unknown {
 }
 
 pub(super) struct Logic {
-    pub solver: Solver,
+    /// Once it is spent nothing more is proved, and the nest is refused.
+    pub budget: Budget,
     /// Whether another thread may store to the nest's cells. Then a cell is not known to hold what
     /// was last read from it or written to it.
     pub may_race: bool,
@@ -82,9 +82,9 @@ pub(super) struct Logic {
 }
 
 impl Logic {
-    pub fn new() -> Self {
+    pub fn new(budget: Budget) -> Self {
         Self {
-            solver: Solver::new(STEPS),
+            budget,
             may_race: false,
             unknowns: Vec::new(),
             assumed: Vec::new(),
@@ -92,8 +92,13 @@ impl Logic {
         }
     }
 
+    pub fn solver(&self) -> Solver<'_> {
+        Solver(&self.budget)
+    }
+
     /// None if there are too many, or it is too intricate.
     pub fn define(&mut self, definition: Definition) -> Option<Poly> {
+        self.budget.charge(50 + self.unknowns.len());
         let known = self
             .unknowns
             .iter()
@@ -235,6 +240,7 @@ impl Logic {
 
     /// A value of `poly` for heuristics, when loops are about `size` long.
     pub fn example(&self, poly: &Poly, size: f64, counters: &[f64]) -> f64 {
+        self.budget.charge(1 + poly.terms().len());
         poly.estimate(|var| {
             let of = |poly| self.example(poly, size, counters);
             let Some(unknown) = self.unknown(var) else {
@@ -306,6 +312,7 @@ impl Logic {
                 .filter(|poly| poly.terms().iter().all(is_about)),
         );
         set.extend(&products);
+        self.budget.charge(30 + 6 * set.len() + self.assumed.len());
         question(&set, &defined)
     }
 
@@ -322,7 +329,7 @@ impl Logic {
                 });
             let choices: Vec<_> = choices.take(4).collect();
             if choices.is_empty() {
-                return self.solver.is_empty(set);
+                return self.solver().is_empty(set);
             }
             (0..1usize << choices.len()).all(|picks| {
                 let picked = choices
@@ -330,7 +337,7 @@ impl Logic {
                     .enumerate()
                     .map(|(at, pair)| &pair[picks >> at & 1]);
                 let set: Vec<_> = set.iter().copied().chain(picked).collect();
-                self.solver.is_empty(&set)
+                self.solver().is_empty(&set)
             })
         })
     }
@@ -340,6 +347,7 @@ impl Logic {
         let is_natural = |&(monomial, factor): &(Monomial, i64)| {
             factor >= 0 && monomial.vars().all(|var| self.is_param(var))
         };
+        self.budget.charge(3 + case.len() + self.assumed.len());
         let mut known = case.iter().chain(&self.assumed);
         poly.terms().iter().all(is_natural)
             || known.any(|known| poly.distance_from(known).is_some_and(|room| room >= 0))
@@ -367,6 +375,7 @@ impl Logic {
                     .is_zero()
             })
         };
+        self.budget.charge(30 * case.len());
         let mut equalities = case.iter().filter(|constraint| constraint.degree() == 1);
         equalities.any(|equality| is_solved_by(equality) && self.implies(case, &-equality))
     }

@@ -23,8 +23,8 @@
 //! | [`schedule`] | an order, by a cost model, and a check of it |
 //! | [`generate`], [`registers`], [`entry`], [`emit`] | its loops, the test, and CLIF |
 //!
-//! [`Refusal`] lists the cases left alone. Each nest has a fixed budget, and each fast copy costs a
-//! pass over the function.
+//! [`Refusal`] lists the cases left alone. Each nest pays from its share of the function's
+//! [budget](crate::budget) for all of these steps, and for the code that it adds.
 
 mod arrays;
 mod bounds;
@@ -55,12 +55,15 @@ mod tidy;
 mod tree;
 mod worklist;
 
+use crate::budget::{Budget, kept_insts};
 use crate::driver::{Interest, Pass, PassContext};
 use crate::loops::Obstacle;
+use crate::sets::exactly;
 use crate::vectorize::Target;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Block, Function};
 use plan::{Analysis, Plan};
 use refusal::Refusal;
+use region::Region;
 use subject::Subject;
 use summary::{Census, Summary};
 use worklist::Worklist;
@@ -97,33 +100,31 @@ enum Mode {
 const MAX_MODELS: usize = 16;
 /// How many may be looked at.
 const MAX_ATTEMPTS: usize = 128;
+/// About 40 ms. However large its function, a nest that needs more is hopeless.
+const MAX_STEPS: usize = 4_000_000;
 
 fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function> {
     let mut subject = Subject::of(original, cx.host);
-    let mut worklist = Worklist::of(subject.control().forest);
+    let mut worklist = Worklist::of(subject.control());
+    // `vectorize` comes next, and takes the innermost loops of the nests that are declined.
+    let budget = cx.budget.for_loops();
+    let budget = budget.share(budget.left() - budget.left() / 32);
     let (mut attempts, mut models) = (0, 0);
-    while let Some(header) = worklist.pop() {
+    while let Some((header, size)) = worklist.pop() {
         attempts += 1;
         let mut census = None;
         let outcome = match Target::of(cx.isa) {
             None => Err(Obstacle::Target.into()),
             _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
             Some(target) => subject.region(header).and_then(|region| {
-                let analysis = Analysis::of(&region)?;
-                census = Some(Census::of(&region, &analysis));
-                let plan = Plan::of(&region, analysis, mode, target.registers())?;
-                let (versioned, fast_copy) = emit::version(&region, &plan, target)?;
-                let first = region.control.func.dfg.num_blocks();
-                cx.made_for_loop(&versioned, first, header);
-                cx.fast_copy(fast_copy);
-                Ok((
-                    versioned,
-                    summary::transformations(&plan.model, &plan.schedule),
-                ))
+                let share = budget.fair_share(size, worklist.size_left());
+                attempt(&region, (mode, target), &share, &mut census)
             }),
         };
         models += usize::from(census.is_some());
-        let outcome = outcome.map(|(versioned, names)| {
+        let outcome = outcome.map(|(versioned, fast_copy, names)| {
+            cx.made_for_loop(&versioned, subject.control().func.dfg.num_blocks(), header);
+            cx.fast_copy(fast_copy);
             subject.replace(versioned);
             names
         });
@@ -134,4 +135,36 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
         Summary { outcome, census }.report(cx, original, header);
     }
     subject.finish()
+}
+
+/// A copy of the function with a fast copy of `region`, a block of that, and what was done to it.
+fn attempt(
+    region: &Region,
+    (mode, target): (Mode, Target),
+    budget: &Budget,
+    census: &mut Option<Census>,
+) -> Result<(Function, Block, Vec<&'static str>), Refusal> {
+    let planning = budget.share(MAX_STEPS);
+    let plan = exactly(|| {
+        let analysis = Analysis::of(region, &planning)?;
+        *census = Some(Census::of(region, &analysis));
+        Plan::of(region, analysis, mode, target.registers())
+    });
+    // After an overflow the census may call a loop parallel that is not.
+    census.take_if(|_| plan.is_none());
+    // A proof that runs out of steps fails like any other, so only the budget knows the cause.
+    planning.check()?;
+    let plan = plan.ok_or(Refusal::Overflow)??;
+
+    let func = region.control.func;
+    let writing = code::written_size(&plan.code).saturating_mul(20);
+    budget.afford(writing.saturating_add(50 * func.dfg.num_insts()))?;
+    let written = exactly(|| emit::version(region, &plan, target));
+    let (versioned, fast_copy) = written.ok_or(Refusal::Overflow)??;
+    budget.afford_code(
+        kept_insts(&versioned).saturating_sub(kept_insts(func)),
+        versioned.dfg.num_blocks() - func.dfg.num_blocks(),
+    )?;
+    let names = summary::transformations(&plan.model, &plan.schedule);
+    Ok((versioned, fast_copy, names))
 }

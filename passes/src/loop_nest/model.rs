@@ -5,7 +5,7 @@ use super::guard::{Case, trim};
 use super::logic::{Definition, Logic, counter};
 use super::privacy;
 use super::term::{Place, Scalar};
-use super::tree::{Assign, Item, Kind, Nest};
+use super::tree::{self, Assign, Item, Kind, Nest};
 use crate::sets::Poly;
 use cranelift_codegen::ir::{Block, Type};
 
@@ -139,6 +139,7 @@ impl Model {
                 is_hidden.set(is_hidden.get() || !first.is_zero() && logic.hides(poly, round));
                 poly.replace(round, &from_zero)
             };
+            logic.budget.spend(50 + 20 * tree::size(&lp.body))?;
             let inner: Vec<_> = lp.body.iter().map(|item| item.map(&shift)).collect();
             if is_hidden.get() {
                 return Err(Refusal::Periodic);

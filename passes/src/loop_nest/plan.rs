@@ -9,10 +9,11 @@ use super::lift::{Surroundings, lift};
 use super::logic::{Logic, counter};
 use super::model::Model;
 use super::region::Region;
-use super::schedule::{Estimator, Freedom, Schedule, is_legal, search};
+use super::schedule::{Estimator, Freedom, Order, Schedule, is_legal, search};
 use super::term::Scalar;
 use super::tree::Nest;
 use super::{Mode, Refusal, elements, registers, split, subscripts, tidy};
+use crate::budget::Budget;
 use crate::flow::Edge;
 use crate::sets::{Poly, Var};
 use cranelift_codegen::ir::{Block, Type, Value};
@@ -37,8 +38,8 @@ pub(super) struct Analysis {
 }
 
 impl Analysis {
-    pub fn of(region: &Region) -> Result<Self, Refusal> {
-        let mut logic = Logic::new();
+    pub fn of(region: &Region, budget: &Budget) -> Result<Self, Refusal> {
+        let mut logic = Logic::new(budget.clone());
         let (mut nest, surroundings) = lift(region, &mut logic)?;
         arrays::identify(&mut nest, &logic)?;
         elements::unify(&mut nest)?;
@@ -48,10 +49,8 @@ impl Analysis {
         tidy::restore_cells(&mut nest, &logic);
         let mut model = Model::of(&nest, &mut logic)?;
         split::at_pivots(&mut model, &logic);
-        let dependences = dependences::find(&model, &logic);
-        if logic.solver.is_spent() {
-            return Err(Refusal::too_large("solving"));
-        }
+        let dependences = dependences::find(&model, &logic)?;
+        budget.check()?;
         Ok(Self {
             logic,
             nest,
@@ -79,8 +78,9 @@ impl Analysis {
         estimator: &mut Estimator,
         mode: Mode,
     ) -> Result<(Schedule, Vec<Code>), Refusal> {
+        let order = Order::new(&self.model, &self.logic, &self.dependences);
         let find = |estimator: &Estimator, freedom| {
-            search(self.facts(), estimator, freedom).ok_or(Refusal::Illegal)
+            search(&order, estimator, freedom).ok_or(Refusal::Illegal)
         };
         let all: Vec<_> = (0..self.model.statements.len()).collect();
         match mode {
@@ -160,6 +160,9 @@ impl Plan {
         mode: Mode,
         registers: u32,
     ) -> Result<Self, Refusal> {
+        let statements = analysis.model.statements.iter();
+        let size: usize = statements.map(|own| own.assign.value.size + 1).sum();
+        analysis.logic.budget.spend(100 * size)?;
         let mut estimator = Estimator::new(&analysis.model, &analysis.logic, registers);
         let (schedule, mut code) = analysis.choose(&mut estimator, mode)?;
         registers::keep_cells(&mut code, &analysis.logic);
@@ -182,9 +185,7 @@ impl Plan {
             used: analysis.parameters(),
         };
         let entry = entry::build(&demands, &analysis.logic, &mut analysis.surroundings)?;
-        if analysis.logic.solver.is_spent() {
-            return Err(Refusal::too_large("solving"));
-        }
+        analysis.logic.budget.check()?;
         let Analysis {
             nest,
             model,

@@ -1,5 +1,6 @@
 //! Why a nest is left alone.
 
+use crate::budget::Exhausted;
 use crate::loops::Obstacle;
 use cranelift_codegen::ir::Value;
 use std::fmt;
@@ -13,6 +14,7 @@ pub(super) enum Refusal {
     Subscript(Value),
     Periodic,
     Unbounded,
+    Overflow,
     Shape,
     Illegal,
     /// The estimated gain, in percent.
@@ -28,6 +30,12 @@ impl Refusal {
 impl From<Obstacle> for Refusal {
     fn from(obstacle: Obstacle) -> Self {
         Self::Loop(obstacle)
+    }
+}
+
+impl From<Exhausted> for Refusal {
+    fn from(exhausted: Exhausted) -> Self {
+        Self::Loop(exhausted.into())
     }
 }
 
@@ -51,6 +59,7 @@ impl fmt::Display for Refusal {
                 f,
                 "an index has no bound that could be tested before the nest"
             ),
+            Self::Overflow => write!(f, "its arithmetic has coefficients that are too large"),
             Self::Shape => write!(
                 f,
                 "the accesses to an array do not agree on its rows and elements"

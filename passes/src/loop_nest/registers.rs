@@ -132,6 +132,9 @@ impl Scope<'_> {
 
     /// Whether `cell` in one lane may be `other` in any, other than as the same access.
     fn may_clash(&self, cell: &Cell, other: &Cell, case: &[Poly]) -> bool {
+        if self.logic.budget.spend(150).is_err() {
+            return true;
+        }
         let offset = |side: usize, at: usize| Poly::from(scratch(1 + 2 * at + side));
         let in_lane = |side: usize| {
             move |poly: &Poly| {

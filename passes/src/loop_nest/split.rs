@@ -71,6 +71,7 @@ fn pivot(body: &[Statement], logic: &Logic) -> Option<Poly> {
     reads
         .flat_map(|read| body.iter().map(move |writer| (read, writer)))
         .find_map(|(read, writer)| {
+            logic.budget.spend(20).ok()?;
             let meeting: Vec<_> = writer
                 .assign
                 .place

@@ -83,6 +83,7 @@ pub(super) fn recover(nest: &mut Nest, logic: &mut Logic) -> Result<(), Refusal>
 
 /// Splits off one more subscript, by the largest stride that fits, and says whether there was one.
 fn split(references: &mut [Reference], logic: &mut Logic, size: i64) -> Result<bool, Refusal> {
+    logic.budget.spend(150 * references.len())?;
     let strides = references
         .iter()
         .flat_map(|r| (0..MAX_DEPTH).map(|depth| r.rest.per(counter(depth))));
@@ -138,6 +139,10 @@ fn split(references: &mut [Reference], logic: &mut Logic, size: i64) -> Result<b
 /// The row of each reference, if in the example all that is left lies within one `stride`.
 fn rows(references: &[Reference], logic: &Logic, stride: &Poly, size: i64) -> Option<Vec<Poly>> {
     let &(leading, factor) = stride.terms().last()?;
+    logic
+        .budget
+        .spend(references.len() * (60 + references.len()))
+        .ok()?;
     let mut rough = Vec::new();
     for reference in references {
         let row = reference

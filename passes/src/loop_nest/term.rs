@@ -96,6 +96,7 @@ impl Place {
     }
 
     pub fn may_overlap(&self, other: &Self, logic: &Logic, case: &[Poly]) -> bool {
+        logic.budget.charge(2);
         match (self, other) {
             (Self::Cell(a), Self::Cell(b)) => a.may_overlap(b, logic, case),
             _ => self == other,
@@ -224,7 +225,7 @@ impl Term {
     /// Whether the two have one value where `case` holds, a NaN's payload aside.
     pub fn is_same(&self, other: &Self, logic: &Logic, case: &[Poly]) -> bool {
         use Opcode::*;
-        if (self.ty, self.size) != (other.ty, other.size) || logic.solver.spend(1).is_none() {
+        if (self.ty, self.size) != (other.ty, other.size) || logic.budget.spend(5).is_err() {
             return false;
         }
         let same = |a: &Self, b: &Self| a.is_same(b, logic, case);

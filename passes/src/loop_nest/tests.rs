@@ -6,8 +6,9 @@ use super::model::{Model, ModelLoop, Statement};
 use super::schedule::{Lanes, Schedule, is_legal};
 use super::term::{Cell, Op, Place, Term};
 use super::tree::Assign;
+use crate::budget::Budget;
 use crate::expr::Space;
-use crate::sets::{Poly, Solver};
+use crate::sets::Poly;
 use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Opcode, types::I32};
 use fastrand::Rng;
@@ -18,6 +19,10 @@ const DEPTH: usize = 3;
 
 /// A statement, and its counters.
 type Instance = (usize, [i64; DEPTH]);
+
+fn logic() -> Logic {
+    Logic::new(Budget::new(usize::MAX))
+}
 
 fn affine(rng: &mut Rng, depth: usize) -> Poly {
     let factors = [0, 0, 0, 1, 1, 1, -1, 2, 3];
@@ -119,7 +124,10 @@ fn dependences_are_exact() {
     let (mut rng, mut total, mut undecided) = (Rng::with_seed(3), 0, 0);
     for _ in 0..300 {
         let model = model(&mut rng);
-        let (found, expected) = (dependences::find(&model, &Logic::new()), conflicts(&model));
+        let (found, expected) = (
+            dependences::find(&model, &logic()).unwrap(),
+            conflicts(&model),
+        );
         for &pair in &expected {
             assert!(
                 found.iter().any(|dependence| holds(dependence, pair)),
@@ -130,8 +138,9 @@ fn dependences_are_exact() {
             .iter()
             .filter(|own| !expected.iter().any(|&pair| holds(own, pair)))
         {
-            let answer =
-                Solver::new(1_000_000).has_point(&dependence.pairs.iter().collect::<Vec<_>>());
+            let answer = logic()
+                .solver()
+                .has_point(&dependence.pairs.iter().collect::<Vec<_>>());
             assert_eq!(answer, None, "{dependence:?} is spurious");
             undecided += 1;
         }
@@ -147,7 +156,7 @@ fn dependences_are_exact() {
 fn the_check_accepts_just_the_orders_that_keep_every_conflict() {
     let (mut rng, mut verdicts) = (Rng::with_seed(4), [0, 0]);
     for _ in 0..400 {
-        let (model, logic) = (model(&mut rng), Logic::new());
+        let (model, logic) = (model(&mut rng), logic());
         let (mut depths, mut statements) = ([0, 1, 2], [0, 1]);
         rng.shuffle(&mut depths);
         rng.shuffle(&mut statements);
@@ -184,7 +193,7 @@ fn the_check_accepts_just_the_orders_that_keep_every_conflict() {
             |&(a, b): &(Instance, Instance)| (0..2).all(|start| time(a, start) < time(b, start));
         let is_right = conflicts(&model).iter().all(keeps);
         let verdict = is_legal(
-            (&model, &logic, &dependences::find(&model, &logic)),
+            (&model, &logic, &dependences::find(&model, &logic).unwrap()),
             &schedule,
         );
         assert_eq!(verdict, is_right, "{schedule:?}");
@@ -195,7 +204,7 @@ fn the_check_accepts_just_the_orders_that_keep_every_conflict() {
 
 #[test]
 fn the_check_rejects_a_lost_statement_and_a_lost_loop() {
-    let (model, logic) = (model(&mut Rng::with_seed(5)), Logic::new());
+    let (model, logic) = (model(&mut Rng::with_seed(5)), logic());
     let check = |group: &[usize], depth| {
         is_legal(
             (&model, &logic, &[]),

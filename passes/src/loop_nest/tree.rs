@@ -87,6 +87,8 @@ impl Assign {
     }
 
     pub fn is_same(&self, other: &Self, logic: &Logic, case: &[Poly]) -> bool {
+        // One of the two was made for the comparison.
+        logic.budget.charge(30 + 20 * self.value.size);
         self.value.size == other.value.size
             && self.place.is_same(&other.place, logic, case)
             && self.value.is_same(&other.value, logic, case)
@@ -162,6 +164,12 @@ pub(super) fn all_items(body: &[Item]) -> impl Iterator<Item = &Item> {
 
 pub(super) fn all_assigns(body: &[Item]) -> impl Iterator<Item = &Assign> {
     all_items(body).filter_map(Item::as_assign)
+}
+
+/// How many nodes a walk over `body` and its terms visits.
+pub(super) fn size(body: &[Item]) -> usize {
+    let size = |item: &Item| 1 + item.as_assign().map_or(0, |assign| assign.value.size);
+    all_items(body).map(size).sum()
 }
 
 /// Calls `visit` on each assignment, with constraints that hold whenever it runs.

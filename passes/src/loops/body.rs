@@ -11,6 +11,7 @@ use super::operation::Translator;
 use super::screen::is_plain;
 use super::{Obstacle, Test};
 use crate::Host;
+use crate::budget::Budget;
 use crate::expr::{Expr, Graph, Memo, Node, Sign};
 use crate::flow::{Edge, Flow, Loop};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -90,8 +91,14 @@ pub(crate) struct Body {
 
 impl Body {
     /// Describes `lp`, which is in loop form and has passed the screen.
-    pub fn of(func: &Function, flow: &Flow, lp: &Loop, host: &dyn Host) -> Result<Self, Obstacle> {
-        let (mut translator, mut spaces) = (Translator::default(), Spaces::default());
+    pub fn of(
+        func: &Function,
+        flow: &Flow,
+        lp: &Loop,
+        host: &dyn Host,
+        budget: Budget,
+    ) -> Result<Self, Obstacle> {
+        let (mut translator, mut spaces) = (Translator::new(budget), Spaces::default());
         let entry = lp.entries(flow).next().expect("a preheader");
         let params = func.dfg.block_params(lp.header());
         let mut variables = Vec::new();
@@ -112,7 +119,7 @@ impl Body {
             let lifter = Lifter::new((func, flow, lp), host, &mut translator, &mut spaces);
             let walk = lifter.walk(&mut variables)?;
             let g = &mut translator.graph;
-            if g.is_over_budget() {
+            if g.is_full() {
                 break;
             }
             let homes = variables[params.len()..]
@@ -243,7 +250,8 @@ fn merge_shadows(g: &mut Graph, variables: &mut [Variable]) -> Vec<Test> {
         let (ty, wide) = (g.ty(cell.current), g.ty(copy.current));
         let is_used = |e| g.inputs(e).carried & g.inputs(cell.next).carried != 0;
         let widens = ty == wide || ty.is_int() && wide.is_int() && ty.bits() < wide.bits();
-        if !widens || !is_used(cell.current) || !is_used(copy.current) {
+        if !widens || !is_used(cell.current) || !is_used(copy.current) || g.budget.check().is_err()
+        {
             continue;
         }
         let mut memo = Memo::from_iter([(copy.current, g.resize(cell.current, wide, sign))]);

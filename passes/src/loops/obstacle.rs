@@ -1,5 +1,6 @@
 //! Why a loop cannot be analysed.
 
+use crate::budget::Exhausted;
 use cranelift_codegen::ir::{Opcode, Type, Value};
 use std::fmt;
 
@@ -12,6 +13,7 @@ pub(crate) enum Obstacle {
     Type(Type),
     Irreducible,
     TooLarge(&'static str),
+    OverBudget,
     SharedMemory,
     RuntimeState(Opcode),
     ByteOrder,
@@ -26,6 +28,12 @@ pub(crate) enum Obstacle {
     NeverSafe,
 }
 
+impl From<Exhausted> for Obstacle {
+    fn from(_: Exhausted) -> Self {
+        Self::OverBudget
+    }
+}
+
 impl fmt::Display for Obstacle {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
@@ -36,6 +44,10 @@ impl fmt::Display for Obstacle {
             Self::Type(ty) => write!(f, "the loop computes with `{ty}`"),
             Self::Irreducible => write!(f, "the loop holds a cycle with several entries"),
             Self::TooLarge(what) => write!(f, "the loop is past the limit on {what}"),
+            Self::OverBudget => write!(
+                f,
+                "the loop would take too long to compile, for the size of its function"
+            ),
             Self::SharedMemory => write!(f, "the memory may be shared with other threads"),
             Self::RuntimeState(opcode) => {
                 write!(f, "a `{opcode}` reaches the runtime's state, not a heap")

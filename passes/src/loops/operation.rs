@@ -1,6 +1,7 @@
 //! Translates single CLIF instructions, and values from before the loop, into expressions.
 
 use super::screen::is_plain;
+use crate::budget::Budget;
 use crate::expr::{Expr, Graph, Node, Range, Sign, int};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Type, Value, types};
@@ -51,7 +52,6 @@ pub(crate) fn classify(opcode: Opcode) -> Class {
 }
 
 /// The graph of one loop, with what it holds for values from before the loop.
-#[derive(Default)]
 pub(super) struct Translator {
     pub graph: Graph,
     outer: FxHashMap<Value, Expr>,
@@ -59,6 +59,14 @@ pub(super) struct Translator {
 }
 
 impl Translator {
+    pub fn new(budget: Budget) -> Self {
+        Self {
+            graph: Graph::new(budget),
+            outer: FxHashMap::default(),
+            nullary: FxHashMap::default(),
+        }
+    }
+
     /// The result of a pure or partial instruction, where it has one.
     pub fn apply(&mut self, func: &Function, inst: Inst, args: &[Expr]) -> Expr {
         let (g, data) = (&mut self.graph, func.dfg.insts[inst]);

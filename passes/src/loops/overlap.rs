@@ -24,6 +24,8 @@ impl Streams {
         last: Expr,
     ) -> Result<Vec<Expr>, Obstacle> {
         let mut tests = Vec::new();
+        let accesses: usize = self.0.iter().map(|stream| stream.members.len()).sum();
+        g.budget.spend(accesses.pow(2) * group as usize / 2)?;
         for (index, a) in self.0.iter().enumerate() {
             if a.stores && (Pair { a, b: a, group }).conflicts_at(0) {
                 return Err(Obstacle::Dependence);

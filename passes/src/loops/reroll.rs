@@ -52,6 +52,7 @@ impl Round {
     }
 
     fn roll(&self, g: &mut Graph, copies: i64) -> Option<Self> {
+        g.budget.check().ok()?;
         let mut round = self.slowed(g, copies)?;
         let mut unroller = Unroller {
             memo: round.guess_windows(g)?,
@@ -149,6 +150,7 @@ impl Unroller<'_> {
     ) -> Option<Vec<T>> {
         let mut firsts = Vec::new();
         while !items.is_empty() {
+            self.g.budget.spend(items.len().pow(2) / 4).ok()?;
             let successors: Vec<T> = items.iter().map(|&item| next(self, item)).collect();
             let first = items.iter().find(|item| !successors.contains(item));
             let mut item = *first.unwrap_or(&items[0]);

@@ -65,6 +65,7 @@ impl Round {
 
         let g = &mut body.graph;
         for variable in &body.variables {
+            g.budget.check()?;
             let value = round.at_end(g, variable.next, variable.refusal())?;
             round.finals.push(value);
         }
@@ -77,6 +78,7 @@ impl Round {
             }
         }
         for index in 0..round.recurrences.len() {
+            g.budget.check()?;
             round.classify(g, index, &mut count.tests)?;
         }
         Ok((round, count))
@@ -200,6 +202,9 @@ impl Round {
 
     /// Gives a variable a narrower type if all its values fit one, given that the first does.
     fn narrow(&mut self, g: &mut Graph, index: usize, tests: &mut Vec<Test>) -> bool {
+        if g.budget.spend(self.recurrences.len().pow(2) / 4).is_err() {
+            return false;
+        }
         let old = self.recurrences[index].clone();
         let (Node::Carried(number), Node::Later(later)) = (g.node(old.current), g.node(old.result))
         else {

@@ -97,6 +97,7 @@ impl Streams {
         let g = &mut body.graph;
         let mut streams: Vec<Stream> = Vec::new();
         for (position, access) in body.effects.accesses.iter().enumerate() {
+            g.budget.check()?;
             let strided = g.as_strided(access.cell.address);
             let (address, stride) = strided.ok_or(Obstacle::Address(access.pointer))?;
             if !(-MAX_STRIDE..=MAX_STRIDE).contains(&stride) {

@@ -4,8 +4,9 @@
 //! without its entries, as in Steensgaard's loop forest.
 
 use super::Cycle;
+use crate::budget::Budget;
 use crate::flow::{Edge, Flow};
-use crate::hub::{Budget, Refusal};
+use crate::hub::Refusal;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function};
 
@@ -13,7 +14,7 @@ use cranelift_codegen::ir::{Block, Function};
 pub(super) fn irreducible_cycles(
     func: &Function,
     flow: &Flow,
-    budget: &mut Budget,
+    budget: &Budget,
 ) -> Result<Vec<Cycle>, Refusal> {
     let mut finder = Finder {
         func,

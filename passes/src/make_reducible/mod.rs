@@ -20,9 +20,10 @@
 
 mod cycles;
 
+use crate::budget::Budget;
 use crate::driver::{Interest, Pass};
 use crate::flow::{Edge, Flow};
-use crate::hub::{self, Budget, Refusal, Rerouting, Router};
+use crate::hub::{self, Refusal, Rerouting, Router};
 use cranelift_codegen::ir::{Block, Function};
 
 pub(crate) const PASS: Pass = Pass {
@@ -43,7 +44,7 @@ impl Rerouting for Plan {
     const REMARK: &str = "gave the cycle one entry";
     const COUNTER: &str = "cycles given one entry";
 
-    fn plan(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal> {
+    fn plan(func: &Function, flow: &Flow, budget: &Budget) -> Result<Self, Refusal> {
         cycles::irreducible_cycles(func, flow, budget).map(Self)
     }
 

@@ -7,7 +7,7 @@
 
 use super::counts::Counts;
 use super::form::{Form, Origin, Passed, Ref};
-use super::{Budget, Exhausted};
+use crate::budget::{Budget, Exhausted};
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::Function;
 use smallvec::{SmallVec, smallvec};

@@ -32,11 +32,11 @@ pub use verify::{Violation, ViolationKind, verify};
 pub(crate) use lift::lift;
 pub(crate) use verify::{Analysis, verify_values};
 
+use crate::budget::Budget;
 use crate::flow::Flow;
 use cranelift_codegen::entity::{EntityRef, SecondaryMap};
 use cranelift_codegen::ir::Function;
 use names::Names;
-use std::cell::Cell;
 
 /// What lifting needs to know of the control flow. It outlasts edits that leave the edges alone.
 pub(crate) fn shape(func: &Function) -> (Flow, Names) {
@@ -52,21 +52,7 @@ pub(crate) fn filled<K: EntityRef, V: Clone + Default>(len: usize) -> SecondaryM
     map
 }
 
-/// A bound on the work for one function, in proportion to its size.
-pub(crate) struct Budget(Cell<usize>);
-
-/// The budget is used up.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Exhausted;
-
-impl Budget {
-    pub fn of(func: &Function) -> Self {
-        Self(Cell::new(200_000 + 400 * func.dfg.num_insts()))
-    }
-
-    pub fn spend(&self, work: usize) -> Result<(), Exhausted> {
-        let left = self.0.get().checked_sub(work);
-        self.0.set(left.unwrap_or(0));
-        left.map(drop).ok_or(Exhausted)
-    }
+/// The part of `whole` that the analyses of ownership may take.
+pub(crate) fn share(whole: &Budget, func: &Function) -> Budget {
+    whole.linear_share(func, 400)
 }

@@ -6,7 +6,7 @@
 use super::counts::{Counts, Held};
 use super::form::{Action, Fence, Form, Origin, Passed, Ref, Step};
 use super::lenders::Lenders;
-use super::{Budget, Exhausted};
+use crate::budget::{Budget, Exhausted};
 use crate::flow::Edge;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst};

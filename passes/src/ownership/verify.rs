@@ -3,7 +3,8 @@
 use super::counts::{Cause, Counts, Fault};
 use super::form::{Form, Origin, Ref};
 use super::needs::Needs;
-use super::{Budget, Exhausted, desugar, lift, memory};
+use super::{desugar, lift, memory};
+use crate::budget::{Budget, Exhausted};
 use crate::flow::Flow;
 use crate::host::Host;
 use cranelift_codegen::entity::SecondaryMap;
@@ -105,7 +106,7 @@ pub fn verify(func: &Function, host: &dyn Host) -> Result<(), Vec<Violation>> {
     let Some(first) = entry.and_then(|block| func.layout.first_inst(block)) else {
         return Ok(());
     };
-    let budget = Budget::of(func);
+    let budget = super::share(&Budget::of(func, host), func);
     let check = || {
         let mut all = verify_values(func, host, &budget)?;
         if all.is_empty() && desugar::is_stated(func) {

@@ -2,76 +2,69 @@
 //!
 //! Every monomial counts as an unknown of its own. That is exact for affine constraints, and for
 //! products it only makes a set larger. Arithmetic is checked and work is budgeted: a question that
-//! overflows or runs out gets the answer that promises nothing.
+//! overflows or runs out gets the answer that promises nothing. Whoever computes with polynomials
+//! does so inside [`exactly`].
 
+mod matrix;
 mod omega;
+mod overflow;
 mod poly;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use overflow::exactly;
 pub(crate) use poly::{Monomial, Poly, Var};
 
-use omega::{Row, System};
-use std::cell::Cell;
+use crate::budget::Budget;
+use matrix::Matrix;
+use omega::System;
+use smallvec::{SmallVec, smallvec};
 
-/// Answers questions about sets, until its steps are spent.
-pub(crate) struct Solver {
-    steps: Cell<usize>,
-}
+/// Answers questions about sets, until its budget is spent.
+#[derive(Clone, Copy)]
+pub(crate) struct Solver<'a>(pub &'a Budget);
 
-impl Solver {
-    /// A step is about one operation on a constraint.
-    pub fn new(steps: usize) -> Self {
-        Self {
-            steps: Cell::new(steps),
-        }
-    }
-
-    pub fn is_spent(&self) -> bool {
-        self.steps.get() == 0
-    }
-
-    /// Takes `steps` from the budget, if they are there.
-    pub fn spend(&self, steps: usize) -> Option<()> {
-        self.steps.set(self.steps.get().saturating_sub(steps));
-        (!self.is_spent()).then_some(())
-    }
-
+impl Solver<'_> {
     /// Whether `set` has an integer point. None if that is too hard to tell.
-    pub fn has_point(&self, set: &[&Poly]) -> Option<bool> {
-        System::new(self, to_rows(set).0).has_point()
+    pub fn has_point(self, set: &[&Poly]) -> Option<bool> {
+        self.0.check().ok()?;
+        System::new(self.0, to_matrix(set).0).has_point()
     }
 
     /// Whether `set` certainly has no integer point.
-    pub fn is_empty(&self, set: &[&Poly]) -> bool {
+    pub fn is_empty(self, set: &[&Poly]) -> bool {
         self.has_point(set) == Some(false)
     }
 
     /// Constraints on the unknowns that `keep` accepts, which every point of `set` satisfies.
-    pub fn project(&self, set: &[&Poly], keep: impl Fn(Monomial) -> bool) -> Vec<Poly> {
-        let (rows, columns) = to_rows(set);
-        let rows = System::new(self, rows).shadow(|column| keep(columns[column]));
-        let to_poly = |row: &Row| columns.iter().copied().zip(row.iter().copied()).collect();
-        rows.unwrap_or_default().iter().map(to_poly).collect()
+    pub fn project(self, set: &[&Poly], keep: impl Fn(Monomial) -> bool) -> Vec<Poly> {
+        let (matrix, columns) = to_matrix(set);
+        let kept: SmallVec<[bool; 32]> = columns.iter().map(|&column| keep(column)).collect();
+        let shadow = System::new(self.0, matrix).shadow(|column| kept[column]);
+        let to_poly = |row: &[i64]| columns.iter().copied().zip(row.iter().copied()).collect();
+        shadow.iter().flat_map(Matrix::rows).map(to_poly).collect()
     }
 }
 
 /// The dense form of `set`, with what each column stands for. The first is the constant.
-fn to_rows(set: &[&Poly]) -> (Vec<Row>, Vec<Monomial>) {
-    let mut columns = vec![Monomial::ONE];
-    for &(monomial, _) in set.iter().flat_map(|poly| poly.terms()) {
-        if let Err(at) = columns.binary_search(&monomial) {
-            columns.insert(at, monomial);
+fn to_matrix(set: &[&Poly]) -> (Matrix, SmallVec<[Monomial; 32]>) {
+    let mut columns: SmallVec<[_; 32]> = smallvec![Monomial::ONE];
+    for poly in set {
+        for &(monomial, _) in poly.terms() {
+            if let Err(at) = columns.binary_search(&monomial) {
+                columns.insert(at, monomial);
+            }
         }
     }
-    let rows = set.iter().map(|poly| {
-        let mut row = Row::from_elem(0, columns.len());
+    let mut matrix = Matrix::new(columns.len(), set.len());
+    let zeros: SmallVec<[i64; 32]> = smallvec![0; columns.len()];
+    for poly in set {
+        let row = matrix.push(&zeros);
         for (monomial, factor) in poly.terms() {
             row[columns.partition_point(|column| column < monomial)] = *factor;
         }
-        row
-    });
-    (rows.collect(), columns)
+    }
+    (matrix, columns)
 }
 
 /// Never negative, and zero only if both are.

@@ -1,29 +1,30 @@
 //! Decides integer feasibility by Pugh's Omega test, and projects by Fourier-Motzkin elimination.
 
-use super::{Solver, gcd};
-use smallvec::SmallVec;
+use super::gcd;
+use super::matrix::{Matrix, is_constant};
+use crate::budget::Budget;
+use smallvec::{SmallVec, smallvec};
 
-/// `row[0] + row[1] * x1 + ... >= 0`.
-pub(super) type Row = SmallVec<[i64; 14]>;
+type Row = SmallVec<[i64; 32]>;
 
 const MAX_ROWS: usize = 160;
 /// Each inexact elimination recurses.
 const MAX_SPLITS: u32 = 12;
-/// Products of two entries, and sums of two such products, then fit an `i128`; negation is safe.
-const MAX_ENTRY: i64 = 1 << 60;
+/// An `i64` then holds the negation of an entry, and the sum of two.
+const MAX_ENTRY: u64 = 1 << 60;
 
 /// Methods return None when they overflow or run out of steps.
 #[derive(Clone)]
 pub(super) struct System<'a> {
-    solver: &'a Solver,
-    rows: Vec<Row>,
+    budget: &'a Budget,
+    matrix: Matrix,
     splits: u32,
 }
 
 enum Finding {
     Contradiction,
     /// The rows that are known to be zero, one of each opposite pair.
-    Equalities(SmallVec<[usize; 4]>),
+    Equalities(SmallVec<[usize; 8]>),
 }
 
 /// What becomes of an unknown between a lower and an upper bound.
@@ -35,11 +36,21 @@ enum Shadow {
     Dark,
 }
 
+/// How many rows bound an unknown from one side, and their largest coefficient for it.
+#[derive(Clone, Copy, Default)]
+struct Side {
+    rows: usize,
+    steepest: u64,
+}
+
+/// For each column, its lower and its upper side.
+type Sides = SmallVec<[[Side; 2]; 32]>;
+
 impl<'a> System<'a> {
-    pub fn new(solver: &'a Solver, rows: Vec<Row>) -> Self {
+    pub fn new(budget: &'a Budget, matrix: Matrix) -> Self {
         Self {
-            solver,
-            rows,
+            budget,
+            matrix,
             splits: 0,
         }
     }
@@ -49,13 +60,14 @@ impl<'a> System<'a> {
             let Finding::Equalities(equalities) = self.normalize()? else {
                 return Some(false);
             };
-            if let Some(&row) = equalities.first() {
-                let column = self.make_unit(row)?;
-                self.substitute(row, column)?;
+            if let Some(&first) = equalities.first() {
+                if !self.solve(&equalities, |_| true)? {
+                    self.make_unit(first)?;
+                    self.solve(&[first], |_| true)?;
+                }
                 continue;
             }
-            self.drop_unbounded(|_| true);
-            match self.cheapest(|_| true) {
+            match cheapest(&self.drop_unbounded(|_| true), |_| true) {
                 None => return Some(true),
                 Some((column, true)) => self.eliminate(column, Shadow::Real)?,
                 Some((column, false)) => return self.split(column),
@@ -64,60 +76,59 @@ impl<'a> System<'a> {
     }
 
     /// Rows without the columns that `keep` rejects. An empty set may come out as `-1 >= 0`.
-    pub fn shadow(mut self, keep: impl Fn(usize) -> bool) -> Option<Vec<Row>> {
+    pub fn shadow(mut self, keep: impl Fn(usize) -> bool) -> Option<Matrix> {
+        let may_go = |column| !keep(column);
         loop {
             let Finding::Equalities(equalities) = self.normalize()? else {
-                return Some(vec![Row::from_elem(-1, 1)]);
+                let mut never = Matrix::new(1, 1);
+                never.push(&[-1]);
+                return Some(never);
             };
-            let solvable = equalities.iter().find_map(|&row| {
-                let mut columns = 1..self.rows[row].len();
-                let unit = columns.find(|&at| !keep(at) && self.rows[row][at].abs() == 1);
-                Some((row, unit?))
-            });
-            if let Some((row, column)) = solvable {
-                self.substitute(row, column)?;
+            if self.solve(&equalities, may_go)? {
                 continue;
             }
-            self.drop_unbounded(|column| !keep(column));
-            match self.cheapest(|column| !keep(column)) {
-                None => return Some(self.rows),
+            match cheapest(&self.drop_unbounded(may_go), may_go) {
+                None => return Some(self.matrix),
                 Some((column, _)) => self.eliminate(column, Shadow::Real)?,
             }
         }
     }
 
+    /// Pays for a few passes over the matrix.
+    fn pay(&self) -> Option<()> {
+        let steps = 16 + 3 * self.matrix.height() + self.matrix.size() / 3;
+        self.budget.spend(steps).ok()
+    }
+
     /// Tightens each row, and keeps the strongest of parallel ones.
     fn normalize(&mut self) -> Option<Finding> {
-        self.solver.spend(self.rows.len() + 1)?;
-        for row in &mut self.rows {
-            if row
-                .iter()
-                .any(|entry| entry.unsigned_abs() > MAX_ENTRY as u64)
-            {
-                return None;
+        self.pay()?;
+        for row in self.matrix.rows_mut() {
+            let (mut bits, mut is_primitive) = (row[0].unsigned_abs(), false);
+            for entry in &row[1..] {
+                bits |= entry.unsigned_abs();
+                is_primitive |= entry.unsigned_abs() == 1;
             }
-            let is_primitive = row[1..].iter().any(|entry| entry.abs() == 1);
-            match row[1..]
-                .iter()
-                .take_while(|_| !is_primitive)
-                .copied()
-                .fold(0, gcd)
-            {
-                divisor @ 2.. => row.iter_mut().for_each(|e| *e = e.div_euclid(divisor)),
-                _ if row[0] < 0 && is_constant(row) => return Some(Finding::Contradiction),
-                _ => {}
+            if bits >= MAX_ENTRY {
+                return None;
+            } else if is_primitive {
+                continue;
+            } else if is_constant(row) && row[0] < 0 {
+                return Some(Finding::Contradiction);
+            }
+            let nonzero = row[1..].iter().copied().filter(|&entry| entry != 0);
+            if let divisor @ 2.. = nonzero.fold(0, gcd) {
+                self.budget.charge(row.len());
+                row.iter_mut().for_each(|e| *e = e.div_euclid(divisor));
             }
         }
-        self.rows.retain(|row| !is_constant(row));
-        self.rows
-            .sort_unstable_by(|a, b| a[1..].cmp(&b[1..]).then(a[0].cmp(&b[0])));
-        self.rows.dedup_by(|weak, strong| weak[1..] == strong[1..]);
+        self.matrix.sort();
 
         // Negation reverses the order, so opposite rows are found from both ends at once.
         let mut equalities = SmallVec::new();
-        let (mut low, mut high) = (0, self.rows.len().saturating_sub(1));
+        let (mut low, mut high) = (0, self.matrix.height().saturating_sub(1));
         while low < high {
-            let (a, b) = (&self.rows[low], &self.rows[high]);
+            let (a, b) = (self.matrix.row(low), self.matrix.row(high));
             let mut sums = a[1..].iter().zip(&b[1..]).map(|(a, b)| a + b);
             match (sums.find(|&sum| sum != 0), a[0] + b[0]) {
                 (Some(..0), _) => low += 1,
@@ -133,79 +144,98 @@ impl<'a> System<'a> {
     }
 
     /// Changes the unknowns by Euclid's algorithm until `row`, which is primitive, has a unit.
-    fn make_unit(&mut self, row: usize) -> Option<usize> {
+    fn make_unit(&mut self, row: usize) -> Option<()> {
         loop {
-            let equality = self.rows[row].clone();
+            let equality = Row::from_slice(self.matrix.row(row));
             let columns = (1..equality.len()).filter(|&column| equality[column] != 0);
             let pivot = columns.clone().min_by_key(|&at| equality[at].abs())?;
             if equality[pivot].abs() == 1 {
-                return Some(pivot);
+                return Some(());
             }
-            self.solver.spend(self.rows.len())?;
+            self.pay()?;
             for column in columns.filter(|&column| column != pivot) {
                 let times = equality[column] / equality[pivot];
-                for row in &mut self.rows {
+                for row in self.matrix.rows_mut() {
                     row[column] = mix((1, row[column]), (-times, row[pivot]))?;
                 }
             }
         }
     }
 
-    /// Solves `row`, which is zero and has a unit in `column`, and puts that into all rows.
-    fn substitute(&mut self, row: usize, column: usize) -> Option<()> {
-        let equality = self.rows[row].clone();
-        for row in self.rows.iter_mut().filter(|row| row[column] != 0) {
-            *row = combine((1, row), (-row[column] * equality[column], &equality))?;
+    /// Solves each of `equalities` that has a unit in a column that may go, and puts that into all
+    /// rows. Says whether any had.
+    fn solve(&mut self, equalities: &[usize], may_go: impl Fn(usize) -> bool) -> Option<bool> {
+        let mut any = false;
+        for &at in equalities {
+            let equality = Row::from_slice(self.matrix.row(at));
+            let is_unit = |&column: &usize| equality[column].abs() == 1 && may_go(column);
+            let Some(column) = (1..equality.len()).find(is_unit) else {
+                continue;
+            };
+            self.budget
+                .charge(self.matrix.height() + self.matrix.width());
+            for row in self.matrix.rows_mut().filter(|row| row[column] != 0) {
+                let times = -row[column] * equality[column];
+                combine((1, row), (times, &equality))?;
+            }
+            any = true;
         }
-        Some(())
+        Some(any)
+    }
+
+    fn sides(&self) -> Sides {
+        let mut sides: Sides = smallvec![Default::default(); self.matrix.width()];
+        let all = &mut sides[..];
+        for row in self.matrix.rows() {
+            for (sides, &entry) in all.iter_mut().zip(row).filter(|own| *own.1 != 0) {
+                let side = &mut sides[usize::from(entry < 0)];
+                side.rows += 1;
+                side.steepest = side.steepest.max(entry.unsigned_abs());
+            }
+        }
+        sides
     }
 
     /// An unknown that is bounded on one side only can satisfy all its rows.
-    fn drop_unbounded(&mut self, may_go: impl Fn(usize) -> bool) {
-        let width = self.rows.first().map_or(0, Row::len);
-        let mut before = usize::MAX;
-        while self.rows.len() < before {
-            before = self.rows.len();
-            for column in (1..width).filter(|&column| may_go(column)) {
-                let has = |sign| self.rows.iter().any(|row| row[column].signum() == sign);
-                if has(1) != has(-1) {
-                    self.rows.retain(|row| row[column] == 0);
-                }
+    fn drop_unbounded(&mut self, may_go: impl Fn(usize) -> bool) -> Sides {
+        loop {
+            let sides = self.sides();
+            let is_free = |&column: &usize| {
+                (sides[column][0].rows == 0) != (sides[column][1].rows == 0) && may_go(column)
+            };
+            let free: SmallVec<[usize; 16]> = (1..sides.len()).filter(is_free).collect();
+            if free.is_empty() {
+                return sides;
             }
+            self.budget.charge(5 + self.matrix.size() / 4);
+            (self.matrix).retain(|row| free.iter().all(|&column| row[column] == 0));
         }
-    }
-
-    /// The column whose elimination adds the fewest rows, and whether that is exact.
-    fn cheapest(&self, may_go: impl Fn(usize) -> bool) -> Option<(usize, bool)> {
-        let columns = (1..self.rows.first()?.len()).filter(|&column| may_go(column));
-        let costs = columns.filter_map(|column| {
-            let (mut counts, mut largest) = ([0, 0], [0, 0]);
-            for entry in self.rows.iter().map(|row| row[column]).filter(|&e| e != 0) {
-                let side = usize::from(entry < 0);
-                counts[side] += 1;
-                largest[side] = entry.abs().max(largest[side]);
-            }
-            let inexact = largest[0].min(largest[1]) > 1;
-            (counts != [0, 0]).then_some((inexact, counts[0] * counts[1], column))
-        });
-        costs.min().map(|(inexact, _, column)| (column, !inexact))
     }
 
     fn eliminate(&mut self, column: usize, shadow: Shadow) -> Option<()> {
-        let bounds: Vec<Row> = self.rows.extract_if(.., |row| row[column] != 0).collect();
-        for lower in bounds.iter().filter(|row| row[column] > 0) {
-            for upper in bounds.iter().filter(|row| row[column] < 0) {
+        let (old, side) = (&self.matrix, |sign| {
+            move |row: &&[i64]| row[column].signum() == sign
+        });
+        let mut new = Matrix::new(old.width(), old.height() + 4);
+        for row in old.rows().filter(side(0)) {
+            new.push(row);
+        }
+        let uppers: Vec<_> = old.rows().filter(side(-1)).collect();
+        for lower in old.rows().filter(side(1)) {
+            self.budget.charge(uppers.len() * old.width() / 4);
+            for upper in &uppers {
                 let (a, b) = (lower[column], -upper[column]);
-                let mut row = combine((b, lower), (a, upper))?;
+                let row = new.push(lower);
+                combine((b, row), (a, upper))?;
                 if let Shadow::Dark = shadow {
                     row[0] = mix((1, row[0]), (1 - a, b - 1))?;
                 }
-                self.rows.push(row);
             }
-            if self.rows.len() > MAX_ROWS {
+            if new.height() > MAX_ROWS {
                 return None;
             }
         }
+        self.matrix = new;
         Some(())
     }
 
@@ -222,14 +252,14 @@ impl<'a> System<'a> {
                 return Some(decisive);
             }
         }
-        let steepest = self.rows.iter().map(|row| -row[column]).max()?;
-        for lower in self.rows.iter().filter(|row| row[column] > 0) {
+        let steepest = self.matrix.rows().map(|row| -row[column]).max()?;
+        for lower in self.matrix.rows().filter(|row| row[column] > 0) {
             let reach = mix((steepest - 1, lower[column]), (-1, steepest))?.div_euclid(steepest);
             for distance in 0..=reach {
-                let (mut plane, mut at_least) = (self.clone(), lower.clone());
+                let (mut plane, mut at_least) = (self.clone(), Row::from_slice(lower));
                 at_least[0] -= distance;
-                plane.rows.push(at_least.iter().map(|e| -e).collect());
-                plane.rows.push(at_least);
+                plane.matrix.push(&at_least);
+                (plane.matrix.push(&at_least).iter_mut()).for_each(|entry| *entry = -*entry);
                 if plane.has_point()? {
                     return Some(true);
                 }
@@ -239,20 +269,26 @@ impl<'a> System<'a> {
     }
 }
 
-fn is_constant(row: &Row) -> bool {
-    row[1..].iter().all(|&entry| entry == 0)
+/// The column whose elimination adds the fewest rows, and whether that is exact.
+fn cheapest(sides: &[[Side; 2]], may_go: impl Fn(usize) -> bool) -> Option<(usize, bool)> {
+    let columns = (1..sides.len()).filter(|&column| may_go(column));
+    let costs = columns.filter_map(|column| {
+        let [lower, upper] = sides[column];
+        let inexact = lower.steepest.min(upper.steepest) > 1;
+        (lower.rows + upper.rows > 0).then_some((inexact, lower.rows * upper.rows, column))
+    });
+    costs.min().map(|(inexact, _, column)| (column, !inexact))
 }
 
-/// `a.0 * a.1 + b.0 * b.1`.
+/// `a.0 * a.1 + b.0 * b.1`. Every product of entries is made here.
 fn mix(a: (i64, i64), b: (i64, i64)) -> Option<i64> {
-    let sum = i128::from(a.0) * i128::from(a.1) + i128::from(b.0) * i128::from(b.1);
-    (sum.unsigned_abs() <= MAX_ENTRY as u128).then_some(sum as i64)
+    let sum = a.0.checked_mul(a.1)?.checked_add(b.0.checked_mul(b.1)?)?;
+    (sum.unsigned_abs() < MAX_ENTRY).then_some(sum)
 }
 
-fn combine(a: (i64, &Row), b: (i64, &Row)) -> Option<Row> {
-    let mut row = a.1.clone();
-    for (entry, &other) in row.iter_mut().zip(b.1) {
+fn combine(a: (i64, &mut [i64]), b: (i64, &[i64])) -> Option<()> {
+    for (entry, &other) in a.1.iter_mut().zip(b.1) {
         *entry = mix((a.0, *entry), (b.0, other))?;
     }
-    Some(row)
+    Some(())
 }

@@ -1,11 +1,25 @@
 //! Polynomials with integer coefficients.
 //!
-//! Coefficients wrap, which keeps a polynomial congruent to the machine value that it describes.
-//! Whoever needs exact values bounds them first, with [`Poly::largest_factor`].
+//! The arithmetic is exact, or else [`exactly`](super::exactly) says so. Every coefficient is below
+//! 2^62 in magnitude, so an `i64` holds its negation, and the sum or the difference of any two.
 
+#![deny(clippy::arithmetic_side_effects)]
+
+use super::overflow;
 use smallvec::SmallVec;
 use std::fmt;
 use std::ops::{Add, Mul, Neg, Sub};
+
+const MAX_FACTOR: i64 = (1 << 62) - 1;
+
+/// `factor` as a coefficient. Every coefficient passes through here.
+fn checked(factor: Option<i64>) -> i64 {
+    let fitting = factor.filter(|factor| (-MAX_FACTOR..=MAX_FACTOR).contains(factor));
+    fitting.unwrap_or_else(|| {
+        overflow::raise();
+        MAX_FACTOR
+    })
+}
 
 /// An unknown. Its number is never zero.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,24 +33,34 @@ impl Monomial {
     pub const ONE: Self = Self(0);
 
     pub fn vars(self) -> impl Iterator<Item = Var> + Clone {
-        let bytes = self.0.to_le_bytes().into_iter();
-        bytes.take_while(|&byte| byte != 0).map(Var)
+        let mut rest = self.0;
+        std::iter::from_fn(move || {
+            let var = (rest != 0).then_some(Var(rest as u8));
+            rest >>= 8;
+            var
+        })
     }
 
     pub fn degree(self) -> u32 {
-        8 - self.0.leading_zeros() / 8
+        self.0
+            .checked_ilog2()
+            .map_or(0, |bit| (bit / 8).saturating_add(1))
     }
 
     pub fn as_var(self) -> Option<Var> {
-        (self.degree() == 1).then_some(Var(self.0 as u8))
+        u8::try_from(self.0).ok().filter(|&byte| byte != 0).map(Var)
     }
 
     /// The unknowns that `keep` accepts.
     pub fn part(self, keep: impl Fn(Var) -> bool) -> Self {
-        Self::of(self.vars().filter(|&var| keep(var)))
+        let kept = self.vars().filter(|&var| keep(var)).zip((0..64).step_by(8));
+        Self(kept.fold(0, |all, (var, shift)| all | u64::from(var.0) << shift))
     }
 
     pub fn divided_by(self, divisor: Self) -> Option<Self> {
+        if self.degree() <= 1 && divisor != Self::ONE {
+            return (self == divisor).then_some(Self::ONE);
+        }
         let mut vars: SmallVec<[Var; 8]> = self.vars().collect();
         for var in divisor.vars() {
             vars.remove(vars.iter().position(|&other| other == var)?);
@@ -44,9 +68,19 @@ impl Monomial {
         Some(Self::of(vars))
     }
 
+    fn has(self, var: Var) -> bool {
+        match self.as_var() {
+            Some(only) => only == var,
+            None => self.vars().any(|other| other == var),
+        }
+    }
+
     fn of(vars: impl IntoIterator<Item = Var>) -> Self {
         let mut bytes: SmallVec<[u8; 8]> = vars.into_iter().map(|var| var.0).collect();
-        assert!(bytes.len() <= 8, "callers bound the degree");
+        if bytes.len() > 8 {
+            overflow::raise();
+            bytes.truncate(8);
+        }
         bytes.sort_unstable();
         Self(bytes.iter().fold(0, |all, &var| all << 8 | u64::from(var)))
     }
@@ -59,8 +93,15 @@ impl From<Var> for Monomial {
 }
 
 /// Sorted by monomial, with no factor of zero.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Poly(SmallVec<[(Monomial, i64); 4]>);
+
+impl Clone for Poly {
+    fn clone(&self) -> Self {
+        // A derived clone would copy term by term.
+        Self(SmallVec::from_slice(&self.0))
+    }
+}
 
 impl Poly {
     pub fn terms(&self) -> &[(Monomial, i64)] {
@@ -73,7 +114,7 @@ impl Poly {
     }
 
     pub fn has(&self, var: Var) -> bool {
-        self.vars().any(|other| other == var)
+        self.0.iter().any(|term| term.0.has(var))
     }
 
     pub fn is_zero(&self) -> bool {
@@ -91,7 +132,8 @@ impl Poly {
     }
 
     pub fn constant(&self) -> i64 {
-        self.factor(Monomial::ONE)
+        let first = self.0.first().filter(|term| term.0 == Monomial::ONE);
+        first.map_or(0, |term| term.1)
     }
 
     pub fn as_constant(&self) -> Option<i64> {
@@ -117,7 +159,7 @@ impl Poly {
     pub fn distance_from(&self, other: &Self) -> Option<i64> {
         let skip = |poly: &Self| usize::from(poly.constant() != 0);
         (self.0[skip(self)..] == other.0[skip(other)..])
-            .then(|| self.constant().wrapping_sub(other.constant()))
+            .then(|| self.constant().checked_sub(other.constant()))?
     }
 
     /// The terms that `divisor` divides, divided by it. For an unknown, that is its stride.
@@ -129,8 +171,22 @@ impl Poly {
     }
 
     pub fn map_factors(&self, map: impl Fn(i64) -> i64) -> Self {
-        let terms = self.0.iter().map(|&(m, factor)| (m, map(factor)));
-        Self(terms.filter(|term| term.1 != 0).collect())
+        self.checked_map(|factor| Some(map(factor)))
+    }
+
+    /// The polynomial with the smallest coefficients that is congruent to this one in `bits` bits.
+    pub fn modulo(&self, bits: u32) -> Self {
+        let spare = 64_u32.saturating_sub(bits);
+        self.map_factors(|factor| factor << spare >> spare)
+    }
+
+    fn checked_map(&self, map: impl Fn(i64) -> Option<i64>) -> Self {
+        let mut mapped = self.clone();
+        for term in &mut mapped.0 {
+            term.1 = checked(map(term.1));
+        }
+        mapped.0.retain(|term| term.1 != 0);
+        mapped
     }
 
     pub fn divided_by(&self, divisor: i64) -> Option<Self> {
@@ -138,16 +194,24 @@ impl Poly {
             .0
             .iter()
             .all(|term| term.1.checked_rem(divisor) == Some(0));
-        divides.then(|| self.map_factors(|factor| factor / divisor))
+        divides.then(|| self.checked_map(|factor| factor.checked_div(divisor)))
     }
 
     /// With each unknown that `map` knows replaced, all at once.
     pub fn substitute(&self, map: impl Fn(Var) -> Option<Self>) -> Self {
         let mut total = Self::default();
         for &(monomial, factor) in &self.0 {
-            let parts = monomial.vars().map(|var| map(var).unwrap_or(var.into()));
-            let product = parts.reduce(|a, b| &a * &b).unwrap_or(1.into());
-            total = total.plus(&product, factor);
+            let product = match monomial.as_var() {
+                Some(var) => map(var),
+                None => {
+                    let parts = monomial.vars().map(|var| map(var).unwrap_or(var.into()));
+                    parts.reduce(|a, b| (&a).mul(&b))
+                }
+            };
+            match product {
+                Some(product) => total.add_scaled(&product, factor),
+                None => total.add_term(monomial, Some(factor)),
+            }
         }
         total
     }
@@ -169,23 +233,29 @@ impl Poly {
 
     /// The constraint that holds just where `self >= 0` does not.
     pub fn complement(&self) -> Self {
-        -self - 1
+        self.neg().sub(1)
     }
 
     /// `self + by * other`.
     pub fn plus(&self, other: &Self, by: i64) -> Self {
         let mut sum = self.clone();
-        for &(monomial, factor) in &other.0 {
-            sum.add_term(monomial, factor.wrapping_mul(by));
-        }
+        sum.add_scaled(other, by);
         sum
     }
 
-    fn add_term(&mut self, monomial: Monomial, factor: i64) {
+    fn add_scaled(&mut self, other: &Self, by: i64) {
+        for &(monomial, factor) in &other.0 {
+            self.add_term(monomial, factor.checked_mul(by));
+        }
+    }
+
+    /// A `factor` of none has overflowed.
+    fn add_term(&mut self, monomial: Monomial, factor: Option<i64>) {
+        let factor = checked(factor);
         match self.0.binary_search_by_key(&monomial, |term| term.0) {
             _ if factor == 0 => {}
             Err(at) => self.0.insert(at, (monomial, factor)),
-            Ok(at) => match self.0[at].1.wrapping_add(factor) {
+            Ok(at) => match checked(self.0[at].1.checked_add(factor)) {
                 0 => drop(self.0.remove(at)),
                 sum => self.0[at].1 = sum,
             },
@@ -197,7 +267,7 @@ impl FromIterator<(Monomial, i64)> for Poly {
     fn from_iter<I: IntoIterator<Item = (Monomial, i64)>>(terms: I) -> Self {
         let mut poly = Self::default();
         for (monomial, factor) in terms {
-            poly.add_term(monomial, factor);
+            poly.add_term(monomial, Some(factor));
         }
         poly
     }
@@ -205,13 +275,13 @@ impl FromIterator<(Monomial, i64)> for Poly {
 
 impl From<i64> for Poly {
     fn from(constant: i64) -> Self {
-        Self::default() + constant
+        Self::default().add(constant)
     }
 }
 
 impl From<Monomial> for Poly {
     fn from(monomial: Monomial) -> Self {
-        Self::from_iter([(monomial, 1)])
+        Self(SmallVec::from_slice(&[(monomial, 1)]))
     }
 }
 
@@ -225,13 +295,13 @@ impl Mul<&Poly> for &Poly {
     type Output = Poly;
 
     fn mul(self, other: &Poly) -> Poly {
-        let terms = self.0.iter().flat_map(|&(a, x)| {
-            let times = move |&(b, y): &(Monomial, i64)| {
-                (Monomial::of(a.vars().chain(b.vars())), x.wrapping_mul(y))
-            };
-            other.0.iter().map(times)
-        });
-        terms.collect()
+        let mut product = Poly::default();
+        for &(a, x) in &self.0 {
+            for &(b, y) in &other.0 {
+                product.add_term(Monomial::of(a.vars().chain(b.vars())), x.checked_mul(y));
+            }
+        }
+        product
     }
 }
 
@@ -259,7 +329,7 @@ macro_rules! linear_operators {
 
             fn add(self, constant: i64) -> Poly {
                 let mut sum = Poly::clone(&self);
-                sum.add_term(Monomial::ONE, constant);
+                sum.add_term(Monomial::ONE, Some(constant));
                 sum
             }
         }
@@ -268,7 +338,7 @@ macro_rules! linear_operators {
             type Output = Poly;
 
             fn sub(self, constant: i64) -> Poly {
-                self.add(constant.wrapping_neg())
+                self.add(checked(constant.checked_neg()))
             }
         }
 
@@ -276,7 +346,7 @@ macro_rules! linear_operators {
             type Output = Poly;
 
             fn mul(self, by: i64) -> Poly {
-                self.map_factors(|factor| factor.wrapping_mul(by))
+                self.checked_map(|factor| factor.checked_mul(by))
             }
         }
 

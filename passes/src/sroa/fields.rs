@@ -8,6 +8,7 @@ use super::bits::Shape;
 use super::operation::{Operation, Transfer};
 use super::pieces::Pins;
 use super::survey::{Access, Bytes, Effect, Manner, OperationId, Survey};
+use crate::budget::Budget;
 use crate::insts::constant;
 use cranelift_codegen::entity::{PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{Function, StackSlot, types};
@@ -114,7 +115,7 @@ impl Fields {
         for (slot, _) in pins.candidates() {
             gatherer.slot(slot);
         }
-        gatherer.spread();
+        gatherer.spread(&survey.share(func));
         gatherer.fields
     }
 
@@ -232,14 +233,14 @@ impl Gatherer<'_> {
     }
 
     /// Passes fields along the links. To stop early costs only quality.
-    fn spread(&mut self) -> Option<()> {
-        let (mut links, mut budget) = (std::mem::take(&mut self.links), self.survey.budget());
+    fn spread(&mut self, budget: &Budget) -> Option<()> {
+        let mut links = std::mem::take(&mut self.links);
         for [load, store] in links.iter().filter_map(|link| link.scalars) {
             self.fields.classes.unite(load, store);
         }
         loop {
             let mut grew = false;
-            budget = budget.checked_sub(links.len())?;
+            budget.spend(links.len()).ok()?;
             for link in &mut links {
                 let [a, b] = link.ends;
                 let count = |fields: &Fields| {
@@ -250,8 +251,8 @@ impl Gatherer<'_> {
                     || layouts[a.0].has_overlaps
                     || layouts[b.0].has_overlaps;
                 if has_parts && link.fields_seen != count(&self.fields) {
-                    grew |= self.pass(a, b, link.len, &mut budget)?;
-                    grew |= self.pass(b, a, link.len, &mut budget)?;
+                    grew |= self.pass(a, b, link.len, budget)?;
+                    grew |= self.pass(b, a, link.len, budget)?;
                     link.fields_seen = count(&self.fields);
                 }
             }
@@ -269,7 +270,7 @@ impl Gatherer<'_> {
         from: (StackSlot, u32),
         to: (StackSlot, u32),
         len: u32,
-        budget: &mut usize,
+        budget: &Budget,
     ) -> Option<bool> {
         let Fields { layouts, classes } = &mut self.fields;
         let (window, mut grew) = (Bytes::at(from.1, len), false);
@@ -278,7 +279,7 @@ impl Gatherer<'_> {
             && field.bytes.start < window.end
         {
             next += 1;
-            *budget = budget.checked_sub(1)?;
+            budget.spend(1).ok()?;
             if field.bytes.end > window.end {
                 continue;
             }
@@ -287,7 +288,7 @@ impl Gatherer<'_> {
                 Ok(index) => classes.unite(layout.fields[index].class, field.class),
                 Err(index) if self.pins.is_free(to.0, bytes) => {
                     let (before, after) = layout.fields.split_at(index);
-                    *budget = budget.checked_sub(after.len() / 16)?;
+                    budget.spend(after.len() / 16).ok()?;
                     let mut neighbours = before.last().into_iter().chain(after.first());
                     layout.has_overlaps |= neighbours.any(|f| f.bytes.overlap(bytes).is_some());
                     let is_read = false;

@@ -11,6 +11,9 @@ use cranelift_codegen::ir::{
 /// For each slot that something outside the code can find, what that is.
 pub(super) type FixedSlots = SecondaryMap<StackSlot, Option<Refusal>>;
 
+/// Offsets into the slots that are touched, and the sum of any two, then fit an `i32`.
+const MAX_BYTES: u32 = (1 << 30) - 1;
+
 pub(super) fn fixed_slots(func: &Function, host: &dyn Host) -> FixedSlots {
     let mut fixed = FixedSlots::new();
     for (slot, data) in &func.sized_stack_slots {
@@ -18,6 +21,8 @@ pub(super) fn fixed_slots(func: &Function, host: &dyn Host) -> FixedSlots {
             fixed[slot] = Some(Refusal::Debug);
         } else if host.slot_is_volatile(func, slot) {
             fixed[slot] = Some(Refusal::Volatile);
+        } else if data.size > MAX_BYTES {
+            fixed[slot] = Some(Refusal::Huge);
         }
     }
     // Not a walk of the layout, which would cost several times as much.

@@ -6,6 +6,7 @@ use super::pieces::{Cutter, Pins, Split, frees_an_access};
 use super::pressure::{Pressure, REGISTERS_ACROSS_CALLS, REGISTERS_IN_CLASS};
 use super::refusal::Refusal;
 use super::survey::{Access, Effect, Manner, SlotUses, Survey};
+use crate::budget::Budget;
 use crate::flow::Flow;
 use crate::ssa::Joins;
 use cranelift_codegen::entity::SecondaryMap;
@@ -46,8 +47,8 @@ impl Plan {
         }
 
         let (mut fields, mut cutter) = (Fields::gather(func, survey, &pins), Cutter::new());
-        let (mut joins, mut lives) = (Joins::new(flow, survey.budget()), Vec::new());
-        let (mut budget, pressure) = (survey.budget(), Pressure::new(func, flow, survey));
+        let (budget, pressure) = (survey.share(func), Pressure::new(func, flow, survey));
+        let (mut joins, mut lives) = (Joins::new(flow, &budget), Vec::new());
         for (slot, pinned) in pins.candidates() {
             let uses = &survey.slots[slot];
             let mut split = cutter.split(uses, pinned, fields.of(slot));
@@ -55,7 +56,7 @@ impl Plan {
                 plan.refusals[slot].get_or_insert(Refusal::Bulk);
                 continue;
             }
-            let verdict = check_size(uses, &split, piece_limit, &mut budget)
+            let verdict = check_size(uses, &split, piece_limit, &budget)
                 .and_then(|()| check_profit(survey, uses, &split, &pins))
                 .and_then(|()| place_params(uses, &mut split, &mut joins, &mut lives))
                 .and_then(|()| pressure.check(uses, &split));
@@ -77,7 +78,7 @@ fn check_size(
     uses: &SlotUses,
     split: &Split,
     limit: usize,
-    budget: &mut usize,
+    budget: &Budget,
 ) -> Result<(), Refusal> {
     let pieces = split.pieces.len();
     if limit != 0 && pieces > limit {
@@ -90,10 +91,7 @@ fn check_size(
     let copies = uses.accesses.iter().filter(|a| a.manner == Manner::Bulk);
     for access in copies {
         let work = split.touching(access.bytes).len() + split.kept.within(access.bytes).count();
-        *budget = budget.saturating_sub(work);
-        if *budget == 0 {
-            return Err(Refusal::Budget);
-        }
+        budget.spend(work).map_err(|_| Refusal::Budget)?;
     }
     Ok(())
 }

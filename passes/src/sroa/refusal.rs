@@ -17,6 +17,7 @@ pub(super) enum Refusal {
     StackMap,
     Debug,
     Volatile,
+    Huge,
     /// A callee that the host has described, or a library routine, uses it through this address.
     Lent(Value),
     Indexed(Value),
@@ -53,6 +54,7 @@ impl fmt::Display for Refusal {
             Self::StackMap => write!(f, "a stack map names it"),
             Self::Debug => write!(f, "a debugger can find it, by its key or a tag"),
             Self::Volatile => write!(f, "the host marks it volatile"),
+            Self::Huge => write!(f, "it has a gigabyte or more"),
             Self::Lent(address) => write!(f, "a callee uses it through {address}"),
             Self::Indexed(address) => write!(f, "{address} indexes it at run time"),
             Self::Chosen(address) => write!(f, "{address} chooses it at run time"),

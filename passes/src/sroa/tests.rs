@@ -71,6 +71,24 @@ fn many_fields_across_many_joins_are_over_the_budget() {
     );
 }
 
+#[test]
+fn a_slot_whose_offsets_could_overflow_stays() {
+    let mut func = crate::testing::function(
+        "function %f(i8) -> i8 {
+            ss0 = explicit_slot 0xffff_ffff
+        block0(v0: i8):
+            v1 = stack_addr.i64 ss0
+            v2 = iconst.i64 0xffff_fffe
+            v3 = iadd v1, v2
+            store v0, v3
+            v4 = load.i8 v3
+            return v4
+        }",
+    );
+    let remarks = run(&mut func, Options::default());
+    assert_eq!(remarks, "ss0 stays: it has a gigabyte or more\n");
+}
+
 const RELAY: &str = "function %f(i64) -> i64 {
     ss0 = explicit_slot 8
 block0(v0: i64):

@@ -1,5 +1,6 @@
 //! Where assignments meet: iterated dominance frontiers, within a budget.
 
+use crate::budget::Budget;
 use crate::flow::Flow;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Block;
@@ -13,15 +14,15 @@ pub(crate) struct Joins<'a> {
     /// The last question in which each block was found to be a join.
     found_in: SecondaryMap<Block, u32>,
     question: u32,
-    budget: usize,
+    budget: &'a Budget,
 }
 
 impl<'a> Joins<'a> {
     /// `budget` bounds the steps taken here, and the branch arguments that the answers call for.
-    pub fn new(flow: &'a Flow, mut budget: usize) -> Self {
+    pub fn new(flow: &'a Flow, budget: &'a Budget) -> Self {
         Self {
             flow,
-            frontiers: frontiers(flow, &mut budget),
+            frontiers: frontiers(flow, budget),
             found_in: SecondaryMap::with_capacity(flow.domtree.cfg_postorder().len()),
             question: 0,
             budget,
@@ -48,17 +49,14 @@ impl<'a> Joins<'a> {
                     joins.push(join);
                     cost += self.flow.incoming(join).len();
                 }
-                self.budget = self.budget.saturating_sub(cost);
-                if self.budget == 0 {
-                    return None;
-                }
+                self.budget.spend(cost).ok()?;
             }
         }
     }
 }
 
 /// As Cooper, Harvey and Kennedy find them: up from each edge, to the dominator of its target.
-fn frontiers(flow: &Flow, budget: &mut usize) -> Option<SecondaryMap<Block, SmallVec<[Block; 2]>>> {
+fn frontiers(flow: &Flow, budget: &Budget) -> Option<SecondaryMap<Block, SmallVec<[Block; 2]>>> {
     let mut frontiers =
         SecondaryMap::<Block, SmallVec<_>>::with_capacity(flow.domtree.cfg_postorder().len());
     for &join in flow.domtree.cfg_rpo() {
@@ -69,7 +67,7 @@ fn frontiers(flow: &Flow, budget: &mut usize) -> Option<SecondaryMap<Block, Smal
                 && runner != dominator
                 && frontiers[block].last() != Some(&join)
             {
-                *budget = budget.checked_sub(1)?;
+                budget.spend(1).ok()?;
                 frontiers[block].push(join);
                 runner = flow.domtree.idom(block);
             }

@@ -31,9 +31,10 @@ mod tree;
 pub(crate) use pass::PASS;
 pub use tree::{Node, Sequence, Step, Transfer, Tree};
 
+use crate::budget::Budget;
 use crate::flow::{Flow, make_editable};
-use crate::hub::{Budget, Refusal, Router, reroute};
-use crate::{make_reducible, unify_loop_exits};
+use crate::hub::{Refusal, Router, reroute};
+use crate::{NoHost, make_reducible, unify_loop_exits};
 use cranelift_codegen::ir::{Function, Inst};
 use std::fmt;
 
@@ -72,6 +73,10 @@ impl std::error::Error for Error {}
 /// gain blocks, integer comparisons, and constants at the top of its entry block. On an error it is
 /// as it was.
 pub fn structurize(func: &mut Function) -> Result<Tree, Error> {
+    structurize_within(func, &Budget::of(func, &NoHost))
+}
+
+fn structurize_within(func: &mut Function, budget: &Budget) -> Result<Tree, Error> {
     func.layout.entry_block().ok_or(Error::NoBody)?;
     let flow = Flow::of(func);
     let is_call = |inst: &Inst| func.dfg.insts[*inst].opcode().is_call();
@@ -80,13 +85,13 @@ pub fn structurize(func: &mut Function) -> Result<Tree, Error> {
     }
     let mut output = func.clone();
     make_editable(&mut output, &flow);
-    let tree = rewrite(&mut output).map_err(|_| Error::TooComplex)?;
+    let tree = rewrite(&mut output, budget).map_err(|_| Error::TooComplex)?;
     *func = output;
     Ok(tree)
 }
 
-fn rewrite(func: &mut Function) -> Result<Tree, Refusal> {
-    let router = &mut Router::new(Budget::of(func), FLAG_LIMIT);
+fn rewrite(func: &mut Function, budget: &Budget) -> Result<Tree, Refusal> {
+    let router = &mut Router::new(func, budget, FLAG_LIMIT);
     // First, because a test of two exits would be a new exit itself.
     tables::lower(func, &mut router.constants);
 

@@ -1,6 +1,6 @@
 //! The rewriting alone, as a pass: any target can then show, run and time it.
 
-use super::{Step, structurize};
+use super::{Step, structurize_within};
 use crate::RemarkKind;
 use crate::driver::{Interest, Pass, PassContext};
 use crate::hub::Refusal;
@@ -15,7 +15,7 @@ pub(crate) const PASS: Pass = Pass {
 
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     let mut output = func.clone();
-    match structurize(&mut output) {
+    match structurize_within(&mut output, cx.budget) {
         Err(error) => cx.remark(RemarkKind::Missed, func, None, error),
         // Every change to a live branch adds an instruction.
         Ok(_) if output.dfg.num_insts() == func.dfg.num_insts() => {}

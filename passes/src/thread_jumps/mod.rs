@@ -15,6 +15,7 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
+use crate::budget::Budget;
 use crate::driver::{Interest, Pass, PassContext, RemarkKind};
 use crate::flow::{Flow, make_editable};
 use crate::ssa::{self, Joins, Variables, params};
@@ -31,7 +32,7 @@ pub(crate) const PASS: Pass = Pass {
 };
 
 /// The steps and branch arguments that restoring SSA form may take, for each instruction.
-const BUDGET: usize = 64;
+const STEPS_PER_INST: usize = 64;
 
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     if !plan::has_candidates(func) {
@@ -39,7 +40,7 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     }
     let flow = Flow::of(func);
     let mut bypasses = Vec::new();
-    for (block, verdict) in plan::build(func, &flow, cx.host) {
+    for (block, verdict) in plan::build(func, &flow, cx.host, cx.budget) {
         match verdict {
             Ok(bypass) => bypasses.push(bypass),
             Err(refusal) => cx.remark(RemarkKind::Missed, func, Some(block), refusal),
@@ -50,7 +51,7 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     let mut output = func.clone();
     make_editable(&mut output, &flow);
     let stubs = Vec::from_iter(bypasses.iter().map(|b| add_stubs(&mut output, b)));
-    if restore_ssa(&mut output, &bypasses, &stubs).is_none() {
+    if restore_ssa(&mut output, &bypasses, &stubs, cx.budget).is_none() {
         cx.remark(RemarkKind::Missed, func, None, Refusal::TooManyJoins);
         return None;
     }
@@ -88,11 +89,16 @@ fn add_stubs(func: &mut Function, bypass: &Bypass) -> Vec<Block> {
 }
 
 /// Makes each parameter of a skipped block a variable, which that block and its stubs assign.
-fn restore_ssa(func: &mut Function, bypasses: &[Bypass], stubs: &[Vec<Block>]) -> Option<()> {
+fn restore_ssa(
+    func: &mut Function,
+    bypasses: &[Bypass],
+    stubs: &[Vec<Block>],
+    budget: &Budget,
+) -> Option<()> {
     let flow = Flow::of(func);
     make_editable(func, &flow);
-    let mut budget = BUDGET * (func.dfg.num_insts() + 64);
-    let mut joins = Joins::new(&flow, budget);
+    let budget = budget.linear_share(func, STEPS_PER_INST);
+    let mut joins = Joins::new(&flow, &budget);
     let mut variables = Variables::new(func, 0);
     let mut variable_of = SecondaryMap::<Value, Option<_>>::new();
     let mut assigned_in = SecondaryMap::<Block, Vec<_>>::new();
@@ -102,7 +108,7 @@ fn restore_ssa(func: &mut Function, bypasses: &[Bypass], stubs: &[Vec<Block>]) -
         let joins = joins.of(&blocks)?;
         let edges: usize = joins.iter().map(|&join| flow.incoming(join).len()).sum();
         for (index, &param) in func.dfg.block_params(bypass.block).iter().enumerate() {
-            budget = budget.checked_sub(edges + blocks.len())?;
+            budget.spend(edges + blocks.len()).ok()?;
             // The start reaches only parameters that nothing reads, and those are pruned.
             let variable = variables.next();
             variables.declare(func.dfg.value_type(param), param, &joins);

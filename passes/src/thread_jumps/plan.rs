@@ -1,6 +1,7 @@
 //! Finds the jumps whose next branch is known.
 
 use crate::Host;
+use crate::budget::Budget;
 use crate::flow::{Edge, Flow};
 use crate::insts::{self, constant};
 use crate::sandbox::MAX_EXPANSION;
@@ -13,7 +14,7 @@ use std::fmt;
 const MAX_INSTS: usize = 6;
 
 /// The arguments that the new jumps may have together, for each instruction of the function.
-const ARGUMENT_BUDGET: usize = 8;
+const ARGUMENTS_PER_INST: usize = 8;
 
 /// The jumps that skip one block.
 pub(super) struct Bypass {
@@ -59,9 +60,10 @@ pub(super) fn build(
     func: &Function,
     flow: &Flow,
     host: &dyn Host,
+    budget: &Budget,
 ) -> Vec<(Block, Result<Bypass, Refusal>)> {
     let counts = insts::use_counts(func);
-    let mut budget = ARGUMENT_BUDGET * (func.dfg.num_insts() + 64);
+    let budget = budget.linear_share(func, ARGUMENTS_PER_INST);
     let blocks = flow.domtree.cfg_rpo().copied();
     let verdicts = blocks
         .filter(|&b| is_skippable(func, b))
@@ -73,7 +75,9 @@ pub(super) fn build(
                     index,
                     ..Edge::leaving(func, block).next()?
                 };
-                budget = budget.checked_sub(func.dfg.num_block_params(onward.target(func)))?;
+                budget
+                    .afford(func.dfg.num_block_params(onward.target(func)))
+                    .ok()?;
                 let args = onward.args(func).filter_map(|arg| arg.as_value());
                 Some(Jump {
                     edge,

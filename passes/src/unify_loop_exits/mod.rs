@@ -31,9 +31,10 @@ mod values;
 
 pub(crate) use plan::Plan;
 
+use crate::budget::Budget;
 use crate::driver::{Interest, Pass};
 use crate::flow::Flow;
-use crate::hub::{self, Budget, Refusal, Rerouting, Router};
+use crate::hub::{self, Refusal, Rerouting, Router};
 use cranelift_codegen::ir::{Block, Function};
 
 pub(crate) const PASS: Pass = Pass {
@@ -47,7 +48,7 @@ impl Rerouting for Plan {
     const REMARK: &str = "unified the exits";
     const COUNTER: &str = "loops unified";
 
-    fn plan(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal> {
+    fn plan(func: &Function, flow: &Flow, budget: &Budget) -> Result<Self, Refusal> {
         Self::of(func, flow, budget)
     }
 

@@ -1,8 +1,9 @@
 //! Finds the loops with several exit blocks, and the values that leave them.
 
 use super::exits::{Unification, loops_to_unify};
+use crate::budget::Budget;
 use crate::flow::{Flow, Forest, LoopId, defining_block};
-use crate::hub::{Budget, Refusal};
+use crate::hub::Refusal;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
@@ -19,7 +20,7 @@ pub(crate) struct Plan {
 pub(super) type User = (Inst, Block);
 
 impl Plan {
-    pub(super) fn of(func: &Function, flow: &Flow, budget: &mut Budget) -> Result<Self, Refusal> {
+    pub(super) fn of(func: &Function, flow: &Flow, budget: &Budget) -> Result<Self, Refusal> {
         let forest = Forest::of(flow);
         let mut plan = Self {
             loops: loops_to_unify(func, flow, &forest),
@@ -36,7 +37,7 @@ impl Plan {
         &mut self,
         func: &Function,
         flow: &Flow,
-        budget: &mut Budget,
+        budget: &Budget,
     ) -> Result<(), Refusal> {
         let Self {
             forest,

@@ -32,7 +32,7 @@ pub(super) fn apply(
         let mut calls: Vec<Call> = bundles.iter().map(|bundle| bundle.call.clone()).collect();
         calls.extend(edges.iter().map(|&edge| Call::of(func, edge)));
         let hub = router.gather(func, &mut calls)?;
-        let passing = values.pass_through(func, lp, hub, &mut router.budget)?;
+        let passing = values.pass_through(func, lp, hub, &router.budget)?;
         let (shared, own) = calls.split_at_mut(bundles.len());
         for (call, bundle) in shared.iter_mut().zip(&mut bundles) {
             router.complete(func, call, [])?;
@@ -42,7 +42,7 @@ pub(super) fn apply(
             router.complete(func, call, passing.args(edge))?;
             call.write(func, edge);
         }
-        passing.rename_users(func, &mut router.budget)?;
+        passing.rename_users(func, &router.budget)?;
 
         let deep = &lp.exits[lp.exits.partition_point(|exit| exit.home == index)..];
         bundles.extend((!deep.is_empty()).then(|| Bundle::new(func, deep)));

@@ -6,8 +6,9 @@
 use super::Plan;
 use super::exits::Unification;
 use super::plan::User;
+use crate::budget::Budget;
 use crate::flow::{Edge, Flow, defining_block};
-use crate::hub::{Budget, Refusal};
+use crate::hub::Refusal;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, Type, Value};
 use rustc_hash::FxHashMap;
@@ -57,7 +58,7 @@ impl<'a> Values<'a> {
         func: &mut Function,
         lp: &Unification,
         hub: Block,
-        budget: &mut Budget,
+        budget: &Budget,
     ) -> Result<Passing, Refusal> {
         let (flow, forest) = (self.flow, &self.plan.forest);
         let doors = self.doors(func, lp);
@@ -123,7 +124,7 @@ impl Passing {
         args.into_iter().flatten().copied()
     }
 
-    pub fn rename_users(mut self, func: &mut Function, budget: &mut Budget) -> Result<(), Refusal> {
+    pub fn rename_users(mut self, func: &mut Function, budget: &Budget) -> Result<(), Refusal> {
         self.users.sort_unstable();
         self.users.dedup();
         for inst in self.users {

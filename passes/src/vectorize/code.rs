@@ -3,6 +3,7 @@
 //! A vector here is 128 bits with no type. Each operation says how it reads them.
 
 use super::target::Target;
+use crate::budget::Budget;
 use crate::expr::{Expr, Sign};
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
@@ -10,8 +11,8 @@ use cranelift_codegen::ir::{Opcode, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// Building an operation, or visiting one to find a cost, is a step.
-const MAX_STEPS: usize = 400_000;
+/// About 10 ms. However large its function, a search that needs more is hopeless.
+const MAX_STEPS: usize = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Vector(u32);
@@ -140,7 +141,8 @@ pub(super) struct Code {
     index: FxHashMap<Step, Vector>,
     pub registers: PrimaryMap<Register, RegisterData>,
     walks: u32,
-    steps: usize,
+    pub budget: Budget,
+    has_given_up: bool,
 }
 
 impl std::ops::Index<Vector> for Code {
@@ -152,24 +154,25 @@ impl std::ops::Index<Vector> for Code {
 }
 
 impl Code {
-    pub fn new(target: Target) -> Self {
+    pub fn new(target: Target, budget: &Budget) -> Self {
         Self {
             target,
             vectors: PrimaryMap::new(),
             index: FxHashMap::default(),
             registers: PrimaryMap::new(),
             walks: 0,
-            steps: 0,
+            budget: budget.share(MAX_STEPS),
+            has_given_up: false,
         }
     }
 
     pub fn is_over_budget(&self) -> bool {
-        self.steps > MAX_STEPS
+        self.has_given_up || self.budget.check().is_err()
     }
 
-    /// Spends the rest of the budget.
+    /// Ends the search, as if the budget were spent.
     pub fn give_up(&mut self) {
-        self.steps += MAX_STEPS;
+        self.has_given_up = true;
     }
 
     pub fn is_invariant(&self, vector: Vector) -> bool {
@@ -178,7 +181,7 @@ impl Code {
 
     /// None if the target cannot do it, or the budget is spent.
     pub fn push(&mut self, op: Op, ty: Type, args: &[Vector]) -> Option<Vector> {
-        self.steps += 1;
+        self.budget.charge(16);
         let step = Step {
             op,
             ty,
@@ -222,7 +225,7 @@ impl Code {
     fn walk(&mut self, roots: &[Vector], mark: u32) -> u32 {
         let (mut stack, mut total) = (SmallVec::<[Vector; 32]>::from(roots), 0);
         while let Some(vector) = stack.pop() {
-            self.steps += 1;
+            self.budget.charge(1);
             let data = &mut self.vectors[vector];
             if data.mark < mark {
                 data.mark = mark;

@@ -79,7 +79,8 @@ impl Shape {
 impl Kernel {
     pub fn of(g: &mut Graph, round: &Round, setting: Setting) -> Result<Self, Refusal> {
         let parts = (round, setting.streams, setting.spaces);
-        let mut lowering = Lowering::new(g, Code::new(setting.target), parts, setting.shape);
+        let code = Code::new(setting.target, &g.budget);
+        let mut lowering = Lowering::new(g, code, parts, setting.shape);
         let lowered = (|| {
             let stores = lowering.stores()?;
             let outcomes = round.recurrences.iter().map(|r| lowering.outcome(r));
@@ -131,6 +132,13 @@ impl Kernel {
         })
     }
 
+    /// About how many instructions its loops have.
+    pub fn size(&self) -> usize {
+        let copies = if self.unroll > 1 { self.unroll + 1 } else { 1 };
+        let body = self.vectors.len().max(self.cost as usize) + self.stores.len();
+        copies * body + 12 * self.streams().len() + self.setup as usize
+    }
+
     /// The streams that the kernel reads or writes, in order.
     pub fn streams(&self) -> Vec<usize> {
         let loads = self
@@ -151,7 +159,9 @@ impl Kernel {
 const TOO_MUCH_CODE: Refusal = Refusal::Loop(Obstacle::TooLarge("vector code"));
 
 fn explain(lowering: &Lowering) -> Refusal {
-    if lowering.code.is_over_budget() {
+    if let Err(exhausted) = lowering.g.budget.check() {
+        return exhausted.into();
+    } else if lowering.code.is_over_budget() {
         return TOO_MUCH_CODE;
     }
     match lowering.culprit() {

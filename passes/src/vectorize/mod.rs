@@ -17,8 +17,8 @@
 //! Each lane does the scalar code's own float operations; only integer reductions, and float minima
 //! and maxima without ties of `-0.0` and `0.0`, are reordered.
 //!
-//! [`Refusal`] lists the cases left alone. The cost is linear in the function, plus a fixed budget
-//! for each loop.
+//! [`Refusal`] lists the cases left alone. The cost is linear in the function, plus each loop's
+//! share of the [budget](crate::budget), which pays for its analysis, its trials and its code.
 
 mod code;
 mod emit;
@@ -86,9 +86,19 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     }
 
     let mut plans = Vec::new();
+    let budget = cx.budget.for_loops();
+    let size = |lp: &Loop| lp.insts(&form.func).count();
+    let mut size_left: usize = form.loops.iter().map(size).sum();
     for lp in &form.loops {
+        size_left -= size(lp);
         let plan = if plans.len() < most_loops(original) {
-            Plan::of(&form, lp, cx.host, target)
+            Plan::of(
+                &form,
+                lp,
+                cx.host,
+                target,
+                &budget.fair_share(size(lp), size_left),
+            )
         } else {
             Err(Refusal::TooManyLoops)
         };

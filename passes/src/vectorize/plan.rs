@@ -7,6 +7,7 @@ use super::lanes::Shape;
 use super::speculate;
 use super::target::Target;
 use crate::Host;
+use crate::budget::Budget;
 use crate::expr::Graph;
 use crate::flow::Loop;
 use crate::loop_form::LoopForm;
@@ -38,8 +39,9 @@ impl Plan {
         lp: &Loop,
         host: &dyn Host,
         target: Target,
+        budget: &Budget,
     ) -> Result<Self, Refusal> {
-        let mut body = Body::of(&form.func, &form.flow, lp, host)?;
+        let mut body = Body::of(&form.func, &form.flow, lp, host, budget.clone())?;
         let streams = Streams::of(&mut body)?;
         let (round, count) = Round::of(&mut body)?;
         if round.roots().is_empty() {
@@ -80,9 +82,14 @@ impl Plan {
         }
 
         let entry = Entry::of(&mut body, &streams, &count, (group, needed))?;
-        if body.graph.is_over_budget() {
+        if body.graph.is_full() {
             return Err(Obstacle::TooLarge("expressions").into());
         }
+        let scalars = body.graph.reachable(entry.tests.iter().copied()).len();
+        budget.afford_code(
+            scalars + kernels.iter().map(Kernel::size).sum::<usize>(),
+            entry.tests.len() + 5 * kernels.len(),
+        )?;
         Ok(Self {
             header: lp.header(),
             preheader: lp.entries(&form.flow).next().expect("a preheader").source,
@@ -152,7 +159,11 @@ impl Plan {
 
 fn kernels(g: &mut Graph, round: &Round, setting: Setting) -> Result<Vec<Kernel>, Refusal> {
     let mut general = Kernel::of(g, round, setting)?;
+    // Guesses are optional, so they must leave enough to finish without them.
+    let whole = g.budget.clone();
+    g.budget = whole.share(whole.left() / 2);
     let special = speculate::kernel(g, round, setting, &general);
+    g.budget = whole;
     if special.is_some() {
         general.unroll = 1;
     }

@@ -1,5 +1,6 @@
 //! Why a loop is left alone.
 
+use crate::budget::Exhausted;
 use crate::loops::Obstacle;
 use cranelift_codegen::ir::{Opcode, Type};
 use std::fmt;
@@ -24,6 +25,12 @@ pub(super) enum Refusal {
 impl From<Obstacle> for Refusal {
     fn from(obstacle: Obstacle) -> Self {
         Self::Loop(obstacle)
+    }
+}
+
+impl From<Exhausted> for Refusal {
+    fn from(exhausted: Exhausted) -> Self {
+        Self::Loop(exhausted.into())
     }
 }
 

@@ -52,6 +52,7 @@ pub(super) fn kernel(
 
 fn trial(g: &mut Graph, round: &Round, setting: Setting, guesses: &[Guess]) -> Option<Kernel> {
     guesses.first()?;
+    g.budget.check().ok()?;
     let (mut condition, mut clamped) = (g.boolean(true), Memo::default());
     for &(e, range) in guesses {
         let raised = g.binary_const(Opcode::Smax, e, range.lo);

@@ -3,6 +3,7 @@
 use super::code::{Half, Op, Step, Vector};
 use super::emit;
 use super::target::{Target, ZIPS, unzip};
+use crate::budget::Budget;
 use crate::expr::{Emitter, Expr, Graph, Leaves, Sign, Space};
 use crate::insts::cast;
 use crate::loops::Combine;
@@ -153,7 +154,7 @@ fn compiles_inline(
 
 #[test]
 fn whatever_has_a_cost_has_a_lowering() {
-    let mut graph = Graph::default();
+    let mut graph = Graph::new(Budget::new(usize::MAX));
     let operations = operations(graph.constant(I32, 3));
     for isa in targets() {
         let target = Target::of(&*isa).unwrap();

@@ -1,12 +1,12 @@
 //! Follows one value from a clone to its ends: the source for a move, the copy for a loan.
 
+use crate::budget::{Budget, Exhausted};
 use crate::copy_prop::refusal::Hindrance::{self, *};
 use crate::flow::Edge;
 use crate::host::{Callee, Part};
 use crate::ownership::edit::Template;
 use crate::ownership::memory::effects::{Access, Effects, Kind, Reach, Span};
 use crate::ownership::memory::{BaseData, Memory};
-use crate::ownership::{Budget, Exhausted};
 use cranelift_codegen::ir::{Block, Function, Inst};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
@@ -392,6 +392,10 @@ impl Walk<'_> {
             } else if (!is_early && has_barrier) || (keeps && self.may_end_early()) {
                 return Err(Barrier.into());
             }
+        }
+        if self.plan.copies_bits {
+            // The copy is written word by word.
+            budget.spend(usize::try_from(self.plan.source.len()).unwrap_or(usize::MAX))?;
         }
         let mut sides = Vec::new();
         for &block in self.entered.keys() {

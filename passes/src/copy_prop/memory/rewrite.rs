@@ -116,7 +116,7 @@ fn copy_bits(func: &mut Function, memory: &mut Memory, plan: &Plan) {
     }
     let (mut offset, mut last) = (0, plan.clone);
     while offset < size {
-        let bytes = (1 << (size - offset).ilog2()).min(memory.pointer.bytes() as u16);
+        let bytes = (1 << (size - offset).ilog2().min(3)).min(memory.pointer.bytes() as u16);
         let ty = Type::int_with_byte_size(bytes).expect("it is a power of two");
         let word = pos.ins().load(ty, flags, from, offset);
         last = pos.ins().store(flags, word, to, offset);

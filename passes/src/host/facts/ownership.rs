@@ -97,7 +97,8 @@ pub(super) fn read_settings(settings: &mut Ownership, list: &str) -> Result<(), 
                 let found = types.find(|known| known.to_string() == *ty);
                 settings.counting = Some(Counting::Inline {
                     offset: match offset.strip_prefix('-') {
-                        Some(digits) => -item.number::<i32>(digits)?,
+                        Some(digits) => (item.number::<i32>(digits)?.checked_neg())
+                            .ok_or_else(|| format!("bad offset `{offset}`"))?,
                         None => item.number(offset)?,
                     },
                     ty: found.ok_or_else(|| format!("bad counter type `{ty}`"))?,

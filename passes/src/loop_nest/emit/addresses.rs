@@ -6,6 +6,7 @@ use crate::insts::iconst;
 use crate::loops::version::MAX_OFFSET;
 use crate::loops::{MemoryKind, Site};
 use crate::sets::{Monomial, Poly, Var};
+use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Type, Value};
 
@@ -25,12 +26,39 @@ pub(super) struct Stepping {
     pub strides: Vec<(Poly, Value)>,
 }
 
+/// A part of a polynomial.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Arithmetic {
+    Constant(Type, i64),
+    Narrow(Type, Value),
+    Add(Value, Value),
+    Multiply(Value, Value),
+}
+
 impl Writer<'_> {
+    /// Each block computes a part once. The addresses of an unrolled body share most of theirs, and
+    /// every repeat would cost each later pass its time.
+    fn compute(&mut self, part: Arithmetic) -> Value {
+        let (block, pos) = (
+            self.pos.current_block().expect("an open block"),
+            &mut self.pos,
+        );
+        *self
+            .computed
+            .entry((block, part))
+            .or_insert_with(|| match part {
+                Arithmetic::Constant(ty, value) => iconst(pos, ty, value),
+                Arithmetic::Narrow(ty, value) => pos.ins().ireduce(ty, value),
+                Arithmetic::Add(a, b) => pos.ins().iadd(a, b),
+                Arithmetic::Multiply(a, b) => pos.ins().imul(a, b),
+            })
+    }
+
     pub(super) fn narrow(&mut self, value: Value, ty: Type) -> Value {
         if ty == I64 {
             value
         } else {
-            self.pos.ins().ireduce(ty, value)
+            self.compute(Arithmetic::Narrow(ty, value))
         }
     }
 
@@ -47,9 +75,9 @@ impl Writer<'_> {
             left = left.replace(var, &0.into());
             let term = self.stepped(var, &stride, ty).unwrap_or_else(|| {
                 let (stride, count) = (self.sum(&stride, ty), self.narrow(self.unknowns[&var], ty));
-                self.pos.ins().imul(count, stride)
+                self.compute(Arithmetic::Multiply(count, stride))
             });
-            total = self.pos.ins().iadd(total, term);
+            total = self.compute(Arithmetic::Add(total, term));
         }
         total
     }
@@ -58,17 +86,19 @@ impl Writer<'_> {
         let mut total = None;
         for &(monomial, factor) in poly.terms().iter().rev() {
             let mut term = (factor != 1 || monomial == Monomial::ONE)
-                .then(|| iconst(&mut self.pos, ty, factor));
+                .then(|| self.compute(Arithmetic::Constant(ty, factor)));
             for var in monomial.vars() {
                 let value = self.narrow(self.unknowns[&var], ty);
-                term = Some(term.map_or(value, |term| self.pos.ins().imul(value, term)));
+                term = Some(term.map_or(value, |term| {
+                    self.compute(Arithmetic::Multiply(value, term))
+                }));
             }
             total = total
                 .zip(term)
-                .map(|(total, term)| self.pos.ins().iadd(total, term))
+                .map(|(total, term)| self.compute(Arithmetic::Add(total, term)))
                 .or(term);
         }
-        total.unwrap_or_else(|| iconst(&mut self.pos, ty, 0))
+        total.unwrap_or_else(|| self.compute(Arithmetic::Constant(ty, 0)))
     }
 
     fn stepped(&mut self, var: Var, stride: &Poly, ty: Type) -> Option<Value> {

@@ -26,11 +26,12 @@ use crate::loops::version::Versions;
 use crate::loops::{MemoryKind, Obstacle};
 use crate::sets::{Poly, Var};
 use crate::vectorize::Target;
-use addresses::{Stepping, Window};
+use addresses::{Arithmetic, Stepping, Window};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value};
 use lanes::Loaded;
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 
@@ -107,6 +108,7 @@ fn apply(
         variables: BTreeMap::new(),
         scalar_lanes: vec![0; plan.scalars.len()],
         loaded: Vec::new(),
+        computed: FxHashMap::default(),
         windows: Vec::new(),
         stepping: None,
     };
@@ -153,6 +155,7 @@ struct Writer<'a> {
     scalar_lanes: Vec<usize>,
     /// What the straight code at hand has found memory to hold.
     loaded: Vec<Loaded>,
+    computed: FxHashMap<(Block, Arithmetic), Value>,
     windows: Vec<Window>,
     stepping: Option<Stepping>,
 }

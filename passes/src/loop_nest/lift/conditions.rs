@@ -27,6 +27,7 @@ impl Lifter<'_> {
         let conditions: Vec<_> = conditions.iter().filter(is_checked).collect();
         for case in self.guard.cases(&self.context) {
             for condition in &conditions {
+                self.logic.budget.spend(10)?;
                 self.logic.require(&case, &self.extents, condition)?;
             }
         }
@@ -115,6 +116,7 @@ impl Lifter<'_> {
         conditions: &mut Vec<Poly>,
         depth: u32,
     ) -> Option<Sides> {
+        self.logic.budget.spend(100).ok()?;
         let (value, negated) = peel(self.func, value);
         let mut sides = match definition(self.func, value) {
             Some((opcode @ (Opcode::Band | Opcode::Bor), &[a, b]))
@@ -214,8 +216,7 @@ impl Lifter<'_> {
         let (bits, mut a) = (dfg.value_type(a).bits(), self.integer_at(user, a, reach)?);
         let pair = if matches!(cc, IntCC::Equal | IntCC::NotEqual) {
             // Only the difference must be exact, so pointers may be compared.
-            let spare = 64 - bits;
-            a.poly = (&a.poly - &b.poly).map_factors(|factor| factor << spare >> spare);
+            a.poly = (&a.poly - &b.poly).modulo(bits);
             let most = (1 << bits.min(60)) - 1;
             a.conditions.extend([&a.poly + most, -&a.poly + most]);
             [

@@ -235,6 +235,7 @@ impl Lifter<'_> {
         if term.size > MAX_TERM {
             return Err(TOO_LARGE);
         }
+        self.logic.budget.spend(15)?;
         self.terms.insert(value, term.clone());
         for (depth, last) in self.loops_left(value, user).ok_or(Obstacle::Uncounted)? {
             if term
@@ -243,6 +244,7 @@ impl Lifter<'_> {
             {
                 return Err(Refusal::Periodic);
             }
+            self.logic.budget.spend(10 * term.size)?;
             term = term.map(&|poly| poly.replace(counter(depth), &last));
         }
         Ok(term)

@@ -65,10 +65,8 @@ impl Lifter<'_> {
                 let step = step.filter(|step| self.logic.is_fixed(step) && step.degree() < 4);
                 self.steps.found.extend(step.map(|step| (param, step)));
             } else {
-                let spare = 64 - self.func.dfg.value_type(param).bits();
-                let error = step.map(|step| {
-                    (step - &current.poly.per(round)).map_factors(|factor| factor << spare)
-                });
+                let bits = self.func.dfg.value_type(param).bits();
+                let error = step.map(|step| (step - &current.poly.per(round)).modulo(bits));
                 let next = next.filter(|_| error.is_some_and(|error| error.is_zero()));
                 self.require_all(&next.ok_or(Obstacle::Recurrence(Some(param)))?.conditions)?;
             }

@@ -1,7 +1,8 @@
 //! Reads integer values as polynomials in counters and parameters.
 //!
 //! A polynomial is *congruent* to its value: equal in the bits that the value has. Sums and
-//! products keep that for free. Other operations need it exact, and say so in its conditions.
+//! products keep that for free. Other operations need it exact, and say so in its conditions. A
+//! value whose coefficients would overflow has no polynomial.
 
 use super::Lifter;
 use crate::expr::{Node, Sign};
@@ -10,7 +11,7 @@ use crate::insts::constant;
 use crate::loop_nest::guard::Guard;
 use crate::loop_nest::logic::{Definition, counter};
 use crate::loops::is_plain;
-use crate::sets::Poly;
+use crate::sets::{Poly, exactly};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, Inst, Opcode, Value, ValueDef};
 
@@ -56,7 +57,9 @@ impl Lifter<'_> {
     /// `value` as `user` sees it: after the last round of each loop that holds only the value.
     pub(super) fn integer_at(&mut self, user: Block, value: Value, reach: u32) -> Option<Integer> {
         let value = self.func.dfg.resolve_aliases(value);
+        self.logic.budget.spend(10).ok()?;
         let mut integer = self.integer(value, reach)?;
+        self.logic.budget.charge(4 * integer.conditions.len());
         for (depth, last) in self.loops_left(value, user)? {
             for poly in integer.conditions.iter_mut().chain([&mut integer.poly]) {
                 *poly = self.in_round(poly, depth, &last)?;
@@ -81,6 +84,7 @@ impl Lifter<'_> {
     }
 
     pub(super) fn in_round(&self, poly: &Poly, depth: usize, round: &Poly) -> Option<Poly> {
+        self.logic.budget.charge(10 * poly.terms().len());
         let fits = poly.degree() * round.degree().max(1) <= 8;
         let poly = fits.then(|| poly.replace(counter(depth), round))?;
         (!self.logic.hides(&poly, counter(depth)) && poly.degree() <= MAX_DEGREE).then_some(poly)
@@ -90,6 +94,7 @@ impl Lifter<'_> {
         if let Some(known) = self.integers.get(&value) {
             return known.clone();
         }
+        self.logic.budget.charge(30);
         let ty = self.func.dfg.value_type(value);
         let home = defining_block(self.func, value).filter(|_| ty.is_int() && is_plain(ty))?;
         let is_outer = !self.region.blocks.contains(home);
@@ -100,7 +105,8 @@ impl Lifter<'_> {
         };
         let found = match self.func.dfg.value_def(value) {
             _ if let Some(constant) = constant::signed(self.func, value) => {
-                Some(Integer::new(constant.into(), &[]))
+                // One that is too large is data, as is all that is computed from it.
+                return exactly(|| Integer::new(constant.into(), &[]));
             }
             _ if reach == 0 => None,
             ValueDef::Result(inst, _) => self.operation(home, inst, is_outer, reach - 1),
@@ -109,13 +115,12 @@ impl Lifter<'_> {
             }
             _ => None,
         };
-        let spare = 64 - ty.bits();
         let found = found.filter(|found| {
             found.poly.terms().len() <= MAX_TERMS && found.conditions.len() <= MAX_TERMS
         });
         let mut found = found.or_else(|| self.parameter(value, is_outer));
         if let Some(integer) = &mut found {
-            integer.poly = integer.poly.map_factors(|factor| factor << spare >> spare);
+            integer.poly = integer.poly.modulo(ty.bits());
         }
         self.integers.insert(value, found.clone());
         found
@@ -181,10 +186,11 @@ impl Lifter<'_> {
             Iadd | Isub | Imul | Ishl | Band | Bor | Bxor | Ushr | Sshr | Udiv => {
                 let (a, b) = (operand(0)?, operand(1)?);
                 let poly = match (opcode, b.poly.as_constant()) {
-                    (Iadd, _) => &a.poly + &b.poly,
-                    (Isub, _) => &a.poly - &b.poly,
+                    (Iadd, _) => exactly(|| &a.poly + &b.poly)?,
+                    (Isub, _) => exactly(|| &a.poly - &b.poly)?,
                     (Imul, _) if a.poly.degree() + b.poly.degree() <= MAX_DEGREE => {
-                        &a.poly * &b.poly
+                        (self.logic.budget).charge(5 * a.poly.terms().len() * b.poly.terms().len());
+                        exactly(|| &a.poly * &b.poly)?
                     }
                     (_, Some(by)) => {
                         return self.by_constant(
@@ -216,7 +222,7 @@ impl Lifter<'_> {
             (is_tame && (1..1 << 30).contains(&period)).then(|| self.logic.floor(poly, period))?
         };
         a.poly = match opcode {
-            Ishl => &a.poly * power,
+            Ishl => exactly(|| &a.poly * power)?,
             Bxor if by == -1 => -&a.poly - 1,
             // LLVM writes `^` for `-` where it knows the bits to be set: ones that hold all of `a`.
             Bxor if by >= 0xffff

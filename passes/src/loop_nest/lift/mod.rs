@@ -34,14 +34,16 @@ const MAX_ITEMS: usize = 600;
 const MAX_CASES: usize = 6;
 
 /// What the tests before the nest are made of.
-#[derive(Default)]
 pub(super) struct Surroundings {
     pub graph: Graph,
     pub spaces: Spaces,
 }
 
 pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Surroundings), Refusal> {
-    let mut surroundings = Surroundings::default();
+    let mut surroundings = Surroundings {
+        graph: Graph::new(logic.budget.clone()),
+        spaces: Spaces::default(),
+    };
     let mut steps = Steps::default();
     let mut attempt =
         |steps: &mut Steps| Lifter::new(region, logic, &mut surroundings, steps).run();
@@ -159,7 +161,8 @@ impl<'a> Lifter<'a> {
             .map(|way| way.1.clone());
         let union = guards.reduce(|all, guard| all.or(guard, self.logic, &self.context));
         self.guard = union.unwrap_or(Guard::NEVER);
-        if self.guard.0.len() > MAX_CASES || self.logic.solver.is_spent() {
+        self.logic.budget.spend(50 * ways.len())?;
+        if self.guard.0.len() > MAX_CASES {
             return Err(Refusal::too_large("conditions"));
         }
         Ok(())
@@ -188,6 +191,9 @@ impl<'a> Lifter<'a> {
         if let Some(branch) = ways.iter().find_map(|way| self.predicate_of(way.0).first()) {
             return Err(Refusal::Condition(branch.value));
         }
+        // The known integers are copied a few times, to look ahead.
+        let params = func.dfg.num_block_params(header);
+        (self.logic.budget).spend(300 + 150 * params + 12 * self.integers.len())?;
         let carried = self.find_inductions(header, &ways, back_edge);
         for (edge, guard) in &ways {
             self.pass_arguments((*edge, guard, &[]), &carried)?;
@@ -290,6 +296,7 @@ impl<'a> Lifter<'a> {
                 None => self.join(block, &ways)?,
             }
             for inst in self.func.layout.block_insts(block) {
+                self.logic.budget.spend(30)?;
                 if let Some(bulk) = region.control.bulk(inst) {
                     self.lift_bulk(block, inst, bulk)?;
                 } else if inst == exit.inst {
@@ -344,6 +351,7 @@ impl<'a> Lifter<'a> {
     /// Copies what code after the main exit uses into scalars.
     fn keep_results(&mut self, exit: Edge) -> Result<(), Refusal> {
         let Control { func, flow, .. } = self.region.control;
+        self.logic.budget.spend(3 * func.dfg.num_insts())?;
         let passed = exit.args(func).filter_map(|arg| arg.as_value());
         let passed = passed.map(|value| (func.dfg.resolve_aliases(value), exit.target(func)));
         // A block under a side exit's own target is never reached from the main one.

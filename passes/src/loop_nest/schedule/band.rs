@@ -6,7 +6,7 @@
 
 use super::cost::Cost;
 use super::search::{Choice, Freedom, Search, cheaper};
-use super::{Axis, Blocks, Lanes, Schedule, Step, bound, first, loops, work};
+use super::{Axis, Blocks, Lanes, Schedule, Step, work};
 use crate::loop_nest::dependences::{Dependence, later};
 use crate::loop_nest::logic::{MAX_DEPTH, counter, depth_of};
 use crate::sets::Poly;
@@ -54,7 +54,9 @@ impl Search<'_> {
             .rev()
             .max_by_key(|&&statement| statements[statement].depth())?;
         let (top, depth) = (path.len(), statements[main].depth());
-        let is_plain = bound(path) == first(top) && loops(path).all(|step| step.1 == Lanes::One);
+        // Only under the original's own outer loops is a position in the path also a depth.
+        let is_outer = |step: &Step| matches!(*step, Step::Loop(depth, Lanes::One) if depth < top);
+        let is_plain = path.iter().all(is_outer);
         let is_local = |statement: usize| {
             let mut open = self.order.open_scalars(statement, path);
             open.all(|scalar| self.order.model.scalars[scalar.0].1 == statements[statement].depth())
@@ -346,6 +348,11 @@ impl Search<'_> {
         // Depth first, with the choices that are left for each statement so far.
         let (mut positions, mut choices) = (Vec::new(), vec![candidates(group[0]).into_iter()]);
         for _ in 0..MAX_EMBEDDINGS {
+            self.order
+                .logic
+                .budget
+                .spend(60 + group.len().pow(2))
+                .ok()?;
             let Some(position) = choices.last_mut()?.next() else {
                 choices.pop();
                 positions.pop();
@@ -396,6 +403,7 @@ impl Search<'_> {
             .iter()
             .find(|&&(a, b, lag)| shifts[b] < shifts[a] + lag)
         {
+            self.order.logic.budget.spend(1 + lags.len() / 4).ok()?;
             shifts[target] = Some(shifts[source] + lag).filter(|&shift| shift <= MAX_SHIFT)?;
         }
         let positions = axis

@@ -45,6 +45,8 @@ pub(in crate::loop_nest) struct Estimator<'a> {
     /// Cycles that an instruction must save to be worth compiling.
     code_price: f64,
     operations: Vec<Vec<Operation>>,
+    /// For each statement and depth, its [`vector_width`](Self::vector_width).
+    widths: Vec<[Option<i64>; MAX_DEPTH]>,
     extents: Vec<Extents>,
     streams: Vec<Vec<Stream>>,
 }
@@ -88,12 +90,16 @@ impl<'a> Estimator<'a> {
         } else {
             size.min(1201.0)
         };
+        let operations = work::operations(model);
+        let widths = model.statements.iter().zip(&operations);
+        let widths = widths.map(|(statement, list)| vector_widths(statement, list));
         Self {
             model,
             registers: registers.into(),
             may_race: logic.may_race,
             code_price: 0.0,
-            operations: work::operations(model),
+            widths: widths.collect(),
+            operations,
             extents: model
                 .statements
                 .iter()
@@ -112,6 +118,12 @@ impl<'a> Estimator<'a> {
         self.code_price = ABSOLUTE_CODE_COST * cycles;
     }
 
+    /// The steps of the budget that pricing `group` takes.
+    pub(super) fn steps(&self, group: &[usize]) -> usize {
+        let operations: usize = group.iter().map(|&own| self.operations[own].len()).sum();
+        80 + operations * (3 + operations / 16)
+    }
+
     /// How often `statement` runs.
     pub fn instances(&self, statement: usize) -> f64 {
         self.extents[statement].iter().product()
@@ -128,22 +140,9 @@ impl<'a> Estimator<'a> {
 
     /// The lanes in a vector, if `group` has vector code along the counter at `depth`.
     pub(super) fn vector_width(&self, group: &[usize], depth: usize) -> Option<i64> {
-        let is_varying = |operation: &&Operation| operation.counters >> depth & 1 == 1;
-        let lists = group.iter().map(|&statement| &self.operations[statement]);
-        lists
-            .clone()
-            .all(|list| list.last().filter(is_varying).is_some())
-            .then_some(())?;
-        // A comparison has a vector form only as the mask of a selection.
-        let masks_only = group.iter().all(|&statement| {
-            work::selects_by_comparisons(&self.model.statements[statement].assign.value)
-        });
-        let mut widths = lists
-            .flatten()
-            .filter(is_varying)
-            .map(|operation| operation.lane_bits);
-        let bits = widths.next()??;
-        (masks_only && widths.all(|other| other == Some(bits))).then_some(128 / i64::from(bits))
+        let mut widths = group.iter().map(|&statement| self.widths[statement][depth]);
+        let first = widths.next()?;
+        first.filter(|_| widths.all(|other| other == first))
     }
 
     /// How many of the streams of `group` the counter at `depth` moves, and how many by one element.
@@ -219,9 +218,9 @@ impl<'a> Estimator<'a> {
     /// `chain` is the latency of the longest recurrence through the innermost loop, and whether all
     /// jammed lanes are links of it.
     pub(super) fn body(&self, group: &[usize], path: &[Step], chain: (f64, bool)) -> Cost {
-        let levels = self.levels(group[0], path);
+        let (levels, demand) = (self.levels(group[0], path), self.demand(group, path));
         let mut cost = Cost {
-            cycles: self.compute(group, path, chain, &levels),
+            cycles: self.compute(group, path, chain, (&levels, &demand)),
             ..Cost::default()
         };
         // Rounds that are left over after the lanes run alone.
@@ -237,10 +236,12 @@ impl<'a> Estimator<'a> {
                 } else {
                     (width - 1.0) / 2.0
                 };
-                let mut alone = path.to_vec();
-                alone[at] = Step::Loop(depth, Lanes::One);
                 if left > 0.004 * extent {
-                    let slow = self.compute(group, &alone, chain, &self.levels(group[0], &alone));
+                    let mut alone = path.to_vec();
+                    alone[at] = Step::Loop(depth, Lanes::One);
+                    let (levels, demand) =
+                        (self.levels(group[0], &alone), self.demand(group, &alone));
+                    let slow = self.compute(group, &alone, chain, (&levels, &demand));
                     cost.cycles += (slow - cost.cycles) * (left / extent).min(1.0);
                 }
             }
@@ -249,7 +250,6 @@ impl<'a> Estimator<'a> {
             return cost;
         }
         // Code takes time to compile. Each loop with lanes has a second version, for what is left.
-        let demand = self.demand(group, path);
         let versions = loops(path).filter(|step| step.1.rounds() > 1).count() as f64;
         let code = (demand.instructions + demand.setup) * (1.0 + 0.4 * versions)
             + LOOP_CODE * versions * versions;
@@ -269,12 +269,11 @@ impl<'a> Estimator<'a> {
         group: &[usize],
         path: &[Step],
         (chain, spans_lanes): (f64, bool),
-        levels: &[Level],
+        (levels, demand): (&[Level], &Demand),
     ) -> f64 {
         let Some((_, innermost)) = loops(path).next_back() else {
             return group.len() as f64;
         };
-        let demand = self.demand(group, path);
         let spills = (demand.registers + 1.0 - self.registers).max(0.0);
         let reloads = (demand.addresses - (self.registers - 7.0)).max(0.0);
         let jammed = loops(path)
@@ -341,20 +340,14 @@ impl<'a> Estimator<'a> {
             // Cranelift computes a value where it is first used, so loads wait in registers for a store.
             let stores = list.last().is_some_and(|store| store.counters & inner != 0);
             for operation in list {
-                if seen.contains(&operation.id) {
+                if operation.is_repeated && seen.contains(&operation.id) {
                     continue;
                 }
                 seen.push(operation.id);
                 let copies = times(operation.counters, jam) * times(operation.counters, vector);
                 let is_wide = operation.counters & vector.0 != 0;
-                if let Unit::Load(Place::Cell(cell)) | Unit::Store(Place::Cell(cell)) =
-                    &operation.unit
-                {
-                    let stride = || {
-                        cell.address
-                            .per(counter(vector.0.trailing_zeros() as usize))
-                    };
-                    let is_scattered = is_wide && stride().as_constant() != Some(cell.size());
+                if let Unit::Load(Place::Cell(_)) | Unit::Store(Place::Cell(_)) = operation.unit {
+                    let is_scattered = is_wide && operation.contiguous & vector.0 == 0;
                     let accesses = copies * if is_scattered { width } else { 1.0 };
                     let addresses = if is_scattered {
                         accesses
@@ -417,6 +410,19 @@ impl<'a> Estimator<'a> {
         demand.instructions += demand.adds + demand.multiplies + demand.divides;
         demand
     }
+}
+
+/// For each depth, the lanes in a vector, if `statement` has vector code along that counter.
+fn vector_widths(statement: &Statement, list: &[Operation]) -> [Option<i64>; MAX_DEPTH] {
+    // A comparison has a vector form only as the mask of a selection.
+    let masks_only = work::selects_by_comparisons(&statement.assign.value);
+    std::array::from_fn(|depth| {
+        let is_varying = |operation: &&Operation| operation.counters >> depth & 1 == 1;
+        let bits = list.last().filter(is_varying)?.lane_bits?;
+        let mut varying = list.iter().filter(is_varying);
+        (masks_only && varying.all(|own| own.lane_bits == Some(bits)))
+            .then_some(128 / i64::from(bits))
+    })
 }
 
 /// The length of each loop around `statement`, in the middle of the loops around that.

@@ -10,6 +10,7 @@ mod work;
 
 pub(super) use check::is_legal;
 pub(super) use cost::Estimator;
+pub(super) use order::Order;
 pub(super) use search::{Freedom, search};
 
 use super::model::Model;

@@ -3,7 +3,7 @@
 //! A dependence is *live* until a loop is known to carry it. The answers here look at one axis at a
 //! time, which is quick and errs towards no.
 
-use super::{Lanes, Step, bound, first, loops};
+use super::{Lanes, Step, bound, first, loops, work};
 use crate::loop_nest::dependences::{Dependence, distance};
 use crate::loop_nest::logic::{Logic, MAX_DEPTH, primed};
 use crate::loop_nest::model::Model;
@@ -12,30 +12,42 @@ use crate::sets::{Poly, Var};
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
-pub(super) struct Order<'a> {
+pub(in crate::loop_nest) struct Order<'a> {
     pub model: &'a Model,
     pub logic: &'a Logic,
     pub dependences: &'a [Dependence],
     /// For each dependence, the counters of its target that follow from others.
     solved: Vec<Vec<(Var, Poly)>>,
+    /// For each dependence through which a value flows, its counters and the cycles to its next store.
+    pub flows: Vec<Option<(u8, f64)>>,
     least: RefCell<FxHashMap<(usize, Poly), Option<i64>>>,
 }
 
 impl<'a> Order<'a> {
     pub fn new(model: &'a Model, logic: &'a Logic, dependences: &'a [Dependence]) -> Self {
+        let constraints = dependences.iter().map(|own| own.pairs.len());
+        logic.budget.charge(12 * constraints.sum::<usize>());
+        let flow = |dependence: &Dependence| {
+            let (read, target) = (dependence.flows_into.as_ref()?, dependence.target);
+            let latency = work::latency(&model.statements[target].assign.value, read);
+            Some((work::counters_of(read, model), latency.unwrap_or(0.0)))
+        };
         Self {
             model,
             logic,
             dependences,
             solved: dependences.iter().map(solve).collect(),
+            flows: dependences.iter().map(flow).collect(),
             least: RefCell::default(),
         }
     }
 
     /// A bound below `gap` over the pairs of a dependence.
     pub fn least(&self, dependence: usize, gap: Poly) -> Option<i64> {
+        self.logic.budget.spend(6).ok()?;
         let pairs = &self.dependences[dependence].pairs;
         let find = |(_, gap): &(usize, Poly)| {
+            self.logic.budget.charge(40);
             let solved = self.solved[dependence].iter();
             let gap = solved.fold(gap.clone(), |gap, (var, value)| gap.replace(*var, value));
             self.logic.least(pairs, &gap)
@@ -54,6 +66,7 @@ impl<'a> Order<'a> {
 
     /// Those of `live` that have both ends in `group`.
     pub fn within(&self, live: &[usize], group: &[usize]) -> Vec<usize> {
+        self.logic.budget.charge(live.len());
         let is_inside = |&at: &usize| {
             let Dependence { source, target, .. } = &self.dependences[at];
             group.contains(source) && group.contains(target)
@@ -79,7 +92,7 @@ impl<'a> Order<'a> {
     }
 
     /// Whether the lanes of `path` keep the dependences of statements on themselves.
-    pub fn lanes_keep(
+    pub(super) fn lanes_keep(
         &self,
         live: &[usize],
         path: &[Step],
@@ -100,17 +113,29 @@ impl<'a> Order<'a> {
     }
 
     /// The scalars of `statement` that still lack a loop over one of their counters.
-    pub fn open_scalars(&self, statement: usize, path: &[Step]) -> impl Iterator<Item = Scalar> {
+    pub(super) fn open_scalars(
+        &self,
+        statement: usize,
+        path: &[Step],
+    ) -> impl Iterator<Item = Scalar> {
         let bound = bound(path);
         let scalars = self.model.statements[statement].scalars();
         scalars.filter(move |scalar| first(self.model.scalars[scalar.0].1) & !bound != 0)
     }
 
     /// The parts of `group` that must share their next loop, in an order in which they may run.
-    pub fn components(&self, group: &[usize], live: &[usize], path: &[Step]) -> Vec<Vec<usize>> {
+    pub(super) fn components(
+        &self,
+        group: &[usize],
+        live: &[usize],
+        path: &[Step],
+    ) -> Vec<Vec<usize>> {
         if let [only] = *group {
             return vec![vec![only]];
         }
+        self.logic
+            .budget
+            .charge(10 + live.len() / 2 + 2 * group.len().pow(2));
         // Statements number less than 64.
         let mut reaches = [0u64; 64];
         for &at in live {

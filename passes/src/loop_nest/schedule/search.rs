@@ -9,8 +9,7 @@ use super::cost::{Cost, Estimator};
 use super::order::{Order, by_counter};
 use super::{Lanes, Schedule, Step, bound, first, loops, work};
 use crate::loop_nest::dependences::{Dependence, distance};
-use crate::loop_nest::logic::{Logic, MAX_DEPTH, counter, depth_of};
-use crate::loop_nest::model::Model;
+use crate::loop_nest::logic::{MAX_DEPTH, counter, depth_of};
 use crate::sets::Poly;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use std::hash::BuildHasher;
@@ -40,23 +39,27 @@ pub(in crate::loop_nest) struct Choice {
 }
 
 pub(in crate::loop_nest) fn search(
-    (model, logic, dependences): (&Model, &Logic, &[Dependence]),
+    order: &Order,
     estimator: &Estimator,
     freedom: Freedom,
 ) -> Option<Choice> {
     let mut search = Search {
-        order: Order::new(model, logic, dependences),
+        order,
         estimator,
         freedom,
         known: FxHashMap::default(),
         tries: 0,
     };
     let all = |count| (0..count).collect::<Vec<_>>();
-    search.best(&all(model.statements.len()), &all(dependences.len()), &[])
+    search.best(
+        &all(order.model.statements.len()),
+        &all(order.dependences.len()),
+        &[],
+    )
 }
 
 pub(super) struct Search<'a> {
-    pub order: Order<'a>,
+    pub order: &'a Order<'a>,
     pub estimator: &'a Estimator<'a>,
     pub freedom: Freedom,
     known: FxHashMap<(Vec<usize>, Vec<Step>), Option<Choice>>,
@@ -106,6 +109,7 @@ impl Search<'_> {
     }
 
     fn apart(&mut self, part: &[usize], live: &[usize], path: &[Step]) -> Option<Choice> {
+        self.order.logic.budget.spend(35 + 5 * part.len()).ok()?;
         let key = (part.to_vec(), path.to_vec());
         if let Some(known) = self.known.get(&key) {
             return known.clone();
@@ -170,6 +174,7 @@ impl Search<'_> {
 
     /// The best schedule that puts all of `group` under one loop, if it needs one.
     fn together(&mut self, group: &[usize], live: &[usize], path: &[Step]) -> Option<Choice> {
+        self.order.logic.budget.spend(8 * group.len()).ok()?;
         let opens = group.iter().map(|&statement| self.open(statement, path));
         let (any, all) = opens.fold((0, u8::MAX), |(any, all), open| (any | open, all & open));
         if any == 0 {
@@ -180,6 +185,7 @@ impl Search<'_> {
             if !self.may_loop(group, path, depth) {
                 continue;
             }
+            self.order.logic.budget.spend(10 + 6 * group.len()).ok()?;
             for lanes in self.lanes(group, path, depth, any) {
                 let Some(left) = self.order.pass(live, lanes.rounds(), |_| distance(depth)) else {
                     break;
@@ -338,6 +344,8 @@ impl Search<'_> {
         gap: impl Fn(&Dependence, usize) -> Poly,
     ) -> Cost {
         self.tries += 1;
+        let steps = self.estimator.steps(group) + self.order.dependences.len() / 2;
+        self.order.logic.budget.charge(steps);
         if self.freedom == Freedom::Stress {
             let noise = FxBuildHasher.hash_one((group, path, self.order.dependences.len())) % 1021;
             return Cost {
@@ -345,11 +353,11 @@ impl Search<'_> {
                 waits: [(0, 0.0)].into_iter().collect(),
             };
         }
-        let (model, mut chain) = (self.order.model, (0.0, false));
+        let mut chain = (0.0, false);
         let mut outer = loops(path);
         let inner = outer.next_back().map(|step| step.0);
         for (at, dependence) in self.order.dependences.iter().enumerate() {
-            let (Some(read), Some(inner)) = (&dependence.flows_into, inner) else {
+            let (Some((counters, own)), Some(inner)) = (self.order.flows[at], inner) else {
                 continue;
             };
             // A recurrence leads back, from round to round of the innermost loop in one lane.
@@ -364,9 +372,7 @@ impl Search<'_> {
             {
                 continue;
             }
-            let moves = |depth: usize| work::counters_of(read, model) >> depth & 1 == 1;
-            let own = work::latency(&model.statements[dependence.target].assign.value, read)
-                .unwrap_or(0.0);
+            let moves = |depth: usize| counters >> depth & 1 == 1;
             let is_shared = |(depth, lanes)| {
                 matches!(lanes, Lanes::Jammed(_)) && (depth == inner || !moves(depth))
             };

@@ -1,7 +1,7 @@
 //! The operations of each statement, in the form that the cost model reads.
 
 use super::first;
-use crate::loop_nest::logic::depth_of;
+use crate::loop_nest::logic::{MAX_DEPTH, counter, depth_of};
 use crate::loop_nest::model::{Model, Statement};
 use crate::loop_nest::term::{Op, Place, Term};
 use crate::sets::Poly;
@@ -27,6 +27,10 @@ pub(super) struct Operation {
     pub unit: Unit,
     /// The counters that it depends on.
     pub counters: u8,
+    /// For an access, those that move it by one element.
+    pub contiguous: u8,
+    /// Whether an earlier statement has it too.
+    pub is_repeated: bool,
     /// Those of each operand.
     pub operands: Vec<u8>,
     /// The width of its lanes, if it has a vector form.
@@ -39,13 +43,18 @@ pub(super) struct Operation {
 pub(super) fn operations(model: &Model) -> Vec<Vec<Operation>> {
     let mut known = FxHashMap::default();
     let mut of_statement = |(index, statement): (usize, &Statement)| {
-        let mut list = Vec::new();
+        let (mut list, earlier) = (Vec::new(), known.len());
         let value = add(statement.assign.result(), model, &mut known, &mut list);
         let (place, ty) = (&statement.assign.place, statement.assign.value.ty);
+        for operation in &mut list {
+            operation.is_repeated = operation.id < earlier;
+        }
         list.push(Operation {
             id: usize::MAX - index,
             unit: Unit::Store(place.clone()),
             counters: counters_of(place, model),
+            contiguous: contiguous(place),
+            is_repeated: false,
             operands: vec![value],
             lane_bits: Some(ty.bits()).filter(|&bits| bits >= 32),
             is_conditional: statement.assign.is_conditional(),
@@ -64,6 +73,14 @@ fn counters_in(poly: &Poly) -> u8 {
     poly.vars()
         .filter_map(depth_of)
         .fold(0, |all, depth| all | 1 << depth)
+}
+
+fn contiguous(place: &Place) -> u8 {
+    let is_unit = |&depth: &usize| {
+        let cell = place.as_cell();
+        cell.is_some_and(|cell| cell.address.per(counter(depth)).as_constant() == Some(cell.size()))
+    };
+    (0..MAX_DEPTH).filter(is_unit).map(|depth| 1 << depth).sum()
 }
 
 pub(super) fn counters_of(place: &Place, model: &Model) -> u8 {
@@ -104,6 +121,8 @@ fn add(
             id,
             unit,
             counters,
+            contiguous: term.as_read().map_or(0, contiguous),
+            is_repeated: false,
             operands,
             lane_bits: lane_bits(term),
             is_conditional: false,

@@ -33,7 +33,11 @@ fn convert(
         }
     }
     let own = (0..depths.len()).filter(|&scalar| depth > 0 && depths[scalar] == depth);
+    let size = tree::size(body);
     for scalar in own.map(|scalar| Place::Scalar(Scalar(scalar))) {
+        if logic.budget.spend(4 * size).is_err() {
+            return;
+        }
         if let Some(cell) = home(body, &scalar, logic, context) {
             tree::edit(body, &mut |assign| {
                 assign.map_places(&mut |place| (*place == scalar).then(|| cell.clone()))

@@ -1,5 +1,6 @@
 //! Removes assignments to scalars that nothing reads.
 
+use crate::budget::Budget;
 use crate::loop_nest::guard::{Case, Guard};
 use crate::loop_nest::term::{Cell, Place};
 use crate::loop_nest::tree::{self, Item, Kind, Nest};
@@ -17,14 +18,17 @@ enum Need {
     Always,
 }
 
-pub(super) fn remove(nest: &mut Nest) {
+pub(super) fn remove(nest: &mut Nest, budget: &Budget) {
     for _ in 0..MAX_SWEEPS {
+        if budget.check().is_err() {
+            break;
+        }
         let mut needs = vec![Need::Never; nest.scalars.len()];
         for &(_, scalar) in &nest.results {
             needs[scalar.0] = Need::Always;
         }
         let before = tree::all_items(&nest.body).count();
-        sweep(&mut nest.body, &[], &mut needs, &mut nest.probes);
+        sweep(&mut nest.body, &[], &mut needs, &mut nest.probes, budget);
         if tree::all_items(&nest.body).count() == before {
             break;
         }
@@ -93,7 +97,10 @@ fn sweep(
     context: &[Poly],
     needs: &mut [Need],
     probes: &mut Vec<(Cell, Case)>,
+    budget: &Budget,
 ) {
+    let size = tree::size(body);
+    budget.charge(30 + 8 * size + needs.len());
     let (mut used, mut after_loops) = (vec![true; body.len()], Vec::new());
     propagate(body, needs, |index, needs, is_used| {
         used[index] = is_used;
@@ -118,7 +125,7 @@ fn sweep(
                 lp.inside(item.guard.within(context)),
                 after_loops.pop().expect("one for each loop"),
             );
-            sweep(&mut lp.body, &inside, &mut needs, probes);
+            sweep(&mut lp.body, &inside, &mut needs, probes, budget);
         }
     }
 
@@ -133,6 +140,7 @@ fn sweep(
             .into_iter()
             .flat_map(|assign| assign.cells())
         {
+            budget.charge(size / 2);
             let alike = body
                 .iter()
                 .filter(|other| other.guard.is_always() || other.guard == item.guard);

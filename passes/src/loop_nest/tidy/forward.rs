@@ -48,6 +48,9 @@ impl Sweep<'_> {
         let mut items = body.into_iter();
         while let Some(Item { guard, kind }) = items.next() {
             match kind {
+                _ if self.trail.logic.budget.spend(20).is_err() => {
+                    self.trail.top().before.push(Item { guard, kind });
+                }
                 Kind::Assign(assign) => self.assign(guard, assign),
                 Kind::Loop(lp) => self.enter(guard, lp, items.as_slice()),
             }
@@ -69,6 +72,11 @@ impl Sweep<'_> {
                 break;
             };
             steps -= 1;
+            let earlier = self.trail.frames.iter().map(|frame| frame.before.len());
+            let work = 30 + 6 * value.size + earlier.sum::<usize>();
+            if self.trail.logic.budget.spend(work).is_err() {
+                break;
+            }
             let scalar = leaf.as_read().expect("a scalar");
             let mut candidates = self.candidates(&leaf, &guard).into_iter();
             let equal = candidates.find(|candidate| self.trail.are_equal(&guard, &leaf, candidate));
@@ -133,7 +141,11 @@ impl Sweep<'_> {
             )
         };
         let (mut guesses, mut lasts) = (Vec::<(Term, Term)>::new(), Vec::new());
+        let (budget, size) = (&self.trail.logic.budget, tree::size(&lp.body) + later.len());
         for (scalar, cell) in self.guesses(&lp) {
+            if budget.spend(2 * size).is_err() {
+                break;
+            }
             let place = scalar.as_read().expect("a scalar");
             if is_read_first(&lp.body, place) {
                 let is_new = guesses.iter().all(|guess| guess.0 != scalar);
@@ -162,6 +174,7 @@ impl Sweep<'_> {
                 .iter()
                 .map(|guess| fetch(&Guard::always(), guess, &previous));
             let body: Vec<_> = fetches.chain(lp.body.iter().cloned()).collect();
+            logic.budget.charge(50 + 12 * tree::size(&body));
             self.trail.frames.push(Frame::of(&body, context.clone()));
             self.body(body);
             let tried = guesses.len();

@@ -116,6 +116,7 @@ impl Merger<'_> {
 
     /// Makes one assignment of two that never both run.
     fn merge_twins(&self, body: &mut Vec<Item>) -> Option<()> {
+        self.logic.budget.spend(body.len().pow(2) / 2).ok()?;
         let pairs =
             (0..body.len()).flat_map(|late| (0..late).rev().map(move |early| (early, late)));
         let (early, late, at, item) = pairs.into_iter().find_map(|(early, late)| {
@@ -155,6 +156,7 @@ impl Merger<'_> {
     fn extend_a_loop(&self, body: &mut Vec<Item>) -> Option<()> {
         let (range, merged) = (0..body.len()).find_map(|at| {
             let (item, lp) = (&body[at], body[at].as_loop()?);
+            self.logic.budget.spend(10 * lp.body.len()).ok()?;
             let length = straight(&lp.body)
                 .filter(|own| is_open(own, self.logic, lp.depth))?
                 .len();

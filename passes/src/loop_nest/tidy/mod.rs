@@ -32,25 +32,25 @@ const MAX_SWEEPS: usize = 4;
 pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
     versions::choose(&mut nest.body, logic);
     forward::sweep(nest, logic, Reach::Leaves);
-    dead::remove(nest);
+    dead::remove(nest, &logic.budget);
     sink_racing_loads(nest, logic);
     for _ in 0..MAX_SWEEPS {
         if !forward::sweep(nest, logic, Reach::Rounds) {
             break;
         }
-        dead::remove(nest);
+        dead::remove(nest, &logic.budget);
     }
     forward::sweep(nest, logic, Reach::Terms);
-    dead::remove(nest);
+    dead::remove(nest, &logic.budget);
     sink_racing_loads(nest, logic);
     merge::pieces(&mut nest.body, logic, &[]);
-    dead::remove(nest);
+    dead::remove(nest, &logic.budget);
 }
 
 /// The steps that tell elements of one array apart.
 pub(super) fn restore_cells(nest: &mut Nest, logic: &Logic) {
     if forward::sweep(nest, logic, Reach::Terms) {
-        dead::remove(nest);
+        dead::remove(nest, &logic.budget);
     }
     sink_racing_loads(nest, logic);
     // Another thread could see a partial sum in the cell, or overwrite it.
@@ -63,6 +63,6 @@ pub(super) fn restore_cells(nest: &mut Nest, logic: &Logic) {
 fn sink_racing_loads(nest: &mut Nest, logic: &Logic) {
     if logic.may_race {
         sink::single_uses(nest, logic);
-        dead::remove(nest);
+        dead::remove(nest, &logic.budget);
     }
 }

@@ -44,6 +44,8 @@ pub(super) fn reroll(lp: &mut Loop, logic: &Logic, inside: &[Poly]) {
         if length * copies != assigns.len() || whole % length != 0 || whole == 0 {
             return None;
         }
+        let size: usize = assigns[..length].iter().map(|own| own.value.size).sum();
+        logic.budget.spend(40 * size).ok()?;
         let copies = copies as i64;
         let slow = |poly: &Poly| {
             let stride = poly.per(round).divided_by(copies).unwrap_or_default();
@@ -100,7 +102,7 @@ fn sort_stores(lp: &mut Loop) {
                 .filter_map(Place::as_cell)
                 .all(|read| read.array != cell.array || read == cell);
             let offset = cell.address.distance_from(&first.address)?;
-            (is_alone && offset % cell.size() == 0).then(|| offset.wrapping_mul(sign))
+            (is_alone && offset % cell.size() == 0).then(|| offset * sign)
         };
         assigns.iter().map(offset).collect::<Option<Vec<_>>>()
     };

@@ -25,7 +25,11 @@ pub(super) fn single_uses(nest: &mut Nest, logic: &Logic) {
 }
 
 fn sink(body: &mut [Item], logic: &Logic, context: &[Poly], mentions: &[usize]) {
+    let size = tree::size(body);
     for at in 0..body.len() {
+        if logic.budget.spend(10 + size / 8).is_err() {
+            return;
+        }
         let (item, later) = body[at..].split_first_mut().expect("an item");
         match &mut item.kind {
             Kind::Loop(lp) => {

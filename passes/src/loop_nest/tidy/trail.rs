@@ -59,6 +59,7 @@ impl Trail<'_> {
     pub fn are_equal(&self, guard: &Guard, a: &Term, b: &Term) -> bool {
         let level = self.frames.len() - 1;
         let frame = &self.frames[level];
+        self.logic.budget.charge(20 + 2 * frame.context.len());
         let mut cases = guard.cases(&frame.context);
         cases.all(|case| {
             self.prove(
@@ -80,7 +81,13 @@ impl Trail<'_> {
     ) -> bool {
         let logic = self.logic;
         loop {
-            if goal[0].is_same(&goal[1], logic, &case) {
+            if logic
+                .budget
+                .spend(10 + goal[0].size + goal[1].size)
+                .is_err()
+            {
+                return false;
+            } else if goal[0].is_same(&goal[1], logic, &case) {
                 return true;
             }
             let reads: Vec<&Place> = goal.iter().flat_map(Term::reads).collect();
@@ -148,6 +155,7 @@ impl Trail<'_> {
         match &item.kind {
             Kind::Assign(assign) => overlaps(&assign.place, case),
             Kind::Loop(lp) => {
+                self.logic.budget.charge(10 + 4 * lp.body.len());
                 let mut found = false;
                 if tree::all_assigns(&lp.body).any(|assign| overlaps(&assign.place, &[])) {
                     let inside = lp.inside(item.guard.within(case));
@@ -166,7 +174,10 @@ impl Trail<'_> {
         if logic.may_race && assign.cells().next().is_some() {
             return None;
         }
-        let mut is_exact = logic.solver.spend(1).is_some();
+        let mut is_exact = logic
+            .budget
+            .spend(5 * (goal[0].size + goal[1].size))
+            .is_ok();
         let earlier = goal.each_ref().map(|term| {
             term.map_leaves(&mut |leaf| {
                 let read = leaf

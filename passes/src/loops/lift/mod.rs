@@ -186,6 +186,8 @@ impl<'a> Lifter<'a> {
         let func = self.func;
         let (mut weight, mut conditions) = (0, Vec::new());
         for inst in func.layout.block_insts(block) {
+            let known = self.path.stored.len() + self.path.facts.len();
+            self.graph().budget.spend(15 + known / 4)?;
             let opcode = func.dfg.insts[inst].opcode();
             let args: Vec<_> = func
                 .dfg

@@ -5,7 +5,8 @@
 mod walk;
 
 use super::form::{Action, Form, Obstacle, Origin, Passed, Ref, Web, WebData};
-use super::{Budget, Exhausted, ViolationKind, filled};
+use super::{ViolationKind, filled};
+use crate::budget::{Budget, Exhausted};
 use crate::flow::Edge;
 use cranelift_codegen::entity::packed_option::PackedOption;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};

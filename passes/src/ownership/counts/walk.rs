@@ -1,9 +1,10 @@
 //! One pass forward over the function, which strikes the balance of each reference.
 
 use super::{Cause, Counts, Fault, Held};
+use crate::budget::{Budget, Exhausted};
 use crate::flow::Edge;
 use crate::ownership::form::{Action, Fence, Form, Obstacle, Origin, Passed, Ref};
-use crate::ownership::{Budget, Exhausted, ViolationKind, filled};
+use crate::ownership::{ViolationKind, filled};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst};
 

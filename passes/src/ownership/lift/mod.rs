@@ -6,9 +6,10 @@ mod call;
 mod steps;
 mod taint;
 
+use super::Marker;
 use super::form::{Form, Obstacle, Origin, Ref, RefData, WebData};
 use super::names::Names;
-use super::{Budget, Exhausted, Marker};
+use crate::budget::{Budget, Exhausted};
 use crate::flow::{Edge, Flow};
 use crate::host::{Host, Ownership, OwnershipFacts, Yield};
 use call::{Call, Kind};

@@ -3,11 +3,12 @@
 use super::Lifter;
 use super::call::{Call, Kind};
 use super::taint::{Taint, is_in_frame};
+use crate::budget::Exhausted;
 use crate::host::Yield;
 use crate::insts;
 use crate::ownership::edit::Template;
 use crate::ownership::form::{Action, Fence, Obstacle, Origin, Ref, Step};
-use crate::ownership::{Exhausted, Marker, pins};
+use crate::ownership::{Marker, pins};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Inst, Opcode, Value};
 use smallvec::SmallVec;

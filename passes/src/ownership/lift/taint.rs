@@ -3,8 +3,9 @@
 //! Such a pointer is good only while its object lives, and nothing says which object that is.
 
 use super::call::Call;
+use crate::budget::{Budget, Exhausted};
+use crate::ownership::Marker;
 use crate::ownership::form::{Form, Origin};
-use crate::ownership::{Budget, Exhausted, Marker};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 

@@ -8,8 +8,9 @@
 use super::effects::{Access, Base, Kind, Reach, Span};
 use super::route::Route;
 use super::{Home, Memory};
+use crate::budget::{Budget, Exhausted};
 use crate::ownership::verify::MAX_VIOLATIONS;
-use crate::ownership::{Budget, Exhausted, Violation, ViolationKind, filled};
+use crate::ownership::{Violation, ViolationKind, filled};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use smallvec::{SmallVec, smallvec};

@@ -10,7 +10,8 @@ mod route;
 mod word_copies;
 
 use super::names::Names;
-use super::{Budget, Exhausted, Violation, filled};
+use super::{Violation, filled};
+use crate::budget::{Budget, Exhausted};
 use crate::flow::{Edge, Flow};
 use crate::host::{CallSite, Host, Role};
 use crate::insts;

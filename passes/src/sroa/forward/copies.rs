@@ -1,6 +1,7 @@
 //! Finds the writes that make some bytes of one slot equal to those of another.
 
 use super::Spot;
+use crate::budget::Budget;
 use crate::flow::Flow;
 use crate::sroa::operation::Operation;
 use crate::sroa::survey::{Access, Effect, OperationId, SlotUses, Survey};
@@ -26,7 +27,7 @@ pub(super) struct Copies {
 }
 
 impl Copies {
-    pub fn find(flow: &Flow, survey: &Survey, budget: &mut usize) -> Self {
+    pub fn find(flow: &Flow, survey: &Survey, budget: &Budget) -> Self {
         let mut finder = Finder {
             flow,
             survey,
@@ -64,7 +65,7 @@ impl Copies {
 struct Finder<'a> {
     flow: &'a Flow,
     survey: &'a Survey,
-    budget: &'a mut usize,
+    budget: &'a Budget,
 }
 
 impl Finder<'_> {
@@ -105,7 +106,7 @@ impl Finder<'_> {
                 survey.timeline.blocks[block].start
             };
             let accesses = between(uses, start, end);
-            *self.budget = self.budget.checked_sub(1 + accesses.len())?;
+            self.budget.spend(1 + accesses.len()).ok()?;
             if accesses
                 .iter()
                 .any(|a| a.effect != Effect::Read && a.bytes.overlap(load.bytes).is_some())
@@ -114,7 +115,7 @@ impl Finder<'_> {
             }
             if block != load.block {
                 let incoming = self.flow.incoming(block);
-                *self.budget = self.budget.checked_sub(incoming.len())?;
+                self.budget.spend(incoming.len()).ok()?;
                 let new = incoming
                     .iter()
                     .map(|edge| edge.source)

@@ -1,6 +1,7 @@
 //! When each byte of a slot holds a value that may still be read.
 
 use super::copies::Copies;
+use crate::budget::Budget;
 use crate::flow::Flow;
 use crate::sroa::survey::{Bytes, Effect, Survey};
 use crate::sroa::timeline::Time;
@@ -76,7 +77,7 @@ pub(super) fn of_slots(
     flow: &Flow,
     survey: &Survey,
     copies: &Copies,
-    budget: &mut usize,
+    budget: &Budget,
 ) -> SecondaryMap<StackSlot, Option<Liveness>> {
     // A copy is taken to read at its store, so that the source is intact until then.
     let mut late_reads = SecondaryMap::<StackSlot, Vec<Event>>::new();
@@ -132,7 +133,7 @@ struct Solver<'a> {
     survey: &'a Survey,
     blocks: SecondaryMap<Block, BlockState>,
     visited: Vec<Block>,
-    budget: &'a mut usize,
+    budget: &'a Budget,
 }
 
 impl Solver<'_> {
@@ -212,7 +213,7 @@ impl Solver<'_> {
         while let Some(block) = stack.pop() {
             let live = self.blocks[block].live_in;
             for edge in self.flow.incoming(block).iter().take_while(|_| live != 0) {
-                *self.budget = self.budget.checked_sub(1)?;
+                self.budget.spend(1).ok()?;
                 let state = self.visit(edge.source);
                 state.live_out |= live;
                 let new = live & !state.killed & !state.live_in;

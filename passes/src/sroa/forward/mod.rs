@@ -21,6 +21,7 @@ mod reloads;
 
 use super::refusal::Obstacle;
 use super::survey::{Access, Effect, Region, Survey};
+use crate::budget::Budget;
 use crate::flow::Flow;
 use crate::ssa::Leftovers;
 use copies::Copies;
@@ -48,12 +49,12 @@ pub(super) struct Plan {
 
 impl Plan {
     pub fn of(func: &Function, flow: &Flow, survey: &Survey) -> Self {
-        let mut budget = survey.budget();
-        let copies = Copies::find(flow, survey, &mut budget);
+        let budget = survey.share(func);
+        let copies = Copies::find(flow, survey, &budget);
         let mut merger = Merger {
             func,
             survey,
-            lives: liveness::of_slots(func, flow, survey, &copies, &mut budget),
+            lives: liveness::of_slots(func, flow, survey, &copies, &budget),
             copies: &copies,
             guests: SecondaryMap::new(),
             plan: Self::default(),
@@ -138,7 +139,7 @@ struct Merger<'a> {
     lives: SecondaryMap<StackSlot, Option<Liveness>>,
     guests: SecondaryMap<StackSlot, Vec<StackSlot>>,
     plan: Plan,
-    budget: usize,
+    budget: Budget,
 }
 
 impl Merger<'_> {
@@ -160,7 +161,7 @@ impl Merger<'_> {
         let (outer, inner) = if size(a) >= size(b) { (a, b) } else { (b, a) };
         let start = outer.1.checked_sub(inner.1).ok_or(Obstacle::Layout)?;
         let work = self.guests[a.0].len() + self.guests[b.0].len() + 1;
-        self.budget = self.budget.checked_sub(work).ok_or(Obstacle::Budget)?;
+        self.budget.spend(work).map_err(|_| Obstacle::Budget)?;
         let (hosts, guests) = (self.members(outer.0, 0), self.members(inner.0, start));
 
         self.check_layout(&guests, size(outer))?;
@@ -243,7 +244,7 @@ impl Merger<'_> {
         for &(slot, _) in these {
             let exposed = &self.survey.slots[slot].exposed;
             for &(other, _) in those.iter().take_while(|_| !exposed.is_empty()) {
-                self.budget = self.budget.checked_sub(1).ok_or(Obstacle::Budget)?;
+                self.budget.spend(1).map_err(|_| Obstacle::Budget)?;
                 let uses = &self.lives[other].as_ref().ok_or(Obstacle::Budget)?.uses;
                 if uses.start < exposed.end && exposed.start < uses.end {
                     return Err(Obstacle::Captured);
@@ -262,10 +263,9 @@ impl Merger<'_> {
     ) -> Result<(), Obstacle> {
         for &(slot, start) in these {
             for write in &self.survey.slots[slot].accesses {
-                self.budget = self
-                    .budget
-                    .checked_sub(those.len())
-                    .ok_or(Obstacle::Budget)?;
+                self.budget
+                    .spend(those.len())
+                    .map_err(|_| Obstacle::Budget)?;
                 let copy = self.copies.made_by(write);
                 if write.effect == Effect::Read
                     || copy.is_some_and(|c| locate(self, c.to) == locate(self, c.from))

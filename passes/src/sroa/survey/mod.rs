@@ -8,6 +8,7 @@ use super::pointers::{Place, Pointer, Pointers, Tracker};
 use super::refusal::Refusal;
 use super::timeline::{Time, Timeline};
 use crate::Host;
+use crate::budget::Budget;
 use crate::driver::PassContext;
 use crate::flow::Flow;
 use crate::insts::exception_contexts;
@@ -178,6 +179,7 @@ pub(super) struct Survey {
     pub native: Endianness,
     /// Where each block's operations start and end.
     by_block: SecondaryMap<Block, (u32, u32)>,
+    budget: Budget,
 }
 
 impl Survey {
@@ -217,6 +219,7 @@ impl Survey {
             timeline: Timeline::new(func),
             native: cx.isa.endianness(),
             by_block: SecondaryMap::with_capacity(func.dfg.num_blocks()),
+            budget: cx.budget.clone(),
         };
         survey.values.resize(func.dfg.num_values());
         survey.slots.resize(func.sized_stack_slots.len());
@@ -362,9 +365,9 @@ impl Survey {
         self.timeline.blocks[access.block].weight
     }
 
-    /// A budget for work that should be linear in the function.
-    pub fn budget(&self) -> usize {
-        50_000 + 32 * self.timeline.len as usize
+    /// A share of the budget, for one analysis that should be linear in the function.
+    pub fn share(&self, func: &Function) -> Budget {
+        self.budget.linear_share(func, 64)
     }
 
     /// The loads from slots that cannot trap, and that nothing can observe.

@@ -23,7 +23,10 @@ fn verify(func: &Function) {
 
 /// Returns the number of hubs.
 fn build_hubs<R: Rerouting>(func: &mut Function, flag_limit: u32) -> Result<usize, Refusal> {
-    let (flow, mut router) = (Flow::of(func), Router::new(Budget::of(func), flag_limit));
+    let (flow, mut router) = (
+        Flow::of(func),
+        Router::new(func, &Budget::of(func, &crate::NoHost), flag_limit),
+    );
     make_editable(func, &flow);
     reroute::<R>(func, &flow, &mut router)
 }

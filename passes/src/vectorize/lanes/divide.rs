@@ -101,6 +101,7 @@ fn by_rounding_product(g: &mut Graph, a: Expr, divisor: u128, most: u128) -> Opt
         i64::from(i16::try_from(divisor).ok()?),
         i64::from(i16::try_from(most).ok()?),
     );
+    g.budget.charge((most / divisor) as usize);
     let trials = [0, 1]
         .into_iter()
         .flat_map(|up| [0, 1].map(|less| (0x8000 / divisor + up, divisor / 2 - less)));

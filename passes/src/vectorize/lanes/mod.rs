@@ -168,9 +168,11 @@ impl<'a> Lowering<'a> {
         key: (Query, Expr, u32),
         find: impl FnOnce(&mut Self) -> Option<Lanes>,
     ) -> Option<Lanes> {
+        self.code.budget.charge(3);
         if let Some(known) = self.known.get(&key) {
             return known.clone();
         }
+        self.code.budget.charge(20);
         // Two forms that each suggest the other must not chase each other.
         self.known.insert(key, None);
         let usable = key.2 >= self.shape.narrowest;

@@ -22,6 +22,7 @@ type Picks = [Pick; 16];
 
 impl Lowering<'_> {
     pub(super) fn permute(&mut self, picks: Picks) -> Option<Vector> {
+        self.code.budget.spend(90).ok()?;
         let sources = sources(&picks);
         let zeros = picks.contains(&Pick::Zero);
         let mut options = Vec::new();
@@ -48,6 +49,7 @@ impl Lowering<'_> {
         let (Pick::Byte(vector, byte), 1..) = (pick, depth) else {
             return pick;
         };
+        self.code.budget.charge(1);
         let (step, at) = (&self.code[vector], usize::from(byte));
         let from =
             |arg: usize, byte| self.trace_within(Pick::Byte(step.args[arg], byte), depth - 1);
