@@ -60,6 +60,7 @@ const FAULTS: &[(&str, &str, &str, Symptom)] = {
             Difference(Behaviour),
         ),
         ("write-back", "vectorize", "clif-loops", Difference(Stores)),
+        ("waste", "vectorize", "wasm-loops", Cost),
         ("crash", "vectorize", "wasm-loops", Crash),
         ("invalid-code", "vectorize", "wasm-loops", Error),
         ("invalid-code", "loop-form", "clif-flow", Error),
@@ -88,6 +89,7 @@ fn main() -> ExitCode {
         Trial::test("write_back_is_allowed_only_in_private_pages", write_back),
         Trial::test("a_load_that_feeds_a_switch_keeps_its_place", fused_load),
         Trial::test("a_seed_alone_gives_the_same_case", reproducible),
+        Trial::test("saved_cases_pass", saved_cases),
         Trial::test("bad_files_get_clear_errors", bad_files),
     ];
     for generator in fuzz::GENERATORS {
@@ -165,6 +167,21 @@ fn no_difference(generator: &'static Generator) -> Result<(), Failed> {
             2 * pass.fast_cases >= pass.versioned,
             "{aim}'s fast copies seldom run: {pass:#?}"
         );
+    }
+    Ok(())
+}
+
+fn saved_cases() -> Result<(), Failed> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cases");
+    for file in fs::read_dir(folder)? {
+        let path = file?.path();
+        let summary = replay(&fs::read_to_string(&path)?)?;
+        assert!(
+            summary.findings.is_empty(),
+            "{path:?}: {:?}",
+            summary.findings
+        );
+        assert!(summary.tallies["replayed"].runs > 0, "{path:?}");
     }
     Ok(())
 }

@@ -4,6 +4,7 @@ mod case;
 mod clock;
 mod command;
 mod compare;
+mod cost;
 mod counted;
 mod engines;
 mod frontends;
@@ -38,7 +39,7 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, nests, programs, records, counted, scaling, gpu, gpu-scaling), benchmarks,
+    /// Suites (kernels, neutral, nests, programs, records, counted, scaling, cost, gpu, gpu-scaling), benchmarks,
     /// parts of their names, or files that hold a kernel, a WASI command or a record program
     /// [default: kernels programs]
     #[arg(value_name = "NAME")]
@@ -104,8 +105,8 @@ pub fn run(mut args: Args) -> Result<ExitCode> {
         !args.check
             || benchmarks
                 .iter()
-                .all(|b| !matches!(b.suite, Suite::Scaling | Suite::GpuScaling)),
-        "`--check` does not apply to `scaling`, whose functions are never run"
+                .all(|b| !matches!(b.suite, Suite::Scaling | Suite::Cost | Suite::GpuScaling)),
+        "`--check` does not apply to `scaling` or `cost`, whose functions are never run"
     );
 
     let config = flyjib::cli::wasmtime_config(&mut args.wasmtime)?;
@@ -171,6 +172,15 @@ impl Session {
                 });
                 (
                     scaling::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
+            } else if suite == Suite::Cost {
+                let rows = self.each(members, |session, benchmark| match benchmark.source {
+                    Source::Family(family) => cost::measure(family, &session.engines, samples),
+                    _ => unreachable!("the cost suite has only families"),
+                });
+                (
+                    cost::table(suite.title(), &rows),
                     serde_json::json!({ "results": rows }),
                 )
             } else if suite == Suite::Nests {
@@ -295,6 +305,7 @@ impl Session {
             | Source::Nest(_)
             | Source::Records(_)
             | Source::Shape(_)
+            | Source::Family(_)
             | Source::GpuKernel(_)
             | Source::GpuShape(_) => {
                 unreachable!("it is not one Wasm module")

@@ -6,6 +6,7 @@ use super::nests::{self, Nest};
 use super::programs::{PROGRAMS, Program};
 use super::scaling::{SHAPES, Shape};
 use super::{counted, records};
+use crate::fuzz::{FAMILIES, Family};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
 
@@ -19,6 +20,7 @@ pub(super) enum Suite {
     Records,
     Counted,
     Scaling,
+    Cost,
     Gpu,
     GpuScaling,
     Files,
@@ -34,6 +36,7 @@ impl Suite {
             Self::Records => "records",
             Self::Counted => "counted",
             Self::Scaling => "scaling",
+            Self::Cost => "cost",
             Self::Gpu => "gpu",
             Self::GpuScaling => "gpu-scaling",
             Self::Files => "files",
@@ -49,6 +52,7 @@ impl Suite {
             Self::Records => "Record program",
             Self::Counted => "Counted program",
             Self::Scaling => "Shape",
+            Self::Cost => "Family",
             Self::Gpu => "GPU kernel",
             Self::GpuScaling => "GPU shape",
             Self::Files => "File",
@@ -73,6 +77,7 @@ pub(super) enum Source {
     Records(PathBuf),
     Counted(PathBuf),
     Shape(&'static Shape),
+    Family(&'static Family),
     GpuKernel(PathBuf),
     GpuShape(&'static gpu::scaling::Shape),
 }
@@ -163,6 +168,11 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: shape.name.to_owned(),
         source: Source::Shape(shape),
     });
+    let families = FAMILIES.iter().map(|family| Benchmark {
+        suite: Suite::Cost,
+        name: family.name.to_owned(),
+        source: Source::Family(family),
+    });
     let gpu_kernels = gpu::kernels()?.into_iter().map(|(name, path)| Benchmark {
         suite: Suite::Gpu,
         name,
@@ -178,7 +188,8 @@ fn built_in() -> Result<Vec<Benchmark>> {
         .chain(programs)
         .chain(records)
         .chain(counted)
-        .chain(shapes);
+        .chain(shapes)
+        .chain(families);
     Ok(on_cpus.chain(gpu_kernels).chain(gpu_shapes).collect())
 }
 

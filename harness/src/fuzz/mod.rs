@@ -14,6 +14,7 @@ mod tally;
 pub(crate) mod worker;
 
 pub use campaign::{Campaign, Conditions, Summary};
+pub(crate) use generate::{FAMILIES, Family};
 pub use generate::{GENERATORS, Generator};
 pub use oracle::{Aspect, Culprit, Finding, Injection, Step, Symptom};
 pub use tally::{PassTally, Tally};

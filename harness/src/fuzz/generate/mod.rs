@@ -2,11 +2,14 @@
 
 mod blocks;
 mod control_flow;
+mod costly;
 mod loops;
 mod nests;
 mod owned;
 mod slots;
 mod smith;
+
+pub(crate) use costly::{FAMILIES, Family};
 
 use super::case::{Case, Input, Language};
 use super::dice::Dice;
@@ -134,6 +137,13 @@ pub const GENERATORS: &[Generator] = &[
         language: Language::Wasm,
         share: 1,
         generate: blocks::generate,
+    },
+    Generator {
+        name: "wasm-costly",
+        aims: &[],
+        language: Language::Wasm,
+        share: 1,
+        generate: costly::generate,
     },
 ];
 

@@ -48,6 +48,8 @@ enum Fault {
     Hang,
     /// The function has a block with no end.
     InvalidCode,
+    /// The pass charges a tenth of a second for each return, however small the function.
+    Waste,
 }
 
 impl Injection {
@@ -146,6 +148,7 @@ impl Fault {
                 pos.at_bottom(spin).ins().jump(spin, &[]);
             }
             (Self::InvalidCode, _) if opcode == Opcode::Return => _ = pos.remove_inst(),
+            (Self::Waste, _) if opcode == Opcode::Return => super::probe::note_work(10_000_000),
             _ => {}
         }
     }

@@ -9,6 +9,7 @@
 
 mod clif;
 mod contain;
+mod cost;
 mod counted;
 mod frame;
 mod gpu;
@@ -76,6 +77,8 @@ pub enum Symptom {
     Difference(Aspect),
     /// Compilation failed: a panic, or an objection of the verifier or the sandbox checker.
     Error,
+    /// Compilation took more work than the size of the case allows.
+    Cost,
     /// The process died.
     Crash,
     /// The case used up its processor time.
@@ -307,7 +310,7 @@ impl Trial<'_> {
         if subject.is_err() {
             self.compile(&settings.stock(), Culprit::Stock)?;
         }
-        subject
+        subject.and_then(|subject| cost::check(self.case, notes.work).map(|()| subject))
     }
 
     /// Runs `input` on a build that is made when it is first needed.

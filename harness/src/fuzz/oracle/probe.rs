@@ -18,6 +18,7 @@ static NOTES: Mutex<Notes> = Mutex::new(Notes {
     passes: BTreeMap::new(),
     steps: Vec::new(),
     errors: Vec::new(),
+    work: 0,
 });
 
 /// What the optimizer said while it compiled a case.
@@ -26,6 +27,8 @@ pub struct Notes {
     pub passes: BTreeMap<String, PassTally>,
     pub steps: Vec<Step>,
     pub errors: Vec<String>,
+    /// The steps that all passes charged to their budgets.
+    pub work: u64,
 }
 
 /// One pass on one function.
@@ -60,6 +63,10 @@ pub fn note_error(function: &str, error: &flyjib::Error) {
         .push(format!("{function}: {error}{}", cause.unwrap_or_default()));
 }
 
+pub fn note_work(steps: u64) {
+    notes().work += steps;
+}
+
 pub fn note_report(function: &str, report: &Report) {
     let notes = &mut *notes();
     for run in report.runs() {
@@ -68,6 +75,7 @@ pub fn note_report(function: &str, report: &Report) {
             pass: run.pass.to_owned(),
             function: function.to_owned(),
         });
+        notes.work += run.work;
         let tally = notes.passes.entry(run.pass.to_owned()).or_default();
         tally.fired |= u64::from(run.outcome == Outcome::Changed);
         tally.versioned |= u64::from(!run.fast_copies.is_empty());
