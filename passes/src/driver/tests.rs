@@ -114,3 +114,53 @@ fn markers_are_lowered_whatever_is_chosen() {
         assert!(runs.any(|run| (run.pass, run.outcome) == ("lower-ownership", Outcome::Changed)));
     }
 }
+
+/// Adds one to a matrix of bytes, column by column.
+const COLUMNS: &str = "function %f(i64, i64) {
+block0(v0: i64, v1: i64):
+    v2 = iconst.i64 0
+    v3 = iconst.i64 1
+    v4 = iconst.i8 1
+    jump block1(v2)
+block1(v5: i64):
+    jump block2(v2)
+block2(v6: i64):
+    v7 = imul v6, v1
+    v8 = iadd v7, v5
+    v9 = iadd v0, v8
+    v10 = load.i8 notrap v9
+    v11 = iadd v10, v4
+    store notrap v11, v9
+    v12 = iadd v6, v3
+    v13 = icmp slt v12, v1
+    brif v13, block2(v12), block3
+block3:
+    v14 = iadd v5, v3
+    v15 = icmp slt v14, v1
+    brif v15, block1(v14), block4
+block4:
+    return
+}";
+
+#[test]
+fn any_budget_gives_valid_code_and_no_nest_hands_on_a_loop_in_vain() {
+    let (isa, mut handed) = (isa("x86_64", &[]), Vec::new());
+    for steps in (0..400_000).step_by(1999) {
+        let (mut func, options) = (function(COLUMNS), Options::default().verify_each(true));
+        let (rows, origins) = (options.passes.at(Stage::Early), Origins::of(&func));
+        let report = Pipeline::new(options)
+            .run_passes(
+                rows,
+                &mut func,
+                (&*isa, &NoHost),
+                origins,
+                &Budget::new(steps),
+            )
+            .unwrap();
+        let says = |start: &str| report.remarks().any(|it| it.to_string().starts_with(start));
+        let is_handed = says("interchanged, handed on");
+        assert_eq!(is_handed, says("vectorized"), "with {steps} steps");
+        handed.push(is_handed);
+    }
+    assert!(handed.is_sorted() && !handed[0] && handed[handed.len() - 1]);
+}

@@ -102,6 +102,8 @@ const MAX_MODELS: usize = 16;
 const MAX_ATTEMPTS: usize = 128;
 /// About 40 ms. However large its function, a nest that needs more is hopeless.
 const MAX_STEPS: usize = 4_000_000;
+/// About what `vectorize` spends on a loop that is handed to it, with its code.
+const HANDED_STEPS: usize = 90_000;
 
 fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function> {
     let mut subject = Subject::of(original, cx.host);
@@ -161,10 +163,16 @@ fn attempt(
     budget.afford(writing.saturating_add(50 * func.dfg.num_insts()))?;
     let written = exactly(|| emit::version(region, &plan, target));
     let (versioned, fast_copy) = written.ok_or(Refusal::Overflow)??;
-    budget.afford_code(
-        kept_insts(&versioned).saturating_sub(kept_insts(func)),
-        versioned.dfg.num_blocks() - func.dfg.num_blocks(),
-    )?;
+    // A fast copy is slower than `vectorize` alone unless the loops that it hands on are vectorized.
+    let handed = plan.schedule.handed_loops() * HANDED_STEPS;
+    let paid = budget
+        .share(budget.left().saturating_sub(handed))
+        .afford_code(
+            kept_insts(&versioned).saturating_sub(kept_insts(func)),
+            versioned.dfg.num_blocks() - func.dfg.num_blocks(),
+        );
+    // The price of code includes writing and counting it, which has been done either way.
+    paid.inspect_err(|_| budget.charge(30 * versioned.dfg.num_insts()))?;
     let names = summary::transformations(&plan.model, &plan.schedule);
     Ok((versioned, fast_copy, names))
 }

@@ -124,6 +124,20 @@ impl Schedule {
         })
     }
 
+    /// How many loops it leaves to `vectorize`.
+    pub fn handed_loops(&self) -> usize {
+        let is_handed = |node: &&Self| {
+            matches!(
+                node,
+                Self::Loop {
+                    lanes: Lanes::Handed,
+                    ..
+                }
+            )
+        };
+        self.nodes().filter(is_handed).count()
+    }
+
     pub fn statements(&self) -> impl Iterator<Item = usize> {
         self.nodes().filter_map(|node| match *node {
             Self::Statement(statement) => Some(statement),
