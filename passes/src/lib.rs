@@ -46,3 +46,7 @@ pub use host::{
 pub use driver::{Interest, Pipeline, all_passes};
 #[doc(hidden)]
 pub use local_dataflow::listing as chains_listing;
+
+/// A hash of this crate's sources.
+#[doc(hidden)]
+pub const SOURCES: &str = env!("FLYJIB_SOURCES");

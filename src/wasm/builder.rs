@@ -136,7 +136,7 @@ impl EngineBuilder {
         // Bisected and instrumented code is for one run only.
         let keep = self.options.get_bisect_limit().is_none() && self.hooks.instrument.is_none();
         let apart = keep.then(|| super::cache::set_apart(cache, &self.options));
-        let (cache, folder) = apart.transpose()?.unzip();
+        let (cache, folder) = apart.transpose()?.flatten().unzip();
         self.hooks.on_miss = folder.map(|folder| Box::new(move || folder.suspend()) as _);
         // A pooling allocator may leave no room for a second one.
         drop(engine);

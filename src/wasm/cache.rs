@@ -4,13 +4,13 @@
 //! the name of a folder:
 //!
 //! ```text
-//! flyjib-VERSION-HASH/cache/modules/   Wasmtime's entries
-//! flyjib-VERSION-HASH/held/            the same, while the cache is suspended
-//! flyjib-VERSION-HASH/lock             locked by each engine that has suspended it
+//! flyjib-VERSION-HASH/cache/   Wasmtime's folder
+//! flyjib-VERSION-HASH/held/    the same, while the cache is suspended
+//! flyjib-VERSION-HASH/lock     locked by each engine that has suspended it
 //! ```
 //!
 //! Wasmtime stores each module that it compiles, and cannot be told not to. So an engine that misses
-//! a function puts a plain file in place of `modules`, which fails every write. The first engine
+//! a function puts a plain file in place of `cache`, which fails every write. The first engine
 //! that is built once all such engines are gone puts the entries back.
 
 use super::EngineError;
@@ -23,10 +23,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use wasmtime::{Cache, CacheConfig};
 
-/// A hash of the sources of both libraries.
-const BUILD: &str = env!("FLYJIB_BUILD");
+/// Hashes of the sources of both libraries.
+const BUILD: [&str; 2] = [env!("FLYJIB_SOURCES"), flyjib_passes::SOURCES];
 const PREFIX: &str = concat!("flyjib-", env!("CARGO_PKG_VERSION"), "-");
-/// How often another process may make `modules` again before we give up on replacing it.
+/// How often another process may make `cache` again before we give up on replacing it.
 const MAX_TRIES: usize = 8;
 
 /// One engine's use of a folder.
@@ -35,11 +35,11 @@ pub(super) struct Folder {
     suspension: OnceLock<Option<File>>,
 }
 
-/// A cache like `config`, in a subfolder for this build and these options.
+/// A cache like `config`, in a subfolder for this build and these options. None while that is suspended.
 pub(super) fn set_apart(
     mut config: CacheConfig,
     options: &Options,
-) -> Result<(Cache, Folder), EngineError> {
+) -> Result<Option<(Cache, Folder)>, EngineError> {
     let open = |config| Cache::new(config).map_err(EngineError::wasmtime);
     let parent = match config.directory() {
         Some(directory) => directory.clone(),
@@ -55,15 +55,20 @@ pub(super) fn set_apart(
         path: parent.join(name),
         suspension: OnceLock::new(),
     };
-    config.with_directory(folder.path.join("cache"));
-    let cache = open(config)?;
     if let Err(error) = folder.resume() {
-        log::warn!("cannot use the cache in {}: {error}", folder.path.display());
+        log::warn!(
+            "cannot resume the cache in {}: {error}",
+            folder.path.display()
+        );
     }
-    Ok((cache, folder))
+    config.with_directory(folder.cache());
+    match open(config) {
+        Err(_) if folder.cache().is_file() => Ok(None),
+        opened => Ok(Some((opened?, folder))),
+    }
 }
 
-fn folder_name(build: &str, options: &Options) -> String {
+fn folder_name(build: [&str; 2], options: &Options) -> String {
     let mut hasher = DefaultHasher::new();
     (build, options).hash(&mut hasher);
     format!("{PREFIX}{:016x}", hasher.finish())
@@ -72,50 +77,59 @@ fn folder_name(build: &str, options: &Options) -> String {
 impl Folder {
     /// Keeps anything from being stored for as long as this value lives.
     pub fn suspend(&self) {
-        let warn = |error: &io::Error| {
+        let lock = || {
+            let lock = self.open_lock().ok()?;
+            lock.lock_shared().ok().map(|()| lock)
+        };
+        self.suspension.get_or_init(lock);
+        // A stock Wasmtime that cleans the parent folder deletes the file, so it is checked each time.
+        if let Err(error) = self.block() {
             log::warn!(
                 "cannot suspend the cache in {}: {error}",
                 self.path.display()
             );
-        };
-        (self.suspension).get_or_init(|| self.block().inspect_err(warn).ok());
+        }
     }
 
-    fn block(&self) -> io::Result<File> {
-        let (lock, modules) = (self.open_lock()?, self.modules());
-        lock.lock_shared()?;
-        let mut tries = 0;
-        loop {
+    fn block(&self) -> io::Result<()> {
+        let (cache, mut tries) = (self.cache(), 0);
+        while !cache.is_file() {
             // If entries are held already, these are few and new. Any failure shows just below.
-            if modules.is_dir() && fs::rename(&modules, self.path.join("held")).is_err() {
-                let _ = fs::remove_dir_all(&modules);
+            if cache.is_dir() && fs::rename(&cache, self.path.join("held")).is_err() {
+                let _ = fs::remove_dir_all(&cache);
             }
-            match File::create(&modules) {
-                Err(_) if tries < MAX_TRIES => tries += 1,
-                created => return created.map(|_| lock),
+            tries += 1;
+            match File::create(&cache) {
+                Err(error) if tries == MAX_TRIES => return Err(error),
+                _ => {}
             }
         }
+        Ok(())
     }
 
     /// Ends a suspension that no engine needs any longer.
     fn resume(&self) -> io::Result<()> {
-        let (lock, modules, held) = (self.open_lock()?, self.modules(), self.path.join("held"));
-        if modules.is_file() && lock.try_lock().is_ok() {
-            fs::remove_file(&modules)?;
+        let (cache, held) = (self.cache(), self.path.join("held"));
+        if !cache.is_file() {
+            return Ok(());
+        }
+        let lock = self.open_lock()?;
+        if lock.try_lock().is_ok() {
+            fs::remove_file(&cache)?;
             if held.is_dir() {
-                fs::rename(held, modules)?;
+                fs::rename(held, cache)?;
             }
         }
         Ok(())
     }
 
     fn open_lock(&self) -> io::Result<File> {
-        fs::create_dir_all(self.path.join("cache"))?;
+        fs::create_dir_all(&self.path)?;
         File::create(self.path.join("lock"))
     }
 
-    fn modules(&self) -> PathBuf {
-        self.path.join("cache").join("modules")
+    fn cache(&self) -> PathBuf {
+        self.path.join("cache")
     }
 }
 
@@ -126,7 +140,13 @@ mod tests {
     #[test]
     fn two_builds_share_no_folder() {
         let options = Options::default();
-        assert_eq!(folder_name("a", &options), folder_name("a", &options));
-        assert_ne!(folder_name("a", &options), folder_name("b", &options));
+        assert_eq!(
+            folder_name(["a", "a"], &options),
+            folder_name(["a", "a"], &options)
+        );
+        assert_ne!(
+            folder_name(["a", "a"], &options),
+            folder_name(["a", "b"], &options)
+        );
     }
 }

@@ -75,8 +75,12 @@ impl Symbol {
 /// What the log told of one Wasm function.
 pub(super) struct Captured {
     pub symbol: Symbol,
-    /// The function. Only inlining can leave several candidates for it, or none.
+    /// The function. Only inlining can leave several candidates for it, the likeliest first.
     pub candidates: Vec<Arc<Function>>,
+    /// Whether the inliner may have changed it.
+    pub is_inlined: bool,
+    /// Whether it may have inlined an intrinsic, whose body no record shows.
+    pub has_intrinsic: bool,
 }
 
 type OnMiss = Box<dyn FnOnce(Symbol)>;
@@ -84,6 +88,7 @@ type OnMiss = Box<dyn FnOnce(Symbol)>;
 #[derive(Default)]
 struct Thread {
     translating: Option<Raised>,
+    busy: Option<inlining::Busy>,
     unnamed: Option<Function>,
     next: Option<Captured>,
     on_miss: Option<OnMiss>,
@@ -137,6 +142,7 @@ impl Thread {
             }
             Source::Progress => return self.progress(message),
             Source::Compiler if starts_with(message, "finish compiling ") => {
+                self.busy = inlining::Busy::new();
                 self.next = Some(inlining::take(address_of(message, SYMBOL)?)?);
             }
             Source::Compiler => {}
@@ -152,11 +158,12 @@ impl Thread {
     fn timing(&mut self, message: &Arguments) {
         if starts_with(message, "timing: Starting Translate WASM function") {
             (self.unnamed, self.next, self.on_miss) = (None, None, None);
+            self.busy = inlining::Busy::new();
             self.translating = demand::greatest().map(|_| Raised::new());
         } else if self.translating.is_some()
             && starts_with(message, "timing: Ending Translate WASM function")
         {
-            self.translating = None;
+            (self.translating, self.busy) = (None, None);
             inlining::note_failure();
         }
     }
@@ -164,7 +171,7 @@ impl Thread {
     /// Takes a record that says how far a symbol has come.
     fn progress(&mut self, message: &Arguments) -> Option<(OnMiss, Symbol)> {
         let (func, on_miss) = (self.unnamed.take(), self.on_miss.take());
-        self.next = None;
+        (self.next, self.busy) = (None, None);
         if func.is_none() && on_miss.is_none() {
             return None;
         }
@@ -177,12 +184,16 @@ impl Thread {
         let (symbol, func) = (Symbol::parse(name)?, Arc::new(func?));
         let address = address_of(message, SYMBOL)?;
         // An address comes again only after its symbol was freed, with a compilation that failed.
-        inlining::take(address);
+        inlining::forget(address);
         match demand::greatest()? {
             Need::Inlining => inlining::keep(address, symbol, func),
             Need::Functions => {
-                let candidates = vec![func];
-                self.next = Some(Captured { symbol, candidates });
+                self.next = Some(Captured {
+                    symbol,
+                    candidates: vec![func],
+                    is_inlined: false,
+                    has_intrinsic: false,
+                });
             }
         }
         None

@@ -9,6 +9,8 @@
 //! Some accesses have the same address and witness nothing: one at a constant index, which may be
 //! known to be in bounds; one whose index an earlier instruction checks; and those of an inlined
 //! `memory.copy`, which are marked as never trapping.
+//!
+//! The sandbox checker relies on the result, so this shares no code with the passes.
 
 use super::host::heap_definition;
 use cranelift_codegen::entity::SecondaryMap;

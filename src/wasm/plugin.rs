@@ -74,19 +74,21 @@ impl Plugin {
     /// The answer to a look-up of `key`, or none if `captured` is not the function that it is for.
     pub fn serve(&self, captured: Captured, key: &[u8]) -> Option<Answer> {
         let mut report = blank_report(captured.symbol, Decline::InlinedIntrinsic);
-        if captured.candidates.is_empty() {
-            self.tell(&report);
-            return Some(Answer { blob: None });
-        }
         // The key is costly, and is no use for a function that gets stock code and no report.
-        let needs_key = captured.candidates.len() > 1 || self.hooks.listener.is_some();
-        let (func, host, verdict) = captured.candidates.into_iter().find_map(|func| {
+        let needs_key = captured.is_inlined || self.hooks.listener.is_some();
+        let found = captured.candidates.into_iter().find_map(|func| {
             let host = WasmtimeHost::of(&func, &*self.isa);
             let verdict = precheck::check(&func, &host, &self.options);
             let is_asked_for =
                 verdict.is_err() && !needs_key || stencil::has_key(&func, &*self.isa, key);
             is_asked_for.then_some((func, host, verdict))
-        })?;
+        });
+        let Some((func, host, verdict)) = found else {
+            return captured.has_intrinsic.then(|| {
+                self.tell(&report);
+                Answer { blob: None }
+            });
+        };
 
         report.stock_spills = self.count(&func, &*self.isa);
         report.spills = report.stock_spills;
@@ -114,8 +116,7 @@ impl Plugin {
         self.hooks.on_miss.as_ref().inspect(|on_miss| on_miss());
         self.told_of_unseen.call_once(|| {
             log::warn!(
-                "{} and others may get stock code: {}; to optimize under a changed `Config`, pass \
-                 it to `flyjib::wasm::engine`",
+                "{} and others may get stock code: {}",
                 symbol.name,
                 Decline::Unseen
             );

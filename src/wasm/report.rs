@@ -80,7 +80,8 @@ pub enum Decline {
     /// Wasmtime inlined one of its intrinsics into it, whose body it does not log.
     InlinedIntrinsic,
     /// Flyjib did not see it as it is compiled. That happens in an engine that `Engine::new` made
-    /// from a clone of a plugged `Config`, with other settings.
+    /// from a clone of a plugged `Config`, with other settings, and under inlining when similar
+    /// modules are compiled at the same time.
     Unseen,
 }
 
@@ -92,7 +93,7 @@ impl fmt::Display for Decline {
             Self::InlinedIntrinsic => write!(f, "an intrinsic of Wasmtime's was inlined into it"),
             Self::Unseen => write!(
                 f,
-                "Flyjib did not see it with the settings that it is compiled for"
+                "Flyjib did not see it in the form, or with the settings, that it is compiled with"
             ),
         }
     }

@@ -58,11 +58,12 @@ impl Tap {
             (None, _) => false,
             (Some(_), Some(level)) => level == LevelFilter::Trace,
             (Some(host), None) => {
-                // One that takes nothing from an unnamed target may want everything from another.
-                let filters =
-                    is_enabled(host, Level::Error, "") && !is_enabled(host, Level::Trace, "");
-                *self.is_guessing.get_mut() = filters;
-                !filters
+                let program = std::env::current_exe().unwrap_or_default();
+                let program = program.file_stem().unwrap_or_default().to_string_lossy();
+                let targets = ["", "wasmtime", &program.replace('-', "_")];
+                let wants_trace = targets.iter().any(|target| takes_trace(host, target));
+                *self.is_guessing.get_mut() = !wants_trace;
+                wants_trace
             }
         };
         log::set_boxed_logger(Box::new(self))?;
@@ -81,15 +82,20 @@ impl Tap {
 
     /// A logger's filter may differ by target, or change. Any record that it takes can show that.
     fn revise_guess(&self, host: &dyn Log, target: &str) {
-        if self.is_guessing.load(Ordering::Relaxed) && is_enabled(host, Level::Trace, target) {
+        if self.is_guessing.load(Ordering::Relaxed) && takes_trace(host, target) {
             self.is_guessing.store(false, Ordering::Relaxed);
             level::rest_at(LevelFilter::Trace);
         }
     }
 }
 
-fn is_enabled(logger: &dyn Log, level: Level, target: &str) -> bool {
-    logger.enabled(&Metadata::builder().level(level).target(target).build())
+fn takes_trace(logger: &dyn Log, target: &str) -> bool {
+    logger.enabled(
+        &Metadata::builder()
+            .level(Level::Trace)
+            .target(target)
+            .build(),
+    )
 }
 
 fn source(metadata: &Metadata) -> Option<Source> {

@@ -76,6 +76,8 @@ fn code_that_flyjib_did_not_see_is_not_stored() {
         canonical.cranelift_nan_canonicalization(true);
 
         let deaf = Watched::build(cached(&plain));
+        // The first entry starts Wasmtime's cleaner, which deletes what it does not know.
+        Module::new(&deaf.engine, "(module (func))").unwrap();
         log::set_max_level(LevelFilter::Info);
         Module::new(&deaf.engine, KERNEL).unwrap();
         log::set_max_level(LevelFilter::Debug);

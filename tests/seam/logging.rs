@@ -102,12 +102,13 @@ fn the_level_is_trace_only_while_something_compiles() {
     });
 }
 
-/// Takes warnings from any target, and everything from `chatty`.
+/// Takes warnings from `quiet`, and everything from `chatty`.
 struct ByTarget;
 
 impl Log for ByTarget {
     fn enabled(&self, metadata: &Metadata) -> bool {
-        metadata.level() <= log::Level::Warn || metadata.target() == "chatty"
+        (metadata.target(), metadata.level()) == ("quiet", log::Level::Warn)
+            || metadata.target() == "chatty"
     }
 
     fn log(&self, record: &Record) {
@@ -118,10 +119,10 @@ impl Log for ByTarget {
 }
 
 #[test]
-fn a_logger_that_filters_by_level_costs_no_trace_until_it_wants_one() {
+fn a_logger_that_filters_costs_no_trace_until_it_wants_one() {
     in_own_process(|| {
         Tap::new().forward_to(ByTarget).install().unwrap();
-        log::warn!("one");
+        log::warn!(target: "quiet", "one");
         assert_eq!(log::max_level(), LevelFilter::Debug);
         log::info!(target: "chatty", "two");
         log::trace!(target: "chatty", "three");

@@ -110,7 +110,8 @@ impl Sandbox {
 /// The host promises that every byte below the length can be read and written, that base and
 /// length change only during calls, that the length never shrinks, and that an address is
 /// replaced by null only when its access is out of bounds. If the host itself extends an index from
-/// 32 bits, at the access's source location, the heap is at most 4 GiB long.
+/// 32 bits, at the access's source location, the heap is at most 4 GiB long. An access with no
+/// location, in a function that has some, shows nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Heap {

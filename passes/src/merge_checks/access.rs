@@ -41,8 +41,12 @@ pub(super) struct Stream {
 /// None if there are none.
 pub(super) fn find(func: &Function, host: &dyn Host) -> Option<Accesses> {
     let mut heaps = FxHashMap::default();
-    let accesses =
-        insts::all(func).filter_map(|inst| Some((inst, parse(func, host, inst, &mut heaps)?)));
+    // Among code that has locations, inlined code has none, and so does not show who extends an index.
+    let has_locations = func.srclocs.values().any(|loc| !loc.is_default());
+    let is_placed = |&inst: &Inst| !has_locations || !func.srcloc(inst).is_default();
+    let accesses = insts::all(func)
+        .filter(is_placed)
+        .filter_map(|inst| Some((inst, parse(func, host, inst, &mut heaps)?)));
     Some(Accesses::from_iter(accesses)).filter(|accesses| !accesses.is_empty())
 }
 

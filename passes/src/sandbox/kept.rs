@@ -2,6 +2,10 @@
 //!
 //! The guest may choose any index, so a pass may put another value in its place, as long as the
 //! guards see that same value. It may not change a constant, a bound or the base pointer.
+//!
+//! The instructions that the runtime made for an access are those before it at its source location.
+//! Inlined code has no locations. There they are taken to be all the straight code before it, in
+//! which a branch only goes on or traps.
 
 use super::{MAX_EXPANSION, address_of, constant, operands};
 use crate::flow::Flow;
@@ -18,6 +22,8 @@ pub(super) struct Checker<'a> {
     /// For the access at hand, what each of the original's values has become.
     renamed: Vec<(Value, Value)>,
     location: SourceLoc,
+    /// The instructions that the runtime may have made for it, last first.
+    expansion: Vec<Inst>,
     same_pointers: FxHashMap<(Value, Value), bool>,
 }
 
@@ -52,6 +58,7 @@ impl<'a> Checker<'a> {
             after: side(after),
             renamed: Vec::new(),
             location: SourceLoc::default(),
+            expansion: Vec::new(),
             same_pointers: FxHashMap::default(),
         }
     }
@@ -59,6 +66,14 @@ impl<'a> Checker<'a> {
     pub fn is_unchanged(&mut self, inst: Inst) -> bool {
         self.renamed.clear();
         self.location = self.before.func.srcloc(inst);
+        let (before, location) = (&self.before, self.location);
+        let previous = |&inst: &Inst| match location.is_default() {
+            true => before.straight_predecessor(inst),
+            false => before.layout_predecessor(inst),
+        };
+        let earlier = std::iter::successors(previous(&inst), previous).take(MAX_EXPANSION);
+        self.expansion.clear();
+        (self.expansion).extend(earlier.take_while(|&inst| before.func.srcloc(inst) == location));
         let addresses = (
             address_of(self.before.func, inst),
             address_of(self.after.func, inst),
@@ -137,34 +152,26 @@ impl<'a> Checker<'a> {
     fn is_guests(&self, value: Value) -> bool {
         let func = self.before.func;
         let definition = func.dfg.value_def(value).inst();
-        definition.is_none_or(|inst| func.srcloc(inst) != self.location)
+        definition.is_none_or(|inst| match self.location.is_default() {
+            true => !self.expansion.contains(&inst),
+            false => func.srcloc(inst) != self.location,
+        })
     }
 
     /// Whether each branch or trap that the runtime put before `access` still guards it.
     fn keeps_checks(&mut self, access: Inst) -> bool {
-        let (before, after, location) = (self.before.func, self.after.func, self.location);
-        let previous = |&inst: &Inst| {
-            let block = || before.layout.prev_block(before.layout.inst_block(inst)?);
-            before
-                .layout
-                .prev_inst(inst)
-                .or_else(|| before.layout.last_inst(block()?))
-        };
-        let earlier = std::iter::successors(previous(&access), previous).take(MAX_EXPANSION);
-        let own =
-            earlier.take_while(|&inst| !location.is_default() && before.srcloc(inst) == location);
-        let mut checks = own.filter(|&inst| {
-            matches!(
-                before.dfg.insts[inst].opcode(),
-                Opcode::Trapz | Opcode::Trapnz | Opcode::Brif
-            )
-        });
-        checks.all(|check| {
-            let [old, new] = [before, after].map(|func| func.dfg.inst_args(check)[0]);
+        let (before, after) = (self.before.func, self.after.func);
+        (0..self.expansion.len()).all(|at| {
+            let check = self.expansion[at];
+            let opcode = before.dfg.insts[check].opcode();
+            if !matches!(opcode, Opcode::Trapz | Opcode::Trapnz | Opcode::Brif) {
+                return true;
+            }
+            let tested = |func: &Function| func.dfg.inst_args(check)[0];
             !self.before.dominates(check, access)
                 || self.after.dominates(check, access)
                     && self.same_operation(check)
-                    && self.same(old, new, Role::Guard, DEPTH)
+                    && self.same(tested(before), tested(after), Role::Guard, DEPTH)
         })
     }
 
@@ -178,6 +185,30 @@ impl<'a> Checker<'a> {
 impl Side<'_> {
     fn flow(&self) -> &Flow {
         self.flow.get_or_init(|| Flow::of(self.func))
+    }
+
+    fn layout_predecessor(&self, inst: Inst) -> Option<Inst> {
+        let layout = &self.func.layout;
+        let block = || layout.prev_block(layout.inst_block(inst)?);
+        (layout.prev_inst(inst)).or_else(|| layout.last_inst(block()?))
+    }
+
+    /// The instruction that always runs just before `inst`, unless that chooses between two ways on.
+    fn straight_predecessor(&self, inst: Inst) -> Option<Inst> {
+        let (func, layout) = (self.func, &self.func.layout);
+        let traps = |block| {
+            let last = layout.last_inst(block);
+            last.is_some_and(|last| func.dfg.insts[last].opcode() == Opcode::Trap)
+        };
+        layout.prev_inst(inst).or_else(|| {
+            let block = layout.inst_block(inst)?;
+            let [edge] = self.flow().incoming(block) else {
+                return None;
+            };
+            let is_check = func.dfg.insts[edge.inst].opcode() == Opcode::Brif
+                && (func.block_successors(edge.source)).any(|other| other != block && traps(other));
+            is_check.then_some(edge.inst)
+        })
     }
 
     fn dominates(&self, a: Inst, b: Inst) -> bool {

@@ -5,7 +5,7 @@ use crate::Facts;
 use crate::testing::{function, optimized};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{FuncRef, InstBuilder, types};
+use cranelift_codegen::ir::{Block, FuncRef, InstBuilder, types};
 
 const GUARD_PAGES: &str = "reserved(0x102000000), spectre-guards";
 const SPECTRE_GUARDS: &str = "reserved(0), spectre-guards";
@@ -227,6 +227,12 @@ fn an_existing_check_must_stay_and_test_the_same_index() {
         @10 v8 = load.i64 v7
         @11 return v8
         }";
+    assert_check_is_kept(text);
+    // Inlined code has no locations.
+    assert_check_is_kept(&text.replace("@10", ""));
+}
+
+fn assert_check_is_kept(text: &str) {
     let (before, facts) = (function(text), Facts::parse(text).unwrap());
     let verdict = |damage: &dyn Fn(&mut Function)| {
         let mut after = before.clone();
@@ -245,4 +251,29 @@ fn an_existing_check_must_stay_and_test_the_same_index() {
         verdict(&|func| func.layout.remove_inst(Inst::from_u32(2))),
         Err(Fault::Altered)
     );
+}
+
+#[test]
+fn a_branch_to_a_trap_must_stay_before_code_with_no_location() {
+    let text = r"
+        ; sandbox: reserved(0)
+        function %read(i64 vmctx, i64) -> i64 {
+        block0(v0: i64, v1: i64):
+            v3 = load.i64 notrap v0+16
+            v4 = icmp uge v1, v3
+            brif v4, block1, block2
+        block1:
+            trap user1
+        block2:
+            v5 = load.i64 notrap v0+24
+            v7 = iadd v5, v1
+            v8 = load.i64 v7
+            return v8
+        }";
+    let (before, facts) = (function(text), Facts::parse(text).unwrap());
+    assert_eq!(check(&before, &before, &facts), Ok(()));
+    let mut after = before.clone();
+    let branch = after.replace(Inst::from_u32(2));
+    branch.jump(Block::from_u32(2), []);
+    assert!(check(&before, &after, &facts).is_err());
 }

@@ -129,9 +129,16 @@ fn is_runtime_check(func: &Function, block: Block) -> bool {
     let Some(place) = layout.last_inst(block).map(|branch| func.srcloc(branch)) else {
         return false;
     };
+    if place.is_default() {
+        // Inlined code has no locations, so any branch to a trap may be one.
+        let mut ends = func
+            .block_successors(block)
+            .filter_map(|b| layout.last_inst(b));
+        return ends.any(|end| insts::opcode(func, end) == Opcode::Trap);
+    }
     let later = std::iter::successors(layout.next_block(block), |&b| layout.next_block(b));
     let following = later.flat_map(|b| layout.block_insts(b));
-    let own = following.take_while(|&inst| !place.is_default() && func.srcloc(inst) == place);
+    let own = following.take_while(|&inst| func.srcloc(inst) == place);
     let mut opcodes = own
         .take(MAX_EXPANSION)
         .map(|inst| insts::opcode(func, inst));

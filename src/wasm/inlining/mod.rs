@@ -14,24 +14,50 @@ use super::capture::{Captured, Symbol};
 use super::level::Raised;
 use super::lock;
 use cranelift_codegen::ir::Function;
-use replay::{Decisions, Key};
-use std::collections::BTreeMap;
+use replay::{Body, Decisions, Key};
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Arguments;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+/// How many different functions of one key and size are kept, and how many outcomes of each are tried.
+const MAX_RIVALS: usize = 8;
+/// How many functions of one key are kept, and how many visits to that key each remembers.
+const MAX_COMPILATIONS: usize = 128;
 /// How long a function is kept at most.
 const PATIENCE: Duration = Duration::from_secs(600);
 /// How long one is kept that may belong to a compilation that has failed.
 const PATIENCE_AFTER_FAILURE: Duration = Duration::from_secs(60);
 /// How long such a one is kept while no compilation makes progress.
-const IDLE_PATIENCE: Duration = Duration::from_secs(5);
+const IDLE_PATIENCE: Duration = Duration::from_secs(2);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
 
 static TABLE: Mutex<Table> = Mutex::new(Table::new());
 /// Whether the table holds anything. It spares every other record the lock.
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+/// How many threads are translating or compiling a function.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
+
+/// Shows that a compilation makes progress, for as long as it lives.
+pub(super) struct Busy(());
+
+impl Busy {
+    /// None if there is no function that could expire.
+    pub fn new() -> Option<Self> {
+        IS_IN_USE.load(Ordering::SeqCst).then(|| {
+            BUSY.fetch_add(1, Ordering::SeqCst);
+            Self(())
+        })
+    }
+}
+
+impl Drop for Busy {
+    fn drop(&mut self) {
+        // This counts as a use of the table.
+        with_table(|_| BUSY.fetch_sub(1, Ordering::SeqCst));
+    }
+}
 
 /// The address of a function's symbol, which tells it from its namesakes in other compilations.
 type Address = usize;
@@ -48,10 +74,9 @@ struct Table {
 struct Entry {
     symbol: Symbol,
     key: Key,
-    original: Arc<Function>,
-    /// The inliner's visits to this key since the function came.
-    visits: Vec<Visit>,
-    kept_at: Instant,
+    original: Body,
+    /// The inliner's visits to this key since the function came, the latest first.
+    visits: VecDeque<Visit>,
     _level: Raised,
 }
 
@@ -68,12 +93,24 @@ pub(super) fn keep(address: Address, symbol: Symbol, func: Arc<Function>) {
 
 /// Gives up a function that is about to be compiled.
 pub(super) fn take(address: Address) -> Option<Captured> {
-    let in_use = IS_IN_USE.load(Ordering::SeqCst);
-    let mut entry = in_use.then(|| with_table(|table| table.remove(address)))??;
+    let mut entry = remove(address)?;
+    let is_changed = |visit: &Visit| lock(&visit.decisions).inlines();
     Some(Captured {
-        candidates: entry.candidates(),
+        is_inlined: entry.visits.iter().any(is_changed),
+        has_intrinsic: entry.has_intrinsic(),
+        candidates: entry.candidates().map(|body| body.func).collect(),
         symbol: entry.symbol,
     })
+}
+
+/// Drops a function that will not be compiled.
+pub(super) fn forget(address: Address) {
+    remove(address);
+}
+
+fn remove(address: Address) -> Option<Entry> {
+    let in_use = IS_IN_USE.load(Ordering::SeqCst);
+    in_use.then(|| with_table(|table| table.remove(address)))?
 }
 
 /// Notes that some compilation has failed, whose other functions will never be asked for.
@@ -86,7 +123,7 @@ pub(super) fn sweep() {
     if IS_IN_USE.load(Ordering::Relaxed)
         && let Ok(mut table) = TABLE.try_lock()
     {
-        table.sweep(Instant::now());
+        table.sweep(Instant::now(), BUSY.load(Ordering::SeqCst) > 0);
         IS_IN_USE.store(!table.entries.is_empty(), Ordering::SeqCst);
     }
 }
@@ -125,9 +162,17 @@ impl Recorder {
             lock(&decisions).measure(sizes.next()?, sizes.next()?);
         } else if text.starts_with("  --> inlining") {
             // The callee is looked up now, since it may be compiled and gone before its caller is.
-            let callee = lock(&decisions).last_callee()?.clone();
-            let bodies = table.candidates(&callee);
-            lock(&decisions).inline(bodies);
+            let callee = lock(&decisions).inline()?;
+            let (mut bodies, mut has_intrinsic) = (Vec::new(), false);
+            table.for_each_under(&callee, |entry| {
+                has_intrinsic |= entry.has_intrinsic();
+                entry
+                    .candidates()
+                    .for_each(|body| add_new(&mut bodies, body));
+            });
+            let mut decisions = lock(&decisions);
+            decisions.has_intrinsic |= has_intrinsic;
+            decisions.offer(callee, bodies);
         }
         Some(())
     }
@@ -148,12 +193,21 @@ impl Table {
         let Some(key) = func.name.get_user().and_then(replay::key_of) else {
             return;
         };
+        let namesakes = self.by_key.get(&key).map_or(&[][..], Vec::as_slice);
+        let is_rival = |other: &&Address| {
+            let other = &self.entries[other].original.func;
+            replay::size(other) == replay::size(&func) && *other != func
+        };
+        let newest_first = || namesakes.iter().rev();
+        let surplus = newest_first().filter(is_rival).nth(MAX_RIVALS - 1);
+        if let Some(&oldest) = surplus.or(newest_first().nth(MAX_COMPILATIONS - 1)) {
+            self.remove(oldest);
+        }
         let entry = Entry {
             symbol,
             key: key.clone(),
-            original: func,
-            visits: Vec::new(),
-            kept_at: now,
+            original: Body { func, kept_at: now },
+            visits: VecDeque::new(),
             _level: Raised::new(),
         };
         self.by_key.entry(key).or_default().push(address);
@@ -179,7 +233,8 @@ impl Table {
     fn start_visit(&mut self, caller: &str) -> Arc<Mutex<Decisions>> {
         let decisions = Arc::default();
         self.for_each_under(caller, |entry| {
-            entry.visits.push(Visit {
+            entry.visits.truncate(MAX_COMPILATIONS - 1);
+            entry.visits.push_front(Visit {
                 decisions: Arc::clone(&decisions),
                 replayed: None,
             });
@@ -187,25 +242,18 @@ impl Table {
         decisions
     }
 
-    /// What the functions under `key` may have become.
-    fn candidates(&mut self, key: &str) -> Vec<Arc<Function>> {
-        let mut all = Vec::new();
-        self.for_each_under(key, |entry| add_new(&mut all, entry.candidates()));
-        all
-    }
-
-    fn sweep(&mut self, now: Instant) {
+    fn sweep(&mut self, now: Instant, is_busy: bool) {
         if self.next_sweep.is_some_and(|next| now < next) {
             return;
         }
         self.next_sweep = Some(now + SWEEP_INTERVAL);
-        let is_idle = self.used_at.is_some_and(|at| now > at + IDLE_PATIENCE);
+        let is_idle = !is_busy && self.used_at.is_some_and(|at| now > at + IDLE_PATIENCE);
         let has_expired = |entry: &Entry| {
             // The other threads of a compilation go on translating after one has failed.
-            let is_suspect = |failure| entry.kept_at <= failure + PATIENCE_AFTER_FAILURE;
+            let is_suspect = |failure| entry.original.kept_at <= failure + PATIENCE_AFTER_FAILURE;
             match self.failed_at.is_some_and(is_suspect) {
-                true => is_idle || now > entry.kept_at + PATIENCE_AFTER_FAILURE,
-                false => now > entry.kept_at + PATIENCE,
+                true => is_idle || now > entry.original.kept_at + PATIENCE_AFTER_FAILURE,
+                false => now > entry.original.kept_at + PATIENCE,
             }
         };
         let expired = self.entries.iter().filter(|(_, entry)| has_expired(entry));
@@ -216,31 +264,33 @@ impl Table {
 }
 
 impl Entry {
-    /// What the function may have become.
-    fn candidates(&mut self) -> Vec<Arc<Function>> {
-        if self.visits.is_empty() {
-            return vec![self.original.clone()];
-        }
-        let mut all = Vec::new();
+    /// What the function may have become, the likeliest first. The last is what it was.
+    fn candidates(&mut self) -> impl Iterator<Item = Body> + use<> {
+        let (original, mut all) = (self.original.clone(), Vec::new());
         for visit in &mut self.visits {
+            if all.len() >= MAX_RIVALS {
+                break;
+            }
             let decisions = lock(&visit.decisions);
             let revision = decisions.revision();
             visit.replayed.take_if(|(at, _)| *at != revision);
-            let replay = || (revision, decisions.replay(&self.original));
-            add_new(
-                &mut all,
-                visit.replayed.get_or_insert_with(replay).1.clone(),
-            );
+            let replay = || (revision, decisions.replay(&original));
+            for func in visit.replayed.get_or_insert_with(replay).1.iter().cloned() {
+                add_new(&mut all, Body { func, ..original });
+            }
         }
-        all
+        all.into_iter().chain([original])
+    }
+
+    fn has_intrinsic(&self) -> bool {
+        (self.visits.iter()).any(|visit| lock(&visit.decisions).has_intrinsic)
     }
 }
 
-fn add_new(all: &mut Vec<Arc<Function>>, more: Vec<Arc<Function>>) {
-    for func in more {
-        if !all.contains(&func) {
-            all.push(func);
-        }
+fn add_new(all: &mut Vec<Body>, body: Body) {
+    match all.iter_mut().find(|known| known.func == body.func) {
+        Some(known) => known.kept_at = known.kept_at.max(body.kept_at),
+        None => all.push(body),
     }
 }
 
@@ -261,7 +311,7 @@ mod tests {
         table.failed_at = has_failed.then_some(start);
         let is_gone = |&seconds: &u64| {
             table.used_at = Some(at(seconds.min(busy)));
-            table.sweep(at(seconds));
+            table.sweep(at(seconds), false);
             table.entries.is_empty() && table.by_key.is_empty()
         };
         (0..10_000).find(is_gone).unwrap()
@@ -269,8 +319,8 @@ mod tests {
 
     #[test]
     fn what_a_failed_compilation_leaves_expires() {
-        assert_eq!(lifetime(true, 0), 6);
-        assert_eq!(lifetime(true, 20), 26);
+        assert_eq!(lifetime(true, 0), 3);
+        assert_eq!(lifetime(true, 20), 23);
         assert_eq!(lifetime(true, 1000), 61);
         assert_eq!(lifetime(false, 0), 601);
     }
