@@ -23,6 +23,9 @@ pub struct Settings {
     pub fuel: bool,
     #[arg(long)]
     pub epochs: bool,
+    /// Has Wasmtime inline calls. Inlined code has no source locations.
+    #[arg(long)]
+    pub inlining: bool,
     /// Allows shared memories.
     #[arg(long)]
     pub threads: bool,
@@ -143,6 +146,7 @@ impl Settings {
                 ..PassFlags::default()
             },
             check_regalloc: dice.percent(10),
+            inlining: dice.percent(12),
         }
     }
 
@@ -153,6 +157,7 @@ impl Settings {
             no_spectre: false,
             fuel: false,
             epochs: false,
+            inlining: false,
             threads: false,
             ..self
         }
@@ -206,6 +211,7 @@ impl Settings {
             ("no-spectre", self.no_spectre),
             ("fuel", self.fuel),
             ("epochs", self.epochs),
+            ("inlining", self.inlining),
             ("threads", self.threads),
             ("canonical-nans", self.canonical_nans),
             ("no-egraph", self.no_egraph),

@@ -11,8 +11,9 @@ use flyjib::wasm::{EngineBuilder, FunctionOutcome};
 use std::collections::HashMap;
 use wasmtime::AsContextMut;
 use wasmtime::{
-    Config, Engine, Extern, ExternType, Func, GcHeapOutOfMemory, Instance, Module, OptLevel,
-    ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline, Val, ValType, WasmBacktrace,
+    Config, Engine, Extern, ExternType, Func, GcHeapOutOfMemory, Inlining, Instance, Module,
+    OptLevel, ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline, Val, ValType,
+    WasmBacktrace,
 };
 
 const PAGE: u64 = image::SIZE as u64;
@@ -82,6 +83,11 @@ fn config(settings: &Settings) -> Config {
         .shared_memory(settings.threads)
         .consume_fuel(settings.fuel)
         .epoch_interruption(settings.epochs)
+        .compiler_inlining(if settings.inlining {
+            Inlining::Yes
+        } else {
+            Inlining::No
+        })
         .cranelift_nan_canonicalization(settings.canonical_nans)
         .cranelift_debug_verifier(settings.inject.is_some())
         .cranelift_opt_level(if settings.no_egraph {

@@ -47,7 +47,7 @@ pub fn as_wasm(dice: &mut Dice, settings: &Settings, source: Source) -> (String,
     };
     let (kernel, inputs) = source(dice, settings, dialect, space);
     let memories = Memories::choose(dice, dialect.pointer_type(), space, settings);
-    (to_wasm::write(&kernel, &memories, dice), inputs)
+    (to_wasm::write(&kernel, &memories, settings, dice), inputs)
 }
 
 pub fn as_clif(dice: &mut Dice, settings: &Settings, source: Source) -> (String, Vec<Input>) {

@@ -52,7 +52,7 @@ impl Memories {
     }
 }
 
-pub fn write(kernel: &Kernel, memories: &Memories, dice: &mut Dice) -> String {
+pub fn write(kernel: &Kernel, memories: &Memories, settings: &Settings, dice: &mut Dice) -> String {
     let mut writer = Writer {
         text: String::new(),
         memories,
@@ -67,11 +67,16 @@ pub fn write(kernel: &Kernel, memories: &Memories, dice: &mut Dice) -> String {
         text += "  (import \"host\" \"observe\" (func $observe (param i64)))\n";
     }
     text += &memories.declarations();
+    let vars = || kernel.parameters.iter().map(|(var, _)| var);
+    let params = vars().map(|var| format!(" (param $v{} {})", var.index, var.ty));
+    let signature = params.collect::<String>() + " (result i64)";
     text += "  (func (export \"run\")";
-    for (var, _) in &kernel.parameters {
-        text += &format!(" (param $v{} {})", var.index, var.ty);
+    if settings.inlining {
+        let args = vars().map(|var| format!(" (local.get $v{})", var.index));
+        let args: String = args.collect();
+        text += &format!("{signature} (call $kernel{args}))\n  (func $kernel");
     }
-    text += " (result i64)\n   ";
+    text += &format!("{signature}\n   ");
     for (index, &ty) in kernel.variables.iter().enumerate() {
         if kernel.parameters.iter().all(|p| p.0 != Var { index, ty }) {
             text += &format!(" (local $v{index} {ty})");
