@@ -5,7 +5,9 @@
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{AbiParam, Function, Inst, InstBuilder, Opcode, Signature, Value};
+use cranelift_codegen::ir::{
+    AbiParam, Function, Inst, InstBuilder, LibCall, Opcode, Signature, Value,
+};
 use cranelift_codegen::isa::CallConv;
 use flyjib::{CallSite, Callee};
 use std::cell::RefCell;
@@ -59,7 +61,7 @@ pub fn instrument(func: &mut Function) {
     }
 }
 
-/// The address and the size, if `inst` is a plain store, a `memory.fill` or a `memory.copy`.
+/// The address and the size, if `inst` is a plain store, or a call that fills or copies a range.
 fn bytes_written(pos: &mut FuncCursor, inst: Inst) -> Option<[Value; 2]> {
     let (data, args) = (pos.func.dfg.insts[inst], pos.func.dfg.inst_args(inst));
     let size = match (data.opcode(), args) {
@@ -78,8 +80,10 @@ fn bytes_written(pos: &mut FuncCursor, inst: Inst) -> Option<[Value; 2]> {
 }
 
 fn is_bulk(func: &Function, call: Inst) -> bool {
-    let Some(Callee::User(name)) = CallSite::of(func, call).and_then(|site| site.callee) else {
-        return false;
+    let name = match CallSite::of(func, call).and_then(|site| site.callee) {
+        Some(Callee::User(name)) => name,
+        Some(Callee::LibCall(LibCall::Memcpy | LibCall::Memmove | LibCall::Memset)) => return true,
+        _ => return false,
     };
     [
         BuiltinFunctionIndex::memory_fill(),
