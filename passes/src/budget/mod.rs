@@ -141,15 +141,16 @@ impl Budget {
     }
 }
 
-/// The least allowance. Under a sandbox it goes to the first few functions of a module only, so
-/// that all of it together is a constant. A function's number depends on no thread's timing.
+/// The least allowance. Under a sandbox it goes to the first few functions of the first few
+/// modules only, so that all of it together is a constant. A function's number depends on no thread's timing.
 fn least_steps(func: &Function, host: &dyn Host) -> usize {
-    let number = func.name.get_user().map_or(0, |name| name.index);
-    match (host.sandbox(), number) {
+    let name = func.name.get_user();
+    let (module, number) = name.map_or((0, 0), |name| (name.namespace, name.index));
+    match (host.sandbox(), module, number) {
         // A frontend compiles its own code.
-        (None, _) => 4_000_000,
-        (Some(_), ..4) => 1_600_000 / (number as usize + 1),
-        (Some(_), _) => 0,
+        (None, ..) => 4_000_000,
+        (Some(_), ..4, ..4) => 1_600_000 / (number as usize + 1),
+        (Some(_), ..) => 0,
     }
 }
 
