@@ -4,48 +4,49 @@
 //! Flyjib's own crates, and may change in any release.
 //!
 //! Nothing here knows of a particular runtime: what a pass must know of one comes through [`Host`].
+//!
+//! A module uses only those in the rows below its own, which `tests/layers.rs` checks:
+//!
+//! ```text
+//! pipeline                                  the pass table, the driver, options and reports
+//! loops  frontend  scalar  cfg  sandbox     four families of passes, and their checker
+//! pass                                      what a pass is given, and what it gives back
+//! analysis                                  what several passes need to know
+//! ir                                        instructions, control flow and SSA form
+//! budget  host                              the meter of work, and what a runtime promises
+//! ```
 
+mod analysis;
 mod budget;
-#[doc(hidden)]
-pub mod chains;
-mod copy_prop;
-mod driver;
-mod expr;
-mod flow;
+mod cfg;
+mod frontend;
 mod host;
-mod hub;
-mod insts;
-mod local_dataflow;
-mod loop_form;
-mod loop_nest;
+mod ir;
 mod loops;
-mod make_reducible;
-mod merge_checks;
-pub mod ownership;
-#[doc(hidden)]
-pub mod panics;
-mod pin_stores;
+mod pass;
+mod pipeline;
 mod sandbox;
-mod sets;
-mod sroa;
-mod ssa;
-pub mod structure;
+mod scalar;
 #[cfg(test)]
 mod testing;
-mod thread_jumps;
-mod unify_loop_exits;
-mod vectorize;
 
-pub use driver::{Error, Options, Outcome, PassInfo, PassRun, Remark, RemarkKind, Report, passes};
+pub use cfg::structure;
+pub use frontend::ownership;
 pub use host::{
     Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
     Ownership, PointerFacts, Sandbox,
 };
+pub use pass::{Outcome, PassRun, Remark, RemarkKind};
+pub use pipeline::{Error, Options, PassInfo, Report, passes};
 
 #[doc(hidden)]
-pub use driver::{Interest, Pipeline, all_passes};
+pub use analysis::chains;
 #[doc(hidden)]
-pub use local_dataflow::listing as chains_listing;
+pub use pass::Interest;
+#[doc(hidden)]
+pub use pipeline::{Pipeline, all_passes, panics};
+#[doc(hidden)]
+pub use scalar::local_dataflow::listing as chains_listing;
 
 /// A hash of this crate's sources.
 #[doc(hidden)]

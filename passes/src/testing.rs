@@ -1,6 +1,7 @@
 //! What the unit tests share.
 
-use crate::{Facts, Options, Pipeline, Report};
+use crate::host::Facts;
+use crate::pipeline::{Options, Pipeline, Report};
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{self, OwnedTargetIsa};
 use cranelift_codegen::settings::{self, Configurable};

@@ -15,6 +15,9 @@ pub(crate) use ownership::{OwnershipFacts, Part, Role, Yield};
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
 use std::borrow::Cow;
 
+/// More instructions than a runtime puts between a bounds check and its access.
+pub(crate) const MAX_EXPANSION: usize = 64;
+
 /// Facts about a frontend's runtime that CLIF does not state.
 ///
 /// Every method has a conservative default. The passes trust the answers.

@@ -11,8 +11,9 @@
 //! length may be a constant with which the original guards the same heap.
 
 use super::{Fault, address_of, constant, operands};
-use crate::flow::{Edge, Flow};
-use crate::{Host, Sandbox, insts};
+use crate::host::{Host, Sandbox};
+use crate::ir::flow::{Edge, Flow};
+use crate::ir::insts;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};

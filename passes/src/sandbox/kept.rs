@@ -7,8 +7,9 @@
 //! Inlined code has no locations. There they are taken to be all the straight code before it, in
 //! which a branch only goes on or traps.
 
-use super::{MAX_EXPANSION, address_of, constant, operands};
-use crate::flow::Flow;
+use super::{address_of, constant, operands};
+use crate::host::MAX_EXPANSION;
+use crate::ir::flow::Flow;
 use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc, Value, ValueDef};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;

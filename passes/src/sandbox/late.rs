@@ -10,9 +10,9 @@
 
 use super::numbers::{Numbers, Side, unsigned_size};
 use super::{Fault, Objection};
-use crate::flow::Edge;
-use crate::insts::has_effect;
-use crate::{Host, insts};
+use crate::host::Host;
+use crate::ir::flow::Edge;
+use crate::ir::insts::{self, has_effect};
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::flowgraph::ControlFlowGraph;

@@ -1,8 +1,9 @@
 //! Breaks the output of `merge-checks` and of `local-dataflow` in the ways that a wrong pass might.
 
 use super::*;
+use crate::host::Facts;
+use crate::ir::insts;
 use crate::testing::{function, optimized};
-use crate::{Facts, insts};
 use cranelift_codegen::ir::InstBuilder;
 use cranelift_codegen::ir::types::I64;
 

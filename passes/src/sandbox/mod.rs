@@ -18,12 +18,9 @@ mod numbers;
 #[cfg(test)]
 mod tests;
 
-use crate::Host;
+use crate::host::Host;
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Value};
 use std::fmt;
-
-/// More instructions than a runtime puts between a bounds check and its access.
-pub(crate) const MAX_EXPANSION: usize = 64;
 
 /// What the checker will not accept, and where.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

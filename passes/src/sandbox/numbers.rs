@@ -3,7 +3,7 @@
 //!
 //! An integer is taken as a natural number, so extending it with zeros changes nothing.
 
-use crate::insts;
+use crate::ir::insts;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::instructions::ValueListPool;

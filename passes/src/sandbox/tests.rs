@@ -1,7 +1,7 @@
 //! Breaks the vectorizer's output in the ways that a wrong pass might.
 
 use super::*;
-use crate::Facts;
+use crate::host::Facts;
 use crate::testing::{function, optimized};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;

@@ -146,7 +146,7 @@ fn flags<const N: usize>(flags: [(bool, &str); N]) -> impl Iterator<Item = Strin
 
 #[cfg(test)]
 mod tests {
-    use crate::Facts;
+    use crate::host::Facts;
 
     #[test]
     fn ownership_facts_print_as_they_were_read() {

@@ -1,0 +1,5 @@
+//! Analyses that belong to no one pass. None of them changes a function.
+
+pub mod chains;
+pub(crate) mod expr;
+pub(crate) mod sets;

@@ -1,0 +1,269 @@
+//! One round of a loop as pure expressions, with its induction variables solved.
+//!
+//! A round is described by what it stores, what its variables become, and the conditions under
+//! which it stays in the loop, all in terms of the memory and the variables at its start. That
+//! description is exact if accesses to different cells do not overlap within the round, which
+//! [`Streams`](super::Streams) sees to.
+
+use super::lift::Lifter;
+use super::memory::{Cell, Kind, Spaces};
+use super::operation::Translator;
+use super::screen::is_plain;
+use super::{Obstacle, Test};
+use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign};
+use crate::budget::Budget;
+use crate::host::Host;
+use crate::ir::flow::{Edge, Flow, Loop};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Function, Value};
+
+const MAX_VARIABLES: usize = 32;
+/// Each discovery of variables takes one more walk over the loop.
+const MAX_WALKS: usize = 8;
+
+/// Where a variable lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Home {
+    Param(Value),
+    /// At an address that does not move.
+    Cell(Cell),
+}
+
+/// Something that one round hands to the next.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Variable {
+    pub home: Home,
+    pub init: Expr,
+    /// Its value when a round begins: regular for an induction variable, else a `Node::Carried`.
+    pub current: Expr,
+    pub next: Expr,
+}
+
+/// A load or a store of the original loop.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Access {
+    pub cell: Cell,
+    /// The part of the cell's address that is added without wrapping.
+    pub offset: i64,
+    pub is_store: bool,
+    /// Whether every iteration that stays in the loop makes such an access to the cell.
+    pub is_certain: bool,
+    pub pointer: Value,
+}
+
+/// A way out of the loop, or a trap.
+#[derive(Clone, Debug)]
+pub(crate) struct Exit {
+    /// The condition under which it is not taken, if it is reached.
+    pub stay: Expr,
+    /// The condition under which a round reaches it.
+    pub reached: Expr,
+    /// For a branch, the edge and its arguments.
+    pub branch: Option<(Edge, Vec<Expr>)>,
+    /// Whether it leads to a trap, and so is hardly ever taken.
+    pub is_rare: bool,
+    /// How many accesses come before it.
+    pub position: usize,
+}
+
+/// What one walk over the loop finds.
+#[derive(Default)]
+pub(crate) struct Effects {
+    /// In program order.
+    pub accesses: Vec<Access>,
+    /// In program order.
+    pub exits: Vec<Exit>,
+    /// The last value stored to each cell that moves.
+    pub stores: Vec<(Cell, Expr)>,
+    /// What makes this description true.
+    pub tests: Vec<Test>,
+    /// Roughly how many machine instructions an average round takes.
+    pub weight: u32,
+}
+
+pub(crate) struct Body {
+    pub graph: Graph,
+    pub spaces: Spaces,
+    /// The header's parameters, in order, and then the cells.
+    pub variables: Vec<Variable>,
+    pub effects: Effects,
+}
+
+impl Body {
+    /// Describes `lp`, which is in loop form and has passed the screen.
+    pub fn of(
+        func: &Function,
+        flow: &Flow,
+        lp: &Loop,
+        host: &dyn Host,
+        budget: Budget,
+    ) -> Result<Self, Obstacle> {
+        let (mut translator, mut spaces) = (Translator::new(budget), Spaces::default());
+        let entry = lp.entries(flow).next().expect("a preheader");
+        let params = func.dfg.block_params(lp.header());
+        let mut variables = Vec::new();
+        for (&param, arg) in params.iter().zip(entry.args(func)) {
+            if !is_plain(func.dfg.value_type(param)) {
+                return Err(Obstacle::Type(func.dfg.value_type(param)));
+            }
+            let init = translator.outer(func, arg.as_value().expect("an argument of a jump"));
+            add_variable(
+                &mut variables,
+                &mut translator.graph,
+                Home::Param(param),
+                init,
+            )?;
+        }
+
+        for _ in 0..MAX_WALKS {
+            let lifter = Lifter::new((func, flow, lp), host, &mut translator, &mut spaces);
+            let walk = lifter.walk(&mut variables)?;
+            let g = &mut translator.graph;
+            if g.is_full() {
+                break;
+            }
+            let homes = variables[params.len()..]
+                .iter()
+                .map(|variable| variable.home);
+            if !homes.eq(walk.fixed_cells.iter().map(|&cell| Home::Cell(cell))) {
+                variables.truncate(params.len());
+                for cell in walk.fixed_cells {
+                    let init = cell.contents(g);
+                    add_variable(&mut variables, g, Home::Cell(cell), init)?;
+                }
+            } else if !solve_inductions(g, &mut variables)? {
+                let mut effects = walk.effects;
+                effects.tests.extend(merge_shadows(g, &mut variables));
+                let body = Self {
+                    graph: translator.graph,
+                    spaces,
+                    variables,
+                    effects,
+                };
+                return walk.obstacle.map_or(Ok(body), Err);
+            }
+        }
+        Err(Obstacle::TooLarge("expressions"))
+    }
+
+    /// Whether every iteration stores to `cell`.
+    pub fn always_stores(&self, cell: Cell) -> bool {
+        let mut accesses = self.effects.accesses.iter();
+        accesses.any(|access| access.cell == cell && access.is_store && access.is_certain)
+    }
+
+    /// The loads at addresses that do not move, those of the heaps' own bases and lengths included.
+    pub(super) fn fixed_loads(&self) -> Vec<Expr> {
+        let (g, effects) = (&self.graph, &self.effects);
+        let mut roots: Vec<_> = self
+            .variables
+            .iter()
+            .flat_map(|v| [v.init, v.next])
+            .collect();
+        roots.extend(effects.stores.iter().map(|&(_, value)| value));
+        for exit in &effects.exits {
+            roots.extend([exit.stay, exit.reached]);
+            roots.extend(exit.branch.iter().flat_map(|(_, args)| args));
+        }
+        for access in &effects.accesses {
+            roots.push(access.cell.address);
+            if let Kind::Heap { base, length, .. } = self.spaces[access.cell.space].kind {
+                roots.extend([base, length]);
+            }
+        }
+        let mut loads = g.reachable(roots);
+        loads.retain(|&e| matches!(g.node(e), Node::Load(..)) && g.is_invariant(e));
+        loads
+    }
+}
+
+impl Variable {
+    pub(super) fn refusal(&self) -> Obstacle {
+        Obstacle::Recurrence(match self.home {
+            Home::Param(param) => Some(param),
+            Home::Cell(_) => None,
+        })
+    }
+}
+
+fn add_variable(
+    variables: &mut Vec<Variable>,
+    g: &mut Graph,
+    home: Home,
+    init: Expr,
+) -> Result<(), Obstacle> {
+    if variables.len() == MAX_VARIABLES {
+        return Err(Obstacle::TooLarge("variables"));
+    }
+    let current = g.leaf(Node::Carried(variables.len() as u32), g.ty(init));
+    variables.push(Variable {
+        home,
+        init,
+        current,
+        next: current,
+    });
+    Ok(())
+}
+
+/// Gives each variable that steps evenly its closed form, and says whether that was news. If it
+/// was not, each closed form has just been confirmed by induction.
+fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, Obstacle> {
+    let mut solved_more = false;
+    for variable in variables {
+        let Variable { current, next, .. } = *variable;
+        if g.is_regular(current) {
+            if g.advance(current, 1, &mut Memo::default()) != next {
+                return Err(variable.refusal());
+            }
+        } else if let Some(closed) = closed_form(g, variable) {
+            variable.current = closed;
+            solved_more = true;
+        }
+    }
+    Ok(solved_more)
+}
+
+fn closed_form(g: &mut Graph, variable: &Variable) -> Option<Expr> {
+    if !g.ty(variable.init).is_int() {
+        return (variable.next == variable.current).then_some(variable.init);
+    }
+    let step = match g.as_affine(variable.next) {
+        // It trails another counter by one round.
+        Some((second, step)) => (g.sub(second, step) == variable.init).then_some(step)?,
+        None => g.sub(variable.next, variable.current),
+    };
+    g.is_invariant(step).then(|| g.affine(variable.init, step))
+}
+
+/// For `if x > *max { *max = x }`, LLVM keeps a copy of the cell in a parameter. If the copy starts
+/// as the cell does, the cell can stand for it. Returns those tests.
+fn merge_shadows(g: &mut Graph, variables: &mut [Variable]) -> Vec<Test> {
+    let params = variables
+        .iter()
+        .take_while(|v| matches!(v.home, Home::Param(_)))
+        .count();
+    let pairs =
+        (params..variables.len()).flat_map(|cell| (0..params).map(move |copy| (cell, copy)));
+    let mut tests = Vec::new();
+    for ((cell, copy), sign) in pairs.flat_map(|pair| Sign::BOTH.map(|sign| (pair, sign))) {
+        let (cell, copy) = (variables[cell], variables[copy]);
+        let (ty, wide) = (g.ty(cell.current), g.ty(copy.current));
+        let is_used = |e| g.inputs(e).carried & g.inputs(cell.next).carried != 0;
+        let widens = ty == wide || ty.is_int() && wide.is_int() && ty.bits() < wide.bits();
+        if !widens || !is_used(cell.current) || !is_used(copy.current) || g.budget.check().is_err()
+        {
+            continue;
+        }
+        let mut memo = Memo::from_iter([(copy.current, g.resize(cell.current, wide, sign))]);
+        let [cell_next, copy_next] = [cell.next, copy.next].map(|e| g.substitute(e, &mut memo));
+        if g.resize(cell_next, wide, sign) == copy_next {
+            let start = g.resize(cell.init, wide, sign);
+            let [a, b] = [start, copy.init].map(|e| g.as_integer(e));
+            tests.push(Test::Holds(g.compare(IntCC::Equal, a, b)));
+            for variable in variables.iter_mut() {
+                variable.next = g.substitute(variable.next, &mut memo);
+            }
+        }
+    }
+    tests
+}

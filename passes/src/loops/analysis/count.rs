@@ -1,0 +1,137 @@
+//! Works out how many rounds certainly run.
+//!
+//! Each exit gives a *lower bound*: a number of rounds in which it is not taken. Whether it is
+//! taken right after them is never assumed, so a counter that skips its bound or wraps needs no
+//! special care. The original loop, or the exit's own condition, decides what happens next.
+
+use super::affine::{Limit, Linearizer};
+use super::body::{Body, Exit};
+use super::{Obstacle, Test};
+use crate::analysis::expr::{Expr, Graph, Node, Order, Sign};
+use cranelift_codegen::ir::Opcode;
+use cranelift_codegen::ir::condcodes::IntCC;
+
+pub(crate) struct Count {
+    /// In program order, so each may rely on the loads that earlier ones show to happen.
+    pub tests: Vec<Test>,
+    /// Conditions on the data under which a round must be left to the original loop.
+    pub bails: Vec<Expr>,
+    /// A bound on the rounds that holds unless a counter wraps. Only the cost model may use it.
+    pub likely_most: u64,
+}
+
+impl Count {
+    /// The exit that ends a round: every round reaches it, and only pure work follows it.
+    pub fn closing_exit(body: &Body) -> Option<&Exit> {
+        let exit = body.effects.exits.last()?;
+        let inputs = body.graph.inputs(exit.stay);
+        let closes = exit.branch.is_some()
+            && exit.position == body.effects.accesses.len()
+            && body.graph.as_const(exit.reached) == Some(1)
+            && !inputs.stream
+            && inputs.carried == 0;
+        closes.then_some(exit)
+    }
+
+    /// With `closes`, the last counted round may take the closing exit.
+    pub fn of(body: &mut Body, closes: bool) -> Result<Self, Obstacle> {
+        let (g, mut linearizer) = (&mut body.graph, Linearizer::default());
+        let (exits, mut bails) = (&body.effects.exits, Vec::new());
+        let mut leaves_on_data = false;
+        for (index, exit) in exits.iter().enumerate() {
+            let extra = u64::from(closes && index + 1 == exits.len());
+            for stay in g.conjuncts(exit.stay) {
+                if linearizer.bound(g, stay, extra).is_none() {
+                    let leave = g.not(stay);
+                    bails.push(g.and(exit.reached, leave));
+                    leaves_on_data |= !exit.is_rare;
+                }
+            }
+        }
+        let likely_most = linearizer.likely_most.ok_or(Obstacle::Uncounted)?;
+        let mut accesses = body.effects.accesses.iter();
+        let native = accesses.any(|access| body.spaces.is_native(access.cell.space));
+        if leaves_on_data || native && !bails.is_empty() {
+            return Err(Obstacle::EarlyExit);
+        }
+        let mut tests = linearizer.tests;
+        tests.extend(&body.effects.tests);
+        Ok(Self {
+            tests,
+            bails,
+            likely_most,
+        })
+    }
+}
+
+impl Linearizer {
+    /// Adds tests under which `stay` holds in all counted rounds but the last `extra`.
+    pub(super) fn bound(&mut self, g: &mut Graph, stay: Expr, extra: u64) -> Option<()> {
+        if g.is_invariant(stay) {
+            self.tests.push(Test::Holds(stay));
+            return Some(());
+        }
+        if let Some(order) = g.as_order(stay) {
+            return self.bound_order(g, order, extra);
+        }
+        let Node::Compare(IntCC::Equal, a, b) = g.node(g.as_negation(stay)?) else {
+            return None;
+        };
+        let (a, b) = (self.strided(g, a)?, self.strided(g, b)?);
+        let step = i128::from(a.1) - i128::from(b.1);
+        let gap = if step > 0 {
+            g.sub(b.0, a.0)
+        } else {
+            g.sub(a.0, b.0)
+        };
+        if step == 0 {
+            self.tests.push(Test::Holds(g.truth(gap)));
+            return Some(());
+        }
+        self.limit(g, gap, step, extra)
+    }
+
+    fn bound_order(&mut self, g: &mut Graph, order: Order, extra: u64) -> Option<()> {
+        let (small, small_step) = self.strided(g, order.small)?;
+        let (large, large_step) = self.strided(g, order.large)?;
+        self.tests
+            .push(Test::Holds(g.compare(order.code(), small, large)));
+        // While they are in order, a side that moves towards the other cannot wrap.
+        if small_step < 0 {
+            self.forbid_wrap(g, small, small_step, order.sign);
+        }
+        if large_step > 0 {
+            self.forbid_wrap(g, large, large_step, order.sign);
+        }
+        let closing = i128::from(small_step) - i128::from(large_step);
+        if closing <= 0 {
+            self.likely_most.get_or_insert(u64::MAX);
+            return Some(());
+        }
+        let gap = g.sub(large, small);
+        let room = g.binary_const(Opcode::Isub, gap, order.strict);
+        self.limit(g, room, closing, 1 + extra)
+    }
+
+    /// Limits the rounds to `room / step + extra`.
+    fn limit(&mut self, g: &mut Graph, room: Expr, step: i128, extra: u64) -> Option<()> {
+        let step = u64::try_from(step.unsigned_abs()).ok();
+        let step = step.filter(|&step| step <= crate::analysis::expr::mask(g.bits(room)))?;
+        self.tests.push(Test::Limit(Limit { room, step, extra }));
+        let most = g.bounds(room, Sign::Unsigned).hi;
+        let signed = g.bounds(room, Sign::Signed);
+        let most = if signed.width() < most / 2 {
+            signed.hi.max(0)
+        } else {
+            most
+        };
+        let most = (most as u64 / step).saturating_add(extra);
+        self.likely_most = Some(self.likely_most.map_or(most, |known| known.min(most)));
+        Some(())
+    }
+
+    fn strided(&mut self, g: &mut Graph, e: Expr) -> Option<(Expr, i64)> {
+        let regular = self.linearize(g, e)?;
+        g.as_strided(regular)
+    }
+}

@@ -1,0 +1,319 @@
+//! Tells which memory an access reaches, and at which index.
+
+use super::Obstacle;
+use crate::analysis::expr::{Expr, Graph, Node, Space, int};
+use crate::host::Host;
+use crate::ir::insts::{constant, defined_by, operands};
+use cranelift_codegen::entity::PrimaryMap;
+use cranelift_codegen::ir::{
+    AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, MemFlagsData, Opcode, Type,
+    Value, types,
+};
+
+/// Some bytes of memory. In a heap, the address is an index and includes the static offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Cell {
+    pub space: Space,
+    pub address: Expr,
+    pub ty: Type,
+}
+
+impl Cell {
+    /// What the cell holds when a round begins.
+    pub fn contents(self, graph: &mut Graph) -> Expr {
+        graph.leaf(Node::Load(self.space, self.address), self.ty)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Kind {
+    /// Reached by native pointers, and known not to trap.
+    Native,
+    Heap {
+        base: Expr,
+        length: Expr,
+        index: Type,
+    },
+    /// A field of the runtime's own state, which the loop only reads.
+    Field {
+        offset: i32,
+        region: Option<AliasRegionData>,
+    },
+}
+
+pub(crate) struct SpaceData {
+    pub kind: Kind,
+    /// For new accesses.
+    pub flags: MemFlagsData,
+    /// Whether a new access must be checked, because no guard pages stand behind it.
+    pub checked: bool,
+    /// See [`Heap::concurrent`](crate::host::Heap::concurrent).
+    concurrent: bool,
+}
+
+/// The memories of one loop.
+#[derive(Default)]
+pub(crate) struct Spaces(PrimaryMap<Space, SpaceData>);
+
+impl std::ops::Index<Space> for Spaces {
+    type Output = SpaceData;
+
+    fn index(&self, space: Space) -> &SpaceData {
+        &self.0[space]
+    }
+}
+
+/// The parts of an access's address.
+pub(super) enum Address {
+    Native(Value),
+    Field(Value),
+    Heap {
+        /// The load of the heap's base.
+        base: Inst,
+        index: Value,
+        offset: i64,
+        guarded: bool,
+    },
+}
+
+/// New accesses stay this close to their index, so this much guard is enough for them.
+pub(crate) const MAX_OFFSET: i64 = 4096;
+
+impl Spaces {
+    pub fn is_native(&self, space: Space) -> bool {
+        self[space].kind == Kind::Native
+    }
+
+    /// Whether no other thread has the memory, so that bytes may be written back in a page that the
+    /// original writes.
+    pub fn is_private(&self, space: Space) -> bool {
+        matches!(self[space].kind, Kind::Heap { .. }) && !self[space].concurrent
+    }
+
+    /// Whether accesses may race, and must then give a result that the original could give.
+    pub fn is_concurrent(&self, space: Space) -> bool {
+        self[space].concurrent
+    }
+
+    /// Whether `e` is a load of the runtime's own state.
+    pub(super) fn is_field(&self, g: &Graph, e: Expr) -> bool {
+        matches!(g.node(e), Node::Load(space, _) if matches!(self[space].kind, Kind::Field { .. }))
+    }
+
+    pub fn may_alias(&self, a: Space, b: Space) -> bool {
+        match (self[a].flags.alias_region(), self[b].flags.alias_region()) {
+            (Some(a), Some(b)) => a == b,
+            _ => true,
+        }
+    }
+
+    pub(super) fn native(&mut self, flags: MemFlagsData) -> Space {
+        self.find(Kind::Native, plain(flags))
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Space> {
+        self.0.keys()
+    }
+
+    /// The load `inst` of a field of the context, or of what such a field points to.
+    pub(super) fn field(&mut self, g: &mut Graph, func: &Function, inst: Inst) -> Expr {
+        let (flags, at) = (flags_of(func, inst), self.record(g, func, inst));
+        let kind = Kind::Field {
+            offset: offset_of(func, inst),
+            region: flags
+                .alias_region()
+                .map(|r| func.dfg.alias_regions[r].clone()),
+        };
+        let space = self.find(kind, flags.with_alias_region(None));
+        g.leaf(Node::Load(space, at), func.dfg.ctrl_typevar(inst))
+    }
+
+    /// The pointer that the load `inst` of a field goes through.
+    fn record(&mut self, g: &mut Graph, func: &Function, inst: Inst) -> Expr {
+        let pointer = func.dfg.resolve_aliases(func.dfg.inst_args(inst)[0]);
+        match defined_by(func, pointer, Opcode::Load) {
+            Some(outer) if is_runtime_pointer(func, pointer) => self.field(g, func, outer),
+            _ => g.leaf(Node::Value(pointer), types::I64),
+        }
+    }
+
+    /// What `inst` loads, if that is a field of the runtime's state.
+    pub fn runtime_field(
+        &mut self,
+        g: &mut Graph,
+        func: &Function,
+        host: &dyn Host,
+        inst: Inst,
+    ) -> Option<Expr> {
+        let is_load = func.dfg.insts[inst].opcode() == Opcode::Load;
+        let is_field = is_load && matches!(address(func, host, inst), Ok(Address::Field(_)));
+        is_field.then(|| self.field(g, func, inst))
+    }
+
+    /// The heap that `access` reaches from the load `base`, by an index of this type that may be guarded.
+    pub(super) fn heap(
+        &mut self,
+        g: &mut Graph,
+        (func, host): (&Function, &dyn Host),
+        (access, base): (Inst, Inst),
+        (index, guarded): (Type, bool),
+    ) -> Result<Space, Obstacle> {
+        let heap = host.heap(func, base).filter(|heap| !heap.shared);
+        let heap = heap.ok_or(Obstacle::SharedMemory)?;
+        if !is_runtime_pointer(func, func.dfg.inst_args(base)[0]) {
+            return Err(Obstacle::RuntimeState(Opcode::Load));
+        }
+        let length = Kind::Field {
+            offset: offset_of(func, base).wrapping_add(heap.length_offset),
+            region: heap.length_region,
+        };
+        let length = Node::Load(
+            self.find(length, MemFlagsData::trusted()),
+            self.record(g, func, base),
+        );
+        let kind = Kind::Heap {
+            base: self.field(g, func, base),
+            length: g.leaf(length, types::I64),
+            index,
+        };
+        let flags = flags_of(func, access);
+        let reserved = host.sandbox().map_or(0, |sandbox| sandbox.reserved_bytes);
+        let fenced =
+            reserved >= (1 << 32) + MAX_OFFSET as u64 && index == types::I32 && !flags.notrap();
+        let space = self.find(kind, plain(flags));
+        self.0[space].checked |= guarded || !fenced;
+        self.0[space].concurrent |= heap.concurrent;
+        Ok(space)
+    }
+
+    /// The memory that `inst` reaches, its index or pointer, and the offset that is added to that.
+    /// None for a field of the runtime's state.
+    pub fn locate(
+        &mut self,
+        g: &mut Graph,
+        func: &Function,
+        host: &dyn Host,
+        inst: Inst,
+    ) -> Result<Option<(Space, Value, i64)>, Obstacle> {
+        Ok(match address(func, host, inst)? {
+            Address::Field(_) => None,
+            Address::Native(pointer) => Some((
+                self.native(flags_of(func, inst)),
+                pointer,
+                offset_of(func, inst).into(),
+            )),
+            Address::Heap {
+                base,
+                index,
+                offset,
+                guarded,
+            } => {
+                let ty = int(func.dfg.value_type(index).bits().max(32));
+                Some((
+                    self.heap(g, (func, host), (inst, base), (ty, guarded))?,
+                    index,
+                    offset,
+                ))
+            }
+        })
+    }
+
+    fn find(&mut self, kind: Kind, flags: MemFlagsData) -> Space {
+        let mut spaces = self.0.iter();
+        let known = spaces.find(|(_, data)| data.kind == kind && data.flags == flags);
+        known.map(|(space, _)| space).unwrap_or_else(|| {
+            self.0.push(SpaceData {
+                kind,
+                flags,
+                checked: false,
+                concurrent: false,
+            })
+        })
+    }
+}
+
+/// `flags` without the promises that hold for one address only.
+fn plain(flags: MemFlagsData) -> MemFlagsData {
+    MemFlagsData::new()
+        .with_endianness(Endianness::Little)
+        .with_trap_code(flags.trap_code())
+        .with_alias_region(flags.alias_region())
+}
+
+pub(super) fn flags_of(func: &Function, inst: Inst) -> MemFlagsData {
+    let flags = func.dfg.insts[inst].memflags_data(&func.dfg);
+    flags.expect("a load or a store")
+}
+
+pub(super) fn offset_of(func: &Function, inst: Inst) -> i32 {
+    func.dfg.insts[inst].load_store_offset().unwrap_or(0)
+}
+
+/// Takes apart the address of the load or store `inst`.
+pub(super) fn address(func: &Function, host: &dyn Host, inst: Inst) -> Result<Address, Obstacle> {
+    let (flags, opcode) = (flags_of(func, inst), func.dfg.insts[inst].opcode());
+    let pointer = func.dfg.inst_args(inst)[usize::from(opcode.can_store())];
+    if flags.explicit_endianness() == Some(Endianness::Big) {
+        return Err(Obstacle::ByteOrder);
+    }
+    if func.dfg.value_type(pointer) != types::I64 {
+        return Err(Obstacle::Type(func.dfg.value_type(pointer)));
+    }
+    if host.sandbox().is_none() {
+        let safe = flags.notrap() || host.accesses_never_trap();
+        return safe
+            .then_some(Address::Native(pointer))
+            .ok_or(Obstacle::MayTrap);
+    }
+    if opcode == Opcode::Load && flags.notrap() && is_runtime_pointer(func, pointer) {
+        return Ok(Address::Field(pointer));
+    }
+    heap_address(func, host, pointer, offset_of(func, inst).into())
+        .ok_or(Obstacle::RuntimeState(opcode))
+}
+
+/// Whether `pointer` is the context, or a constant pointer kept in it.
+fn is_runtime_pointer(func: &Function, pointer: Value) -> bool {
+    let is_context = |value| {
+        func.special_param(ArgumentPurpose::VMContext) == Some(func.dfg.resolve_aliases(value))
+    };
+    is_context(pointer)
+        || defined_by(func, pointer, Opcode::Load).is_some_and(|inst| {
+            let flags = flags_of(func, inst);
+            flags.readonly() && flags.can_move() && is_context(func.dfg.inst_args(inst)[0])
+        })
+}
+
+fn heap_address(
+    func: &Function,
+    host: &dyn Host,
+    mut at: Value,
+    mut offset: i64,
+) -> Option<Address> {
+    let guard = operands(func, at, Opcode::SelectSpectreGuard)
+        .or_else(|| operands(func, at, Opcode::Select));
+    if let Some([_, null, address]) = guard {
+        at = (constant::bits(func, null)? == 0).then_some(address)?;
+    }
+    // First `base + index`, then `base + index + offset`.
+    for _ in 0..2 {
+        let [a, b] = operands(func, at, Opcode::Iadd)?;
+        for (base, index) in [(a, b), (b, a)] {
+            if let Some(base) = defined_by(func, base, Opcode::Load)
+                && host.heap(func, base).is_some()
+            {
+                let extended = operands(func, index, Opcode::Uextend);
+                return (0..=u32::MAX.into())
+                    .contains(&offset)
+                    .then(|| Address::Heap {
+                        base,
+                        index: extended.map_or(index, |[narrow]| narrow),
+                        offset,
+                        guarded: guard.is_some(),
+                    });
+            }
+        }
+        (at, offset) = (a, offset.checked_add(constant::bits(func, b)?)?);
+    }
+    None
+}

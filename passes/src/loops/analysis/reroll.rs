@@ -1,0 +1,165 @@
+//! Undoes unrolling.
+//!
+//! ```text
+//! for i in (0..n).step_by(2) { b[i] = f(a[i]); b[i + 1] = f(a[i + 1]) }
+//!     =>  for i in 0..n { b[i] = f(a[i]) }
+//! ```
+//!
+//! The rolled round is guessed. It is accepted only if unrolling it again gives exactly the
+//! original's stores, terms, bails and next values, so a bad guess costs speed and nothing else.
+
+use super::{Cell, Round, Spaces};
+use crate::analysis::expr::{Expr, Graph, Memo, Node};
+
+const MAX_COPIES: i64 = 32;
+
+impl Round {
+    /// The shortest round of which this one is several copies.
+    pub fn rerolled(self, g: &mut Graph, spaces: &Spaces) -> Self {
+        let mut roots = self.roots();
+        roots.extend(self.stores.iter().map(|&(cell, _)| cell.contents(g)));
+        // The strides of the accesses, in elements.
+        let mut strides = Vec::new();
+        for e in g.reachable(roots) {
+            if let Node::Load(_, address) = g.node(e)
+                && let Some((_, stride)) = g.as_strided(address).filter(|at| at.1 != 0)
+            {
+                strides.push((stride, i64::from(g.ty(e).bytes())));
+            }
+        }
+        let divides = |copies: &i64| {
+            !strides.is_empty()
+                && strides
+                    .iter()
+                    .all(|(stride, size)| stride % (size * copies) == 0)
+        };
+        let mut candidates = (2..=MAX_COPIES).rev().filter(divides);
+        let rolled = candidates.find_map(|copies| {
+            let rolled = self.roll(g, copies)?;
+            // Where copies share one load, each would get its own, and under a race those can differ.
+            let [before, after] = [&self, &rolled].map(|round| round.racing_loads(g, spaces));
+            (before == after * copies).then_some(rolled)
+        });
+        rolled.unwrap_or(self)
+    }
+
+    fn racing_loads(&self, g: &Graph, spaces: &Spaces) -> i64 {
+        let races = |&e: &Expr| {
+            matches!(g.node(e), Node::Load(space, _) if spaces.is_concurrent(space))
+                && !g.is_invariant(e)
+        };
+        g.reachable(self.roots()).into_iter().filter(races).count() as i64
+    }
+
+    fn roll(&self, g: &mut Graph, copies: i64) -> Option<Self> {
+        g.budget.check().ok()?;
+        let mut round = self.slowed(g, copies)?;
+        let mut unroller = Unroller {
+            memo: round.guess_windows(g)?,
+            g,
+            copies,
+        };
+        for recurrence in &mut round.recurrences {
+            if let Some(reduction) = &mut recurrence.reduction {
+                reduction.terms = unroller.first_exprs(&reduction.terms)?;
+                continue;
+            }
+            let unrolled = (0..copies).fold(recurrence.current, |e, _| unroller.next(e));
+            if unrolled != recurrence.next {
+                return None;
+            }
+            recurrence.next = unroller.next(recurrence.current);
+        }
+        round.bails = unroller.first_exprs(&round.bails)?;
+        round.stores = unroller.firsts(round.stores, |unroller, (cell, value)| {
+            let address = unroller.next(cell.address);
+            (Cell { address, ..cell }, unroller.next(value))
+        })?;
+        Some(round)
+    }
+
+    /// The same work, described by a counter that goes `copies` times as far.
+    fn slowed(&self, g: &mut Graph, copies: i64) -> Option<Self> {
+        let (mut memo, mut divisible) = (Memo::default(), true);
+        let mut slow = |e| {
+            g.rebuild(e, &mut memo, &mut |g, e| match g.node(e) {
+                Node::Affine { start, step } => {
+                    let step = g.divide_exactly(step, copies);
+                    divisible &= step.is_some();
+                    Some(step.map_or(e, |step| g.affine(start, step)))
+                }
+                _ => g.is_invariant(e).then_some(e),
+            })
+        };
+        let mut round = self.clone();
+        round.copies = copies;
+        round.map_roots(&mut slow);
+        for (cell, _) in &mut round.stores {
+            cell.address = slow(cell.address);
+        }
+        divisible.then_some(round)
+    }
+
+    /// Maps each window to what it probably becomes after one copy.
+    fn guess_windows(&self, g: &mut Graph) -> Option<Memo> {
+        let windows = || self.recurrences.iter().filter(|r| r.reduction.is_none());
+        // What each would hold if the loop had always been running, in terms of memory alone.
+        let (mut steady, mut solved) = (Vec::new(), 0);
+        while let Some(window) = windows().find(|window| {
+            g.inputs(window.current).carried & solved == 0
+                && g.inputs(window.next).carried & !solved == 0
+        }) {
+            let next = g.substitute(window.next, &mut steady.iter().copied().collect());
+            steady.push((
+                window.current,
+                g.advance(next, -self.copies, &mut Memo::default()),
+            ));
+            solved |= g.inputs(window.current).carried;
+        }
+        let moving = steady.iter().filter(|&&(_, value)| !g.is_invariant(value));
+        let mut as_window: Memo = moving.map(|&(current, value)| (value, current)).collect();
+        let guesses = steady.iter().map(|&(current, value)| {
+            let later = g.advance(value, 1, &mut Memo::default());
+            (current, g.substitute(later, &mut as_window))
+        });
+        (steady.len() == windows().count()).then(|| guesses.collect())
+    }
+}
+
+struct Unroller<'a> {
+    g: &'a mut Graph,
+    copies: i64,
+    /// What expressions are one copy later.
+    memo: Memo,
+}
+
+impl Unroller<'_> {
+    fn next(&mut self, e: Expr) -> Expr {
+        self.g.advance(e, 1, &mut self.memo)
+    }
+
+    fn first_exprs(&mut self, exprs: &[Expr]) -> Option<Vec<Expr>> {
+        self.firsts(exprs.to_vec(), Self::next)
+    }
+
+    /// The items of the first copy, if all `items` are those and their successors.
+    fn firsts<T: Copy + PartialEq>(
+        &mut self,
+        mut items: Vec<T>,
+        next: impl Fn(&mut Self, T) -> T,
+    ) -> Option<Vec<T>> {
+        let mut firsts = Vec::new();
+        while !items.is_empty() {
+            self.g.budget.spend(items.len().pow(2) / 4).ok()?;
+            let successors: Vec<T> = items.iter().map(|&item| next(self, item)).collect();
+            let first = items.iter().find(|item| !successors.contains(item));
+            let mut item = *first.unwrap_or(&items[0]);
+            firsts.push(item);
+            for _ in 0..self.copies {
+                items.remove(items.iter().position(|&other| other == item)?);
+                item = next(self, item);
+            }
+        }
+        Some(firsts)
+    }
+}

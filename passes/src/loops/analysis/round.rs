@@ -1,0 +1,313 @@
+//! Sorts a loop's variables into sliding windows and reductions, and says what they end as.
+
+use super::body::Body;
+use super::memory::Cell;
+use super::reduction::{self, Reduction};
+use super::{Count, Obstacle, Test};
+use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign, int};
+use crate::ir::flow::Edge;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Opcode, types};
+
+/// A variable that is no induction variable.
+#[derive(Clone, Debug)]
+pub(crate) struct Recurrence {
+    /// A `Node::Carried`.
+    pub current: Expr,
+    pub init: Expr,
+    /// For a window: a value that does not depend on `current`, even through other variables.
+    pub next: Expr,
+    pub reduction: Option<Reduction>,
+    /// A `Node::Later`: the last `next` of a window, or all of a reduction's terms combined.
+    pub result: Expr,
+    refusal: Obstacle,
+}
+
+/// The closing exit, as the last round that ran sees it.
+#[derive(Clone, Debug)]
+pub(crate) struct Closing {
+    pub edge: Edge,
+    pub stay: Expr,
+    pub args: Vec<Expr>,
+}
+
+/// What each round must do, in a form whose rounds can run side by side.
+#[derive(Clone, Debug)]
+pub(crate) struct Round {
+    /// How many of these rounds make one of the original loop's.
+    pub copies: i64,
+    pub stores: Vec<(Cell, Expr)>,
+    /// Conditions under which a round must be left to the original loop.
+    pub bails: Vec<Expr>,
+    pub recurrences: Vec<Recurrence>,
+    /// A `Node::Later`: how many of the original's rounds ran, which is at least one.
+    pub done: Expr,
+    /// Each of the body's variables after those rounds.
+    pub finals: Vec<Expr>,
+    pub closing: Option<Closing>,
+}
+
+impl Round {
+    pub fn of(body: &mut Body) -> Result<(Self, Count), Obstacle> {
+        let mut round = Self {
+            copies: 1,
+            stores: body.effects.stores.clone(),
+            bails: Vec::new(),
+            recurrences: Vec::new(),
+            done: body.graph.leaf(Node::Later(0), types::I64),
+            finals: Vec::new(),
+            closing: None,
+        };
+        round.find_recurrences(body);
+        round.closing = round.find_closing(body);
+        let mut count = Count::of(body, round.closing.is_some())?;
+        round.bails.clone_from(&count.bails);
+
+        let g = &mut body.graph;
+        for variable in &body.variables {
+            g.budget.check()?;
+            let value = round.at_end(g, variable.next, variable.refusal())?;
+            round.finals.push(value);
+        }
+        // One window that narrows may let the next in line do so.
+        for _ in 0..round.recurrences.len() {
+            let indexes = 0..round.recurrences.len();
+            let narrowed = indexes.filter(|&index| round.narrow(g, index, &mut count.tests));
+            if narrowed.count() == 0 {
+                break;
+            }
+        }
+        for index in 0..round.recurrences.len() {
+            g.budget.check()?;
+            round.classify(g, index, &mut count.tests)?;
+        }
+        Ok((round, count))
+    }
+
+    /// The expressions that each round computes.
+    pub fn roots(&self) -> Vec<Expr> {
+        let mut roots: Vec<_> = self.stores.iter().map(|&(_, value)| value).collect();
+        roots.extend(&self.bails);
+        for recurrence in &self.recurrences {
+            match &recurrence.reduction {
+                Some(reduction) => roots.extend(&reduction.terms),
+                None => roots.push(recurrence.next),
+            }
+        }
+        roots
+    }
+
+    /// Replaces each of the [`roots`](Self::roots).
+    pub fn map_roots(&mut self, mut map: impl FnMut(Expr) -> Expr) {
+        let stored = self.stores.iter_mut().map(|(_, value)| value);
+        let carried = self
+            .recurrences
+            .iter_mut()
+            .flat_map(|r| match &mut r.reduction {
+                Some(reduction) => &mut reduction.terms[..],
+                None => std::slice::from_mut(&mut r.next),
+            });
+        for root in stored.chain(&mut self.bails).chain(carried) {
+            *root = map(*root);
+        }
+    }
+
+    /// Takes in the variables whose current value is used. The others only need their last.
+    fn find_recurrences(&mut self, body: &mut Body) {
+        let g = &mut body.graph;
+        let exits = body
+            .effects
+            .exits
+            .iter()
+            .flat_map(|exit| [exit.stay, exit.reached]);
+        let nexts = body.variables.iter().map(|variable| variable.next);
+        let used = variables_in(g, self.roots().into_iter().chain(exits).chain(nexts));
+        for variable in &body.variables {
+            if g.inputs(variable.current).carried & used != 0 {
+                self.push(
+                    g,
+                    [variable.current, variable.init, variable.next],
+                    variable.refusal(),
+                );
+            }
+        }
+    }
+
+    fn push(&mut self, g: &mut Graph, [current, init, next]: [Expr; 3], refusal: Obstacle) -> Expr {
+        let result = g.leaf(Node::Later(1 + self.recurrences.len() as u32), g.ty(next));
+        self.recurrences.push(Recurrence {
+            current,
+            init,
+            next,
+            reduction: None,
+            result,
+            refusal,
+        });
+        result
+    }
+
+    /// Leaving by the closing exit spares the original loop a last round. It is left to that round
+    /// if the exit needs a variable as it was before.
+    fn find_closing(&mut self, body: &mut Body) -> Option<Closing> {
+        let exit = Count::closing_exit(body)?;
+        let (stay, (edge, args)) = (exit.stay, exit.branch.clone()?);
+        let (g, mut trial) = (&mut body.graph, self.clone());
+        let mut at_end = |e| trial.at_end(g, e, Obstacle::EarlyExit).ok();
+        let stay = at_end(stay)?;
+        let args = args.into_iter().map(at_end).collect::<Option<_>>()?;
+        let added = &trial.recurrences[self.recurrences.len()..];
+        (variables_in(g, added.iter().map(|window| window.next)) == 0).then(|| {
+            *self = trial;
+            Closing { edge, stay, args }
+        })
+    }
+
+    /// `e` as the last round that ran computed it. Adds a window for each piece of data in it.
+    fn at_end(&mut self, g: &mut Graph, e: Expr, refusal: Obstacle) -> Result<Expr, Obstacle> {
+        // The body's variables have the lower half of the numbers.
+        const FIRST_NEW: usize = 32;
+        let last = g.binary_const(Opcode::Isub, self.done, 1);
+        let mut fits = true;
+        let value = g.rebuild(e, &mut Memo::default(), &mut |g, e| {
+            if g.is_regular(e) {
+                return Some(g.in_round(e, last));
+            }
+            if let Some(known) = self.recurrences.iter().find(|r| r.next == e) {
+                return Some(known.result);
+            }
+            let is_data = g.inputs(e).stream && g.inputs(e).carried == 0;
+            (is_data || matches!(g.node(e), Node::Carried(_))).then(|| {
+                let number = FIRST_NEW + self.recurrences.len();
+                fits &= number < 64;
+                let current = g.leaf(Node::Carried(number.min(63) as u32), g.ty(e));
+                let unread = g.constant(g.ty(e), 0);
+                self.push(g, [current, unread, e], refusal)
+            })
+        });
+        fits.then_some(value).ok_or(Obstacle::TooLarge("variables"))
+    }
+
+    /// Whether a recurrence's next value depends on its current one.
+    fn is_cyclic(&self, g: &Graph, index: usize) -> bool {
+        let mut reached = g.inputs(self.recurrences[index].next).carried;
+        for _ in &self.recurrences {
+            for other in &self.recurrences {
+                if g.inputs(other.current).carried & reached != 0 {
+                    reached |= g.inputs(other.next).carried;
+                }
+            }
+        }
+        reached & g.inputs(self.recurrences[index].current).carried != 0
+    }
+
+    /// Gives a variable a narrower type if all its values fit one, given that the first does.
+    fn narrow(&mut self, g: &mut Graph, index: usize, tests: &mut Vec<Test>) -> bool {
+        if g.budget.spend(self.recurrences.len().pow(2) / 4).is_err() {
+            return false;
+        }
+        let old = self.recurrences[index].clone();
+        let (Node::Carried(number), Node::Later(later)) = (g.node(old.current), g.node(old.result))
+        else {
+            return false;
+        };
+        let candidates = if !g.ty(old.current).is_int() {
+            Vec::new()
+        } else if self.is_cyclic(g, index) {
+            declared_types(g, &old)
+        } else {
+            window_types(g, &old)
+        };
+        for (bits, sign) in candidates {
+            let (wide, narrow) = (g.ty(old.current), int(bits));
+            let current = g.leaf(Node::Carried(number), narrow);
+            let result = g.leaf(Node::Later(later), narrow);
+            let mut memo = Memo::default();
+            memo.insert(old.current, g.resize(current, wide, sign));
+            memo.insert(old.result, g.resize(result, wide, sign));
+            let next = g.substitute(old.next, &mut memo);
+            let wrapped = g.wrap(old.init, bits, sign);
+            let starts_narrow = g.compare(IntCC::Equal, wrapped, old.init);
+            if !g.fits(next, bits, sign) || g.as_const(starts_narrow) == Some(0) {
+                continue;
+            }
+            tests.push(Test::Holds(starts_narrow));
+            self.map_roots(|e| g.substitute(e, &mut memo));
+            self.map_finals(|e| g.substitute(e, &mut memo));
+            self.recurrences[index] = Recurrence {
+                current,
+                init: g.resize(old.init, narrow, sign),
+                next: g.resize(next, narrow, sign),
+                result,
+                ..old
+            };
+            return true;
+        }
+        false
+    }
+
+    fn map_finals(&mut self, mut map: impl FnMut(Expr) -> Expr) {
+        let exit_args = self
+            .closing
+            .iter_mut()
+            .flat_map(|closing| &mut closing.args);
+        for e in self.finals.iter_mut().chain(exit_args) {
+            *e = map(*e);
+        }
+    }
+
+    /// A variable that feeds itself must be a reduction, which nothing else in the loop reads.
+    fn classify(
+        &mut self,
+        g: &mut Graph,
+        index: usize,
+        tests: &mut Vec<Test>,
+    ) -> Result<(), Obstacle> {
+        if !self.is_cyclic(g, index) {
+            return Ok(());
+        }
+        let old = self.recurrences[index].clone();
+        let found = reduction::find(g, &old, self.done).ok_or(old.refusal)?;
+        tests.extend(found.tests.into_iter().map(Test::Holds));
+        self.bails.extend(found.bails);
+        self.recurrences[index].reduction = Some(found.reduction);
+        self.recurrences[index].result = found.total;
+        if variables_in(g, self.roots()) & g.inputs(old.current).carried != 0 {
+            return Err(old.refusal);
+        }
+        let mut memo = Memo::from_iter([(old.result, found.last)]);
+        self.map_finals(|e| g.substitute(e, &mut memo));
+        Ok(())
+    }
+}
+
+fn variables_in(g: &Graph, exprs: impl IntoIterator<Item = Expr>) -> u64 {
+    exprs
+        .into_iter()
+        .fold(0, |all, e| all | g.inputs(e).carried)
+}
+
+/// The narrow types that hold a window's later values, and its first if anything is known of it.
+fn window_types(g: &Graph, window: &Recurrence) -> Vec<(u32, Sign)> {
+    let wide = g.bits(window.current);
+    let unknown = g.range(window.init).width() == Range::of_type(wide, Sign::Signed).width();
+    let types = [8, 16, 32]
+        .into_iter()
+        .flat_map(|bits| Sign::BOTH.map(|sign| (bits, sign)));
+    let holds = |&(bits, sign): &(u32, Sign)| {
+        bits < wide
+            && g.fits(window.next, bits, sign)
+            && (unknown || g.fits(window.init, bits, sign))
+    };
+    types.filter(holds).collect()
+}
+
+/// The narrow types that the source program gave a variable, as its masks and extensions show.
+fn declared_types(g: &Graph, variable: &Recurrence) -> Vec<(u32, Sign)> {
+    let parts = g.reachable([variable.next]).into_iter();
+    let extensions = parts.filter_map(|e| {
+        let (narrow, sign) = g.as_extension(e)?;
+        let wraps_it = g.node(narrow) == Node::Unary(Opcode::Ireduce, variable.current);
+        (wraps_it || e == variable.next).then_some((g.bits(narrow), sign))
+    });
+    extensions.collect()
+}

@@ -1,0 +1,52 @@
+//! A quick look that spares most loops the full analysis.
+
+use super::Obstacle;
+use super::operation::{self, Class};
+use crate::ir::flow::Loop;
+use cranelift_codegen::ir::{Function, Inst, Type, types};
+
+const MAX_BLOCKS: usize = 64;
+const MAX_INSTS: usize = 1200;
+
+pub(crate) fn screen(func: &Function, lp: &Loop) -> Result<(), Obstacle> {
+    if func.layout.is_cold(lp.header()) {
+        return Err(Obstacle::Cold);
+    }
+    if lp.blocks().len() > MAX_BLOCKS {
+        return Err(Obstacle::TooLarge("blocks"));
+    }
+    if lp.insts(func).nth(MAX_INSTS).is_some() {
+        return Err(Obstacle::TooLarge("instructions"));
+    }
+    let mut opcodes = lp.insts(func).map(|inst| func.dfg.insts[inst].opcode());
+    if opcodes.any(|opcode| opcode.is_call()) {
+        return Err(Obstacle::Call);
+    }
+    lp.insts(func).try_for_each(|inst| screen_inst(func, inst))
+}
+
+/// Whether the loop analyses know `inst` and its types.
+pub(crate) fn screen_inst(func: &Function, inst: Inst) -> Result<(), Obstacle> {
+    let opcode = func.dfg.insts[inst].opcode();
+    if opcode.is_call() {
+        return Err(Obstacle::Call);
+    }
+    if operation::classify(opcode) == Class::Unknown {
+        return Err(Obstacle::Instruction(opcode));
+    }
+    let values = func
+        .dfg
+        .inst_args(inst)
+        .iter()
+        .chain(func.dfg.inst_results(inst));
+    let mut types = values.map(|&value| func.dfg.value_type(value));
+    types
+        .find(|&ty| !is_plain(ty))
+        .map_or(Ok(()), |ty| Err(Obstacle::Type(ty)))
+}
+
+/// Whether expressions can have this type.
+pub(crate) fn is_plain(ty: Type) -> bool {
+    use types::{F32, F64, I8, I16, I32, I64};
+    matches!(ty, I8 | I16 | I32 | I64 | F32 | F64)
+}

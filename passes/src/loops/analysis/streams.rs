@@ -1,0 +1,185 @@
+//! Groups accesses that move together, and keeps them inside their heaps.
+
+use super::Obstacle;
+use super::body::Body;
+use super::memory::{Cell, Kind, Spaces};
+use crate::analysis::expr::{Expr, Graph, Sign, Space};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Opcode, types};
+use std::collections::BTreeSet;
+
+/// Accesses further apart than this are different streams. It is far below a page, so a byte
+/// between two accesses through native pointers is as readable as they are.
+const MAX_SPREAD: i64 = 512;
+const MAX_STRIDE: i64 = 256;
+/// A larger constant in an address counts as a part of its base.
+const MAX_CONSTANT: i64 = 1 << 40;
+
+/// Accesses at constant distances from `start + stride * round`.
+#[derive(Clone, Debug)]
+pub(crate) struct Stream {
+    pub space: Space,
+    /// No access's index, before its static offset, is below it.
+    pub start: Expr,
+    pub stride: i64,
+    /// The first byte that a round touches, and the byte after the last.
+    pub lo: i64,
+    pub hi: i64,
+    pub stores: bool,
+    pub(super) members: Vec<Member>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Member {
+    pub cell: Cell,
+    pub offset: i64,
+    pub is_store: bool,
+    pub is_certain: bool,
+    /// In program order.
+    pub position: usize,
+}
+
+impl Stream {
+    /// The bytes that `rounds` rounds touch, from where the first of them is.
+    pub fn extent(&self, rounds: i64) -> std::ops::Range<i64> {
+        let travel = self.stride * (rounds - 1);
+        self.lo + travel.min(0)..self.hi + travel.max(0)
+    }
+
+    /// The bytes of that extent which are stored to on every path.
+    pub fn certainly_written(&self, iterations: i64) -> BTreeSet<i64> {
+        let stores = self
+            .members
+            .iter()
+            .filter(|it| it.is_store && it.is_certain);
+        let bytes = stores.flat_map(|it| it.offset..it.offset + i64::from(it.cell.ty.bytes()));
+        let repeated = |byte| (0..iterations).map(move |count| byte + count * self.stride);
+        bytes.flat_map(repeated).collect()
+    }
+
+    /// Where the stream starts, as an `i64` index or pointer.
+    pub(super) fn wide_start(&self, g: &mut Graph) -> Expr {
+        g.resize(self.start, types::I64, Sign::Unsigned)
+    }
+
+    /// Conditions under which no index wraps or leaves the heap up to round `last`.
+    pub fn bounds_tests(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Vec<Expr> {
+        let Kind::Heap { length, index, .. } = spaces[self.space].kind else {
+            return Vec::new();
+        };
+        let at_most = |g: &mut Graph, a, b| g.compare(IntCC::UnsignedLessThanOrEqual, a, b);
+        let start = self.wide_start(g);
+        let travel = g.binary_const(Opcode::Imul, last, self.stride.abs());
+        let (mut tests, mut limit) = (Vec::new(), length);
+        if index == types::I32 {
+            // With room for one more stride, so that a count of bytes fits an index too.
+            limit = g.binary_const(Opcode::Umin, length, (1 << 32) - MAX_STRIDE);
+        } else {
+            // So that the sums below cannot overflow.
+            tests.push(at_most(g, start, length));
+        }
+        let mut end = g.binary_const(Opcode::Iadd, start, self.hi);
+        if self.stride < 0 {
+            tests.push(at_most(g, travel, start));
+        } else {
+            end = g.add(end, travel);
+        }
+        tests.push(at_most(g, end, limit));
+        tests
+    }
+}
+
+/// The streams of a loop, in the order of their first accesses.
+pub(crate) struct Streams(pub Vec<Stream>);
+
+impl Streams {
+    pub fn of(body: &mut Body) -> Result<Self, Obstacle> {
+        let g = &mut body.graph;
+        let mut streams: Vec<Stream> = Vec::new();
+        for (position, access) in body.effects.accesses.iter().enumerate() {
+            g.budget.check()?;
+            let strided = g.as_strided(access.cell.address);
+            let (address, stride) = strided.ok_or(Obstacle::Address(access.pointer))?;
+            if !(-MAX_STRIDE..=MAX_STRIDE).contains(&stride) {
+                return Err(Obstacle::Stride(stride));
+            }
+            let index = g.binary_const(Opcode::Isub, address, access.offset);
+            let size = i64::from(access.cell.ty.bytes());
+            let home = streams.iter().enumerate().find_map(|(at, stream)| {
+                let same = stream.space == access.cell.space && stream.stride == stride;
+                let ahead = distance(g, stream.start, index).filter(|_| same)?;
+                let offset = ahead + access.offset;
+                let spread = stream.hi.max(offset + size) - stream.lo.min(offset);
+                (spread <= MAX_SPREAD).then_some((at, ahead))
+            });
+            let (at, ahead) = home.unwrap_or_else(|| {
+                streams.push(Stream {
+                    space: access.cell.space,
+                    start: index,
+                    stride,
+                    lo: access.offset,
+                    hi: access.offset,
+                    stores: false,
+                    members: Vec::new(),
+                });
+                (streams.len() - 1, 0)
+            });
+            let stream = &mut streams[at];
+            let offset = ahead + access.offset;
+            (stream.lo, stream.hi) = (stream.lo.min(offset), stream.hi.max(offset + size));
+            stream.stores |= access.is_store;
+            stream.members.push(Member {
+                cell: access.cell,
+                offset,
+                is_store: access.is_store,
+                is_certain: access.is_certain,
+                position,
+            });
+            if ahead < 0 {
+                stream.start = index;
+                (stream.lo, stream.hi) = (stream.lo - ahead, stream.hi - ahead);
+                stream
+                    .members
+                    .iter_mut()
+                    .for_each(|member| member.offset -= ahead);
+            }
+        }
+        for (index, a) in streams.iter().enumerate() {
+            if streams[..index].iter().any(|b| interleave(g, a, b)) {
+                return Err(Obstacle::TooLarge("the spread of accesses"));
+            }
+        }
+        Ok(Self(streams))
+    }
+
+    /// The stream of this stride that touches `address` in round 0, and the offset in it.
+    pub fn locate(&self, g: &mut Graph, space: Space, at: (Expr, i64)) -> Option<(usize, i64)> {
+        let (address, stride) = at;
+        self.0.iter().enumerate().find_map(|(index, stream)| {
+            let first = g.binary_const(Opcode::Iadd, stream.start, stream.lo);
+            let offset = stream.lo + distance(g, first, address)?;
+            let inside = (stream.lo..stream.hi).contains(&offset);
+            (stream.space == space && stream.stride == stride && inside).then_some((index, offset))
+        })
+    }
+}
+
+/// `to - from`, if that is a constant.
+pub(super) fn distance(g: &mut Graph, from: Expr, to: Expr) -> Option<i64> {
+    let difference = (g.ty(from) == g.ty(to)).then(|| g.sub(to, from))?;
+    g.as_signed(difference)
+        .filter(|bytes| (-MAX_CONSTANT..MAX_CONSTANT).contains(bytes))
+}
+
+/// What a difference of two 32-bit indexes may stand for.
+pub(super) fn readings(distance: i64) -> [i64; 3] {
+    [distance - (1 << 32), distance, distance + (1 << 32)]
+}
+
+/// Whether two moving streams are so close that an address would not tell them apart.
+fn interleave(g: &mut Graph, a: &Stream, b: &Stream) -> bool {
+    let alike = a.space == b.space && a.stride == b.stride && a.stride != 0;
+    let margin = a.stride.abs();
+    let touch = |ahead| ahead + b.lo < a.hi + margin && a.lo < ahead + b.hi + margin;
+    alike && distance(g, a.start, b.start).is_some_and(|d| readings(d).into_iter().any(touch))
+}

@@ -1,0 +1,220 @@
+//! Emits the test that picks between a loop's fast copy and the original, and addresses for the
+//! fast copy that cannot leave the sandbox even if that test is wrong.
+
+use super::memory::Kind;
+use super::{Body, Home, Site, Spaces};
+use crate::analysis::expr::{Emitter, Expr, Leaves, Space};
+use crate::host::Host;
+use crate::ir::flow::Edge;
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{
+    Block, BlockArg, InstBuilder, MemFlagsData, TrapCode, Type, Value, types,
+};
+use std::cell::OnceCell;
+
+pub(crate) use super::memory::MAX_OFFSET;
+
+/// A block with its arguments.
+pub(crate) type Target<'a> = (Block, &'a [BlockArg]);
+
+/// The two versions of one loop.
+pub(crate) struct Versions<'a> {
+    pub(super) spaces: &'a Spaces,
+    spectre_guards: bool,
+    /// Where a failed bounds check leads if the tests rule that out.
+    never: OnceCell<Block>,
+    /// Runs the original loop from its first round.
+    pub original: Block,
+    /// Runs it from the round that its arguments, the header's, describe.
+    pub resume: Block,
+}
+
+impl<'a> Versions<'a> {
+    /// Opens `preheader` for tests, and leaves `pos` at its end, with the source location of `header`.
+    pub fn open(
+        pos: &mut FuncCursor,
+        (preheader, header): (Block, Block),
+        spaces: &'a Spaces,
+        host: &dyn Host,
+    ) -> Self {
+        let first = pos.func.layout.first_inst(header);
+        pos.set_srcloc(first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default());
+        let jump = pos.func.layout.last_inst(preheader).expect("a preheader");
+        let original = pos.func.dfg.make_block();
+        pos.func.layout.insert_block_after(original, preheader);
+        pos.func.layout.remove_inst(jump);
+        pos.func.layout.append_inst(jump, original);
+        // A new preheader, so that what Cranelift hoists is not live across the fast copy.
+        let resume = Edge::funnel(
+            pos.func,
+            &[Edge {
+                source: original,
+                inst: jump,
+                index: 0,
+            }],
+        );
+        pos.goto_bottom(preheader);
+        Self {
+            spaces,
+            spectre_guards: host.sandbox().is_some_and(|sandbox| sandbox.spectre_guards),
+            never: OnceCell::new(),
+            original,
+            resume,
+        }
+    }
+
+    /// Starts `block`. It is marked cold so that it is laid out of line: a long loop does not feel
+    /// two more jumps, and a short one falls through to the original.
+    pub fn start(&self, pos: &mut FuncCursor, block: Block) {
+        self.start_warm(pos, block);
+        pos.func.layout.set_cold(block);
+    }
+
+    /// Starts `block` without marking it cold.
+    pub fn start_warm(&self, pos: &mut FuncCursor, block: Block) {
+        pos.func.layout.insert_block(block, self.original);
+        pos.goto_bottom(block);
+    }
+
+    /// Goes on if all `tests` hold, and else to the original loop.
+    pub fn require(&self, emitter: &mut Emitter, pos: &mut FuncCursor, tests: &[Expr]) {
+        for &test in tests {
+            let (holds, next) = (emitter.value(pos, test), pos.func.dfg.make_block());
+            pos.ins().brif(holds, next, &[], self.original, &[]);
+            self.start(pos, next);
+        }
+    }
+
+    /// Goes to `target` if `condition` holds, and else on.
+    pub fn leave_if(&self, pos: &mut FuncCursor, condition: Value, target: Target) {
+        let next = pos.func.dfg.make_block();
+        pos.ins().brif(condition, target.0, target.1, next, &[]);
+        self.start(pos, next);
+    }
+
+    pub fn flags(&self, space: Space) -> MemFlagsData {
+        self.spaces[space].flags
+    }
+
+    /// Whether [`address`](Self::address) may take its `fail`.
+    pub fn may_fail(&self, space: Space) -> bool {
+        self.spaces[space].checked && !self.spectre_guards
+    }
+
+    /// Loads all that does not move, once the tests have passed. Returns the site of each
+    /// variable that lives in a cell.
+    pub fn preload(&self, emitter: &mut Emitter, pos: &mut FuncCursor, body: &Body) -> Vec<Site> {
+        for e in body.fixed_loads() {
+            emitter.value(pos, e);
+        }
+        let cells = body
+            .variables
+            .iter()
+            .filter_map(|variable| match variable.home {
+                Home::Cell(cell) => Some(cell),
+                Home::Param(_) => None,
+            });
+        cells
+            .map(|cell| Site {
+                space: cell.space,
+                index: emitter.value(pos, cell.address),
+                address: self.fixed_address(emitter, pos, (cell.space, cell.address), cell.ty),
+                offset: 0,
+            })
+            .collect()
+    }
+
+    /// The address of the `size` bytes from `index`, where `size` is at most [`MAX_OFFSET`].
+    ///
+    /// The tests before the loop keep them in bounds. Where no guard pages would make up for a
+    /// wrong test, they are checked again: out of bounds, the address is null or `fail` is taken.
+    pub fn address(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        (space, index, size): (Space, Value, i64),
+        fail: Target,
+    ) -> Value {
+        let Kind::Heap { base, length, .. } = self.spaces[space].kind else {
+            return index;
+        };
+        let index = match pos.func.dfg.value_type(index) {
+            types::I64 => index,
+            _ => pos.ins().uextend(types::I64, index),
+        };
+        let base = emitter.value(pos, base);
+        let address = pos.ins().iadd(base, index);
+        if !self.spaces[space].checked {
+            return address;
+        }
+        // The first index that is out of bounds, worked out so that nothing can overflow.
+        let length = emitter.value(pos, length);
+        let slack = pos.ins().iconst(types::I64, size - 1);
+        let floor = pos.ins().umax(length, slack);
+        let limit = pos.ins().isub(floor, slack);
+        let outside = pos
+            .ins()
+            .icmp(IntCC::UnsignedGreaterThanOrEqual, index, limit);
+        if self.spectre_guards {
+            let null = pos.ins().iconst(types::I64, 0);
+            return pos.ins().select_spectre_guard(outside, null, address);
+        }
+        self.leave_if(pos, outside, fail);
+        address
+    }
+
+    /// As [`address`](Self::address), at a point from which the original loop cannot take over.
+    pub fn tested_address(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        span: (Space, Value, i64),
+    ) -> Value {
+        let trap = || {
+            let (block, srcloc) = (pos.func.dfg.make_block(), pos.srcloc());
+            let pos = &mut FuncCursor::new(pos.func).with_srcloc(srcloc);
+            self.start(pos, block);
+            pos.ins().trap(TrapCode::HEAP_OUT_OF_BOUNDS);
+            block
+        };
+        let fail = self.may_fail(span.0).then(|| *self.never.get_or_init(trap));
+        self.address(emitter, pos, span, (fail.unwrap_or(self.original), &[]))
+    }
+
+    /// The address of a cell that does not move. Only for use before the fast copy starts.
+    fn fixed_address(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        (space, address): (Space, Expr),
+        ty: Type,
+    ) -> Value {
+        let index = emitter.value(pos, address);
+        self.address(
+            emitter,
+            pos,
+            (space, index, ty.bytes().into()),
+            (self.original, &[]),
+        )
+    }
+}
+
+impl Leaves for Versions<'_> {
+    fn load(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        place: (Space, Expr),
+        ty: Type,
+    ) -> Value {
+        let address = self.fixed_address(emitter, pos, place, ty);
+        let mut flags = self.flags(place.0);
+        let Kind::Field { offset, region } = &self.spaces[place.0].kind else {
+            return pos.ins().load(ty, flags, address, 0);
+        };
+        let regions = &mut pos.func.dfg.alias_regions;
+        flags.set_alias_region(region.clone().map(|region| regions.insert(region)));
+        pos.ins().load(ty, flags, address, *offset)
+    }
+}

@@ -1,0 +1,121 @@
+//! Lifts a fill or a copy of a range as a loop over its bytes.
+
+use super::Lifter;
+use super::integers::REACH;
+use crate::analysis::expr::{Sign, Space};
+use crate::host::Bulk;
+use crate::ir::insts::{constant, definition};
+use crate::loops::analysis::{MemoryKind, Obstacle};
+use crate::loops::nest::Refusal;
+use crate::loops::nest::bounds::MAX_COUNT;
+use crate::loops::nest::guard::Guard;
+use crate::loops::nest::logic::{MAX_DEPTH, counter};
+use crate::loops::nest::term::{Cell, Op, Term};
+use crate::loops::nest::tree::{Item, Kind, Loop};
+use cranelift_codegen::ir::types::I8;
+use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
+
+impl Lifter<'_> {
+    pub(super) fn lift_bulk(
+        &mut self,
+        block: Block,
+        call: Inst,
+        bulk: Bulk,
+    ) -> Result<(), Refusal> {
+        let (depth, args) = (self.extents.len(), self.func.dfg.inst_args(call));
+        let (&[.., target, source, length], true) =
+            (args, self.predicate.is_empty() && depth < MAX_DEPTH)
+        else {
+            return Err(Obstacle::Call.into());
+        };
+        let length = self.unguarded(block, length)?;
+        let count = self
+            .integer_at(block, length, REACH)
+            .ok_or(Obstacle::Uncounted)?;
+        let mut count = count.exact(self.func.dfg.value_type(length).bits(), Sign::Unsigned);
+        if !self.logic.is_affine(&count.poly) || count.poly.largest_factor() >= 1 << 12 {
+            return Err(Obstacle::Uncounted.into());
+        }
+        self.logic.mark_count(&count.poly);
+        count.conditions.push(-&count.poly + MAX_COUNT);
+        self.require_all(&count.conditions)?;
+
+        let value = match (bulk, constant::bits(self.func, source)) {
+            (Bulk::Fill, Some(byte)) => Term::new(Op::Const(byte as u64 & 0xff), I8, Vec::new()),
+            (Bulk::Fill, None) => match self.term_at(block, source)? {
+                byte if byte.ty == I8 => byte,
+                wide => Term::new(Op::Apply(Opcode::Ireduce), I8, vec![wide]),
+            },
+            (Bulk::Copy, _) => Term::read(self.byte(block, source)?.into(), I8),
+        };
+        let body = vec![Item::assign(
+            Guard::always(),
+            self.byte(block, target)?.into(),
+            value,
+        )];
+        self.push(
+            self.guard.clone(),
+            Kind::Loop(Loop {
+                header: None,
+                depth,
+                count: count.poly,
+                body,
+            }),
+        )
+    }
+
+    /// `value` without the guards that make it zero, none of which may do so.
+    fn unguarded(&mut self, block: Block, mut value: Value) -> Result<Value, Refusal> {
+        while let Some((Opcode::Select | Opcode::SelectSpectreGuard, &[fails, zero, inner])) =
+            definition(self.func, value)
+            && constant::bits(self.func, zero) == Some(0)
+            && self
+                .func
+                .layout
+                .inst_block(self.func.dfg.value_def(value).unwrap_inst())
+                == Some(block)
+        {
+            self.force(block, fails, 1)?;
+            value = inner;
+        }
+        Ok(value)
+    }
+
+    /// The byte that each round of the loop touches, in the range from `address`.
+    fn byte(&mut self, block: Block, address: Value) -> Result<Cell, Refusal> {
+        let address = self.unguarded(block, address)?;
+        let Some((Opcode::Iadd, &[base, index])) = definition(self.func, address) else {
+            return Err(Refusal::Subscript(address));
+        };
+        let space = self.heap_at(base).ok_or(Refusal::Subscript(address))?;
+        let first = self.cell_at(block, (space, index, 0), I8)?;
+        Ok(Cell {
+            address: &first.address + &counter(self.extents.len()).into(),
+            ..first
+        })
+    }
+
+    /// The heap whose base is `base`, as the nest's own accesses name it.
+    fn heap_at(&mut self, base: Value) -> Option<Space> {
+        let (func, host, around) = (self.func, self.host, &mut self.surroundings);
+        let base = around.spaces.runtime_field(
+            &mut around.graph,
+            func,
+            host,
+            func.dfg.value_def(base).inst()?,
+        )?;
+        let mut accesses = self
+            .region
+            .blocks
+            .insts(func)
+            .filter(|&inst| func.dfg.insts[inst].load_store_offset().is_some());
+        accesses.find_map(|inst| {
+            let (space, ..) = around
+                .spaces
+                .locate(&mut around.graph, func, host, inst)
+                .ok()??;
+            matches!(around.spaces[space].kind, MemoryKind::Heap { base: own, .. } if own == base)
+                .then_some(space)
+        })
+    }
+}

@@ -1,0 +1,387 @@
+//! Turns a region's CLIF into a [`Nest`], word for word.
+//!
+//! Integers that decide addresses and branches become polynomials. Everything else is data: each
+//! load and each block parameter is copied into a scalar of its own, so terms never go stale.
+//! [`tidy`](super::tidy) then removes most of those scalars.
+
+mod bulk;
+mod conditions;
+mod data;
+mod induction;
+mod integers;
+mod predicates;
+mod webs;
+
+use super::Refusal;
+use super::guard::{Case, Guard};
+use super::logic::{Logic, counter};
+use super::region::{Control, Region};
+use super::term::{Place, Scalar, Term};
+use super::tree::{Item, Kind, Loop, Nest};
+use crate::analysis::expr::Graph;
+use crate::analysis::sets::Poly;
+use crate::host::Host;
+use crate::ir::flow::{Edge, LoopId, defining_block};
+use crate::loops::analysis::{Class, Obstacle, Spaces, classify};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use induction::Steps;
+use integers::Integer;
+use predicates::Predicate;
+use rustc_hash::FxHashMap;
+use webs::Webs;
+
+const MAX_ITEMS: usize = 600;
+const MAX_CASES: usize = 6;
+
+/// What the tests before the nest are made of.
+pub(super) struct Surroundings {
+    pub graph: Graph,
+    pub spaces: Spaces,
+}
+
+pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Surroundings), Refusal> {
+    let mut surroundings = Surroundings {
+        graph: Graph::new(logic.budget.clone()),
+        spaces: Spaces::default(),
+    };
+    let mut steps = Steps::default();
+    let mut attempt =
+        |steps: &mut Steps| Lifter::new(region, logic, &mut surroundings, steps).run();
+    let nest = attempt(&mut steps).or_else(|refusal| {
+        // A pointer may run on through an inner loop. A trial finds how far it goes in one round.
+        steps.is_trial = true;
+        let found = matches!(refusal, Refusal::Subscript(_))
+            && steps.has_candidates
+            && attempt(&mut steps).is_ok();
+        steps.is_trial = false;
+        if found {
+            attempt(&mut steps)
+        } else {
+            Err(refusal)
+        }
+    })?;
+    Ok((nest, surroundings))
+}
+
+struct Lifter<'a> {
+    func: &'a Function,
+    region: &'a Region<'a>,
+    host: &'a dyn Host,
+    logic: &'a mut Logic,
+    surroundings: &'a mut Surroundings,
+    steps: &'a mut Steps,
+    webs: Webs,
+    /// Its body is the one that is being built.
+    nest: Nest,
+    /// The evolution of each value that was asked for; none if it is no polynomial.
+    integers: FxHashMap<Value, Option<Integer>>,
+    terms: FxHashMap<Value, Term>,
+    /// When each edge is taken, given that a round of the loop around its target runs.
+    taken: FxHashMap<(Inst, usize), Guard>,
+    /// For each loop that has been lifted, its counter when it ends.
+    last_rounds: Vec<(LoopId, Poly)>,
+    /// What holds throughout the body at hand.
+    context: Case,
+    /// A constant bound on each counter of the enclosing loops.
+    extents: Vec<i64>,
+    /// When the block at hand runs.
+    guard: Guard,
+    /// What the data must be for that, and for each edge to be taken.
+    predicate: Predicate,
+    predicates: FxHashMap<(Inst, usize), Predicate>,
+    items: usize,
+}
+
+impl<'a> Lifter<'a> {
+    fn new(
+        region: &'a Region,
+        logic: &'a mut Logic,
+        surroundings: &'a mut Surroundings,
+        steps: &'a mut Steps,
+    ) -> Self {
+        Self {
+            func: region.control.func,
+            region,
+            host: region.control.host,
+            logic,
+            surroundings,
+            steps,
+            webs: Webs::of(region),
+            nest: Nest::default(),
+            integers: FxHashMap::default(),
+            terms: FxHashMap::default(),
+            taken: FxHashMap::default(),
+            last_rounds: Vec::new(),
+            context: Case::new(),
+            extents: Vec::new(),
+            guard: Guard::always(),
+            predicate: Predicate::new(),
+            predicates: FxHashMap::default(),
+            items: 0,
+        }
+    }
+
+    fn run(mut self) -> Result<Nest, Refusal> {
+        let entries: Vec<_> = self
+            .region
+            .blocks
+            .entries(self.region.control.flow)
+            .collect();
+        // The fast copy is entered in one place, where only one edge's arguments have names.
+        let [entry] = entries[..] else {
+            return Err(Refusal::too_large("entries"));
+        };
+        self.take(entry, Guard::always());
+        let exit = self.lift_loop(self.region.root)?;
+        self.keep_results(exit)?;
+        Ok(self.nest)
+    }
+
+    fn take(&mut self, edge: Edge, guard: Guard) {
+        if !guard.is_never() {
+            self.taken.insert((edge.inst, edge.index), guard);
+            self.predicates
+                .insert((edge.inst, edge.index), self.predicate.clone());
+        }
+    }
+
+    /// The edges into `block` that are taken so far, and when.
+    fn ways_into(&self, block: Block) -> Vec<(Edge, Guard)> {
+        let edges = self.region.control.flow.incoming(block).iter();
+        let guarded =
+            |&edge: &Edge| Some((edge, self.taken.get(&(edge.inst, edge.index))?.clone()));
+        edges.filter_map(guarded).collect()
+    }
+
+    fn arrive(&mut self, ways: &[(Edge, Guard)]) -> Result<(), Refusal> {
+        let is_fork = self.merge_predicates(ways)?;
+        let guards = ways
+            .iter()
+            .take(if is_fork { 1 } else { ways.len() })
+            .map(|way| way.1.clone());
+        let union = guards.reduce(|all, guard| all.or(guard, self.logic, &self.context));
+        self.guard = union.unwrap_or(Guard::NEVER);
+        self.logic.budget.spend(50 * ways.len())?;
+        if self.guard.0.len() > MAX_CASES {
+            return Err(Refusal::too_large("conditions"));
+        }
+        Ok(())
+    }
+
+    fn argument(&self, edge: Edge, position: usize) -> Option<Value> {
+        let value = edge.args(self.func).nth(position)?.as_value()?;
+        Some(self.func.dfg.resolve_aliases(value))
+    }
+
+    fn push(&mut self, guard: Guard, kind: Kind) -> Result<(), Refusal> {
+        self.items += 1;
+        self.nest.body.push(Item { guard, kind });
+        (self.items <= MAX_ITEMS)
+            .then_some(())
+            .ok_or(Refusal::too_large("statements"))
+    }
+
+    /// Adds `lp` to the body at hand, and returns its main exit.
+    fn lift_loop(&mut self, lp: LoopId) -> Result<Edge, Refusal> {
+        let (func, region) = (self.func, self.region);
+        let (header, depth) = (region.control.forest.header(lp), self.extents.len());
+        let (back_edge, exit) = (region.back_edge(lp)?, region.main_exit(lp)?);
+        let ways = self.ways_into(header);
+        self.arrive(&ways)?;
+        if let Some(branch) = ways.iter().find_map(|way| self.predicate_of(way.0).first()) {
+            return Err(Refusal::Condition(branch.value));
+        }
+        // The known integers are copied a few times, to look ahead.
+        let params = func.dfg.num_block_params(header);
+        (self.logic.budget).spend(300 + 150 * params + 12 * self.integers.len())?;
+        let carried = self.find_inductions(header, &ways, back_edge);
+        for (edge, guard) in &ways {
+            self.pass_arguments((*edge, guard, &[]), &carried)?;
+        }
+
+        let (last, checks) = self.last_round(exit)?;
+        let (works_before, works_after) = self.work_around(lp, exit);
+        let is_while = works_after && !works_before;
+        let mut own = Loop {
+            header: Some(header),
+            depth,
+            count: &last + i64::from(!is_while),
+            body: Vec::new(),
+        };
+        let guard = std::mem::replace(&mut self.guard, Guard::always());
+        let inside = own.inside(guard.within(&self.context));
+        let outside = std::mem::replace(&mut self.context, inside);
+        let siblings = std::mem::take(&mut self.nest.body);
+        let extent = self.logic.interval(&last, &self.extents, false).1;
+        self.extents
+            .push(extent.clamp(0, super::bounds::MAX_COUNT.into()) as i64);
+        self.require_all(&checks)?;
+
+        let rest = match works_before && works_after {
+            true => Guard(vec![vec![&last - &counter(depth).into() - 1]]),
+            false => Guard::always(),
+        };
+        self.receive_arguments(header, &carried)?;
+        self.lift_body(lp, exit, &rest)?;
+        self.pass_arguments((back_edge, &rest, &[]), &carried)?;
+
+        self.confirm_steps(header, back_edge)?;
+        self.extents.pop();
+        (self.context, self.guard) = (outside, guard.clone());
+        own.body = std::mem::replace(&mut self.nest.body, siblings);
+        self.push(guard.clone(), Kind::Loop(own))?;
+        self.last_rounds.push((lp, last));
+        self.take(exit, guard);
+
+        // What is handed to the next round is also what later code wants, and its web holds it.
+        for position in carried {
+            let param = func.dfg.block_params(header)[position];
+            let next = self.argument(back_edge, position).filter(|&next| {
+                let home = defining_block(func, next);
+                home.is_some_and(|block| region.control.forest.contains(lp, block))
+            });
+            match next {
+                _ if is_while => self.reread(param)?,
+                Some(next) if !works_after => self.copy_from_web(next, param)?,
+                _ => {}
+            }
+        }
+        Ok(exit)
+    }
+
+    /// Whether a round makes statements before its main exit, and whether it has effects after.
+    fn work_around(&mut self, lp: LoopId, exit: Edge) -> (bool, bool) {
+        let Control {
+            func, flow, forest, ..
+        } = self.region.control;
+        let (known, mut works) = (self.integers.clone(), [false, false]);
+        for &block in self
+            .region
+            .blocks
+            .blocks()
+            .iter()
+            .filter(|&&b| forest.contains(lp, b))
+        {
+            let is_after = block != exit.source && flow.dominates(exit.source, block);
+            let is_work = |inst| match classify(func.dfg.insts[inst].opcode()) {
+                Class::Pure => !is_after && self.is_web_data(block, func.dfg.first_result(inst)),
+                _ => inst != exit.inst && func.dfg.insts[inst].opcode() != Opcode::Jump,
+            };
+            let joins =
+                !is_after && block != forest.header(lp) && func.dfg.num_block_params(block) > 0;
+            let side = &mut works[usize::from(is_after)];
+            *side = *side || joins || func.layout.block_insts(block).any(is_work);
+        }
+        // It looked ahead, where more will be known.
+        self.integers = known;
+        works.into()
+    }
+
+    fn lift_body(&mut self, lp: LoopId, exit: Edge, rest: &Guard) -> Result<(), Refusal> {
+        let (region, forest) = (self.region, self.region.control.forest);
+        for &block in region.blocks.blocks() {
+            let headed = region.headed_by(block);
+            let is_child = headed.is_some_and(|inner| forest.parent(inner) == Some(lp));
+            if !is_child && forest.innermost(block) != Some(lp) {
+                continue;
+            }
+            let ways = self.ways_into(block);
+            match headed {
+                _ if ways.is_empty() => continue,
+                Some(inner) if is_child => {
+                    self.lift_loop(inner)?;
+                    continue;
+                }
+                Some(_) => {}
+                None => self.join(block, &ways)?,
+            }
+            for inst in self.func.layout.block_insts(block) {
+                self.logic.budget.spend(30)?;
+                if let Some(bulk) = region.control.bulk(inst) {
+                    self.lift_bulk(block, inst, bulk)?;
+                } else if inst == exit.inst {
+                    let stay = Edge {
+                        index: 1 - exit.index,
+                        ..exit
+                    };
+                    self.follow(lp, stay, rest.clone())?;
+                } else if classify(self.func.dfg.insts[inst].opcode()) == Class::Control {
+                    self.lift_control(lp, block, inst)?;
+                } else {
+                    self.lift_data(block, inst)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn is_barred(&self, lp: LoopId, edge: Edge) -> bool {
+        let target = edge.target(self.func);
+        self.region.bars(target) || !self.region.control.forest.contains(lp, target)
+    }
+
+    fn follow(&mut self, lp: LoopId, edge: Edge, guard: Guard) -> Result<(), Refusal> {
+        if self.is_barred(lp, edge) && !guard.is_never() {
+            return Err(Obstacle::NeverSafe.into());
+        }
+        self.take(edge, guard);
+        Ok(())
+    }
+
+    fn join(&mut self, block: Block, ways: &[(Edge, Guard)]) -> Result<(), Refusal> {
+        self.arrive(ways)?;
+        let mut data = Vec::new();
+        for (position, &param) in self.func.dfg.block_params(block).iter().enumerate() {
+            let merged = self.merge_integers(block, position, ways);
+            data.extend(merged.is_none().then_some(position));
+            self.integers.insert(param, merged);
+        }
+        for (index, (edge, guard)) in ways.iter().enumerate() {
+            // Of ways that the data chooses between, the first is assumed until another is taken.
+            let own = if index == 0 {
+                Vec::new()
+            } else {
+                self.predicate_of(*edge)[self.predicate.len()..].to_vec()
+            };
+            self.pass_arguments((*edge, guard, &own), &data)?;
+        }
+        self.receive_arguments(block, &data)
+    }
+
+    /// Copies what code after the main exit uses into scalars.
+    fn keep_results(&mut self, exit: Edge) -> Result<(), Refusal> {
+        let Control { func, flow, .. } = self.region.control;
+        self.logic.budget.spend(3 * func.dfg.num_insts())?;
+        let passed = exit.args(func).filter_map(|arg| arg.as_value());
+        let passed = passed.map(|value| (func.dfg.resolve_aliases(value), exit.target(func)));
+        // A block under a side exit's own target is never reached from the main one.
+        let side_exits = self.region.blocks.exits(func).map(|edge| edge.target(func));
+        let side_exits: Vec<_> = side_exits
+            .filter(|&target| {
+                let mut sources = flow.incoming(target).iter();
+                target != exit.target(func)
+                    && sources.all(|edge| self.region.blocks.contains(edge.source))
+            })
+            .collect();
+        for (value, user) in passed.chain(self.region.outside_uses()) {
+            let home =
+                defining_block(func, value).filter(|&home| self.region.blocks.contains(home));
+            if home.is_none_or(|home| !flow.dominates(home, exit.source))
+                || side_exits.iter().any(|&side| flow.dominates(side, user))
+                || self.nest.results.iter().any(|result| result.0 == value)
+            {
+                continue;
+            }
+            let term = self.term_at(exit.target(func), value)?;
+            let scalar = self.new_scalar(term.ty);
+            self.assign(Place::Scalar(scalar), term)?;
+            self.nest.results.push((value, scalar));
+        }
+        Ok(())
+    }
+
+    fn new_scalar(&mut self, ty: cranelift_codegen::ir::Type) -> Scalar {
+        self.nest.scalars.push(ty);
+        Scalar(self.nest.scalars.len() - 1)
+    }
+}

@@ -1,0 +1,178 @@
+//! Reorders loop nests for the caches, the registers and the vector unit.
+//!
+//! ```text
+//!                                    if enough work, in bounds, no overlap, no wrap:
+//!                                        for each tile of k, and of i:
+//! for i, j:                                  for j by 8, for i by 2:
+//!     for k:                    =>               keep c[i..i + 2][j..j + 8] in registers
+//!         c[i][j] += a[i][k] * b[k][j]           for k in the tile: ...
+//!                                    else: the original nest
+//! ```
+//!
+//! The original stays. One test before it shows that the nest takes no side exit, stays in its
+//! memory, and that its arrays have the rows and the distance from each other that the model
+//! assumes. The fast copy then cannot trap, so only the final memory and results can be seen. It
+//! runs each statement instance once, with the original's own operations, in an order that keeps
+//! every dependence. So floats keep their bits.
+//!
+//! | Step | Makes |
+//! |---|---|
+//! | [`region`], [`lift`] | a tree of counted loops, with polynomials for addresses |
+//! | [`tidy`] | the same without unrolling, remainders and cached values |
+//! | [`arrays`], [`subscripts`], [`model`], [`dependences`] | the polyhedral model |
+//! | [`schedule`] | an order, by a cost model, and a check of it |
+//! | [`generate`], [`registers`], [`entry`], [`emit`] | its loops, the test, and CLIF |
+//!
+//! [`Refusal`] lists the cases left alone. Each nest pays from its share of the function's
+//! [budget](crate::budget) for all of these steps, and for the code that it adds.
+
+mod arrays;
+mod bounds;
+mod code;
+mod dependences;
+mod elements;
+mod emit;
+mod entry;
+mod generate;
+mod guard;
+mod lift;
+mod logic;
+mod model;
+mod plan;
+mod privacy;
+mod refusal;
+mod region;
+mod registers;
+mod schedule;
+mod split;
+mod subject;
+mod subscripts;
+mod summary;
+mod term;
+#[cfg(test)]
+mod tests;
+mod tidy;
+mod tree;
+mod worklist;
+
+use crate::analysis::sets::exactly;
+use crate::budget::Budget;
+use crate::loops::analysis::Obstacle;
+use crate::loops::vectorize::Target;
+use crate::pass::{Interest, Pass, PassContext, kept_insts};
+use cranelift_codegen::ir::{Block, Function};
+use plan::{Analysis, Plan};
+use refusal::Refusal;
+use region::Region;
+use subject::Subject;
+use summary::{Census, Summary};
+use worklist::Worklist;
+
+pub(crate) const PASS: Pass = Pass {
+    name: "loop-nest",
+    summary: "reorders, tiles and vectorizes loop nests",
+    interest: Interest::Loops,
+    run: |func, cx| run(func, cx, Mode::Best),
+};
+
+pub(crate) const IDENTITY: Pass = Pass {
+    name: "loop-nest-identity",
+    summary: "models loop nests and writes them out in their own order, for tests",
+    run: |func, cx| run(func, cx, Mode::Identity),
+    ..PASS
+};
+
+pub(crate) const STRESS: Pass = Pass {
+    name: "loop-nest-stress",
+    summary: "gives loop nests arbitrary legal orders with tiny tiles, for tests",
+    run: |func, cx| run(func, cx, Mode::Stress),
+    ..PASS
+};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Best,
+    Identity,
+    Stress,
+}
+
+/// How many nests of a function may get a model.
+const MAX_MODELS: usize = 16;
+/// How many may be looked at.
+const MAX_ATTEMPTS: usize = 128;
+/// About 40 ms. However large its function, a nest that needs more is hopeless.
+const MAX_STEPS: usize = 4_000_000;
+/// About what `vectorize` spends on a loop that is handed to it, with its code.
+const HANDED_STEPS: usize = 90_000;
+
+fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function> {
+    let mut subject = Subject::of(original, cx.host);
+    let mut worklist = Worklist::of(subject.control());
+    // `vectorize` comes next, and takes the innermost loops of the nests that are declined.
+    let budget = cx.budget.for_loops();
+    let budget = budget.share(budget.left() - budget.left() / 32);
+    let (mut attempts, mut models) = (0, 0);
+    while let Some((header, size)) = worklist.pop() {
+        attempts += 1;
+        let mut census = None;
+        let outcome = match Target::of(cx.isa) {
+            None => Err(Obstacle::Target.into()),
+            _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
+            Some(target) => subject.region(header).and_then(|region| {
+                let share = budget.fair_share(size, worklist.size_left());
+                attempt(&region, (mode, target), &share, &mut census)
+            }),
+        };
+        models += usize::from(census.is_some());
+        let outcome = outcome.map(|(versioned, fast_copy, names)| {
+            cx.made_for_loop(&versioned, subject.control().func.dfg.num_blocks(), header);
+            cx.fast_copy(fast_copy);
+            subject.replace(versioned);
+            names
+        });
+        // What gains nothing as a whole has no part that would.
+        if !matches!(outcome, Ok(_) | Err(Refusal::Unprofitable(_))) {
+            worklist.descend(header);
+        }
+        Summary { outcome, census }.report(cx, original, header);
+    }
+    subject.finish()
+}
+
+/// A copy of the function with a fast copy of `region`, a block of that, and what was done to it.
+fn attempt(
+    region: &Region,
+    (mode, target): (Mode, Target),
+    budget: &Budget,
+    census: &mut Option<Census>,
+) -> Result<(Function, Block, Vec<&'static str>), Refusal> {
+    let planning = budget.share(MAX_STEPS);
+    let plan = exactly(|| {
+        let analysis = Analysis::of(region, &planning)?;
+        *census = Some(Census::of(region, &analysis));
+        Plan::of(region, analysis, mode, target.registers())
+    });
+    // After an overflow the census may call a loop parallel that is not.
+    census.take_if(|_| plan.is_none());
+    // A proof that runs out of steps fails like any other, so only the budget knows the cause.
+    planning.check()?;
+    let plan = plan.ok_or(Refusal::Overflow)??;
+
+    let func = region.control.func;
+    let writing = code::written_size(&plan.code).saturating_mul(20);
+    budget.afford(writing.saturating_add(50 * func.dfg.num_insts()))?;
+    let written = exactly(|| emit::version(region, &plan, target));
+    let (versioned, fast_copy) = written.ok_or(Refusal::Overflow)??;
+    // A fast copy is slower than `vectorize` alone unless the loops that it hands on are vectorized.
+    let handed = plan.schedule.handed_loops() * HANDED_STEPS;
+    let paid = budget
+        .share(budget.left().saturating_sub(handed))
+        .afford_code(
+            kept_insts(&versioned).saturating_sub(kept_insts(func)),
+            versioned.dfg.num_blocks() - func.dfg.num_blocks(),
+        );
+    // The price of code includes writing and counting it, which has been done either way.
+    paid.inspect_err(|_| budget.charge(30 * versioned.dfg.num_insts()))?;
+    let names = summary::transformations(&plan.model, &plan.schedule);
+    Ok((versioned, fast_copy, names))
+}

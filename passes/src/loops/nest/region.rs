@@ -1,0 +1,197 @@
+//! Finds the blocks of a nest that a fast copy would stand for.
+//!
+//! A region is a natural loop with the loops in it. Each loop has one *main exit*, which ends it
+//! by its count. Every other way out, and every block that the model cannot describe, is *barred*:
+//! the test before the nest must show that no branch leads there.
+
+use super::Refusal;
+use super::logic::MAX_DEPTH;
+use crate::host::{Bulk, CallSite, Host};
+use crate::ir::flow::{Edge, Flow, Forest, Loop, LoopId, defining_block, ends_badly};
+use crate::loops::analysis::{Obstacle, screen_inst};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
+use rustc_hash::FxHashSet;
+
+const MAX_BLOCKS: usize = 256;
+const MAX_INSTS: usize = 4000;
+
+/// The control flow of a function.
+#[derive(Clone, Copy)]
+pub(super) struct Control<'a> {
+    pub func: &'a Function,
+    pub flow: &'a Flow,
+    pub forest: &'a Forest,
+    pub host: &'a dyn Host,
+}
+
+impl Control<'_> {
+    pub fn bulk(&self, inst: Inst) -> Option<Bulk> {
+        let is_plain =
+            self.func.dfg.insts[inst].opcode() == Opcode::Call && !self.func.dfg.has_results(inst);
+        self.host
+            .bulk(&CallSite::of(self.func, inst).filter(|_| is_plain)?)
+    }
+}
+
+pub(super) struct Region<'a> {
+    pub control: Control<'a>,
+    pub root: LoopId,
+    pub blocks: Loop,
+    barred: FxHashSet<Block>,
+}
+
+impl<'a> Region<'a> {
+    pub fn of(control: Control<'a>, root: LoopId) -> Result<Self, Refusal> {
+        let Control {
+            func, flow, forest, ..
+        } = control;
+        let header = forest.header(root);
+        if func.layout.is_cold(header) {
+            return Err(Obstacle::Cold.into());
+        }
+        let blocks = forest.blocks(flow, root, MAX_BLOCKS);
+        let blocks = blocks.ok_or(Refusal::too_large("blocks"))?;
+        if blocks.insts(func).nth(MAX_INSTS).is_some() {
+            return Err(Refusal::too_large("instructions"));
+        }
+        let mut region = Self {
+            control,
+            root,
+            blocks,
+            barred: FxHashSet::default(),
+        };
+        if region.loops().any(|lp| region.depth(lp) >= MAX_DEPTH) {
+            return Err(Refusal::too_large("depth"));
+        }
+        let reason = region.bar_blocks()?;
+        // A loop that always runs, but could never finish a round, would fail much later.
+        let latch = region.back_edge(root)?.source;
+        for lp in region
+            .loops()
+            .filter(|&lp| flow.dominates(forest.header(lp), latch))
+        {
+            if region.spine(lp)?.any(|block| region.bars(block)) {
+                return Err(reason.into());
+            }
+        }
+        Ok(region)
+    }
+
+    /// Bars each block that cannot be described or leads only to such, and returns the first cause.
+    fn bar_blocks(&mut self) -> Result<Obstacle, Refusal> {
+        let (control, mut reason) = (self.control, Obstacle::Irreducible);
+        let Control { func, flow, .. } = control;
+        let screen = |inst| match screen_inst(func, inst) {
+            Err(Obstacle::Call) if control.bulk(inst).is_some() => Ok(()),
+            verdict => verdict,
+        };
+        for &block in self.blocks.blocks().iter().rev() {
+            let mut targets = Edge::leaving(func, block).map(|edge| edge.target(func));
+            let retreats = |to| self.blocks.contains(to) && flow.rank(to) <= flow.rank(block);
+            if targets
+                .clone()
+                .any(|to| retreats(to) && !flow.dominates(to, block))
+            {
+                return Err(Obstacle::Irreducible.into());
+            }
+            let obstacle = func.layout.block_insts(block).try_for_each(screen).err();
+            reason = obstacle.unwrap_or(reason);
+            if obstacle.is_some() || targets.all(|target| self.bars(target)) {
+                self.barred.insert(block);
+            }
+        }
+        Ok(reason)
+    }
+
+    pub fn header(&self) -> Block {
+        self.blocks.header()
+    }
+
+    /// The blocks that every whole round of `lp` passes, last first.
+    fn spine(&self, lp: LoopId) -> Result<impl Iterator<Item = Block>, Refusal> {
+        let Control { flow, forest, .. } = self.control;
+        let dominators = std::iter::successors(Some(self.back_edge(lp)?.source), |&block| {
+            flow.domtree.idom(block)
+        });
+        Ok(dominators.take_while(move |&block| forest.contains(lp, block)))
+    }
+
+    /// Whether the fast copy must never reach `block`, unless by the root's main exit.
+    pub fn bars(&self, block: Block) -> bool {
+        !self.blocks.contains(block) || self.barred.contains(&block)
+    }
+
+    /// Outer loops before inner ones, and siblings in the order in which they run.
+    pub fn loops(&self) -> impl Iterator<Item = LoopId> {
+        self.blocks
+            .blocks()
+            .iter()
+            .filter_map(|&block| self.headed_by(block))
+    }
+
+    pub fn headed_by(&self, block: Block) -> Option<LoopId> {
+        let forest = self.control.forest;
+        forest
+            .innermost(block)
+            .filter(|&lp| forest.header(lp) == block)
+    }
+
+    pub fn depth(&self, lp: LoopId) -> usize {
+        let outward = std::iter::successors(Some(lp), |&lp| self.control.forest.parent(lp));
+        outward.take_while(|&lp| lp != self.root).count()
+    }
+
+    pub fn back_edge(&self, lp: LoopId) -> Result<Edge, Refusal> {
+        let Control { flow, forest, .. } = self.control;
+        let edges = flow.incoming(forest.header(lp)).iter();
+        let mut edges = edges.filter(|edge| forest.contains(lp, edge.source));
+        match (edges.next(), edges.next()) {
+            (Some(&edge), None) => Ok(edge),
+            _ => Err(Refusal::BackEdges),
+        }
+    }
+
+    /// The last way out that every round passes, and that leads to no trap if there is a choice.
+    pub fn main_exit(&self, lp: LoopId) -> Result<Edge, Refusal> {
+        let Control { func, forest, .. } = self.control;
+        let is_exit = |edge: &Edge| match edge.target(func) {
+            _ if func.dfg.insts[edge.inst].opcode() != Opcode::Brif => false,
+            target if lp == self.root => !self.blocks.contains(target),
+            target => !self.bars(target) && forest.left_by(edge.source, target).eq([lp]),
+        };
+        let own = self
+            .spine(lp)?
+            .filter(|&block| forest.innermost(block) == Some(lp));
+        let exits = own
+            .flat_map(|block| Edge::leaving(func, block))
+            .filter(is_exit);
+        let best = exits.min_by_key(|edge| ends_badly(func, edge.target(func)));
+        best.ok_or(Obstacle::Uncounted.into())
+    }
+
+    /// Each value of the region that is used outside it, with the block of that use.
+    pub fn outside_uses(&self) -> Vec<(Value, Block)> {
+        let Control { func, flow, .. } = self.control;
+        let outside = flow
+            .domtree
+            .cfg_rpo()
+            .filter(|&&block| !self.blocks.contains(block));
+        let uses = outside.flat_map(|&block| {
+            let values = func
+                .layout
+                .block_insts(block)
+                .flat_map(|inst| func.dfg.inst_values(inst));
+            values.map(move |value| (func.dfg.resolve_aliases(value), block))
+        });
+        let is_own =
+            |value| defining_block(func, value).is_some_and(|home| self.blocks.contains(home));
+        uses.filter(|&(value, _)| is_own(value)).collect()
+    }
+
+    /// How many branches are neither a loop's main exit nor part of an access.
+    pub fn conditions(&self) -> usize {
+        let branches = |&&block: &&Block| Edge::leaving(self.control.func, block).count() > 1;
+        let branching = self.blocks.blocks().iter().filter(branches).count();
+        branching.saturating_sub(self.loops().count())
+    }
+}

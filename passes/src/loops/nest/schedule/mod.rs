@@ -1,0 +1,171 @@
+//! Orders for the instances of a model's statements.
+
+mod band;
+mod check;
+mod cost;
+mod order;
+mod search;
+mod traffic;
+mod work;
+
+pub(super) use check::is_legal;
+pub(super) use cost::Estimator;
+pub(super) use order::Order;
+pub(super) use search::{Freedom, search};
+
+use super::model::Model;
+use crate::analysis::sets::Poly;
+use std::rc::Rc;
+
+/// How many rounds of a loop run side by side: each statement does them all before the next starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Lanes {
+    One,
+    /// One after the other, which is unroll-and-jam.
+    Jammed(i64),
+    /// In `count` vectors of `width` lanes. Inside jammed lanes, if there are both.
+    Vectors {
+        count: i64,
+        width: i64,
+    },
+    /// One, in an innermost loop that is left to `vectorize`.
+    Handed,
+}
+
+impl Lanes {
+    pub fn rounds(self) -> i64 {
+        match self {
+            Self::One | Self::Handed => 1,
+            Self::Jammed(count) => count,
+            Self::Vectors { count, width } => count * width,
+        }
+    }
+
+    pub fn is_vector(self) -> bool {
+        matches!(self, Self::Vectors { .. })
+    }
+}
+
+/// For each of some statements, an affine function of its counters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Axis {
+    pub positions: Rc<[(usize, Poly)]>,
+    /// The counter that it follows in the busiest statement.
+    pub depth: usize,
+}
+
+impl Axis {
+    pub fn of(&self, statement: usize) -> &Poly {
+        let found = self.positions.iter().find(|entry| entry.0 == statement);
+        &found.expect("a statement on the axis").1
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Schedule {
+    Statement(usize),
+    Sequence(Vec<Self>),
+    /// Runs through the counter at `depth` of each statement in `body`, upwards.
+    Loop {
+        depth: usize,
+        lanes: Lanes,
+        body: Rc<Self>,
+    },
+    /// Runs `body` on one stretch of the axis after another.
+    Tile {
+        axis: Axis,
+        size: i64,
+        body: Rc<Self>,
+    },
+    Blocks(Rc<Blocks>),
+}
+
+/// Register tiles for statements whose loops are not rectangular.
+///
+/// Each block is a few rounds wide on the outer axes, and is walked along `inner`. Where all its
+/// lanes belong to one kernel, they run side by side. The ragged ends run as `rest` says.
+#[derive(Clone, Debug)]
+pub(super) struct Blocks {
+    pub outer: Vec<(Axis, Lanes)>,
+    pub inner: Axis,
+    /// Statements of one loop body that have a counter for each axis, in program order.
+    pub kernels: Vec<Vec<usize>>,
+    pub rest: Schedule,
+}
+
+impl Schedule {
+    /// The program's own order for `group`, from the loops at `depth` on.
+    pub fn original(model: &Model, group: &[usize], depth: usize) -> Self {
+        let loop_of = |statement: &usize| model.statements[*statement].loops.get(depth);
+        let runs = group.chunk_by(|a, b| loop_of(a).is_some() && loop_of(a) == loop_of(b));
+        let parts = runs.map(|run| match loop_of(&run[0]) {
+            None => Self::Statement(run[0]),
+            Some(_) => Self::Loop {
+                depth,
+                lanes: Lanes::One,
+                body: Rc::new(Self::original(model, run, depth + 1)),
+            },
+        });
+        Self::Sequence(parts.collect())
+    }
+
+    /// Itself and all below it, parents first.
+    pub fn nodes(&self) -> impl Iterator<Item = &Self> {
+        let mut stack = vec![self];
+        std::iter::from_fn(move || {
+            let node = stack.pop()?;
+            match node {
+                Self::Statement(_) => {}
+                Self::Sequence(parts) => stack.extend(parts.iter().rev()),
+                Self::Loop { body, .. } | Self::Tile { body, .. } => stack.push(body),
+                Self::Blocks(blocks) => stack.push(&blocks.rest),
+            }
+            Some(node)
+        })
+    }
+
+    /// How many loops it leaves to `vectorize`.
+    pub fn handed_loops(&self) -> usize {
+        let is_handed = |node: &&Self| {
+            matches!(
+                node,
+                Self::Loop {
+                    lanes: Lanes::Handed,
+                    ..
+                }
+            )
+        };
+        self.nodes().filter(is_handed).count()
+    }
+
+    pub fn statements(&self) -> impl Iterator<Item = usize> {
+        self.nodes().filter_map(|node| match *node {
+            Self::Statement(statement) => Some(statement),
+            _ => None,
+        })
+    }
+}
+
+/// One loop on the way from the top of a schedule to a statement.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Step {
+    Loop(usize, Lanes),
+    Tile(Axis, i64),
+}
+
+/// One bit for each depth whose counter `path` runs through.
+fn bound(path: &[Step]) -> u8 {
+    loops(path).map(|(depth, _)| 1 << depth).sum()
+}
+
+fn loops(path: &[Step]) -> impl DoubleEndedIterator<Item = (usize, Lanes)> + Clone {
+    path.iter().filter_map(|step| match *step {
+        Step::Loop(depth, lanes) => Some((depth, lanes)),
+        Step::Tile(..) => None,
+    })
+}
+
+/// One bit for each depth below `depth`.
+pub(super) fn first(depth: usize) -> u8 {
+    (1 << depth) - 1
+}

@@ -1,0 +1,103 @@
+//! Estimates what an order costs in cache misses.
+//!
+//! Data is reused across the rounds of a loop if all that one round touches fits in the cache.
+
+use crate::loops::nest::logic::MAX_DEPTH;
+use smallvec::SmallVec;
+
+const LINE: f64 = 64.0;
+
+/// How many values each counter takes.
+pub(super) type Extents = [f64; MAX_DEPTH];
+
+pub(super) struct Cache {
+    /// What a nest can count on, which is less than its size.
+    pub bytes: f64,
+    /// Cycles for a line that a stream brings in, and for starting a stream.
+    line: f64,
+    jump: f64,
+}
+
+pub(super) const NEAR: Cache = Cache {
+    bytes: 28e3,
+    line: 1.0,
+    jump: 3.0,
+};
+pub(super) const FAR: Cache = Cache {
+    bytes: 400e3,
+    line: 6.0,
+    jump: 16.0,
+};
+
+/// Accesses that move together.
+#[derive(Clone, PartialEq)]
+pub(super) struct Stream {
+    pub array: usize,
+    pub size: f64,
+    /// The depth of each counter that moves it, with its stride in bytes, shortest first.
+    pub strides: SmallVec<[(usize, f64); 4]>,
+    /// How many rounds of each counter lie between its accesses.
+    pub halo: Extents,
+}
+
+impl Stream {
+    /// The lines that it touches, and in how many separate runs.
+    fn footprint(&self, extents: &Extents) -> (f64, f64) {
+        let (mut run, mut runs) = (self.size, 1.0);
+        let mut last = (0.0, 1.0);
+        for &(depth, stride) in &self.strides {
+            let rounds = extents[depth] + self.halo[depth];
+            if runs == 1.0 && stride <= run.max(LINE) {
+                run += stride * (rounds - 1.0);
+            } else if stride == last.0 {
+                // Two counters slide over the same rows.
+                runs *= (last.1 + rounds - 1.0) / last.1;
+            } else {
+                runs *= rounds;
+            }
+            last = (stride, rounds);
+        }
+        // A run need not start where a line does.
+        (runs * (1.0 + (run - self.size) / LINE), runs)
+    }
+}
+
+/// One loop, and the extents of the counters within all its rounds.
+pub(super) struct Level {
+    pub rounds: f64,
+    pub extents: Extents,
+}
+
+pub(super) fn bytes(streams: &[&Stream], extents: &Extents) -> f64 {
+    streams
+        .iter()
+        .map(|stream| stream.footprint(extents).0 * LINE)
+        .sum()
+}
+
+/// The cycles that each stream waits for `cache`. The last of `levels` is a single round.
+pub(super) fn misses(
+    streams: &[&Stream],
+    levels: &[Level],
+    cache: &Cache,
+) -> impl Iterator<Item = f64> {
+    let fits = |inner: &Level| bytes(streams, &inner.extents) <= cache.bytes;
+    let reusing = levels[1..]
+        .iter()
+        .position(fits)
+        .unwrap_or(levels.len() - 1);
+    let repeats: f64 = levels[..reusing].iter().map(|level| level.rounds).product();
+    streams.iter().map(move |stream| {
+        let (lines, mut runs) = stream.footprint(&levels[reusing].extents);
+        // What is walked down a column is fetched line by line, however it adds up.
+        if let Some(inner) = levels.get(reusing + 1) {
+            let (_, columns) = stream.footprint(&inner.extents);
+            runs = if columns > 16.0 {
+                runs.max(lines / 2.0)
+            } else {
+                runs
+            };
+        }
+        repeats * (lines * cache.line + runs * cache.jump)
+    })
+}

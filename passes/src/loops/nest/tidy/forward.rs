@@ -1,0 +1,240 @@
+//! Replaces reads of scalars by what they are known to equal, and best by a cell.
+
+use super::trail::{Frame, Trail};
+use crate::analysis::sets::Poly;
+use crate::loops::nest::guard::Guard;
+use crate::loops::nest::logic::{Logic, MAX_DEPTH, counter};
+use crate::loops::nest::term::{MAX_TERM, Place, Term};
+use crate::loops::nest::tree::{self, Assign, Item, Kind, Loop, Nest};
+
+/// How many earlier assignments to one scalar are tried.
+const MAX_SOURCES: usize = 3;
+/// How many copies in a row are seen through at once.
+const MAX_COPIES: usize = 8;
+
+/// What may stand for a scalar.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reach {
+    /// A cell, another scalar or a constant.
+    Leaves,
+    /// The same, also from a loop's previous round.
+    Rounds,
+    Terms,
+}
+
+/// Says whether it changed anything.
+pub(super) fn sweep(nest: &mut Nest, logic: &Logic, reach: Reach) -> bool {
+    let mut sweep = Sweep {
+        trail: Trail {
+            logic,
+            frames: vec![Frame::of(&[], Vec::new())],
+        },
+        reach,
+        changes: 0,
+    };
+    sweep.body(std::mem::take(&mut nest.body));
+    nest.body = std::mem::take(&mut sweep.trail.top().before);
+    sweep.changes > 0
+}
+
+struct Sweep<'a> {
+    trail: Trail<'a>,
+    reach: Reach,
+    changes: usize,
+}
+
+impl Sweep<'_> {
+    fn body(&mut self, body: Vec<Item>) {
+        let mut items = body.into_iter();
+        while let Some(Item { guard, kind }) = items.next() {
+            match kind {
+                _ if self.trail.logic.budget.spend(20).is_err() => {
+                    self.trail.top().before.push(Item { guard, kind });
+                }
+                Kind::Assign(assign) => self.assign(guard, assign),
+                Kind::Loop(lp) => self.enter(guard, lp, items.as_slice()),
+            }
+        }
+    }
+
+    fn assign(&mut self, guard: Guard, Assign { place, mut value }: Assign) {
+        let mut settled: Vec<Place> = Vec::new();
+        let mut steps = MAX_COPIES * value.size;
+        loop {
+            if place.as_scalar().is_some() && value.as_read() == Some(&place) {
+                return;
+            }
+            let is_open = |leaf: &&Term| {
+                leaf.as_read()
+                    .is_some_and(|read| read.as_scalar().is_some() && !settled.contains(read))
+            };
+            let Some(leaf) = value.parts().find(is_open).filter(|_| steps > 0).cloned() else {
+                break;
+            };
+            steps -= 1;
+            let earlier = self.trail.frames.iter().map(|frame| frame.before.len());
+            let work = 30 + 6 * value.size + earlier.sum::<usize>();
+            if self.trail.logic.budget.spend(work).is_err() {
+                break;
+            }
+            let scalar = leaf.as_read().expect("a scalar");
+            let mut candidates = self.candidates(&leaf, &guard).into_iter();
+            let equal = candidates.find(|candidate| self.trail.are_equal(&guard, &leaf, candidate));
+            match equal.map(|equal| value.replace(scalar, &equal)) {
+                Some(better) if better.size <= MAX_TERM => {
+                    value = better;
+                    self.changes += 1;
+                }
+                _ => settled.push(scalar.clone()),
+            }
+        }
+        self.trail
+            .top()
+            .before
+            .push(Item::assign(guard, place, value));
+    }
+
+    /// What the scalar `leaf` was last assigned, and the cells that it was stored to since.
+    fn candidates(&self, leaf: &Term, guard: &Guard) -> Vec<Term> {
+        let scalar = leaf.as_read().expect("a scalar");
+        let (mut sources, mut mirrors) = (Vec::new(), Vec::new());
+        'frames: for frame in self.trail.frames.iter().rev() {
+            for item in frame.before.iter().rev() {
+                match item.as_assign() {
+                    Some(assign) if assign.place == *scalar => {
+                        sources.push(assign.value.clone());
+                        if item.guard.is_always()
+                            || item.guard == *guard
+                            || sources.len() == MAX_SOURCES
+                        {
+                            break 'frames;
+                        }
+                    }
+                    Some(assign) if assign.value == *leaf && assign.place.as_cell().is_some() => {
+                        mirrors.push(Term::read(assign.place.clone(), leaf.ty));
+                    }
+                    _ => {}
+                }
+            }
+            if frame.writes.iter().any(|write| write.0 == *scalar) {
+                break;
+            }
+        }
+        sources.retain(|source| source.reads().all(|read| read != scalar));
+        let (leaves, terms): (Vec<_>, Vec<_>) =
+            sources.into_iter().partition(|term| term.size == 1);
+        let terms = terms.into_iter().filter(|_| self.reach == Reach::Terms);
+        mirrors.truncate(MAX_SOURCES);
+        leaves.into_iter().chain(mirrors).chain(terms).collect()
+    }
+
+    /// Each guess says that a scalar equals a cell when a round ends. It is used in the next round,
+    /// and stands if that round bears it out. It is used after the loop too.
+    fn enter(&mut self, guard: Guard, mut lp: Loop, later: &[Item]) {
+        let round = counter(lp.depth);
+        let in_round = |cell: &Term, when: &Poly| cell.map(&|poly| poly.replace(round, when));
+        let fetch = |guard: &Guard, (scalar, cell): &(Term, Term), when: &Poly| {
+            Item::assign(
+                guard.clone(),
+                scalar.as_read().expect("a scalar").clone(),
+                in_round(cell, when),
+            )
+        };
+        let (mut guesses, mut lasts) = (Vec::<(Term, Term)>::new(), Vec::new());
+        let (budget, size) = (&self.trail.logic.budget, tree::size(&lp.body) + later.len());
+        for (scalar, cell) in self.guesses(&lp) {
+            if budget.spend(2 * size).is_err() {
+                break;
+            }
+            let place = scalar.as_read().expect("a scalar");
+            if is_read_first(&lp.body, place) {
+                let is_new = guesses.iter().all(|guess| guess.0 != scalar);
+                if is_new
+                    && self
+                        .trail
+                        .are_equal(&guard, &scalar, &in_round(&cell, &(-1).into()))
+                {
+                    guesses.push((scalar, cell));
+                }
+            } else if is_read_first(later, place) {
+                lasts.push((scalar, cell));
+            }
+        }
+        let (logic, outside) = (self.trail.logic, &self.trail.top().context);
+        lasts.retain(|_| {
+            guard
+                .cases(outside)
+                .all(|case| logic.implies(&case, &(&lp.count - 1)))
+        });
+
+        let context = lp.inside(guard.within(&self.trail.top().context));
+        let (changes, previous) = (self.changes, Poly::from(round) - 1);
+        lp.body = loop {
+            let fetches = guesses
+                .iter()
+                .map(|guess| fetch(&Guard::always(), guess, &previous));
+            let body: Vec<_> = fetches.chain(lp.body.iter().cloned()).collect();
+            logic.budget.charge(50 + 12 * tree::size(&body));
+            self.trail.frames.push(Frame::of(&body, context.clone()));
+            self.body(body);
+            let tried = guesses.len();
+            guesses.retain(|(scalar, cell)| self.trail.are_equal(&Guard::always(), scalar, cell));
+            lasts.retain(|(scalar, cell)| self.trail.are_equal(&Guard::always(), scalar, cell));
+            let frame = self.trail.frames.pop().expect("the loop's frame");
+            if guesses.len() == tried {
+                break frame.before;
+            }
+            self.changes = changes;
+        };
+        self.changes += guesses.len();
+        let last = &lp.count - 1;
+        let before = &mut self.trail.top().before;
+        before.push(Item {
+            guard: guard.clone(),
+            kind: Kind::Loop(lp),
+        });
+        before.extend(
+            guesses
+                .iter()
+                .chain(&lasts)
+                .map(|guess| fetch(&guard, guess, &last)),
+        );
+    }
+
+    /// The scalars that `lp` writes, with the cells that it copies them to or from.
+    fn guesses(&self, lp: &Loop) -> Vec<(Term, Term)> {
+        if self.reach != Reach::Rounds {
+            return Vec::new();
+        }
+        let logic = self.trail.logic;
+        let assigns: Vec<_> = tree::all_assigns(&lp.body).collect();
+        let copies = assigns.iter().rev().filter_map(|assign| {
+            let target = Term::read(assign.place.clone(), assign.value.ty);
+            match (&assign.place, assign.value.as_read()?) {
+                (Place::Cell(_), Place::Scalar(_)) => Some((assign.value.clone(), target)),
+                (Place::Scalar(_), Place::Cell(_)) => Some((target, assign.value.clone())),
+                _ => None,
+            }
+        });
+        let is_plain = |poly: &Poly| {
+            !logic.hides(poly, counter(lp.depth))
+                && (lp.depth + 1..MAX_DEPTH).all(|depth| !logic.depends_on(poly, counter(depth)))
+        };
+        let guesses = copies.filter(|(scalar, cell)| {
+            assigns
+                .iter()
+                .any(|assign| Some(&assign.place) == scalar.as_read())
+                && cell.polys().all(is_plain)
+        });
+        guesses.collect()
+    }
+}
+
+/// Whether the first of `items` that has to do with `scalar` may read it.
+fn is_read_first(items: &[Item], scalar: &Place) -> bool {
+    let first = items.iter().find(|item| item.mentions(scalar));
+    first.is_some_and(|item| {
+        item.as_assign()
+            .is_none_or(|assign| assign.value.reads().any(|read| read == scalar))
+    })
+}

@@ -1,0 +1,61 @@
+//! Moves the value of a scalar into the one place that reads it.
+//!
+//! ```text
+//! t = a[i]
+//! c[i] = t + 1      =>      c[i] = a[i] + 1
+//! ```
+//!
+//! [`forward`](super::forward) does more, but may read a cell twice where the original read it once.
+//! Under a race two reads can disagree. This keeps one read for each of the original's loads.
+
+use crate::analysis::sets::Poly;
+use crate::loops::nest::logic::Logic;
+use crate::loops::nest::term::{MAX_TERM, Place, Term};
+use crate::loops::nest::tree::{self, Item, Kind, Nest};
+
+/// Leaves the scalars' own assignments dead.
+pub(super) fn single_uses(nest: &mut Nest, logic: &Logic) {
+    let mut mentions = vec![0; nest.scalars.len()];
+    let places = tree::all_assigns(&nest.body).flat_map(|assign| assign.places());
+    let results = nest.results.iter().map(|result| result.1);
+    for scalar in places.filter_map(Place::as_scalar).chain(results) {
+        mentions[scalar.0] += 1;
+    }
+    sink(&mut nest.body, logic, &[], &mentions);
+}
+
+fn sink(body: &mut [Item], logic: &Logic, context: &[Poly], mentions: &[usize]) {
+    let size = tree::size(body);
+    for at in 0..body.len() {
+        if logic.budget.spend(10 + size / 8).is_err() {
+            return;
+        }
+        let (item, later) = body[at..].split_first_mut().expect("an item");
+        match &mut item.kind {
+            Kind::Loop(lp) => {
+                let inside = lp.inside(item.guard.within(context));
+                sink(&mut lp.body, logic, &inside, mentions);
+            }
+            Kind::Assign(own) => {
+                if own.place.as_scalar().is_some_and(|it| mentions[it.0] == 2)
+                    && let Some(user) = later.iter().position(|item| item.mentions(&own.place))
+                    && later[user].guard.implies(&item.guard, logic, context)
+                    && !disturbs(&later[..user], &own.value, logic, context)
+                    && let Kind::Assign(user) = &mut later[user].kind
+                    && user.value.size + own.value.size <= MAX_TERM
+                {
+                    user.value = user.value.replace(&own.place, &own.value);
+                }
+            }
+        }
+    }
+}
+
+/// Whether `items` may write something that `term` reads.
+fn disturbs(items: &[Item], term: &Term, logic: &Logic, context: &[Poly]) -> bool {
+    let mut found = false;
+    tree::visit(items, context, &mut |assign, case| {
+        found = found || (term.reads()).any(|read| read.may_overlap(&assign.place, logic, case));
+    });
+    found
+}

@@ -1,0 +1,197 @@
+//! A nest as a tree of counted loops and guarded assignments.
+
+use super::guard::{Case, Guard};
+use super::logic::{Logic, counter};
+use super::term::{Cell, Op, Place, Scalar, Term};
+use crate::analysis::sets::Poly;
+use cranelift_codegen::ir::{Block, Type, Value};
+
+#[derive(Default)]
+pub(super) struct Nest {
+    pub body: Vec<Item>,
+    pub scalars: Vec<Type>,
+    /// The values that code after the nest uses, and the scalars that end up holding them.
+    pub results: Vec<(Value, Scalar)>,
+    /// Bytes that the original reads though the tree no longer does, and where it does so.
+    pub probes: Vec<(Cell, Case)>,
+}
+
+#[derive(Clone)]
+pub(super) struct Item {
+    /// When it runs, given that the enclosing body does.
+    pub guard: Guard,
+    pub kind: Kind,
+}
+
+#[derive(Clone)]
+pub(super) enum Kind {
+    Assign(Assign),
+    Loop(Loop),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Assign {
+    pub place: Place,
+    pub value: Term,
+}
+
+/// Its counter runs from 0 to `count - 1`, and not at all if `count` is not positive.
+#[derive(Clone)]
+pub(super) struct Loop {
+    /// None for the loop within a fill or a copy.
+    pub header: Option<Block>,
+    pub depth: usize,
+    pub count: Poly,
+    pub body: Vec<Item>,
+}
+
+impl Assign {
+    /// What it reads, and last what it writes.
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.value.reads().chain([&self.place])
+    }
+
+    /// Whether the original may leave the place alone.
+    pub fn is_conditional(&self) -> bool {
+        self.value.op == Op::IfChanged
+    }
+
+    /// What the place holds afterwards.
+    pub fn result(&self) -> &Term {
+        match self.is_conditional() {
+            true => &self.value.args[0],
+            false => &self.value,
+        }
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &Cell> {
+        self.places().filter_map(Place::as_cell)
+    }
+
+    pub fn polys(&self) -> impl Iterator<Item = &Poly> {
+        let target = self.place.as_cell().map(|cell| &cell.address);
+        self.value.polys().chain(target)
+    }
+
+    pub fn map(&self, map: &impl Fn(&Poly) -> Poly) -> Self {
+        Self {
+            place: self.place.map(map),
+            value: self.value.map(map),
+        }
+    }
+
+    pub fn map_places(&mut self, map: &mut impl FnMut(&Place) -> Option<Place>) {
+        let mut on_leaf = |leaf: &Term| Some(Term::read(map(leaf.as_read()?)?, leaf.ty));
+        self.value = self.value.map_leaves(&mut on_leaf);
+        self.place = map(&self.place).unwrap_or_else(|| self.place.clone());
+    }
+
+    pub fn is_same(&self, other: &Self, logic: &Logic, case: &[Poly]) -> bool {
+        // One of the two was made for the comparison.
+        logic.budget.charge(30 + 20 * self.value.size);
+        self.value.size == other.value.size
+            && self.place.is_same(&other.place, logic, case)
+            && self.value.is_same(&other.value, logic, case)
+    }
+}
+
+impl Loop {
+    /// What holds in the body, if `outside` holds around the loop.
+    pub fn inside(&self, mut outside: Case) -> Case {
+        let counter = Poly::from(counter(self.depth));
+        outside.push(&self.count - &counter - 1);
+        outside.push(counter);
+        outside
+    }
+}
+
+impl Item {
+    pub fn assign(guard: Guard, place: Place, value: Term) -> Self {
+        Self {
+            guard,
+            kind: Kind::Assign(Assign { place, value }),
+        }
+    }
+
+    pub fn as_assign(&self) -> Option<&Assign> {
+        match &self.kind {
+            Kind::Assign(assign) => Some(assign),
+            Kind::Loop(_) => None,
+        }
+    }
+
+    pub fn as_loop(&self) -> Option<&Loop> {
+        match &self.kind {
+            Kind::Loop(lp) => Some(lp),
+            Kind::Assign(_) => None,
+        }
+    }
+
+    pub fn mentions(&self, place: &Place) -> bool {
+        let mut assigns = all_assigns(std::slice::from_ref(self));
+        assigns.any(|assign| assign.places().any(|own| own == place))
+    }
+
+    pub fn map(&self, map: &impl Fn(&Poly) -> Poly) -> Self {
+        let kind = match &self.kind {
+            Kind::Assign(assign) => Kind::Assign(assign.map(map)),
+            Kind::Loop(lp) => Kind::Loop(Loop {
+                count: map(&lp.count),
+                body: lp.body.iter().map(|item| item.map(map)).collect(),
+                ..*lp
+            }),
+        };
+        Self {
+            guard: self.guard.map(map),
+            kind,
+        }
+    }
+}
+
+/// The items of `body` and of the loops in it, in program order.
+pub(super) fn all_items(body: &[Item]) -> impl Iterator<Item = &Item> {
+    let mut stack: Vec<&Item> = body.iter().rev().collect();
+    std::iter::from_fn(move || {
+        let item = stack.pop()?;
+        stack.extend(
+            item.as_loop()
+                .into_iter()
+                .flat_map(|lp| lp.body.iter().rev()),
+        );
+        Some(item)
+    })
+}
+
+pub(super) fn all_assigns(body: &[Item]) -> impl Iterator<Item = &Assign> {
+    all_items(body).filter_map(Item::as_assign)
+}
+
+/// How many nodes a walk over `body` and its terms visits.
+pub(super) fn size(body: &[Item]) -> usize {
+    let size = |item: &Item| 1 + item.as_assign().map_or(0, |assign| assign.value.size);
+    all_items(body).map(size).sum()
+}
+
+/// Calls `visit` on each assignment, with constraints that hold whenever it runs.
+pub(super) fn visit<'a>(
+    body: &'a [Item],
+    context: &[Poly],
+    visit: &mut impl FnMut(&'a Assign, &[Poly]),
+) {
+    for item in body {
+        let case = item.guard.within(context);
+        match &item.kind {
+            Kind::Assign(assign) => visit(assign, &case),
+            Kind::Loop(lp) => self::visit(&lp.body, &lp.inside(case), visit),
+        }
+    }
+}
+
+pub(super) fn edit(body: &mut [Item], edit: &mut impl FnMut(&mut Assign)) {
+    for item in body {
+        match &mut item.kind {
+            Kind::Assign(assign) => edit(assign),
+            Kind::Loop(lp) => self::edit(&mut lp.body, edit),
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Straight-line vector code, kept apart from the function so that alternatives can be tried.
+//!
+//! A vector here is 128 bits with no type. Each operation says how it reads them.
+
+use super::target::Target;
+use crate::analysis::expr::{Expr, Sign};
+use crate::budget::Budget;
+use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::{Opcode, Type};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+/// About 10 ms. However large its function, a search that needs more is hopeless.
+const MAX_STEPS: usize = 1_000_000;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Vector(u32);
+entity_impl!(Vector, "x");
+
+/// A vector that one pass through the code hands to the next.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Register(u32);
+entity_impl!(Register, "r");
+
+pub(super) type Bytes = [u8; 16];
+
+/// A byte offset in a stream, from where the first of the rounds at hand is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    pub stream: usize,
+    pub offset: i64,
+}
+
+/// The lanes of `vector`, read as `ty`, stored `stride` bytes apart from `place` on.
+#[derive(Clone, Copy)]
+pub(super) struct Store {
+    pub place: Place,
+    pub vector: Vector,
+    pub ty: Type,
+    pub stride: i64,
+    pub manner: Manner,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    Always,
+    /// Only as far as it differs from this, which memory held.
+    IfChanged(Vector),
+}
+
+impl Store {
+    pub fn is_contiguous(&self) -> bool {
+        self.stride == i64::from(self.ty.lane_type().bytes())
+    }
+
+    pub fn operands(&self) -> impl Iterator<Item = Vector> + use<> {
+        let old = match self.manner {
+            Manner::Always => None,
+            Manner::IfChanged(old) => Some(old),
+        };
+        [self.vector].into_iter().chain(old)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Half {
+    Low,
+    High,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Op {
+    Splat(Expr),
+    Constant(Bytes),
+    Read(Register),
+    Load(Place),
+    /// Loads 8 bytes and doubles the width of each lane.
+    LoadWide(Place, Sign),
+    /// The CLIF instruction of this name.
+    Apply(Opcode),
+    Shift(Opcode, Expr),
+    Compare(IntCC),
+    FloatCompare(FloatCC),
+    /// The first operand without the bits of the second.
+    AndNot,
+    /// By a mask whose lanes are all ones or all zeros.
+    Blend,
+    /// `if a < b { a } else { b }`.
+    PseudoMin,
+    /// `if b < a { a } else { b }`.
+    PseudoMax,
+    /// Bytes of two operands, numbered from 0 to 31.
+    Shuffle(Bytes),
+    /// Bytes of one operand, or zero for [`ZERO_BYTE`].
+    Table(Bytes),
+    /// Products of twice the width.
+    WideMul(Sign, Half),
+    /// Sums of neighbouring products of signed 16-bit lanes.
+    Dot,
+    /// Sums of two lanes each, of twice the width. Below 32 bits, the two are neighbours.
+    AddPairs(Sign),
+    /// The low two 32-bit integers, signed, as doubles.
+    LowIntsToDoubles,
+    /// Two doubles converted to 32-bit integers, by this opcode, in the low half.
+    DoublesToLowInts(Opcode),
+    /// The operand, summed over all copies of an unrolled loop body.
+    Pool,
+}
+
+/// Selects zero in an [`Op::Table`].
+pub(super) const ZERO_BYTE: u8 = 0x80;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Step {
+    pub op: Op,
+    /// How the operands are read. With no operands, the type of the result.
+    pub ty: Type,
+    pub args: SmallVec<[Vector; 3]>,
+}
+
+struct Data {
+    step: Step,
+    /// Zero if it is computed once, before the loop.
+    cost: u32,
+    invariant: bool,
+    /// The last walk that met it. `u32::MAX` once it is known to be needed.
+    mark: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct RegisterData {
+    pub ty: Type,
+    pub init: Vector,
+    pub next: Vector,
+}
+
+pub(super) struct Code {
+    pub target: Target,
+    vectors: PrimaryMap<Vector, Data>,
+    index: FxHashMap<Step, Vector>,
+    pub registers: PrimaryMap<Register, RegisterData>,
+    walks: u32,
+    pub budget: Budget,
+    has_given_up: bool,
+}
+
+impl std::ops::Index<Vector> for Code {
+    type Output = Step;
+
+    fn index(&self, vector: Vector) -> &Step {
+        &self.vectors[vector].step
+    }
+}
+
+impl Code {
+    pub fn new(target: Target, budget: &Budget) -> Self {
+        Self {
+            target,
+            vectors: PrimaryMap::new(),
+            index: FxHashMap::default(),
+            registers: PrimaryMap::new(),
+            walks: 0,
+            budget: budget.share(MAX_STEPS),
+            has_given_up: false,
+        }
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.has_given_up || self.budget.check().is_err()
+    }
+
+    /// Ends the search, as if the budget were spent.
+    pub fn give_up(&mut self) {
+        self.has_given_up = true;
+    }
+
+    pub fn is_invariant(&self, vector: Vector) -> bool {
+        self.vectors[vector].invariant
+    }
+
+    /// None if the target cannot do it, or the budget is spent.
+    pub fn push(&mut self, op: Op, ty: Type, args: &[Vector]) -> Option<Vector> {
+        self.budget.charge(16);
+        let step = Step {
+            op,
+            ty,
+            args: args.into(),
+        };
+        let cost = self.target.cost(&step).filter(|_| !self.is_over_budget())?;
+        let moves = matches!(op, Op::Read(_) | Op::Load(_) | Op::LoadWide(..) | Op::Pool);
+        let invariant = !moves && args.iter().all(|&arg| self.is_invariant(arg));
+        let vectors = &mut self.vectors;
+        Some(*self.index.entry(step).or_insert_with_key(|step| {
+            vectors.push(Data {
+                step: step.clone(),
+                cost: if invariant { 0 } else { cost },
+                invariant,
+                mark: 0,
+            })
+        }))
+    }
+
+    /// A new register, which keeps its value until [`set_next`](Self::set_next) says otherwise.
+    pub fn register(&mut self, ty: Type, init: Vector) -> Option<(Register, Vector)> {
+        let next = self.push(Op::Read(self.registers.next_key()), ty, &[])?;
+        Some((self.registers.push(RegisterData { ty, init, next }), next))
+    }
+
+    pub fn set_next(&mut self, register: Register, next: Vector) {
+        self.registers[register].next = next;
+    }
+
+    /// A measure of what computing `roots` would add to the code that is needed already.
+    pub fn added_cost(&mut self, roots: &[Vector]) -> u32 {
+        self.walks += 1;
+        self.walk(roots, self.walks)
+    }
+
+    /// Notes that `roots` are needed, which makes their parts free for others to use.
+    pub fn commit(&mut self, roots: &[Vector]) {
+        self.walk(roots, u32::MAX);
+    }
+
+    fn walk(&mut self, roots: &[Vector], mark: u32) -> u32 {
+        let (mut stack, mut total) = (SmallVec::<[Vector; 32]>::from(roots), 0);
+        while let Some(vector) = stack.pop() {
+            self.budget.charge(1);
+            let data = &mut self.vectors[vector];
+            if data.mark < mark {
+                data.mark = mark;
+                // An invariant costs no instruction, but it does take a register.
+                total += if data.invariant { 1 } else { 4 * data.cost };
+                stack.extend(data.step.args.iter().copied().filter(|_| !data.invariant));
+            }
+        }
+        total
+    }
+
+    /// All that `roots` need, through registers too, with operands first.
+    pub fn needed_by(&self, roots: impl IntoIterator<Item = Vector>) -> Vec<Vector> {
+        let mut stack: Vec<Vector> = roots.into_iter().collect();
+        let mut needed = EntitySet::new();
+        while let Some(vector) = stack.pop() {
+            if needed.insert(vector) {
+                stack.extend(&self[vector].args);
+                if let Op::Read(register) = self[vector].op {
+                    stack.extend([self.registers[register].init, self.registers[register].next]);
+                }
+            }
+        }
+        needed.iter().collect()
+    }
+
+    /// Roughly how many machine instructions `vectors` take in each pass.
+    pub fn cost_of(&self, vectors: &[Vector]) -> u32 {
+        vectors
+            .iter()
+            .map(|&vector| self.vectors[vector].cost)
+            .sum()
+    }
+}

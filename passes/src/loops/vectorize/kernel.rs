@@ -1,0 +1,175 @@
+//! The vector code for one group of rounds, and what it costs.
+
+use super::code::{Code, Op, Store, Vector};
+use super::lanes::{Lowering, Outcome, Shape};
+use super::target::Target;
+use super::{MAX_UNROLL, Refusal};
+use crate::analysis::expr::{Expr, Graph, Node};
+use crate::loops::analysis::{Obstacle, Round, Spaces, Streams};
+use cranelift_codegen::ir::Opcode;
+
+/// Registers that a loop's temporaries need, besides those of its invariants.
+const TEMPORARIES: u32 = 5;
+
+/// What a kernel is made for.
+#[derive(Clone, Copy)]
+pub(super) struct Setting<'a> {
+    pub streams: &'a Streams,
+    pub spaces: &'a Spaces,
+    pub shape: Shape,
+    pub target: Target,
+}
+
+pub(super) struct Kernel {
+    /// What must hold of the invariants, beyond the tests that all kernels share.
+    pub condition: Option<Expr>,
+    pub code: Code,
+    /// Every vector that is needed, operands first.
+    pub vectors: Vec<Vector>,
+    /// If one of these is not zero, the group is left to the original loop.
+    pub bails: Vec<Vector>,
+    pub stores: Vec<Store>,
+    /// One for each of the round's recurrences.
+    pub outcomes: Vec<Outcome>,
+    /// Instructions for one group, not counting the loop's own.
+    pub cost: u32,
+    /// Instructions before and after the loop.
+    pub setup: u32,
+    pub unroll: usize,
+}
+
+impl Shape {
+    /// Fills whole vectors with the narrowest data, and does whole rounds of the original.
+    pub fn of(g: &mut Graph, round: &Round) -> Self {
+        let mut roots = round.roots();
+        roots.extend(round.stores.iter().map(|&(cell, _)| cell.contents(g)));
+        let carried = round
+            .recurrences
+            .iter()
+            .map(|recurrence| g.bits(recurrence.result));
+        let (mut narrowest, mut downward) = (carried.min().unwrap_or(64), 0);
+        let mut has_stream = false;
+        for e in g.reachable(roots).into_iter() {
+            let bits = match g.node(e) {
+                _ if g.is_invariant(e) => continue,
+                Node::Load(_, address) => {
+                    downward -= g.as_strided(address).map_or(0, |(_, step)| step.signum());
+                    has_stream = true;
+                    g.bits(e)
+                }
+                // Only 32-bit integers convert to and from floats everywhere.
+                Node::Unary(_, a) if g.ty(a).is_int() != g.ty(e).is_int() => 32,
+                _ if g.ty(e).is_int() => continue,
+                _ => g.bits(e),
+            };
+            narrowest = narrowest.min(bits);
+        }
+        if !has_stream {
+            narrowest = narrowest.min(32);
+        }
+        let (natural, copies) = (128 / narrowest, round.copies as u32);
+        Self {
+            lanes: copies * (natural >> copies.trailing_zeros()).max(1),
+            narrowest,
+            backward: downward > 0,
+        }
+    }
+}
+
+impl Kernel {
+    pub fn of(g: &mut Graph, round: &Round, setting: Setting) -> Result<Self, Refusal> {
+        let parts = (round, setting.streams, setting.spaces);
+        let code = Code::new(setting.target, &g.budget);
+        let mut lowering = Lowering::new(g, code, parts, setting.shape);
+        let lowered = (|| {
+            let stores = lowering.stores()?;
+            let outcomes = round.recurrences.iter().map(|r| lowering.outcome(r));
+            let outcomes = outcomes.collect::<Option<Vec<_>>>()?;
+            let bails = round
+                .bails
+                .iter()
+                .map(|&condition| lowering.bail(condition));
+            Some((stores, outcomes, bails.collect::<Option<Vec<_>>>()?))
+        })();
+        let Some((stores, outcomes, bails)) = lowered else {
+            return Err(explain(&lowering));
+        };
+
+        let mut code = lowering.code;
+        let reads = outcomes.iter().map(|outcome| {
+            let ty = code.registers[outcome.register].ty;
+            code.push(Op::Read(outcome.register), ty, &[])
+        });
+        let reads = reads.collect::<Option<Vec<_>>>().ok_or(TOO_MUCH_CODE)?;
+        let stored = stores.iter().flat_map(Store::operands);
+        let vectors = code.needed_by(stored.chain(reads).chain(bails.iter().copied()));
+
+        let held = |&&v: &&Vector| code.is_invariant(v) || matches!(code[v].op, Op::Read(_));
+        let held = vectors.iter().filter(held).count() as u32;
+        let reloads = (held + TEMPORARIES).saturating_sub(setting.target.registers());
+        let store_cost = |store: &Store| {
+            let space = setting.streams.0[store.place.stream].space;
+            (setting.target).store_cost(store, setting.spaces.is_private(space))
+        };
+        let storing: u32 = stores.iter().map(store_cost).sum();
+        let cost = code.cost_of(&vectors) + storing + 2 * bails.len() as u32 + reloads;
+        Ok(Self {
+            condition: None,
+            setup: 2 * held + 6 * outcomes.len() as u32,
+            unroll: match cost {
+                // A bail needs the state of its own group.
+                _ if !bails.is_empty() => 1,
+                ..=10 => MAX_UNROLL,
+                11..=28 => 2,
+                _ => 1,
+            },
+            code,
+            vectors,
+            bails,
+            stores,
+            outcomes,
+            cost,
+        })
+    }
+
+    /// About how many instructions its loops have.
+    pub fn size(&self) -> usize {
+        let copies = if self.unroll > 1 { self.unroll + 1 } else { 1 };
+        let body = self.vectors.len().max(self.cost as usize) + self.stores.len();
+        copies * body + 12 * self.streams().len() + self.setup as usize
+    }
+
+    /// The streams that the kernel reads or writes, in order.
+    pub fn streams(&self) -> Vec<usize> {
+        let loads = self
+            .vectors
+            .iter()
+            .filter_map(|&vector| match self.code[vector].op {
+                Op::Load(place) | Op::LoadWide(place, _) => Some(place.stream),
+                _ => None,
+            });
+        let stores = self.stores.iter().map(|store| store.place.stream);
+        let mut streams: Vec<_> = loads.chain(stores).collect();
+        streams.sort_unstable();
+        streams.dedup();
+        streams
+    }
+}
+
+const TOO_MUCH_CODE: Refusal = Refusal::Loop(Obstacle::TooLarge("vector code"));
+
+fn explain(lowering: &Lowering) -> Refusal {
+    if let Err(exhausted) = lowering.g.budget.check() {
+        return exhausted.into();
+    } else if lowering.code.is_over_budget() {
+        return TOO_MUCH_CODE;
+    }
+    match lowering.culprit() {
+        Some((Node::Unary(opcode, _) | Node::Binary(opcode, ..), ty)) => {
+            Refusal::NoLowering(opcode, ty)
+        }
+        Some((Node::Fma(..), ty)) => Refusal::NoLowering(Opcode::Fma, ty),
+        Some((Node::Affine { .. }, ty)) => Refusal::NoLowering(Opcode::Imul, ty),
+        _ => Refusal::NoShuffle,
+    }
+}

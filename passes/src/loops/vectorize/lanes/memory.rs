@@ -1,0 +1,159 @@
+//! Loads: contiguous, reversed or interleaved.
+//!
+//! No vector reaches outside the bytes that the group's rounds span in its stream. Where loads
+//! may race, all uses of an element take it whole from one vector, so that they agree on it.
+
+use super::permute::Pick;
+use super::{Lanes, Lowering, ints, vector_of};
+use crate::analysis::expr::{Expr, Node, Sign, Space};
+use crate::loops::vectorize::code::{Op, Place, Vector};
+use cranelift_codegen::ir::{Opcode, Type};
+use std::ops::Range;
+
+/// Where the lanes of one access are.
+pub(super) struct Layout {
+    pub stream: usize,
+    /// The offset of each lane's first byte.
+    pub offsets: Vec<i64>,
+    pub size: i64,
+}
+
+impl Layout {
+    fn is_contiguous(&self) -> bool {
+        self.offsets
+            .windows(2)
+            .all(|pair| pair[1] - pair[0] == self.size)
+    }
+
+    /// Whether vectors that are laid end to end from `origin` split no element.
+    pub fn is_on_grid(&self, origin: i64) -> bool {
+        self.offsets.iter().all(|at| (at - origin) % self.size == 0)
+    }
+}
+
+impl Lowering<'_> {
+    /// The load `e` in lanes of `width`. If they are wider than it is, it gets their low bytes
+    /// and zeros above, or else their high bytes and anything below.
+    pub(super) fn load(&mut self, e: Expr, width: u32, padding: Pick) -> Option<Lanes> {
+        let layout = self.layout_of(e)?;
+        let own_start = layout.offsets.iter().copied().min()?;
+        // An instruction can read memory by itself only if the load has its type.
+        let plain = layout.is_contiguous() && width == self.g.bits(e);
+        let may_race = self.may_race(&layout);
+        let is_typed = plain || may_race && layout.is_contiguous();
+        let ty = if is_typed && self.code.target.reads_unaligned() {
+            vector_of(self.g.ty(e))
+        } else {
+            ints(8)
+        };
+        if plain {
+            let offsets = (own_start..).step_by(16).take(self.shape.vectors(width));
+            let stream = layout.stream;
+            return offsets
+                .map(|offset| self.load_vector(Place { stream, offset }, ty))
+                .collect();
+        }
+        // Interleaved accesses share the vectors of one grid; a lone one is better on its own.
+        let grids = [self.extent(layout.stream).start, own_start];
+        if may_race {
+            let mut grids = grids.into_iter().skip(usize::from(layout.is_contiguous()));
+            let origin = grids.find(|&origin| layout.is_on_grid(origin))?;
+            return self.gather(&layout, (origin, ty), (width, padding));
+        }
+        let options = grids.map(|origin| self.gather(&layout, (origin, ty), (width, padding)));
+        self.cheapest(options)
+    }
+
+    /// `e` extended to `width`, if it is a load.
+    pub(super) fn load_extended(&mut self, e: Expr, width: u32, sign: Sign) -> Option<Lanes> {
+        let layout = self.layout_of(e)?;
+        let doubles =
+            layout.is_contiguous() && width == 2 * self.g.bits(e) && !self.may_race(&layout);
+        let halves = (0..self.shape.vectors(width) as i64).map(|half| {
+            let place = Place {
+                stream: layout.stream,
+                offset: layout.offsets[0] + 8 * half,
+            };
+            doubles.then(|| self.code.push(Op::LoadWide(place, sign), ints(width), &[]))?
+        });
+        let extending = halves.collect();
+        let padded = (sign == Sign::Unsigned)
+            .then(|| self.load(e, width, Pick::Zero))
+            .flatten();
+        let shifted = self.load(e, width, Pick::Any).and_then(|lanes| {
+            let opcode = sign.pick(Opcode::Ushr, Opcode::Sshr);
+            self.shift(opcode, width, &lanes, width - self.g.bits(e))
+        });
+        self.cheapest([extending, padded, shifted])
+    }
+
+    fn gather(
+        &mut self,
+        layout: &Layout,
+        (origin, ty): (i64, Type),
+        (width, padding): (u32, Pick),
+    ) -> Option<Lanes> {
+        let (last, lane_size) = (self.extent(layout.stream).end - 16, width as usize / 8);
+        let vectors = layout.offsets.chunks(16 / lane_size).map(|offsets| {
+            let mut picks = [padding; 16];
+            let skip = if padding == Pick::Any {
+                lane_size - layout.size as usize
+            } else {
+                0
+            };
+            for (lane, &start) in picks.chunks_mut(lane_size).zip(offsets) {
+                for (pick, at) in lane[skip..].iter_mut().zip(start..start + layout.size) {
+                    let place = Place {
+                        stream: layout.stream,
+                        offset: (at - (at - origin) % 16).min(last),
+                    };
+                    let source = self.load_vector(place, ty)?;
+                    *pick = Pick::Byte(source, (at - place.offset) as u8);
+                }
+            }
+            self.permute(picks)
+        });
+        vectors.collect()
+    }
+
+    pub(super) fn load_vector(&mut self, place: Place, ty: Type) -> Option<Vector> {
+        self.code.push(Op::Load(place), ty, &[])
+    }
+
+    fn may_race(&self, layout: &Layout) -> bool {
+        self.spaces
+            .is_concurrent(self.streams.0[layout.stream].space)
+    }
+
+    /// The original's iterations in one group.
+    pub(super) fn group(&self) -> i64 {
+        i64::from(self.shape.lanes) / self.round.copies
+    }
+
+    fn extent(&self, stream: usize) -> Range<i64> {
+        self.streams.0[stream].extent(self.group())
+    }
+
+    fn layout_of(&mut self, e: Expr) -> Option<Layout> {
+        match self.g.node(e) {
+            Node::Load(space, address) => self.layout(space, address, self.g.ty(e)),
+            _ => None,
+        }
+    }
+
+    pub(super) fn layout(&mut self, space: Space, address: Expr, ty: Type) -> Option<Layout> {
+        let (start, step) = self.g.as_strided(address)?;
+        let stride = step.checked_mul(self.round.copies)?;
+        let (stream, offset) = self.streams.locate(self.g, space, (start, stride))?;
+        let rounds = (0..self.shape.lanes).map(|lane| i64::from(self.shape.turn(lane)));
+        let layout = Layout {
+            stream,
+            offsets: rounds.map(|round| offset + step * round).collect(),
+            size: ty.bytes().into(),
+        };
+        let extent = self.extent(stream);
+        let inside = |&at: &i64| extent.start <= at && at + layout.size <= extent.end;
+        let sound = extent.end - extent.start >= 16 && layout.offsets.iter().all(inside);
+        sound.then_some(layout)
+    }
+}

@@ -1,0 +1,112 @@
+//! Guesses that invariants are small.
+//!
+//! Wasm passes a `uint8_t` as an `i32` and leaves no trace of its range, and an `int` gain is
+//! mostly small too. Where such a guess allows much narrower lanes, a second kernel is made for it,
+//! and one more test picks it.
+
+use super::kernel::{Kernel, Setting};
+use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign};
+use crate::loops::analysis::Round;
+use cranelift_codegen::ir::Opcode;
+use cranelift_codegen::ir::condcodes::IntCC;
+
+/// Each costs one more trial.
+const MAX_GUESSES: usize = 6;
+
+/// An invariant, and the signed range that it is guessed to be in.
+type Guess = (Expr, Range);
+
+/// A kernel that is clearly cheaper than `general`, if some guesses allow one.
+pub(super) fn kernel(
+    g: &mut Graph,
+    round: &Round,
+    setting: Setting,
+    general: &Kernel,
+) -> Option<Kernel> {
+    let pays = |kernel: &Kernel| kernel.cost * 10 <= general.cost * 7;
+    let tight = guesses(g, round, setting.shape.narrowest)?;
+    let shorts = Range::of_type(16, Sign::Signed);
+    let loose: Vec<Guess> = tight
+        .iter()
+        .map(|&(e, range)| (e, range.union(shorts)))
+        .collect();
+
+    let trials = [loose, tight].map(|guesses| Some((trial(g, round, setting, &guesses)?, guesses)));
+    let trials = trials
+        .into_iter()
+        .flatten()
+        .filter(|(kernel, _)| pays(kernel));
+    let (mut best, mut guesses) = trials.min_by_key(|(kernel, _)| kernel.cost)?;
+
+    // A guess that gains nothing could only fail.
+    for index in (0..guesses.len()).rev() {
+        let mut fewer = guesses.clone();
+        fewer.remove(index);
+        let kernel = trial(g, round, setting, &fewer);
+        if let Some(kernel) = kernel.filter(|kernel| kernel.cost <= best.cost) {
+            (best, guesses) = (kernel, fewer);
+        }
+    }
+    Some(best)
+}
+
+fn trial(g: &mut Graph, round: &Round, setting: Setting, guesses: &[Guess]) -> Option<Kernel> {
+    guesses.first()?;
+    g.budget.check().ok()?;
+    let (mut condition, mut clamped) = (g.boolean(true), Memo::default());
+    for &(e, range) in guesses {
+        let raised = g.binary_const(Opcode::Smax, e, range.lo);
+        let inside = g.binary_const(Opcode::Smin, raised, range.hi);
+        let unchanged = g.compare(IntCC::Equal, inside, e);
+        condition = g.and(condition, unchanged);
+        clamped.insert(e, inside);
+    }
+    // Addresses and counters keep their form, or the streams would not be found again.
+    let mut keep =
+        |g: &mut Graph, e| (g.is_regular(e) || matches!(g.node(e), Node::Load(..))).then_some(e);
+    let mut round = round.clone();
+    round.map_roots(|e| g.rebuild(e, &mut clamped, &mut keep));
+    let kernel = Kernel::of(g, &round, setting).ok()?;
+    Some(Kernel {
+        condition: Some(condition),
+        ..kernel
+    })
+}
+
+/// For each wide invariant that meets data of `data_bits`, the range that would suit that use.
+fn guesses(g: &Graph, round: &Round, data_bits: u32) -> Option<Vec<Guess>> {
+    let mut guesses: Vec<Guess> = Vec::new();
+    for user in g.reachable(round.roots()) {
+        let (opcode, a, b) = match g.node(user) {
+            _ if g.is_invariant(user) || data_bits > 16 => continue,
+            Node::Binary(Opcode::Ishl | Opcode::Ushr | Opcode::Sshr, ..) => continue,
+            Node::Binary(opcode, a, b) => (opcode, a, b),
+            Node::Compare(_, a, b) | Node::Select(_, a, b) => (Opcode::Select, a, b),
+            _ => continue,
+        };
+        for (e, other) in [(a, b), (b, a)] {
+            if !g.ty(e).is_int() || g.bits(e) < 32 || !g.is_invariant(e) {
+                continue;
+            }
+            let signed = g.fits(other, data_bits, Sign::Signed) && !g.is_invariant(other);
+            let signed = signed && g.bounds(other, Sign::Signed).lo < 0;
+            let data = Range::of_type(
+                data_bits,
+                if signed { Sign::Signed } else { Sign::Unsigned },
+            );
+            let range = match opcode {
+                Opcode::Iadd if !signed => Range::new(-data.hi, data.hi),
+                // A weight in fixed point may be one.
+                Opcode::Imul if data_bits == 8 && !signed => Range::new(0, 256),
+                _ => data,
+            };
+            let known = g.as_const(e).is_some() || g.bounds(e, Sign::Signed).within(range);
+            if !known && guesses.iter().all(|&(guessed, _)| guessed != e) {
+                guesses.push((e, range));
+            }
+        }
+    }
+    (1..=MAX_GUESSES)
+        .contains(&guesses.len())
+        .then_some(guesses)
+}

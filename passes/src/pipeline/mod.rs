@@ -1,0 +1,208 @@
+//! Runs the pass table. Dumps, timing, validation and bisection live here, not in the passes.
+
+mod error;
+mod options;
+pub mod panics;
+mod report;
+mod table;
+#[cfg(test)]
+mod tests;
+mod trap_places;
+
+pub use error::Error;
+pub use options::Options;
+pub use report::Report;
+pub use table::{PassInfo, all_passes, passes};
+
+use crate::budget::Budget;
+use crate::host::Host;
+use crate::pass::{Origins, Outcome, Pass, PassContext, PassRun};
+use crate::sandbox;
+use cranelift_codegen::ir::Function;
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_codegen::{Context, verify_function};
+use panics::contain;
+use std::time::Instant;
+use table::{Row, Selection, Stage};
+
+/// The enabled passes, ready to run on one function after another.
+#[derive(Debug)]
+pub struct Pipeline {
+    options: Options,
+    steps: u64,
+}
+
+impl Pipeline {
+    /// A pipeline that has taken no step yet.
+    pub fn new(options: Options) -> Self {
+        Self { options, steps: 0 }
+    }
+
+    /// Its settings.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Runs the early passes on `func`, which is left as it was if there is an error.
+    pub fn run(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+    ) -> Result<Report, Error> {
+        let early = self.options.passes.with_required().at(Stage::Early);
+        let budget = Budget::of(func, host);
+        self.run_passes(early, func, (isa, host), Origins::of(func), &budget)
+    }
+
+    /// Runs Cranelift's optimizer as `isa` sets it, and then the late passes, whose runs it adds to
+    /// `report`. If one of those fails, `func` is left as the optimizer made it.
+    pub fn finish(
+        &mut self,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        let mut context = Context::for_function(std::mem::replace(func, Function::new()));
+        let optimize = || context.optimize(isa, &mut Default::default());
+        // Unwinding is safe here: Cranelift panics only on a function that is of no use anyway.
+        let optimized = contain(optimize);
+        *func = context.func;
+        optimized
+            .map_err(|message| Error::Backend(message.into()))?
+            .map_err(|error| Error::Backend(Box::new(error)))?;
+
+        let late = self.options.passes.with_required().at(Stage::Late);
+        let budget = (report.steps_left).map_or_else(|| Budget::of(func, host), Budget::new);
+        let runs = self
+            .run_passes(late, func, (isa, host), report.origins.clone(), &budget)?
+            .runs;
+        report.runs.extend(runs);
+        Ok(())
+    }
+
+    fn run_passes<'a>(
+        &mut self,
+        rows: impl IntoIterator<Item = &'a Row>,
+        func: &mut Function,
+        (isa, host): (&dyn TargetIsa, &dyn Host),
+        mut origins: Origins,
+        budget: &Budget,
+    ) -> Result<Report, Error> {
+        let mut runs = Vec::new();
+        let mut latest = None;
+        for row in rows {
+            let input = latest.as_ref().unwrap_or(&*func);
+            let (run, output) = self
+                .step(row, input, isa, host, &mut origins, budget)
+                .map_err(|cause| blame(&row.pass, cause, func, isa))?;
+            // A pass that was not chosen shows only if it had something to do.
+            if self.is_chosen(row) || output.is_some() || !run.remarks.is_empty() {
+                runs.push(run);
+            }
+            latest = output.or(latest);
+        }
+        if let Some(optimized) = latest {
+            *func = optimized;
+        }
+        Ok(Report {
+            runs,
+            origins,
+            steps_left: Some(budget.left()),
+        })
+    }
+
+    fn is_chosen(&self, row: &Row) -> bool {
+        row.selection != Selection::Required || self.options.passes.contains(&row.pass)
+    }
+
+    fn step(
+        &mut self,
+        row: &Row,
+        input: &Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+        origins: &mut Origins,
+        budget: &Budget,
+    ) -> Result<(PassRun, Option<Function>), String> {
+        let pass = &row.pass;
+        self.steps += u64::from(self.is_chosen(row));
+        let mut run = PassRun {
+            pass: pass.name,
+            step: self.steps,
+            outcome: Outcome::Skipped,
+            time: Default::default(),
+            work: 0,
+            remarks: Vec::new(),
+            stats: Default::default(),
+            fast_copies: Vec::new(),
+            parallel_loops: Vec::new(),
+            text: None,
+        };
+        let is_past_limit = self.steps > self.options.get_bisect_limit().unwrap_or(u64::MAX);
+        if is_past_limit && row.selection != Selection::Required {
+            return Ok((run, None));
+        }
+
+        let (start, charged) = (Instant::now(), budget.charged());
+        let cx = &mut PassContext {
+            isa,
+            host,
+            limits: self.options.limits,
+            budget,
+            replaced: Vec::new(),
+            run: &mut run,
+            origins,
+        };
+        // Unwinding is safe here: the input is only read, and the record is dropped.
+        let output = contain(|| self.run_checked(row, input, cx))
+            .map_err(|message| format!("panicked: {message}"))??;
+        run.time = start.elapsed();
+        run.work = (budget.charged() - charged) as u64;
+        run.outcome = match output {
+            Some(_) => Outcome::Changed,
+            None if is_past_limit => Outcome::Skipped,
+            None => Outcome::Unchanged,
+        };
+        if self.options.print_after.contains(pass) {
+            run.text = Some(output.as_ref().unwrap_or(input).to_string());
+        }
+        Ok((run, output))
+    }
+
+    fn run_checked(
+        &self,
+        row: &Row,
+        input: &Function,
+        cx: &mut PassContext,
+    ) -> Result<Option<Function>, String> {
+        let Some(mut output) = (row.pass.run)(input, cx) else {
+            return Ok(None);
+        };
+        if row.stage == Stage::Early {
+            trap_places::keep(input, &mut output);
+        }
+        if self.options.verify_each {
+            verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
+        }
+        let verdict = match row.stage {
+            Stage::Late => sandbox::late::check(input, &output, &cx.replaced, cx.host),
+            Stage::Early => sandbox::check(input, &output, cx.host),
+        };
+        verdict.map_err(|objection| format!("the sandbox checker objects: {objection}"))?;
+        Ok(Some(output))
+    }
+}
+
+/// The passes assume valid input. Verifying it only after a failure keeps that free.
+fn blame(pass: &Pass, cause: String, input: &Function, isa: &dyn TargetIsa) -> Error {
+    match contain(|| verify_function(input, isa)) {
+        Ok(Ok(())) => Error::Internal {
+            pass: pass.name,
+            cause,
+        },
+        Ok(Err(errors)) => Error::InvalidInput(errors.to_string()),
+        Err(message) => Error::InvalidInput(message),
+    }
+}

@@ -1,0 +1,164 @@
+//! Guesses how often each block runs.
+
+use crate::ir::flow::{Edge, Flow, Forest, LoopId};
+use crate::ir::insts;
+use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::ir::{Block, Function};
+
+/// A loop is taken to run this many rounds, up to this depth.
+const ROUNDS: u64 = 8;
+const MAX_DEPTH: u32 = 6;
+/// The weight of the entry block.
+const ONCE: u64 = 1 << 12;
+
+/// The loops of a function, and the weight of its blocks.
+pub(super) struct Heat {
+    pub forest: Forest,
+    depth: SecondaryMap<LoopId, u32>,
+    /// Loops with a call in a block that is not cold.
+    calling: EntitySet<LoopId>,
+    /// Loops that have a fast copy, and those in them.
+    brief: EntitySet<LoopId>,
+    weight: SecondaryMap<Block, u64>,
+}
+
+impl Heat {
+    pub fn of(func: &Function, flow: &Flow, has_fast_copy: impl Fn(Block) -> bool) -> Self {
+        let mut heat = Self {
+            forest: Forest::of(flow),
+            depth: SecondaryMap::new(),
+            calling: EntitySet::new(),
+            brief: EntitySet::new(),
+            weight: SecondaryMap::new(),
+        };
+        for lp in heat.forest.outermost_first() {
+            let outer = heat.forest.parent(lp);
+            heat.depth[lp] = outer.map_or(0, |outer| heat.depth[outer]) + 1;
+            if outer.is_some_and(|outer| heat.is_brief(outer))
+                || has_fast_copy(heat.forest.header(lp))
+            {
+                heat.brief.insert(lp);
+            }
+        }
+        let shares = heat.shares(func, flow);
+        for block in func.layout.blocks() {
+            let mut insts = func.layout.block_insts(block);
+            let calls = insts.any(|inst| insts::opcode(func, inst).is_call());
+            if func.is_effectively_cold(block) && (calls || !heat.is_out_of_line(func, block)) {
+                continue;
+            }
+            heat.weight[block] =
+                shares[block].max(1) * ROUNDS.pow(heat.depth(block).min(MAX_DEPTH));
+            let mut around = heat.forest.innermost(block).filter(|_| calls);
+            while let Some(lp) = around.filter(|&lp| heat.calling.insert(lp)) {
+                around = heat.forest.parent(lp);
+            }
+        }
+        heat
+    }
+
+    /// Whether `block` is in a loop that is cold as a whole. A fast copy is marked so only to be laid
+    /// out of line, and runs as often as its original would have.
+    fn is_out_of_line(&self, func: &Function, block: Block) -> bool {
+        let header = self
+            .forest
+            .innermost(block)
+            .map(|lp| self.forest.header(lp));
+        header.is_some_and(|header| func.layout.is_cold(header))
+    }
+
+    /// How likely each block is to run, if each loop ran one round. Warm targets are equally
+    /// likely, and so are the exits of a loop.
+    fn shares(&self, func: &Function, flow: &Flow) -> SecondaryMap<Block, u64> {
+        let is_warm = |edge: &Edge| !func.is_effectively_cold(edge.target(func));
+        let left = |edge: Edge| {
+            let inner = self.forest.innermost(edge.source);
+            inner.filter(|&lp| !self.forest.contains(lp, edge.target(func)))
+        };
+        let mut exits = SecondaryMap::<LoopId, u64>::new();
+        (flow.edges(func).filter(is_warm).filter_map(left)).for_each(|lp| exits[lp] += 1);
+
+        let mut shares = SecondaryMap::<Block, u64>::new();
+        (func.layout.entry_block().into_iter()).for_each(|entry| shares[entry] = ONCE);
+        for &block in flow.domtree.cfg_rpo() {
+            if let Some(above) = flow
+                .domtree
+                .idom(block)
+                .filter(|_| func.layout.is_cold(block))
+            {
+                shares[block] = shares[above];
+                continue;
+            }
+            let edges = || Edge::leaving(func, block).filter(is_warm);
+            let staying = edges().filter(|&edge| left(edge).is_none()).count() as u64;
+            for edge in edges().filter(|edge| flow.rank(edge.target(func)) > flow.rank(block)) {
+                let share = match left(edge) {
+                    Some(lp) => shares[self.forest.header(lp)] / exits[lp],
+                    None => shares[block] / staying,
+                };
+                let target = &mut shares[edge.target(func)];
+                *target = ONCE.min(*target + share);
+            }
+        }
+        shares
+    }
+
+    pub fn depth(&self, block: Block) -> u32 {
+        self.forest.innermost(block).map_or(0, |lp| self.depth[lp])
+    }
+
+    /// Zero for a cold block, unless its whole loop is cold.
+    pub fn weight(&self, block: Block) -> u64 {
+        self.weight[block]
+    }
+
+    /// Whether a loop runs only a few rounds, because a fast copy takes the long runs.
+    pub fn is_brief(&self, lp: LoopId) -> bool {
+        self.brief.contains(lp)
+    }
+
+    pub fn has_quiet_loops(&self) -> bool {
+        self.forest.outermost_first().any(|lp| self.is_quiet(lp))
+    }
+
+    /// Whether only the cold blocks of a loop make calls.
+    pub fn is_quiet(&self, lp: LoopId) -> bool {
+        !self.calling.contains(lp)
+    }
+}
+
+/// Marks the blocks that lead only to a trap or to cold code, and those that only cold code
+/// reaches. Returns how many.
+pub(super) fn mark_cold(func: &mut Function, flow: &Flow) -> usize {
+    let mut doomed = EntitySet::new();
+    // A back edge's target is not yet known to be doomed, so no loop ever is.
+    for &block in flow.domtree.cfg_postorder() {
+        let mut targets = Edge::leaving(func, block).map(|edge| edge.target(func));
+        let is_doomed = match targets.next() {
+            None => func.is_effectively_cold(block),
+            Some(first) => doomed.contains(first) && targets.all(|next| doomed.contains(next)),
+        };
+        if is_doomed {
+            doomed.insert(block);
+        }
+    }
+    // A function that never returns tells nothing by that.
+    if func
+        .layout
+        .entry_block()
+        .is_some_and(|b| doomed.contains(b))
+    {
+        return 0;
+    }
+    let mut marked = 0;
+    for &block in flow.domtree.cfg_rpo().skip(1) {
+        let mut sources = flow.incoming(block).iter().map(|edge| edge.source);
+        if !func.is_effectively_cold(block)
+            && (doomed.contains(block) || sources.all(|source| func.layout.is_cold(source)))
+        {
+            func.layout.set_cold(block);
+            marked += 1;
+        }
+    }
+    marked
+}
