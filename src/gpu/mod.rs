@@ -54,7 +54,7 @@ use slots::RegisterSlots;
 use uniformity::Uniformity;
 
 /// How often a few values are made varying to free scalar registers, before all of them are.
-const DEMOTION_ROUNDS: usize = 4;
+const DEMOTION_ITERATIONS: usize = 4;
 
 /// Compiles `func`. Its calls go by name to `callees`, which may hold `func` and others besides.
 pub fn compile(
@@ -90,17 +90,17 @@ fn lower(
     let tree = structurize(&mut func).map_err(|error| CompileError::TooLarge(error.to_string()))?;
     let steps: Vec<_> = tree.walk().collect();
     let mut uniformity = Uniformity::of(&func, &steps, &slots, options);
-    let mut rounds = 0;
+    let mut iterations = 0;
     loop {
         let mut program = select::run(&func, &steps, &uniformity, &slots, options)?;
         program.remove_unused();
         program.split();
         match Scalars::assign(&program, options.scalar_registers()) {
             Ok(scalars) => return Ok((program, scalars)),
-            Err(crowded) if rounds < DEMOTION_ROUNDS => uniformity.demote(crowded),
+            Err(crowded) if iterations < DEMOTION_ITERATIONS => uniformity.demote(crowded),
             Err(_) => uniformity.demote_all(),
         }
-        rounds += 1;
+        iterations += 1;
     }
 }
 

@@ -4,7 +4,7 @@
 //! slot, an atomic's result) or is computed from one that varies. Control flow adds two more ways:
 //!
 //! - Lanes that a varying condition parted meet again at a block, each with its own arguments.
-//! - Lanes leave a loop in different rounds. The thread's copy of a value from the loop would then
+//! - Lanes leave a loop in different iterations. The thread's copy of a value from the loop would then
 //!   be overwritten while those that left still need theirs.
 //!
 //! Each of these is an edge in one graph over values, branches and loops, and a single search from
@@ -18,7 +18,7 @@ use flyjib_passes::structure::Step;
 
 pub(super) struct Uniformity {
     /// By node: the values, and then the steps of the walk. A loop's step varies if lanes leave
-    /// it in different rounds, and a block's if they arrive with different arguments.
+    /// it in different iterations, and a block's if they arrive with different arguments.
     varies: Vec<bool>,
     dependents: Vec<Vec<usize>>,
     nothing_is_scalar: bool,

@@ -2,17 +2,17 @@
 (module
   (memory 1)
   (func (export "count-up") (param $at i32) (param $n i32)
-    (loop $round
+    (loop $iteration
       (i32.store (local.get $at) (local.get $n))
       (local.set $at (i32.add (local.get $at) (i32.const 4)))
-      (br_if $round (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
+      (br_if $iteration (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
   (func (export "load") (param i32) (result i32) (i32.load (local.get 0))))
 
 (assert_return (invoke "count-up" (i32.const 64512) (i32.const 256)))
 (assert_return (invoke "load" (i32.const 65532)) (i32.const 1))
 (assert_trap (invoke "count-up" (i32.const 65000) (i32.const 1000)) "out of bounds")
 (assert_return (invoke "load" (i32.const 65532)) (i32.const 867))
-;; The end of these rounds wraps round to an address that is in bounds.
+;; The end of these iterations wraps around to an address that is in bounds.
 (assert_trap (invoke "count-up" (i32.const 65000) (i32.const 0x4000_0010)) "out of bounds")
 (assert_return (invoke "load" (i32.const 65532)) (i32.const 0x3fff_ff8b))
 
@@ -20,10 +20,10 @@
 (module
   (memory 65536)
   (func (export "count-up") (param $at i32) (param $n i32)
-    (loop $round
+    (loop $iteration
       (i32.store (local.get $at) (local.get $n))
       (local.set $at (i32.add (local.get $at) (i32.const 4)))
-      (br_if $round (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
+      (br_if $iteration (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
   (func (export "load") (param i32) (result i32) (i32.load (local.get 0))))
 
 (assert_return (invoke "count-up" (i32.const -1000) (i32.const 500)))

@@ -1,4 +1,4 @@
-;; The inner loop rolls up to 2i - 1 rounds, which is -1 for i = 0.
+;; The inner loop rolls up to 2i - 1 iterations, which is -1 for i = 0.
 ;; The store after it must not be added to that count.
 ;; The last loop sweeps columns, so that the nest is worth a fast copy.
 (module (memory 128)

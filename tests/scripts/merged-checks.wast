@@ -12,7 +12,7 @@
 (assert_trap (invoke "fields" (i32.const 65532)) "out of bounds")
 (assert_return (invoke "load" (i32.const 65532)) (i32.const 0x0201))
 
-;; In a memory of 4 GiB, an unrolled group may wrap round to a valid address.
+;; In a memory of 4 GiB, an unrolled group may wrap around to a valid address.
 (module
   (memory 65536)
   (func (export "group") (param $at i32) (result i32)

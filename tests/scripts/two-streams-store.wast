@@ -3,7 +3,7 @@
 (module
   (memory 1)
   (func $roots (param $a i32) (param $b i32) (param $n i32)
-    (loop $round
+    (loop $iteration
       (drop (f32.load (local.get $b)))
       (f32.store offset=0 (local.get $a) (f32.sqrt (f32.load offset=4 (local.get $a))))
       (f32.store offset=8 (local.get $a) (f32.sqrt (f32.load offset=12 (local.get $a))))
@@ -15,7 +15,7 @@
       (f32.store offset=24 (local.get $b) (f32.const 9))
       (local.set $a (i32.add (local.get $a) (i32.const 32)))
       (local.set $b (i32.add (local.get $b) (i32.const 32)))
-      (br_if $round (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
+      (br_if $iteration (local.tee $n (i32.sub (local.get $n) (i32.const 1))))))
   (func (export "first") (param $a i32) (param $b i32) (result f32)
     (call $roots (local.get $a) (local.get $b) (i32.const 100))
     (f32.load (local.get $b))))

@@ -29,7 +29,7 @@ pub struct PassRun {
     /// For each loop that it versioned, a block that runs only when the fast copy is taken.
     #[doc(hidden)]
     pub fast_copies: Vec<Block>,
-    /// The headers of loops whose rounds it found not to depend on each other, given that
+    /// The headers of loops whose iterations it found not to depend on each other, given that
     /// different arrays do not overlap and that subscripts stay within their rows.
     pub parallel_loops: Vec<Block>,
     /// The function afterwards, if [`Options::print_after`](crate::pipeline::Options::print_after) asked.

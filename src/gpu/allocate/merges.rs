@@ -44,7 +44,7 @@ pub(super) fn variables(program: &Program, graph: &Graph, writes: &[Write]) -> V
     merged
 }
 
-/// Whether `header` starts a loop that goes round again after one of `writers`.
+/// Whether `header` starts a loop that goes around again after one of `writers`.
 fn is_rewritten(graph: &Graph, header: usize, writers: &[usize]) -> bool {
     let latch = graph.blocks[header].predecessors.last().copied();
     let Some(latch) = latch.filter(|&latch| latch >= header) else {

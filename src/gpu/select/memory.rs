@@ -101,7 +101,7 @@ impl Builder {
     }
 
     /// The machine's atomics are little-endian, so each lane tries a `cas` until it wins. At each
-    /// address one does in every round.
+    /// address one does in every iteration.
     fn update_big_endian(
         &mut self,
         op: AtomicRmwOp,

@@ -55,15 +55,15 @@ fn a_uniform_loop_is_scalar() {
 }
 
 #[test]
-fn a_counter_that_lanes_leave_at_different_rounds_varies() {
+fn a_counter_that_lanes_leave_at_different_iterations_varies() {
     let kernel = compile(&counting_loop("v0"), "uniform=1").unwrap();
-    let rounds = |i: i64| (i - 1).max(8) / 8;
-    let expected = (0..40).map(|i| 8 * rounds(i) + i * 20i64.pow(rounds(i) as u32 - 1));
+    let iterations = |i: i64| (i - 1).max(8) / 8;
+    let expected = (0..40).map(|i| 8 * iterations(i) + i * 20i64.pow(iterations(i) as u32 - 1));
     assert!(results(&kernel, 8).into_iter().eq(expected));
 }
 
 #[test]
-fn the_chains_keep_values_of_several_writes_from_living_round_a_loop() {
+fn the_chains_keep_values_of_several_writes_from_living_iteration_a_loop() {
     let collatz = include_str!("../../../benches/gpu/collatz.clif");
     let peak = |options| compile(collatz, options).unwrap().peak_registers();
     assert!(peak("width=16") < peak("width=16 partial_writes=read_and_write"));

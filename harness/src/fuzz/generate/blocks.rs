@@ -280,14 +280,17 @@ impl Writer<'_> {
     /// Two counters that may be twins, and whose old and new values are both used after the loop.
     fn counted_loop(&mut self, depth: usize) -> String {
         let (i, j) = (format!("$i{depth}"), format!("$j{depth}"));
-        let (step, rounds) = (self.dice.between(1, 4), self.dice.between(1, 4));
+        let (step, iterations) = (self.dice.between(1, 4), self.dice.between(1, 4));
         let (start, other_step) = (self.dice.around(0), self.dice.around(step));
         let (body, old, sum) = (
             self.statements(depth, 3),
             self.local("i32"),
             self.local("i32"),
         );
-        let again = format!("(i32.lt_u (local.get {i}) (i32.const {}))", step * rounds);
+        let again = format!(
+            "(i32.lt_u (local.get {i}) (i32.const {}))",
+            step * iterations
+        );
         let latch = match self.dice.percent(50) {
             true => format!("(br_if 0 {again})"),
             false => format!("(if {again} (then {} (br 1)))", self.assignment()),

@@ -8,7 +8,7 @@ use arbitrary::Unstructured;
 use cranelift_codegen::ir::types;
 use wasm_smith::{Config, InstructionKind, InstructionKinds, MemoryOffsetChoices, Module};
 
-/// Calls and rounds of loops, after which a module traps.
+/// Calls and iterations of loops, after which a module traps.
 const STEPS: u32 = 300;
 const MAX_FUNCTIONS: usize = 3;
 

@@ -1,4 +1,4 @@
-//! Sums of invariants, and values that step with the round.
+//! Sums of invariants, and values that step with the iteration.
 
 use super::{Expr, Graph, Node, mask, sign_extend};
 use cranelift_codegen::entity::entity_impl;
@@ -33,7 +33,7 @@ impl Linear {
 }
 
 impl Graph {
-    /// `start + step * round`.
+    /// `start + step * iteration`.
     pub fn affine(&mut self, start: Expr, step: Expr) -> Expr {
         if self.as_const(step) == Some(0) {
             return start;
@@ -75,7 +75,7 @@ impl Graph {
         Some(self.sum(linear, self.ty(e)))
     }
 
-    /// How many low bits of a regular integer are zero in every round.
+    /// How many low bits of a regular integer are zero in every iteration.
     pub fn trailing_zeros(&self, e: Expr) -> u32 {
         match self.node(e) {
             Node::Const(value) => value.trailing_zeros(),

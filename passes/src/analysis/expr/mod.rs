@@ -55,14 +55,14 @@ pub(crate) enum Node {
     Later(u32),
     /// A linear combination of invariants.
     Sum(LinearId),
-    /// `start + step * round`, where both are invariant and rounds count from 0.
+    /// `start + step * iteration`, where both are invariant and iterations count from 0.
     Affine {
         start: Expr,
         step: Expr,
     },
-    /// What the loop's variable of this number holds when a round begins.
+    /// What the loop's variable of this number holds when an iteration begins.
     Carried(u32),
-    /// What memory holds at this address when a round begins.
+    /// What memory holds at this address when an iteration begins.
     Load(Space, Expr),
     Unary(Opcode, Expr),
     /// Division is total here: one that would trap has some result.
@@ -79,7 +79,7 @@ pub(crate) enum Node {
 /// What an expression is computed from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Inputs {
-    pub round: bool,
+    pub iteration: bool,
     /// A load at an address that moves.
     pub stream: bool,
     pub any_load: bool,
@@ -156,7 +156,7 @@ impl Graph {
 
     pub fn is_invariant(&self, e: Expr) -> bool {
         let inputs = self.inputs(e);
-        !inputs.round && inputs.carried == 0
+        !inputs.iteration && inputs.carried == 0
     }
 
     /// Once this is true, new expressions are wrong, and the caller must give up.
@@ -242,7 +242,7 @@ impl Graph {
         let (mut inputs, mut depth) = (Inputs::default(), 0);
         for operand in self.node_operands(node) {
             let data = &self.nodes[operand];
-            inputs.round |= data.inputs.round;
+            inputs.iteration |= data.inputs.iteration;
             inputs.stream |= data.inputs.stream;
             inputs.any_load |= data.inputs.any_load;
             inputs.carried |= data.inputs.carried;
@@ -256,10 +256,10 @@ impl Graph {
                 return self.constant(ty, 1);
             }
             _ if ty.is_int() && range.lo == range.hi => return self.constant(ty, range.lo),
-            Node::Affine { .. } => inputs.round = true,
+            Node::Affine { .. } => inputs.iteration = true,
             Node::Carried(variable) => inputs.carried = 1 << variable,
             Node::Load(..) => {
-                inputs.stream = inputs.round || inputs.carried != 0;
+                inputs.stream = inputs.iteration || inputs.carried != 0;
                 inputs.any_load = true;
             }
             _ => {}

@@ -40,24 +40,24 @@ impl Graph {
         self.rebuild(e, memo, &mut |_, _| None)
     }
 
-    /// `e` as it is `rounds` later, apart from the variables, which `memo` may replace.
-    pub fn advance(&mut self, e: Expr, rounds: i64, memo: &mut Memo) -> Expr {
+    /// `e` as it is `iterations` later, apart from the variables, which `memo` may replace.
+    pub fn advance(&mut self, e: Expr, iterations: i64, memo: &mut Memo) -> Expr {
         self.rebuild(e, memo, &mut |g, e| match g.node(e) {
             Node::Affine { start, step } => {
-                let start = g.add_regular(start, step, rounds as u64);
+                let start = g.add_regular(start, step, iterations as u64);
                 Some(g.affine(start, step))
             }
             _ => g.is_invariant(e).then_some(e),
         })
     }
 
-    /// The value of a regular integer in the given round, which is an invariant of any width.
-    pub fn in_round(&mut self, e: Expr, round: Expr) -> Expr {
+    /// The value of a regular integer in the given iteration, which is an invariant of any width.
+    pub fn in_iteration(&mut self, e: Expr, iteration: Expr) -> Expr {
         let Node::Affine { start, step } = self.node(e) else {
             return e;
         };
-        let round = self.resize(round, self.ty(e), Sign::Unsigned);
-        let distance = self.mul(step, round);
+        let iteration = self.resize(iteration, self.ty(e), Sign::Unsigned);
+        let distance = self.mul(step, iteration);
         self.add(start, distance)
     }
 

@@ -1,4 +1,4 @@
-//! An edge on paper.
+//! A branch target and its arguments, before the branch is written.
 
 use crate::ir::flow::{Edge, defining_block};
 use cranelift_codegen::ir::{Block, BlockArg, Function};

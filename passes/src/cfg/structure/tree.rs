@@ -37,7 +37,7 @@ pub enum Node {
     Loop(Sequence),
     /// Goes on after the innermost loop. It is last in its sequence.
     Break,
-    /// Starts the innermost loop's next round. It is last in its sequence.
+    /// Starts the innermost loop's next iteration. It is last in its sequence.
     Continue,
     /// Runs a return, a tail call or a trap. It is last in its sequence, and never within a loop.
     Leave(Inst),

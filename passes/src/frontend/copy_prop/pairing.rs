@@ -7,7 +7,7 @@ use crate::frontend::ownership::form::{Action, Form, Obstacle, Ref};
 use cranelift_codegen::ir::{Function, Inst};
 
 /// Looking further back for a retain would make a long block quadratic.
-const WINDOW: usize = 16;
+const MAX_DISTANCE: usize = 16;
 
 /// Takes such pairs out of the form, and returns their instructions, the retain first.
 pub(super) fn take(func: &Function, form: &mut Form) -> Vec<[Inst; 2]> {
@@ -22,7 +22,7 @@ pub(super) fn take(func: &Function, form: &mut Form) -> Vec<[Inst; 2]> {
             [(reference, Action::Copy)] if is_plain(reference) => open.push((reference, index)),
             _ if open.is_empty() => {}
             [(reference, Action::Destroy)] if is_plain(reference) => {
-                let mut recent = open.iter().rev().take(WINDOW);
+                let mut recent = open.iter().rev().take(MAX_DISTANCE);
                 let Some(back) = recent.position(|entry| entry.0 == reference) else {
                     open.clear();
                     continue;

@@ -1,7 +1,7 @@
 //! Brings the references that are SSA values to a fixed point.
 //!
-//! Each round lifts the function afresh and counts its references. That verifies the input in the
-//! first round, and the last round's work in each other one. It then places the copies and
+//! Each iteration lifts the function afresh and counts its references. That verifies the input in the
+//! first iteration, and the last iteration's work in each other one. It then places the copies and
 //! destroys, or, if they are in place, moves producers.
 
 use super::refusal::{self, Refusal};
@@ -15,8 +15,8 @@ use crate::pass::PassContext;
 use cranelift_codegen::ir::Function;
 use std::borrow::Cow;
 
-/// A round uncovers work for the next only by moving or removing a producer.
-const MAX_ROUNDS: usize = 8;
+/// An iteration uncovers work for the next only by moving or removing a producer.
+const MAX_ITERATIONS: usize = 8;
 
 /// `func` starts as `input`.
 pub(super) fn optimize<'a>(
@@ -43,7 +43,7 @@ pub(super) fn optimize<'a>(
     let names = Names::of(func, &flow);
     let (mut shape, mut kept) = ((flow, names), Vec::new());
     let (mut was_sound, mut is_canonical) = (false, false);
-    for round in 1..=MAX_ROUNDS {
+    for iteration in 1..=MAX_ITERATIONS {
         let mut form = ownership::lift(func, shape, cx.host, &settings, budget)?;
         let pairs = pairing::take(func, &mut form);
         let analysis = Analysis::of(func, form, budget)?;
@@ -53,7 +53,7 @@ pub(super) fn optimize<'a>(
         }
         was_sound = violations.is_empty();
 
-        if round < MAX_ROUNDS && !(is_canonical && pairs.is_empty()) {
+        if iteration < MAX_ITERATIONS && !(is_canonical && pairs.is_empty()) {
             let needs = Needs::of(func, form, &analysis.counts, budget)?;
             let is_suspect = needs.has_stray_field || analysis.faults().next().is_some();
             if std::mem::take(&mut has_unchecked_names)
@@ -75,7 +75,7 @@ pub(super) fn optimize<'a>(
                 continue;
             }
         }
-        if round < MAX_ROUNDS {
+        if iteration < MAX_ITERATIONS {
             let plan = producers::plan(func, &analysis, cx.host, budget)?;
             if !plan.is_empty() {
                 plan.apply(edit::open(func, &form.flow), cx);

@@ -3,7 +3,7 @@
 //! A field lives through its parent, and a block parameter through all that is passed to it.
 //! Following these links ends at the lenders: references that do hold counts, or none at all for
 //! what the caller keeps alive. The search is optimistic, so a walk down a borrowed list is
-//! borrowed all the way round its loop.
+//! borrowed all the way around its loop.
 
 use super::counts::Counts;
 use super::form::{Form, Origin, Passed, Ref};

@@ -13,7 +13,7 @@ use cranelift_codegen::ir::{Block, Function, Inst};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-/// Each costs a round, and a long chain of fields would ask for one a link.
+/// Each costs an iteration, and a long chain of fields would ask for one a link.
 const MAX_EXCUSES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

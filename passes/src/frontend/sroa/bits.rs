@@ -60,9 +60,9 @@ impl Part {
         }
     }
 
-    /// What it says of `window`.
-    pub fn within(self, window: Bytes) -> Option<Self> {
-        let bytes = self.bytes.overlap(window)?;
+    /// What it says of `range`.
+    pub fn within(self, range: Bytes) -> Option<Self> {
+        let bytes = self.bytes.overlap(range)?;
         let skip = self.skip + bytes.start - self.bytes.start;
         Some(Self {
             bytes,
@@ -82,12 +82,12 @@ impl Part {
     }
 }
 
-/// The parts that overlap `window`, cut to it. `parts` are in order and apart.
-pub(super) fn within(parts: &[Part], window: Bytes) -> impl Iterator<Item = Part> {
-    let first = parts.partition_point(|part| part.bytes.end <= window.start);
+/// The parts that overlap `range`, cut to it. `parts` are in order and apart.
+pub(super) fn within(parts: &[Part], range: Bytes) -> impl Iterator<Item = Part> {
+    let first = parts.partition_point(|part| part.bytes.end <= range.start);
     parts[first..]
         .iter()
-        .map_while(move |part| part.within(window))
+        .map_while(move |part| part.within(range))
 }
 
 /// The narrowest integer type that holds 1 to 8 bytes.
@@ -104,19 +104,19 @@ pub(super) fn integer_for(bytes: u32) -> Type {
 pub(super) struct Bits<'a, 'f>(pub &'a mut FuncCursor<'f>);
 
 impl Bits<'_, '_> {
-    /// The value that a load of `shape` would find at `window`, which `parts` cover.
-    pub fn assemble(&mut self, parts: &[Part], window: Bytes, shape: Shape) -> Value {
-        let parts: Parts = within(parts, window).collect();
-        if let Some(value) = self.without_shifts(&parts, window, shape) {
+    /// The value that a load of `shape` would find at `range`, which `parts` cover.
+    pub fn assemble(&mut self, parts: &[Part], range: Bytes, shape: Shape) -> Value {
+        let parts: Parts = within(parts, range).collect();
+        if let Some(value) = self.without_shifts(&parts, range, shape) {
             return value;
         }
         if shape.ty.bytes() <= 8 {
-            let word = self.word(&parts, window, integer_for(shape.ty.bytes()));
+            let word = self.word(&parts, range, integer_for(shape.ty.bytes()));
             let word = self.swap_lanes(word, shape);
             return self.cast(word, shape.ty);
         }
         let mut halves = [0, 8].map(|half| {
-            let word = self.word(&parts, Bytes::at(window.start + half, 8), I64);
+            let word = self.word(&parts, Bytes::at(range.start + half, 8), I64);
             self.swap_lanes(word, shape)
         });
         if shape.is_big() && !shape.ty.is_vector() {
@@ -130,7 +130,7 @@ impl Bits<'_, '_> {
     }
 
     /// The cases in which values stay whole, or are whole lanes.
-    fn without_shifts(&mut self, parts: &[Part], window: Bytes, shape: Shape) -> Option<Value> {
+    fn without_shifts(&mut self, parts: &[Part], range: Bytes, shape: Shape) -> Option<Value> {
         let (&first, size) = (parts.first()?, shape.ty.bytes());
         if let [part] = parts
             && part.skip == 0
@@ -161,7 +161,7 @@ impl Bits<'_, '_> {
                 Some(self.cast(vector, shape.ty))
             }
             _ => {
-                let offset = |part: &Part| part.bytes.start - window.start;
+                let offset = |part: &Part| part.bytes.start - range.start;
                 let is_old = |part: &&Part| part.shape == shape && part.skip == offset(part);
                 let old = parts.iter().find(is_old)?.value;
                 let mut new = parts
@@ -193,28 +193,28 @@ impl Bits<'_, '_> {
         })
     }
 
-    /// The bytes of `window` as a little-endian `ty`. Its bytes beyond the window are arbitrary.
-    fn word(&mut self, parts: &[Part], window: Bytes, ty: Type) -> Value {
+    /// The bytes of `range` as a little-endian `ty`. Its bytes beyond the range are arbitrary.
+    fn word(&mut self, parts: &[Part], range: Bytes, ty: Type) -> Value {
         let mut word = None;
-        for part in within(parts, window) {
+        for part in within(parts, range) {
             for half in [0, 8] {
                 let Some(own) = Bytes::at(part.skip, part.bytes.len()).overlap(Bytes::at(half, 8))
                 else {
                     continue;
                 };
-                let at = own.moved(part.skip, part.bytes.start - window.start);
+                let at = own.moved(part.skip, part.bytes.start - range.start);
                 let source = self.half(part, half);
                 let source_bytes = self.0.func.dfg.value_type(source).bytes();
                 let mut bits = self.shift_right(source, own.start - half);
                 bits = self.resize(bits, ty);
-                if own.end - half < source_bytes && at.end < window.len() {
+                if own.end - half < source_bytes && at.end < range.len() {
                     bits = self.mask(bits, own.len());
                 }
                 bits = self.shift_left(bits, at.start);
                 word = Some(word.map_or(bits, |word| self.0.ins().bor(word, bits)));
             }
         }
-        word.expect("the parts cover the window")
+        word.expect("the parts cover the range")
     }
 
     /// Up to eight bytes of the value of `part`, from `start` on, as a little-endian integer.

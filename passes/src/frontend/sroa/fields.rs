@@ -273,14 +273,14 @@ impl Gatherer<'_> {
         budget: &Budget,
     ) -> Option<bool> {
         let Fields { layouts, classes } = &mut self.fields;
-        let (window, mut grew) = (Bytes::at(from.1, len), false);
-        let mut next = (layouts[from.0].fields).partition_point(|f| f.bytes.start < window.start);
+        let (range, mut grew) = (Bytes::at(from.1, len), false);
+        let mut next = (layouts[from.0].fields).partition_point(|f| f.bytes.start < range.start);
         while let Some(&field) = layouts[from.0].fields.get(next)
-            && field.bytes.start < window.end
+            && field.bytes.start < range.end
         {
             next += 1;
             budget.spend(1).ok()?;
-            if field.bytes.end > window.end {
+            if field.bytes.end > range.end {
                 continue;
             }
             let (bytes, layout) = (field.bytes.moved(from.1, to.1), &mut layouts[to.0]);

@@ -58,8 +58,8 @@ pub(crate) const PASS: Pass = Pass {
     run,
 };
 
-/// Each round sees through one more level of addresses that are kept in slots.
-const MAX_ROUNDS: usize = 6;
+/// Each iteration sees through one more level of addresses that are kept in slots.
+const MAX_ITERATIONS: usize = 6;
 
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     if cx.host.sandbox().is_some() {
@@ -114,7 +114,7 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     })
 }
 
-/// What promotion made of one slot, over all rounds.
+/// What promotion made of one slot, over all iterations.
 #[derive(Clone, Copy, Default)]
 struct Outcome {
     changed: bool,
@@ -143,7 +143,7 @@ fn promote_all(
         }
     };
     let (mut survey, mut changed) = (survey_of(func)?, false);
-    for _ in 0..MAX_ROUNDS {
+    for _ in 0..MAX_ITERATIONS {
         if choices::expand(func, flow, &survey) {
             changed = true;
             survey = survey_of(func)?;
@@ -191,7 +191,7 @@ fn report(
     } else {
         remark(Applied, Verdict::Promoted(slot, pieces));
     }
-    if let Some((other, obstacle)) = forwarding.obstacle(slot).filter(|_| stays) {
-        remark(Missed, Verdict::CopyStays(slot, other, obstacle));
+    if let Some((other, conflict)) = forwarding.conflict(slot).filter(|_| stays) {
+        remark(Missed, Verdict::CopyStays(slot, other, conflict));
     }
 }

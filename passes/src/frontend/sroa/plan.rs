@@ -48,7 +48,7 @@ impl Plan {
 
         let (mut fields, mut cutter) = (Fields::gather(func, survey, &pins), Cutter::new());
         let (budget, pressure) = (survey.share(func), Pressure::new(func, flow, survey));
-        let (mut joins, mut lives) = (Joins::new(flow, &budget), Vec::new());
+        let (mut joins, mut live_ranges) = (Joins::new(flow, &budget), Vec::new());
         for (slot, pinned) in pins.candidates() {
             let uses = &survey.slots[slot];
             let mut split = cutter.split(uses, pinned, fields.of(slot));
@@ -58,7 +58,7 @@ impl Plan {
             }
             let verdict = check_size(uses, &split, piece_limit, &budget)
                 .and_then(|()| check_profit(survey, uses, &split, &pins))
-                .and_then(|()| place_params(uses, &mut split, &mut joins, &mut lives))
+                .and_then(|()| place_params(uses, &mut split, &mut joins, &mut live_ranges))
                 .and_then(|()| pressure.check(uses, &split));
             match verdict {
                 Ok(()) => plan.slots[slot] = Some(split),
@@ -147,7 +147,7 @@ fn check_profit(
 }
 
 #[derive(Clone, Default)]
-struct Life {
+struct LiveRange {
     assigned: SmallVec<[Block; 4]>,
     crosses_blocks: bool,
 }
@@ -157,13 +157,13 @@ fn place_params(
     uses: &SlotUses,
     split: &mut Split,
     joins: &mut Joins,
-    lives: &mut Vec<Life>,
+    live_ranges: &mut Vec<LiveRange>,
 ) -> Result<(), Refusal> {
-    lives.clear();
-    lives.resize_with(split.pieces.len(), Life::default);
+    live_ranges.clear();
+    live_ranges.resize_with(split.pieces.len(), LiveRange::default);
     for access in &uses.accesses {
         for index in split.touching(access.bytes) {
-            let life = &mut lives[index];
+            let life = &mut live_ranges[index];
             if life.assigned.last() == Some(&access.block) {
                 continue;
             }
@@ -174,7 +174,7 @@ fn place_params(
             }
         }
     }
-    for (piece, life) in split.pieces.iter_mut().zip(lives) {
+    for (piece, life) in split.pieces.iter_mut().zip(live_ranges) {
         if life.crosses_blocks {
             piece.joins = joins.of(&life.assigned).ok_or(Refusal::Budget)?;
         }

@@ -1,6 +1,6 @@
 //! Which values are addresses in slots.
 //!
-//! The analysis is optimistic, so that an address that only goes round a loop stays exact. It says
+//! The analysis is optimistic, so that an address that only goes around a loop stays exact. It says
 //! nothing of escapes: an address that flows into a [`Pointer::Foreign`] is caught at that use.
 
 use super::bounds::Bounds;

@@ -1,8 +1,8 @@
 //! Whether a slot's pieces would crowd the registers of a loop.
 //!
-//! Think of an interpreter's state: each round takes one of many arms, and that touches a few fields.
-//! Promoted, every field is a parameter where the arms meet, and the register allocator moves those
-//! that do not fit on every round.
+//! Think of an interpreter's state: each iteration takes one of many arms, and that touches a few
+//! fields. Promoted, every field is a parameter where the arms meet, and the register allocator
+//! moves those that do not fit on every iteration.
 
 use super::pieces::Split;
 use super::refusal::Refusal;
@@ -17,14 +17,14 @@ use std::cell::OnceCell;
 pub(super) const REGISTERS_ACROSS_CALLS: u64 = 4;
 pub(super) const REGISTERS_IN_CLASS: u64 = 12;
 
-/// A block is taken to run in at least one of so many rounds.
+/// A block is taken to run in at least one of so many iterations.
 const RAREST: u64 = 1024;
 
 pub(super) struct Pressure<'a> {
     func: &'a Function,
     flow: &'a Flow,
     survey: &'a Survey,
-    /// For each block, in one of how many rounds of its loop it runs.
+    /// For each block, in one of how many iterations of its loop it runs.
     rarity: OnceCell<SecondaryMap<Block, u64>>,
 }
 
@@ -49,7 +49,7 @@ impl<'a> Pressure<'a> {
         for piece in &split.pieces {
             // A slot that is first used inside a loop is a temporary, and dead at its header.
             let is_carried =
-                |&&join: &&Block| uses.accesses[0].time < timeline.blocks[join].round.0;
+                |&&join: &&Block| uses.accesses[0].time < timeline.blocks[join].iteration.0;
             let joins = piece.joins.iter().filter(is_carried);
             params.extend(joins.map(|&join| (join, piece.shape.ty.is_int())));
         }
@@ -57,7 +57,7 @@ impl<'a> Pressure<'a> {
         let mut loss = 0;
         for alike in params.chunk_by(|a, b| a == b) {
             let (join, count) = (alike[0].0, alike.len() as u64);
-            let (start, end) = timeline.blocks[join].round;
+            let (start, end) = timeline.blocks[join].iteration;
             let registers = match timeline.has_call_between(start, end) {
                 true => REGISTERS_ACROSS_CALLS,
                 false => REGISTERS_IN_CLASS,

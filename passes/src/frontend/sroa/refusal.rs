@@ -28,7 +28,7 @@ pub(super) enum Refusal {
         limit: u32,
     },
     Unprofitable,
-    /// Too many of its pieces would be live round a loop that uses few of them.
+    /// Too many of its pieces would be live around a loop that uses few of them.
     Crowded,
     Budget,
 }
@@ -76,7 +76,7 @@ impl fmt::Display for Refusal {
 
 /// Why two slots, one a copy of the other, cannot share their bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Obstacle {
+pub(super) enum Conflict {
     Interference,
     Captured,
     Layout,
@@ -84,7 +84,7 @@ pub(super) enum Obstacle {
     Budget,
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for Conflict {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str(match self {
             Self::Interference => "one is written while the other is still needed",
@@ -103,7 +103,7 @@ pub(super) enum Verdict {
     PartlyPromoted(StackSlot, usize),
     Forwarded(StackSlot, StackSlot, u32),
     Stays(StackSlot, Refusal),
-    CopyStays(StackSlot, StackSlot, Obstacle),
+    CopyStays(StackSlot, StackSlot, Conflict),
     Dynamic(DynamicStackSlot),
 }
 
@@ -122,8 +122,8 @@ impl fmt::Display for Verdict {
             }
             Self::Forwarded(slot, home, offset) => write!(f, "{slot} now lives at {home}+{offset}"),
             Self::Stays(slot, refusal) => write!(f, "{slot} stays: {refusal}"),
-            Self::CopyStays(slot, source, obstacle) => {
-                write!(f, "the copy from {source} to {slot} stays: {obstacle}")
+            Self::CopyStays(slot, source, conflict) => {
+                write!(f, "the copy from {source} to {slot} stays: {conflict}")
             }
             Self::Dynamic(slot) => write!(f, "{slot} stays: its size is dynamic"),
         }

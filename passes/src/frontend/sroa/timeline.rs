@@ -21,7 +21,7 @@ pub(super) struct BlockTimes {
     /// Nothing from this on runs once the block has run.
     reach: Time,
     /// Where the innermost loop around it starts and ends. Both are zero outside loops.
-    pub round: (Time, Time),
+    pub iteration: (Time, Time),
     pub weight: u64,
 }
 
@@ -62,7 +62,7 @@ impl Timeline {
                 true => (Time::MAX, times.end),
                 false => (horizon, self.len),
             };
-            times.round = loops.last().copied().unwrap_or_default();
+            times.iteration = loops.last().copied().unwrap_or_default();
             times.weight = if func.layout.is_cold(block) {
                 1
             } else {

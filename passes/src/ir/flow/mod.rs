@@ -1,14 +1,14 @@
 //! Control flow: edges, dominators and loops.
 
 mod edge;
+mod editable;
 mod forest;
 mod natural_loop;
-mod tidy;
 
 pub(crate) use edge::{Edge, ends_badly};
+pub(crate) use editable::make_editable;
 pub(crate) use forest::{Forest, LoopId, leaf_loops};
 pub(crate) use natural_loop::Loop;
-pub(crate) use tidy::make_editable;
 
 use cranelift_codegen::dominator_tree::DominatorTree;
 use cranelift_codegen::entity::SecondaryMap;

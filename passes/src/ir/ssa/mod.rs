@@ -64,7 +64,7 @@ impl Variables {
     }
 }
 
-enum Step {
+enum Visit {
     Enter(Block),
     Undo(usize),
 }
@@ -80,12 +80,12 @@ pub(crate) fn rename(
     mut visit: impl FnMut(&mut Function, Block, &mut Variables),
 ) {
     let params = std::mem::take(&mut variables.params);
-    let mut steps = Vec::from_iter(func.layout.entry_block().map(Step::Enter));
+    let mut steps = Vec::from_iter(func.layout.entry_block().map(Visit::Enter));
     while let Some(step) = steps.pop() {
         match step {
-            Step::Enter(block) => {
-                steps.push(Step::Undo(variables.undo.len()));
-                steps.extend(flow.domtree.children(block).map(Step::Enter));
+            Visit::Enter(block) => {
+                steps.push(Visit::Undo(variables.undo.len()));
+                steps.extend(flow.domtree.children(block).map(Visit::Enter));
                 for &(variable, ty) in &params[block] {
                     variables.set(variable, func.dfg.append_block_param(block, ty));
                 }
@@ -98,7 +98,7 @@ pub(crate) fn rename(
                     }
                 }
             }
-            Step::Undo(length) => {
+            Visit::Undo(length) => {
                 for (variable, old) in variables.undo.drain(length..).rev() {
                     variables.current[variable] = old;
                 }

@@ -6,7 +6,7 @@ use cranelift_codegen::ir::{Opcode, types};
 use rustc_hash::FxHashMap;
 
 /// No count exceeds this, so that a count times a stride cannot overflow.
-pub(crate) const MAX_ROUNDS: u64 = 1 << 40;
+pub(crate) const MAX_ITERATIONS: u64 = 1 << 40;
 
 /// Something to find out before the loop.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,7 +16,7 @@ pub(crate) enum Test {
     Limit(Limit),
 }
 
-/// The fast copy may run `room / step + extra` rounds at most, where `room` is unsigned.
+/// The fast copy may run `room / step + extra` iterations at most, where `room` is unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Limit {
     pub room: Expr,
@@ -25,17 +25,17 @@ pub(crate) struct Limit {
 }
 
 impl Limit {
-    /// As an `i64` that is never much above [`MAX_ROUNDS`].
-    pub fn rounds(self, g: &mut Graph) -> Expr {
+    /// As an `i64` that is never much above [`MAX_ITERATIONS`].
+    pub fn iterations(self, g: &mut Graph) -> Expr {
         let steps = g.binary_const(Opcode::Udiv, self.room, self.step);
         let steps = g.resize(steps, types::I64, Sign::Unsigned);
-        let steps = g.binary_const(Opcode::Umin, steps, MAX_ROUNDS);
+        let steps = g.binary_const(Opcode::Umin, steps, MAX_ITERATIONS);
         g.binary_const(Opcode::Iadd, steps, self.extra)
     }
 
-    /// The condition that it allows `rounds`. One comparison, since a short loop pays for it.
-    pub fn allows(self, g: &mut Graph, rounds: u64) -> Expr {
-        let needed = u128::from(rounds.saturating_sub(self.extra)) * u128::from(self.step);
+    /// The condition that it allows `iterations`. One comparison, since a short loop pays for it.
+    pub fn allows(self, g: &mut Graph, iterations: u64) -> Expr {
+        let needed = u128::from(iterations.saturating_sub(self.extra)) * u128::from(self.step);
         if needed >> g.bits(self.room) != 0 {
             return g.boolean(false);
         }
@@ -47,13 +47,14 @@ impl Limit {
 #[derive(Default)]
 pub(super) struct Linearizer {
     pub tests: Vec<Test>,
-    /// See [`Count::likely_most`](super::Count::likely_most). None until something bounds the rounds.
+    /// See [`Count::likely_most`](super::Count::likely_most). None until something bounds the
+    /// iterations.
     pub likely_most: Option<u64>,
     known: FxHashMap<Expr, Option<Expr>>,
 }
 
 impl Linearizer {
-    /// A regular expression that equals `e` in every round that the tests allow.
+    /// A regular expression that equals `e` in every iteration that the tests allow.
     pub fn linearize(&mut self, g: &mut Graph, e: Expr) -> Option<Expr> {
         if g.is_regular(e) {
             return Some(e);
@@ -131,7 +132,7 @@ impl Linearizer {
         }
     }
 
-    /// Limits the rounds to those in which `start + step * round` has not wrapped.
+    /// Limits the iterations to those in which `start + step * iteration` has not wrapped.
     pub fn forbid_wrap(&mut self, g: &mut Graph, start: Expr, step: i64, sign: Sign) {
         let all = Range::of_type(g.bits(start), sign);
         let room = if step > 0 {

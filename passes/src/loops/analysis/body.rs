@@ -1,15 +1,15 @@
-//! One round of a loop as pure expressions, with its induction variables solved.
+//! One iteration of a loop as pure expressions, with its induction variables solved.
 //!
-//! A round is described by what it stores, what its variables become, and the conditions under
+//! An iteration is described by what it stores, what its variables become, and the conditions under
 //! which it stays in the loop, all in terms of the memory and the variables at its start. That
-//! description is exact if accesses to different cells do not overlap within the round, which
+//! description is exact if accesses to different cells do not overlap within the iteration, which
 //! [`Streams`](super::Streams) sees to.
 
 use super::lift::Lifter;
 use super::memory::{Cell, Kind, Spaces};
 use super::operation::Translator;
-use super::screen::is_plain;
-use super::{Obstacle, Test};
+use super::precheck::is_plain;
+use super::{LoopRefusal, Test};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign};
 use crate::budget::Budget;
 use crate::host::Host;
@@ -29,12 +29,12 @@ pub(crate) enum Home {
     Cell(Cell),
 }
 
-/// Something that one round hands to the next.
+/// Something that one iteration hands to the next.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Variable {
     pub home: Home,
     pub init: Expr,
-    /// Its value when a round begins: regular for an induction variable, else a `Node::Carried`.
+    /// Its value when an iteration begins: regular for an induction variable, else a `Node::Carried`.
     pub current: Expr,
     pub next: Expr,
 }
@@ -56,7 +56,7 @@ pub(crate) struct Access {
 pub(crate) struct Exit {
     /// The condition under which it is not taken, if it is reached.
     pub stay: Expr,
-    /// The condition under which a round reaches it.
+    /// The condition under which an iteration reaches it.
     pub reached: Expr,
     /// For a branch, the edge and its arguments.
     pub branch: Option<(Edge, Vec<Expr>)>,
@@ -77,7 +77,7 @@ pub(crate) struct Effects {
     pub stores: Vec<(Cell, Expr)>,
     /// What makes this description true.
     pub tests: Vec<Test>,
-    /// Roughly how many machine instructions an average round takes.
+    /// Roughly how many machine instructions an average iteration takes.
     pub weight: u32,
 }
 
@@ -90,21 +90,21 @@ pub(crate) struct Body {
 }
 
 impl Body {
-    /// Describes `lp`, which is in loop form and has passed the screen.
+    /// Describes `lp`, which is in loop form and has passed the precheck.
     pub fn of(
         func: &Function,
         flow: &Flow,
         lp: &Loop,
         host: &dyn Host,
         budget: Budget,
-    ) -> Result<Self, Obstacle> {
+    ) -> Result<Self, LoopRefusal> {
         let (mut translator, mut spaces) = (Translator::new(budget), Spaces::default());
         let entry = lp.entries(flow).next().expect("a preheader");
         let params = func.dfg.block_params(lp.header());
         let mut variables = Vec::new();
         for (&param, arg) in params.iter().zip(entry.args(func)) {
             if !is_plain(func.dfg.value_type(param)) {
-                return Err(Obstacle::Type(func.dfg.value_type(param)));
+                return Err(LoopRefusal::Type(func.dfg.value_type(param)));
             }
             let init = translator.outer(func, arg.as_value().expect("an argument of a jump"));
             add_variable(
@@ -140,10 +140,10 @@ impl Body {
                     variables,
                     effects,
                 };
-                return walk.obstacle.map_or(Ok(body), Err);
+                return walk.refusal.map_or(Ok(body), Err);
             }
         }
-        Err(Obstacle::TooLarge("expressions"))
+        Err(LoopRefusal::TooLarge("expressions"))
     }
 
     /// Whether every iteration stores to `cell`.
@@ -178,8 +178,8 @@ impl Body {
 }
 
 impl Variable {
-    pub(super) fn refusal(&self) -> Obstacle {
-        Obstacle::Recurrence(match self.home {
+    pub(super) fn refusal(&self) -> LoopRefusal {
+        LoopRefusal::Recurrence(match self.home {
             Home::Param(param) => Some(param),
             Home::Cell(_) => None,
         })
@@ -191,9 +191,9 @@ fn add_variable(
     g: &mut Graph,
     home: Home,
     init: Expr,
-) -> Result<(), Obstacle> {
+) -> Result<(), LoopRefusal> {
     if variables.len() == MAX_VARIABLES {
-        return Err(Obstacle::TooLarge("variables"));
+        return Err(LoopRefusal::TooLarge("variables"));
     }
     let current = g.leaf(Node::Carried(variables.len() as u32), g.ty(init));
     variables.push(Variable {
@@ -207,7 +207,7 @@ fn add_variable(
 
 /// Gives each variable that steps evenly its closed form, and says whether that was news. If it
 /// was not, each closed form has just been confirmed by induction.
-fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, Obstacle> {
+fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, LoopRefusal> {
     let mut solved_more = false;
     for variable in variables {
         let Variable { current, next, .. } = *variable;
@@ -228,7 +228,7 @@ fn closed_form(g: &mut Graph, variable: &Variable) -> Option<Expr> {
         return (variable.next == variable.current).then_some(variable.init);
     }
     let step = match g.as_affine(variable.next) {
-        // It trails another counter by one round.
+        // It trails another counter by one iteration.
         Some((second, step)) => (g.sub(second, step) == variable.init).then_some(step)?,
         None => g.sub(variable.next, variable.current),
     };

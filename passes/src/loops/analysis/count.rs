@@ -1,12 +1,12 @@
-//! Works out how many rounds certainly run.
+//! Works out how many iterations certainly run.
 //!
-//! Each exit gives a *lower bound*: a number of rounds in which it is not taken. Whether it is
+//! Each exit gives a *lower bound*: a number of iterations in which it is not taken. Whether it is
 //! taken right after them is never assumed, so a counter that skips its bound or wraps needs no
 //! special care. The original loop, or the exit's own condition, decides what happens next.
 
 use super::affine::{Limit, Linearizer};
 use super::body::{Body, Exit};
-use super::{Obstacle, Test};
+use super::{LoopRefusal, Test};
 use crate::analysis::expr::{Expr, Graph, Node, Order, Sign};
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -14,14 +14,14 @@ use cranelift_codegen::ir::condcodes::IntCC;
 pub(crate) struct Count {
     /// In program order, so each may rely on the loads that earlier ones show to happen.
     pub tests: Vec<Test>,
-    /// Conditions on the data under which a round must be left to the original loop.
+    /// Conditions on the data under which an iteration must be left to the original loop.
     pub bails: Vec<Expr>,
-    /// A bound on the rounds that holds unless a counter wraps. Only the cost model may use it.
+    /// A bound on the iterations that holds unless a counter wraps. Only the cost model may use it.
     pub likely_most: u64,
 }
 
 impl Count {
-    /// The exit that ends a round: every round reaches it, and only pure work follows it.
+    /// The exit that ends an iteration: every iteration reaches it, and only pure work follows it.
     pub fn closing_exit(body: &Body) -> Option<&Exit> {
         let exit = body.effects.exits.last()?;
         let inputs = body.graph.inputs(exit.stay);
@@ -33,8 +33,8 @@ impl Count {
         closes.then_some(exit)
     }
 
-    /// With `closes`, the last counted round may take the closing exit.
-    pub fn of(body: &mut Body, closes: bool) -> Result<Self, Obstacle> {
+    /// With `closes`, the last counted iteration may take the closing exit.
+    pub fn of(body: &mut Body, closes: bool) -> Result<Self, LoopRefusal> {
         let (g, mut linearizer) = (&mut body.graph, Linearizer::default());
         let (exits, mut bails) = (&body.effects.exits, Vec::new());
         let mut leaves_on_data = false;
@@ -48,11 +48,11 @@ impl Count {
                 }
             }
         }
-        let likely_most = linearizer.likely_most.ok_or(Obstacle::Uncounted)?;
+        let likely_most = linearizer.likely_most.ok_or(LoopRefusal::Uncounted)?;
         let mut accesses = body.effects.accesses.iter();
         let native = accesses.any(|access| body.spaces.is_native(access.cell.space));
         if leaves_on_data || native && !bails.is_empty() {
-            return Err(Obstacle::EarlyExit);
+            return Err(LoopRefusal::EarlyExit);
         }
         let mut tests = linearizer.tests;
         tests.extend(&body.effects.tests);
@@ -65,7 +65,7 @@ impl Count {
 }
 
 impl Linearizer {
-    /// Adds tests under which `stay` holds in all counted rounds but the last `extra`.
+    /// Adds tests under which `stay` holds in all counted iterations but the last `extra`.
     pub(super) fn bound(&mut self, g: &mut Graph, stay: Expr, extra: u64) -> Option<()> {
         if g.is_invariant(stay) {
             self.tests.push(Test::Holds(stay));
@@ -113,7 +113,7 @@ impl Linearizer {
         self.limit(g, room, closing, 1 + extra)
     }
 
-    /// Limits the rounds to `room / step + extra`.
+    /// Limits the iterations to `room / step + extra`.
     fn limit(&mut self, g: &mut Graph, room: Expr, step: i128, extra: u64) -> Option<()> {
         let step = u64::try_from(step.unsigned_abs()).ok();
         let step = step.filter(|&step| step <= crate::analysis::expr::mask(g.bits(room)))?;

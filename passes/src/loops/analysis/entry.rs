@@ -1,7 +1,7 @@
 //! Puts together everything that is tested before a fast copy runs.
 
-use super::affine::MAX_ROUNDS;
-use super::{Body, Count, Obstacle, Streams, Test};
+use super::affine::MAX_ITERATIONS;
+use super::{Body, Count, LoopRefusal, Streams, Test};
 use crate::analysis::expr::Expr;
 use cranelift_codegen::ir::{Opcode, types};
 use rustc_hash::FxHashSet;
@@ -9,34 +9,35 @@ use rustc_hash::FxHashSet;
 pub(crate) struct Entry {
     /// Conditions that must all hold. Each may load only what those before it show to be readable.
     pub tests: Vec<Expr>,
-    /// How many rounds the fast copy then runs: a multiple of the group, as an `i64`.
-    pub rounds: Expr,
-    pub min_rounds: u64,
+    /// How many iterations the fast copy then runs: a multiple of the group, as an `i64`.
+    pub iterations: Expr,
+    pub min_iterations: u64,
 }
 
 impl Entry {
-    /// For a fast copy that runs `group` rounds at once, a power of two, and `min_rounds` at least.
+    /// For a fast copy that runs `group` iterations at once, a power of two, and `min_iterations`
+    /// at least.
     pub fn of(
         body: &mut Body,
         streams: &Streams,
         count: &Count,
-        (group, min_rounds): (i64, u64),
-    ) -> Result<Self, Obstacle> {
+        (group, min_iterations): (i64, u64),
+    ) -> Result<Self, LoopRefusal> {
         let g = &mut body.graph;
-        let mut most = g.constant(types::I64, 2 * MAX_ROUNDS);
+        let mut most = g.constant(types::I64, 2 * MAX_ITERATIONS);
         let mut counting = Vec::new();
         for &test in &count.tests {
             counting.push(match test {
                 Test::Holds(condition) => condition,
                 Test::Limit(limit) => {
-                    let rounds = limit.rounds(g);
-                    most = g.binary(Opcode::Umin, most, rounds);
-                    limit.allows(g, min_rounds)
+                    let iterations = limit.iterations(g);
+                    most = g.binary(Opcode::Umin, most, iterations);
+                    limit.allows(g, min_iterations)
                 }
             });
         }
-        let rounds = g.binary_const(Opcode::Band, most, -group);
-        let last = g.binary_const(Opcode::Isub, rounds, 1);
+        let iterations = g.binary_const(Opcode::Band, most, -group);
+        let last = g.binary_const(Opcode::Isub, iterations, 1);
 
         // The count comes first, so that a short loop pays for little else. But it may be kept in
         // a heap, and then it must be in bounds to be read.
@@ -54,14 +55,14 @@ impl Entry {
         }
 
         if tests.iter().any(|&test| g.as_const(test) == Some(0)) {
-            return Err(Obstacle::NeverSafe);
+            return Err(LoopRefusal::NeverSafe);
         }
         let mut seen = FxHashSet::default();
         tests.retain(|&test| g.as_const(test).is_none() && seen.insert(test));
         Ok(Self {
             tests,
-            rounds,
-            min_rounds,
+            iterations,
+            min_iterations,
         })
     }
 }

@@ -1,6 +1,6 @@
 //! Tells which memory an access reaches, and at which index.
 
-use super::Obstacle;
+use super::LoopRefusal;
 use crate::analysis::expr::{Expr, Graph, Node, Space, int};
 use crate::host::Host;
 use crate::ir::insts::{constant, defined_by, operands};
@@ -19,7 +19,7 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
-    /// What the cell holds when a round begins.
+    /// What the cell holds when an iteration begins.
     pub fn contents(self, graph: &mut Graph) -> Expr {
         graph.leaf(Node::Load(self.space, self.address), self.ty)
     }
@@ -157,11 +157,11 @@ impl Spaces {
         (func, host): (&Function, &dyn Host),
         (access, base): (Inst, Inst),
         (index, guarded): (Type, bool),
-    ) -> Result<Space, Obstacle> {
+    ) -> Result<Space, LoopRefusal> {
         let heap = host.heap(func, base).filter(|heap| !heap.shared);
-        let heap = heap.ok_or(Obstacle::SharedMemory)?;
+        let heap = heap.ok_or(LoopRefusal::SharedMemory)?;
         if !is_runtime_pointer(func, func.dfg.inst_args(base)[0]) {
-            return Err(Obstacle::RuntimeState(Opcode::Load));
+            return Err(LoopRefusal::RuntimeState(Opcode::Load));
         }
         let length = Kind::Field {
             offset: offset_of(func, base).wrapping_add(heap.length_offset),
@@ -194,7 +194,7 @@ impl Spaces {
         func: &Function,
         host: &dyn Host,
         inst: Inst,
-    ) -> Result<Option<(Space, Value, i64)>, Obstacle> {
+    ) -> Result<Option<(Space, Value, i64)>, LoopRefusal> {
         Ok(match address(func, host, inst)? {
             Address::Field(_) => None,
             Address::Native(pointer) => Some((
@@ -250,26 +250,30 @@ pub(super) fn offset_of(func: &Function, inst: Inst) -> i32 {
 }
 
 /// Takes apart the address of the load or store `inst`.
-pub(super) fn address(func: &Function, host: &dyn Host, inst: Inst) -> Result<Address, Obstacle> {
+pub(super) fn address(
+    func: &Function,
+    host: &dyn Host,
+    inst: Inst,
+) -> Result<Address, LoopRefusal> {
     let (flags, opcode) = (flags_of(func, inst), func.dfg.insts[inst].opcode());
     let pointer = func.dfg.inst_args(inst)[usize::from(opcode.can_store())];
     if flags.explicit_endianness() == Some(Endianness::Big) {
-        return Err(Obstacle::ByteOrder);
+        return Err(LoopRefusal::ByteOrder);
     }
     if func.dfg.value_type(pointer) != types::I64 {
-        return Err(Obstacle::Type(func.dfg.value_type(pointer)));
+        return Err(LoopRefusal::Type(func.dfg.value_type(pointer)));
     }
     if host.sandbox().is_none() {
         let safe = flags.notrap() || host.accesses_never_trap();
         return safe
             .then_some(Address::Native(pointer))
-            .ok_or(Obstacle::MayTrap);
+            .ok_or(LoopRefusal::MayTrap);
     }
     if opcode == Opcode::Load && flags.notrap() && is_runtime_pointer(func, pointer) {
         return Ok(Address::Field(pointer));
     }
     heap_address(func, host, pointer, offset_of(func, inst).into())
-        .ok_or(Obstacle::RuntimeState(opcode))
+        .ok_or(LoopRefusal::RuntimeState(opcode))
 }
 
 /// Whether `pointer` is the context, or a constant pointer kept in it.

@@ -4,11 +4,11 @@
 //!
 //! | Step | Finds |
 //! |---|---|
-//! | [`screen()`] | whether the loop is worth a closer look |
-//! | [`Body`] | one round as pure expressions, with its induction variables |
-//! | [`Count`] | how many rounds certainly run |
+//! | [`precheck()`] | whether the loop is worth a closer look |
+//! | [`Body`] | one iteration as pure expressions, with its induction variables |
+//! | [`Count`] | how many iterations certainly run |
 //! | [`Streams`] | affine accesses, and the tests of bounds and overlap that they need |
-//! | [`Round`] | reductions and sliding windows, with unrolled copies rolled up again |
+//! | [`Iteration`] | reductions and first-order recurrences, with unrolled copies rolled up again |
 //! | [`Entry`] | the tests, run once before the loop, for all that could not be proved |
 
 mod affine;
@@ -16,15 +16,15 @@ mod body;
 mod changes;
 mod count;
 mod entry;
+mod iteration;
 mod lift;
 mod memory;
-mod obstacle;
 mod operation;
 mod overlap;
+mod precheck;
 mod reduction;
+mod refusal;
 mod reroll;
-mod round;
-mod screen;
 mod streams;
 pub(crate) mod version;
 
@@ -33,10 +33,10 @@ pub(crate) use body::{Body, Home};
 pub(crate) use changes::{Change, Site};
 pub(crate) use count::Count;
 pub(crate) use entry::Entry;
+pub(crate) use iteration::{Iteration, Recurrence};
 pub(crate) use memory::{Cell, Kind as MemoryKind, Spaces};
-pub(crate) use obstacle::Obstacle;
 pub(crate) use operation::{Class, classify};
+pub(crate) use precheck::{is_plain, precheck, precheck_inst};
 pub(crate) use reduction::Combine;
-pub(crate) use round::{Recurrence, Round};
-pub(crate) use screen::{is_plain, screen, screen_inst};
+pub(crate) use refusal::LoopRefusal;
 pub(crate) use streams::Streams;

@@ -1,6 +1,6 @@
 //! Translates single CLIF instructions, and values from before the loop, into expressions.
 
-use super::screen::is_plain;
+use super::precheck::is_plain;
 use crate::analysis::expr::{Expr, Graph, Node, Range, Sign, int};
 use crate::budget::Budget;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};

@@ -1,10 +1,10 @@
-//! Finds when a group of rounds may load everything first and store afterwards.
+//! Finds when a group of iterations may load everything first and store afterwards.
 //!
 //! That order differs from the original's only if, within one group, a store overlaps a later load
-//! or another store. Cells that do not move are loaded before all rounds and stored after them, so
-//! they must overlap no store at all. Accesses of one round to one cell were already merged.
+//! or another store. Cells that do not move are loaded before all iterations and stored after them, so
+//! they must overlap no store at all. Accesses of one iteration to one cell were already merged.
 
-use super::Obstacle;
+use super::LoopRefusal;
 use super::memory::{Kind, Spaces};
 use super::streams::{Member, Stream, Streams, distance, readings};
 use crate::analysis::expr::{Expr, Graph};
@@ -15,33 +15,33 @@ use std::ops::RangeInclusive;
 const MAX_TESTS: usize = 24;
 
 impl Streams {
-    /// Conditions under which rounds `0..=last` may run in groups of `group`.
+    /// Conditions under which iterations `0..=last` may run in groups of `group`.
     pub fn overlap_tests(
         &self,
         g: &mut Graph,
         spaces: &Spaces,
         group: i64,
         last: Expr,
-    ) -> Result<Vec<Expr>, Obstacle> {
+    ) -> Result<Vec<Expr>, LoopRefusal> {
         let mut tests = Vec::new();
         let accesses: usize = self.0.iter().map(|stream| stream.members.len()).sum();
         g.budget.spend(accesses.pow(2) * group as usize / 2)?;
         for (index, a) in self.0.iter().enumerate() {
             if a.stores && (Pair { a, b: a, group }).conflicts_at(0) {
-                return Err(Obstacle::Dependence);
+                return Err(LoopRefusal::Dependence);
             }
             for b in &self.0[index + 1..] {
                 if (a.stores || b.stores) && spaces.may_alias(a.space, b.space) {
                     let test = Pair { a, b, group }.test(g, spaces, last);
                     match g.as_const(test) {
-                        Some(0) => return Err(Obstacle::Dependence),
+                        Some(0) => return Err(LoopRefusal::Dependence),
                         Some(_) => {}
                         None => tests.push(test),
                     }
                 }
             }
             if tests.len() > MAX_TESTS {
-                return Err(Obstacle::TooLarge("overlap tests"));
+                return Err(LoopRefusal::TooLarge("overlap tests"));
             }
         }
         Ok(tests)
@@ -56,7 +56,7 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// Whether only rounds of one group can conflict.
+    /// Whether only iterations of one group can conflict.
     fn in_step(&self) -> bool {
         self.a.stride.signum() * self.b.stride.signum() > 0
     }
@@ -67,7 +67,7 @@ impl Pair<'_> {
     }
 
     /// For each two accesses that must not overlap, the distances at which they do, if `a`'s is in
-    /// round 0.
+    /// iteration 0.
     fn conflicts(&self) -> impl Iterator<Item = RangeInclusive<i64>> {
         let pairs = self
             .a
@@ -86,7 +86,7 @@ impl Pair<'_> {
         })
     }
 
-    /// Whether it matters that `x` overlaps `y` as it is `lag` rounds later.
+    /// Whether it matters that `x` overlaps `y` as it is `lag` iterations later.
     fn matters(&self, x: &Member, y: &Member, lag: i64) -> bool {
         let x_is_first = (0, x.position) < (lag, y.position);
         let store_is_first = if x_is_first { x.is_store } else { y.is_store };
@@ -104,7 +104,7 @@ impl Pair<'_> {
         let Some((low, high)) = hull.reduce(|x, y| (x.0.min(y.0), x.1.max(y.1))) else {
             return g.boolean(true);
         };
-        // How the hull grows with each round.
+        // How the hull grows with each iteration.
         let (down, up) = if self.in_step() {
             ((b.stride - a.stride).min(0), (b.stride - a.stride).max(0))
         } else {

@@ -21,13 +21,13 @@ pub(crate) enum Combine {
 #[derive(Clone, Debug)]
 pub(crate) struct Reduction {
     pub combine: Combine,
-    /// What one round adds.
+    /// What one iteration adds.
     pub terms: Vec<Expr>,
 }
 
 pub(super) struct Found {
     pub reduction: Reduction,
-    /// A `Node::Later` for the terms of all rounds, combined.
+    /// A `Node::Later` for the terms of all iterations, combined.
     pub total: Expr,
     /// The variable's last value, in terms of `total`.
     pub last: Expr,
@@ -35,7 +35,7 @@ pub(super) struct Found {
     pub bails: Vec<Expr>,
 }
 
-/// The reduction that `variable` is, when `done` rounds have run.
+/// The reduction that `variable` is, when `done` iterations have run.
 pub(super) fn find(g: &mut Graph, variable: &Recurrence, done: Expr) -> Option<Found> {
     use Opcode::*;
     let integer = g.ty(variable.current).is_int();
@@ -101,16 +101,16 @@ fn integer_reduction(
     })
 }
 
-/// The sum of a regular term over `rounds` rounds.
-fn arithmetic_series(g: &mut Graph, term: Expr, rounds: Expr) -> Option<Expr> {
+/// The sum of a regular term over `iterations` iterations.
+fn arithmetic_series(g: &mut Graph, term: Expr, iterations: Expr) -> Option<Expr> {
     let (start, step) = g.as_affine(term)?;
     // Of `n` and `n - 1`, this halves the even one.
-    let half = g.binary_const(Opcode::Ushr, rounds, 1);
-    let previous = g.binary_const(Opcode::Isub, rounds, 1);
+    let half = g.binary_const(Opcode::Ushr, iterations, 1);
+    let previous = g.binary_const(Opcode::Isub, iterations, 1);
     let odd = g.binary_const(Opcode::Bor, previous, 1);
     let pairs = g.mul(half, odd);
-    let [rounds, pairs] = [rounds, pairs].map(|e| g.resize(e, g.ty(term), Sign::Unsigned));
-    let (starts, steps) = (g.mul(start, rounds), g.mul(step, pairs));
+    let [iterations, pairs] = [iterations, pairs].map(|e| g.resize(e, g.ty(term), Sign::Unsigned));
+    let (starts, steps) = (g.mul(start, iterations), g.mul(step, pairs));
     Some(g.add(starts, steps))
 }
 
@@ -220,7 +220,7 @@ fn flag(g: &mut Graph, variable: &Recurrence) -> Option<Found> {
 }
 
 /// `if term > variable { variable = term }` and its kin. Order matters to them only where `-0.0`
-/// meets `0.0` or a NaN is taken, so such rounds are left to the original loop.
+/// meets `0.0` or a NaN is taken, so such iterations are left to the original loop.
 fn float_extremum(g: &mut Graph, variable: &Recurrence) -> Option<Found> {
     let (mut e, mut combine) = (variable.next, None);
     let (mut terms, mut bails) = (Vec::new(), Vec::new());

@@ -5,16 +5,16 @@
 //!     =>  for i in 0..n { b[i] = f(a[i]) }
 //! ```
 //!
-//! The rolled round is guessed. It is accepted only if unrolling it again gives exactly the
+//! The rolled iteration is guessed. It is accepted only if unrolling it again gives exactly the
 //! original's stores, terms, bails and next values, so a bad guess costs speed and nothing else.
 
-use super::{Cell, Round, Spaces};
+use super::{Cell, Iteration, Spaces};
 use crate::analysis::expr::{Expr, Graph, Memo, Node};
 
 const MAX_COPIES: i64 = 32;
 
-impl Round {
-    /// The shortest round of which this one is several copies.
+impl Iteration {
+    /// The shortest iteration of which this one is several copies.
     pub fn rerolled(self, g: &mut Graph, spaces: &Spaces) -> Self {
         let mut roots = self.roots();
         roots.extend(self.stores.iter().map(|&(cell, _)| cell.contents(g)));
@@ -37,7 +37,8 @@ impl Round {
         let rolled = candidates.find_map(|copies| {
             let rolled = self.roll(g, copies)?;
             // Where copies share one load, each would get its own, and under a race those can differ.
-            let [before, after] = [&self, &rolled].map(|round| round.racing_loads(g, spaces));
+            let [before, after] =
+                [&self, &rolled].map(|iteration| iteration.racing_loads(g, spaces));
             (before == after * copies).then_some(rolled)
         });
         rolled.unwrap_or(self)
@@ -53,13 +54,13 @@ impl Round {
 
     fn roll(&self, g: &mut Graph, copies: i64) -> Option<Self> {
         g.budget.check().ok()?;
-        let mut round = self.slowed(g, copies)?;
+        let mut iteration = self.slowed(g, copies)?;
         let mut unroller = Unroller {
-            memo: round.guess_windows(g)?,
+            memo: iteration.guess_recurrences(g)?,
             g,
             copies,
         };
-        for recurrence in &mut round.recurrences {
+        for recurrence in &mut iteration.recurrences {
             if let Some(reduction) = &mut recurrence.reduction {
                 reduction.terms = unroller.first_exprs(&reduction.terms)?;
                 continue;
@@ -70,12 +71,12 @@ impl Round {
             }
             recurrence.next = unroller.next(recurrence.current);
         }
-        round.bails = unroller.first_exprs(&round.bails)?;
-        round.stores = unroller.firsts(round.stores, |unroller, (cell, value)| {
+        iteration.bails = unroller.first_exprs(&iteration.bails)?;
+        iteration.stores = unroller.firsts(iteration.stores, |unroller, (cell, value)| {
             let address = unroller.next(cell.address);
             (Cell { address, ..cell }, unroller.next(value))
         })?;
-        Some(round)
+        Some(iteration)
     }
 
     /// The same work, described by a counter that goes `copies` times as far.
@@ -91,38 +92,38 @@ impl Round {
                 _ => g.is_invariant(e).then_some(e),
             })
         };
-        let mut round = self.clone();
-        round.copies = copies;
-        round.map_roots(&mut slow);
-        for (cell, _) in &mut round.stores {
+        let mut iteration = self.clone();
+        iteration.copies = copies;
+        iteration.map_roots(&mut slow);
+        for (cell, _) in &mut iteration.stores {
             cell.address = slow(cell.address);
         }
-        divisible.then_some(round)
+        divisible.then_some(iteration)
     }
 
-    /// Maps each window to what it probably becomes after one copy.
-    fn guess_windows(&self, g: &mut Graph) -> Option<Memo> {
-        let windows = || self.recurrences.iter().filter(|r| r.reduction.is_none());
+    /// Maps each recurrence to what it probably becomes after one copy.
+    fn guess_recurrences(&self, g: &mut Graph) -> Option<Memo> {
+        let recurrences = || self.recurrences.iter().filter(|r| r.reduction.is_none());
         // What each would hold if the loop had always been running, in terms of memory alone.
         let (mut steady, mut solved) = (Vec::new(), 0);
-        while let Some(window) = windows().find(|window| {
-            g.inputs(window.current).carried & solved == 0
-                && g.inputs(window.next).carried & !solved == 0
+        while let Some(recurrence) = recurrences().find(|recurrence| {
+            g.inputs(recurrence.current).carried & solved == 0
+                && g.inputs(recurrence.next).carried & !solved == 0
         }) {
-            let next = g.substitute(window.next, &mut steady.iter().copied().collect());
+            let next = g.substitute(recurrence.next, &mut steady.iter().copied().collect());
             steady.push((
-                window.current,
+                recurrence.current,
                 g.advance(next, -self.copies, &mut Memo::default()),
             ));
-            solved |= g.inputs(window.current).carried;
+            solved |= g.inputs(recurrence.current).carried;
         }
         let moving = steady.iter().filter(|&&(_, value)| !g.is_invariant(value));
-        let mut as_window: Memo = moving.map(|&(current, value)| (value, current)).collect();
+        let mut as_recurrence: Memo = moving.map(|&(current, value)| (value, current)).collect();
         let guesses = steady.iter().map(|&(current, value)| {
             let later = g.advance(value, 1, &mut Memo::default());
-            (current, g.substitute(later, &mut as_window))
+            (current, g.substitute(later, &mut as_recurrence))
         });
-        (steady.len() == windows().count()).then(|| guesses.collect())
+        (steady.len() == recurrences().count()).then(|| guesses.collect())
     }
 }
 

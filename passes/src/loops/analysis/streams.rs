@@ -1,6 +1,6 @@
 //! Groups accesses that move together, and keeps them inside their heaps.
 
-use super::Obstacle;
+use super::LoopRefusal;
 use super::body::Body;
 use super::memory::{Cell, Kind, Spaces};
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
@@ -15,14 +15,14 @@ const MAX_STRIDE: i64 = 256;
 /// A larger constant in an address counts as a part of its base.
 const MAX_CONSTANT: i64 = 1 << 40;
 
-/// Accesses at constant distances from `start + stride * round`.
+/// Accesses at constant distances from `start + stride * iteration`.
 #[derive(Clone, Debug)]
 pub(crate) struct Stream {
     pub space: Space,
     /// No access's index, before its static offset, is below it.
     pub start: Expr,
     pub stride: i64,
-    /// The first byte that a round touches, and the byte after the last.
+    /// The first byte that an iteration touches, and the byte after the last.
     pub lo: i64,
     pub hi: i64,
     pub stores: bool,
@@ -40,9 +40,9 @@ pub(super) struct Member {
 }
 
 impl Stream {
-    /// The bytes that `rounds` rounds touch, from where the first of them is.
-    pub fn extent(&self, rounds: i64) -> std::ops::Range<i64> {
-        let travel = self.stride * (rounds - 1);
+    /// The bytes that `iterations` iterations touch, from where the first of them is.
+    pub fn extent(&self, iterations: i64) -> std::ops::Range<i64> {
+        let travel = self.stride * (iterations - 1);
         self.lo + travel.min(0)..self.hi + travel.max(0)
     }
 
@@ -62,7 +62,7 @@ impl Stream {
         g.resize(self.start, types::I64, Sign::Unsigned)
     }
 
-    /// Conditions under which no index wraps or leaves the heap up to round `last`.
+    /// Conditions under which no index wraps or leaves the heap up to iteration `last`.
     pub fn bounds_tests(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Vec<Expr> {
         let Kind::Heap { length, index, .. } = spaces[self.space].kind else {
             return Vec::new();
@@ -93,15 +93,15 @@ impl Stream {
 pub(crate) struct Streams(pub Vec<Stream>);
 
 impl Streams {
-    pub fn of(body: &mut Body) -> Result<Self, Obstacle> {
+    pub fn of(body: &mut Body) -> Result<Self, LoopRefusal> {
         let g = &mut body.graph;
         let mut streams: Vec<Stream> = Vec::new();
         for (position, access) in body.effects.accesses.iter().enumerate() {
             g.budget.check()?;
             let strided = g.as_strided(access.cell.address);
-            let (address, stride) = strided.ok_or(Obstacle::Address(access.pointer))?;
+            let (address, stride) = strided.ok_or(LoopRefusal::Address(access.pointer))?;
             if !(-MAX_STRIDE..=MAX_STRIDE).contains(&stride) {
-                return Err(Obstacle::Stride(stride));
+                return Err(LoopRefusal::Stride(stride));
             }
             let index = g.binary_const(Opcode::Isub, address, access.offset);
             let size = i64::from(access.cell.ty.bytes());
@@ -146,13 +146,13 @@ impl Streams {
         }
         for (index, a) in streams.iter().enumerate() {
             if streams[..index].iter().any(|b| interleave(g, a, b)) {
-                return Err(Obstacle::TooLarge("the spread of accesses"));
+                return Err(LoopRefusal::TooLarge("the spread of accesses"));
             }
         }
         Ok(Self(streams))
     }
 
-    /// The stream of this stride that touches `address` in round 0, and the offset in it.
+    /// The stream of this stride that touches `address` in iteration 0, and the offset in it.
     pub fn locate(&self, g: &mut Graph, space: Space, at: (Expr, i64)) -> Option<(usize, i64)> {
         let (address, stride) = at;
         self.0.iter().enumerate().find_map(|(index, stream)| {

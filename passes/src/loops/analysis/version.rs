@@ -24,9 +24,9 @@ pub(crate) struct Versions<'a> {
     spectre_guards: bool,
     /// Where a failed bounds check leads if the tests rule that out.
     never: OnceCell<Block>,
-    /// Runs the original loop from its first round.
+    /// Runs the original loop from its first iteration.
     pub original: Block,
-    /// Runs it from the round that its arguments, the header's, describe.
+    /// Runs it from the iteration that its arguments, the header's, describe.
     pub resume: Block,
 }
 

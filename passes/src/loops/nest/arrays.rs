@@ -21,7 +21,7 @@ struct Cluster {
     space: Space,
     pointer: Poly,
     reach: (f64, f64),
-    /// Where each starts in it, and how far one round moves it at most.
+    /// Where each starts in it, and how far one iteration moves it at most.
     origins: Vec<(f64, f64)>,
     addresses: Vec<Poly>,
 }
@@ -56,7 +56,7 @@ pub(super) fn identify(nest: &mut Nest, logic: &Logic) -> Result<(), Refusal> {
     Ok(())
 }
 
-/// `corners` are the counters in the first, second and last rounds of the loops around `body`.
+/// `corners` are the counters in the first, second and last iterations of the loops around `body`.
 fn gather(
     body: &[Item],
     logic: &Logic,
@@ -87,11 +87,11 @@ fn gather(
             }
             Kind::Loop(lp) => {
                 logic.budget.spend(15 * reached.len())?;
-                let rounds = reached.into_iter().flat_map(|corner| {
+                let iterations = reached.into_iter().flat_map(|corner| {
                     let last = (logic.sample(&lp.count, corner) - 1.0).max(0.0);
-                    [0.0, last.min(1.0), last].map(|round| [&corner[..], &[round]].concat())
+                    [0.0, last.min(1.0), last].map(|iteration| [&corner[..], &[iteration]].concat())
                 });
-                gather(&lp.body, logic, &rounds.collect::<Vec<_>>(), clusters)?;
+                gather(&lp.body, logic, &iterations.collect::<Vec<_>>(), clusters)?;
             }
         }
     }

@@ -55,7 +55,7 @@ pub(super) struct CodeLoop {
     /// The size of a tile, or else 1.
     pub step: i64,
     pub lanes: Lanes,
-    /// The scalars that start afresh in each round and lane.
+    /// The scalars that start afresh in each iteration and lane.
     pub fresh: Vec<Scalar>,
     /// The cells that stay in registers while it runs, and how it writes them.
     pub kept: Vec<(Cell, Written)>,
@@ -105,7 +105,7 @@ pub(super) fn written_size(body: &[Code]) -> usize {
         Code::Block(block) => {
             let copies = block.lanes.iter().map(|own| match own.1 {
                 Lanes::Vectors { count, .. } => count as usize,
-                lanes => lanes.rounds() as usize,
+                lanes => lanes.iterations() as usize,
             });
             let kernels = block.kernels.iter().map(|own| own.1.written_size());
             written_size(&block.rest) + copies.product::<usize>() * kernels.sum::<usize>()

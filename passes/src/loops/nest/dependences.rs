@@ -104,7 +104,7 @@ fn conflicts(model: &Model, first: &Statement, second: &Statement) -> Vec<(Case,
     found
 }
 
-/// The headers of the loops whose rounds could run in any order.
+/// The headers of the loops whose iterations could run in any order.
 pub(super) fn parallel_loops(model: &Model, dependences: &[Dependence]) -> Vec<Block> {
     // The model may have several loops for one of the function's.
     let header = |statement: usize, depth: usize| {

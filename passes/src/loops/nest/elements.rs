@@ -67,10 +67,10 @@ fn widen(lp: &mut Loop, types: &FxHashMap<usize, Type>) -> Result<(), Refusal> {
         .flatten()
         .map(|cell| types[&cell.array]);
     let ty = known.into_iter().find(|&ty| ty != I8).unwrap_or(I8);
-    let (size, round) = (i64::from(ty.bytes()), counter(lp.depth));
+    let (size, iteration) = (i64::from(ty.bytes()), counter(lp.depth));
     let wide = |cell: &Cell| Cell {
         ty,
-        ..cell.map(&|poly| poly.replace(round, &(Poly::from(round) * size)))
+        ..cell.map(&|poly| poly.replace(iteration, &(Poly::from(iteration) * size)))
     };
     let value = match (source, &assign.value.op) {
         (Some(source), _) => Term::read(wide(source).into(), ty),

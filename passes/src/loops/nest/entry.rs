@@ -12,7 +12,7 @@ use super::logic::{Definition, Logic, MAX_SIZE};
 use super::term::Cell;
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::analysis::sets::{Monomial, Poly, Var};
-use crate::loops::analysis::{MemoryKind, Obstacle, Spaces};
+use crate::loops::analysis::{LoopRefusal, MemoryKind, Spaces};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use std::collections::BTreeMap;
@@ -109,7 +109,7 @@ pub(super) fn build(
         return Err(Refusal::too_large("expressions"));
     }
     if tests.iter().any(|&test| g.as_const(test) == Some(0)) {
-        return Err(Obstacle::NeverSafe.into());
+        return Err(LoopRefusal::NeverSafe.into());
     }
     tests.retain(|&test| g.as_const(test).is_none());
     Ok(Entry { tests, unknowns })

@@ -187,7 +187,7 @@ impl Scope<'_> {
             };
             instances.constraints.retain(|poly| !is_met(poly));
             // Lanes cannot branch apart.
-            if lanes.rounds() > 1 && instances.constraints.iter().any(|poly| poly.has(var)) {
+            if lanes.iterations() > 1 && instances.constraints.iter().any(|poly| poly.has(var)) {
                 return Err(Refusal::Illegal);
             }
         }
@@ -291,7 +291,7 @@ impl Scope<'_> {
     fn blocks(mut self, blocks: &Blocks, mut group: Vec<Instances>) -> Result<Code, Refusal> {
         let (mut loops, mut lanes, whole) = (Vec::new(), Vec::new(), group.clone());
         for (axis, own) in &blocks.outer {
-            let lp = self.tile(axis, own.rounds(), &mut group)?;
+            let lp = self.tile(axis, own.iterations(), &mut group)?;
             lanes.push((lp.var, *own));
             loops.push(lp);
         }
@@ -332,7 +332,7 @@ impl Scope<'_> {
         }))
     }
 
-    /// The loop along `var` over the rounds in which every lane is an instance of `own`.
+    /// The loop along `var` over the iterations in which every lane is an instance of `own`.
     fn kernel(
         &self,
         blocks: &Blocks,
@@ -361,7 +361,7 @@ impl Scope<'_> {
         }
         let in_all_lanes = |poly: &Poly| {
             lanes.iter().fold(poly.clone(), |worst, &(var, lanes)| {
-                worst.plus(&poly.factor(var).min(0).into(), lanes.rounds() - 1)
+                worst.plus(&poly.factor(var).min(0).into(), lanes.iterations() - 1)
             })
         };
         let constraints = trim(

@@ -271,7 +271,7 @@ impl Logic {
             return Ok(());
         }
         if self.is_empty([&poly]) {
-            return Err(crate::loops::analysis::Obstacle::NeverSafe.into());
+            return Err(crate::loops::analysis::LoopRefusal::NeverSafe.into());
         }
         self.assumed
             .retain(|old| old.distance_from(&poly).is_none());

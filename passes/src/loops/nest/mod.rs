@@ -18,7 +18,7 @@
 //! | Step | Makes |
 //! |---|---|
 //! | [`region`], [`lift`] | a tree of counted loops, with polynomials for addresses |
-//! | [`tidy`] | the same without unrolling, remainders and cached values |
+//! | [`canonicalize`] | the same without unrolling, remainders and cached values |
 //! | [`arrays`], [`subscripts`], [`model`], [`dependences`] | the polyhedral model |
 //! | [`schedule`] | an order, by a cost model, and a check of it |
 //! | [`generate`], [`registers`], [`entry`], [`emit`] | its loops, the test, and CLIF |
@@ -28,6 +28,7 @@
 
 mod arrays;
 mod bounds;
+mod canonicalize;
 mod code;
 mod dependences;
 mod elements;
@@ -39,7 +40,7 @@ mod lift;
 mod logic;
 mod model;
 mod plan;
-mod privacy;
+mod privatization;
 mod refusal;
 mod region;
 mod registers;
@@ -51,13 +52,12 @@ mod summary;
 mod term;
 #[cfg(test)]
 mod tests;
-mod tidy;
 mod tree;
 mod worklist;
 
 use crate::analysis::sets::exactly;
 use crate::budget::Budget;
-use crate::loops::analysis::Obstacle;
+use crate::loops::analysis::LoopRefusal;
 use crate::loops::vectorize::Target;
 use crate::pass::{Interest, Pass, PassContext, kept_insts};
 use cranelift_codegen::ir::{Block, Function};
@@ -116,7 +116,7 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
         attempts += 1;
         let mut census = None;
         let outcome = match Target::of(cx.isa) {
-            None => Err(Obstacle::Target.into()),
+            None => Err(LoopRefusal::Target.into()),
             _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
             Some(target) => subject.region(header).and_then(|region| {
                 let share = budget.fair_share(size, worklist.size_left());

@@ -3,7 +3,7 @@
 use super::Refusal;
 use super::guard::{Case, trim};
 use super::logic::{Definition, Logic, counter};
-use super::privacy;
+use super::privatization;
 use super::term::{Place, Scalar};
 use super::tree::{self, Assign, Item, Kind, Nest};
 use crate::analysis::sets::Poly;
@@ -51,7 +51,7 @@ pub(super) struct Model {
     /// In program order.
     pub statements: Vec<Statement>,
     pub loops: Vec<ModelLoop>,
-    /// The type of each scalar, and its [depth](privacy::depths).
+    /// The type of each scalar, and its [depth](privatization::depths).
     pub scalars: Vec<(Type, usize)>,
 }
 
@@ -61,7 +61,7 @@ impl Model {
             .scalars
             .iter()
             .copied()
-            .zip(privacy::depths(nest, logic));
+            .zip(privatization::depths(nest, logic));
         let mut model = Self {
             statements: Vec::new(),
             loops: Vec::new(),
@@ -133,11 +133,11 @@ impl Model {
             if !first.is_zero() && lp.count.constant() == -1 {
                 first = first + 1;
             }
-            let (round, is_hidden) = (counter(lp.depth), std::cell::Cell::new(false));
-            let from_zero = Poly::from(round) - &first;
+            let (iteration, is_hidden) = (counter(lp.depth), std::cell::Cell::new(false));
+            let from_zero = Poly::from(iteration) - &first;
             let shift = |poly: &Poly| {
-                is_hidden.set(is_hidden.get() || !first.is_zero() && logic.hides(poly, round));
-                poly.replace(round, &from_zero)
+                is_hidden.set(is_hidden.get() || !first.is_zero() && logic.hides(poly, iteration));
+                poly.replace(iteration, &from_zero)
             };
             logic.budget.spend(50 + 20 * tree::size(&lp.body))?;
             let inner: Vec<_> = lp.body.iter().map(|item| item.map(&shift)).collect();

@@ -12,7 +12,7 @@ use super::region::Region;
 use super::schedule::{Estimator, Freedom, Order, Schedule, is_legal, search};
 use super::term::Scalar;
 use super::tree::Nest;
-use super::{Mode, Refusal, elements, registers, split, subscripts, tidy};
+use super::{Mode, Refusal, canonicalize, elements, registers, split, subscripts};
 use crate::analysis::sets::{Poly, Var};
 use crate::budget::Budget;
 use crate::ir::flow::Edge;
@@ -22,7 +22,7 @@ use cranelift_codegen::ir::{Block, Type, Value};
 const MIN_GAIN: f64 = 1.15;
 /// Cycles for the test before the nest, and for running out of line.
 const ENTRY_COST: f64 = 150.0;
-/// With fewer rounds of its innermost loop in all, a nest is left to the original.
+/// With fewer iterations of its innermost loop in all, a nest is left to the original.
 const MIN_WORK: i64 = 128;
 /// Blocks pay only where few of them are ragged, which takes loops about this long.
 const MIN_SIDE: i64 = 36;
@@ -43,10 +43,10 @@ impl Analysis {
         let (mut nest, surroundings) = lift(region, &mut logic)?;
         arrays::identify(&mut nest, &logic)?;
         elements::unify(&mut nest)?;
-        tidy::restore_loops(&mut nest, &mut logic);
+        canonicalize::restore_loops(&mut nest, &mut logic);
         let arrays = arrays::measure(&nest, &logic)?;
         subscripts::recover(&mut nest, &mut logic)?;
-        tidy::restore_cells(&mut nest, &logic);
+        canonicalize::restore_cells(&mut nest, &logic);
         let mut model = Model::of(&nest, &mut logic)?;
         split::at_pivots(&mut model, &logic);
         let dependences = dependences::find(&model, &logic)?;

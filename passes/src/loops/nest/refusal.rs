@@ -1,14 +1,14 @@
 //! Why a nest is left alone.
 
 use crate::budget::Exhausted;
-use crate::loops::analysis::Obstacle;
+use crate::loops::analysis::LoopRefusal;
 use cranelift_codegen::ir::Value;
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
     TooManyNests,
-    Loop(Obstacle),
+    Loop(LoopRefusal),
     BackEdges,
     Condition(Value),
     Subscript(Value),
@@ -23,13 +23,13 @@ pub(super) enum Refusal {
 
 impl Refusal {
     pub fn too_large(what: &'static str) -> Self {
-        Obstacle::TooLarge(what).into()
+        LoopRefusal::TooLarge(what).into()
     }
 }
 
-impl From<Obstacle> for Refusal {
-    fn from(obstacle: Obstacle) -> Self {
-        Self::Loop(obstacle)
+impl From<LoopRefusal> for Refusal {
+    fn from(refusal: LoopRefusal) -> Self {
+        Self::Loop(refusal)
     }
 }
 
@@ -43,7 +43,7 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::TooManyNests => write!(f, "the function is past the limit on nests"),
-            Self::Loop(obstacle) => obstacle.fmt(f),
+            Self::Loop(refusal) => refusal.fmt(f),
             Self::BackEdges => write!(f, "a loop has several back edges"),
             Self::Condition(value) => {
                 write!(

@@ -8,7 +8,7 @@ use super::Refusal;
 use super::logic::MAX_DEPTH;
 use crate::host::{Bulk, CallSite, Host};
 use crate::ir::flow::{Edge, Flow, Forest, Loop, LoopId, defining_block, ends_badly};
-use crate::loops::analysis::{Obstacle, screen_inst};
+use crate::loops::analysis::{LoopRefusal, precheck_inst};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use rustc_hash::FxHashSet;
 
@@ -47,7 +47,7 @@ impl<'a> Region<'a> {
         } = control;
         let header = forest.header(root);
         if func.layout.is_cold(header) {
-            return Err(Obstacle::Cold.into());
+            return Err(LoopRefusal::Cold.into());
         }
         let blocks = forest.blocks(flow, root, MAX_BLOCKS);
         let blocks = blocks.ok_or(Refusal::too_large("blocks"))?;
@@ -64,7 +64,7 @@ impl<'a> Region<'a> {
             return Err(Refusal::too_large("depth"));
         }
         let reason = region.bar_blocks()?;
-        // A loop that always runs, but could never finish a round, would fail much later.
+        // A loop that always runs, but could never finish an iteration, would fail much later.
         let latch = region.back_edge(root)?.source;
         for lp in region
             .loops()
@@ -78,11 +78,11 @@ impl<'a> Region<'a> {
     }
 
     /// Bars each block that cannot be described or leads only to such, and returns the first cause.
-    fn bar_blocks(&mut self) -> Result<Obstacle, Refusal> {
-        let (control, mut reason) = (self.control, Obstacle::Irreducible);
+    fn bar_blocks(&mut self) -> Result<LoopRefusal, Refusal> {
+        let (control, mut reason) = (self.control, LoopRefusal::Irreducible);
         let Control { func, flow, .. } = control;
-        let screen = |inst| match screen_inst(func, inst) {
-            Err(Obstacle::Call) if control.bulk(inst).is_some() => Ok(()),
+        let precheck = |inst| match precheck_inst(func, inst) {
+            Err(LoopRefusal::Call) if control.bulk(inst).is_some() => Ok(()),
             verdict => verdict,
         };
         for &block in self.blocks.blocks().iter().rev() {
@@ -92,11 +92,11 @@ impl<'a> Region<'a> {
                 .clone()
                 .any(|to| retreats(to) && !flow.dominates(to, block))
             {
-                return Err(Obstacle::Irreducible.into());
+                return Err(LoopRefusal::Irreducible.into());
             }
-            let obstacle = func.layout.block_insts(block).try_for_each(screen).err();
-            reason = obstacle.unwrap_or(reason);
-            if obstacle.is_some() || targets.all(|target| self.bars(target)) {
+            let refusal = func.layout.block_insts(block).try_for_each(precheck).err();
+            reason = refusal.unwrap_or(reason);
+            if refusal.is_some() || targets.all(|target| self.bars(target)) {
                 self.barred.insert(block);
             }
         }
@@ -107,7 +107,7 @@ impl<'a> Region<'a> {
         self.blocks.header()
     }
 
-    /// The blocks that every whole round of `lp` passes, last first.
+    /// The blocks that every whole iteration of `lp` passes, last first.
     fn spine(&self, lp: LoopId) -> Result<impl Iterator<Item = Block>, Refusal> {
         let Control { flow, forest, .. } = self.control;
         let dominators = std::iter::successors(Some(self.back_edge(lp)?.source), |&block| {
@@ -151,7 +151,7 @@ impl<'a> Region<'a> {
         }
     }
 
-    /// The last way out that every round passes, and that leads to no trap if there is a choice.
+    /// The last way out that every iteration passes, and that leads to no trap if there is a choice.
     pub fn main_exit(&self, lp: LoopId) -> Result<Edge, Refusal> {
         let Control { func, forest, .. } = self.control;
         let is_exit = |edge: &Edge| match edge.target(func) {
@@ -166,7 +166,7 @@ impl<'a> Region<'a> {
             .flat_map(|block| Edge::leaving(func, block))
             .filter(is_exit);
         let best = exits.min_by_key(|edge| ends_badly(func, edge.target(func)));
-        best.ok_or(Obstacle::Uncounted.into())
+        best.ok_or(LoopRefusal::Uncounted.into())
     }
 
     /// Each value of the region that is used outside it, with the block of that use.

@@ -1,6 +1,6 @@
 //! Picks the cells that a generated loop keeps in registers.
 //!
-//! Such a cell does not move with the loop, is touched in its first round, and is never reached
+//! Such a cell does not move with the loop, is touched in its first iteration, and is never reached
 //! there by another address or from another lane.
 
 use super::code::{Code, CodeLoop, Written};
@@ -101,7 +101,7 @@ impl Scope<'_> {
             }
         }
         self.lanes
-            .extend((lp.lanes.rounds() > 1).then_some((lp.var, lp.lanes)));
+            .extend((lp.lanes.iterations() > 1).then_some((lp.var, lp.lanes)));
         self.walk(&mut lp.body);
     }
 
@@ -150,10 +150,12 @@ impl Scope<'_> {
             .meeting(&other.map(&in_lane(1)))
             .collect();
         for (at, (_, lanes)) in self.lanes.iter().enumerate() {
-            clash.extend(
-                (0..2)
-                    .flat_map(|side| [offset(side, at), -offset(side, at) + (lanes.rounds() - 1)]),
-            );
+            clash.extend((0..2).flat_map(|side| {
+                [
+                    offset(side, at),
+                    -offset(side, at) + (lanes.iterations() - 1),
+                ]
+            }));
         }
         if cell != other {
             return !self.logic.is_empty(case.iter().chain(&clash));

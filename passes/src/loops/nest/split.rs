@@ -1,4 +1,4 @@
-//! Splits an innermost loop at the one round that writes a cell which all its rounds read.
+//! Splits an innermost loop at the one iteration that writes a cell which all its iterations read.
 //!
 //! ```text
 //!                                              for j < k: ...
@@ -57,17 +57,17 @@ pub(super) fn at_pivots(model: &mut Model, logic: &Logic) {
     }
 }
 
-/// The counter of such a round, if there are rounds on both sides of it.
+/// The counter of such an iteration, if there are iterations on both sides of it.
 fn pivot(body: &[Statement], logic: &Logic) -> Option<Poly> {
-    // A scalar that starts afresh in each round may be shared by the parts' loops, and must not be.
-    let round = counter(body[0].depth().checked_sub(1)?);
+    // A scalar that starts afresh in each iteration may be shared by the parts' loops, and must not be.
+    let iteration = counter(body[0].depth().checked_sub(1)?);
     body.iter()
         .all(|statement| statement.scalars().next().is_none())
         .then_some(())?;
     let reads = body
         .iter()
         .flat_map(|statement| statement.assign.cells())
-        .filter(|cell| !cell.address.has(round));
+        .filter(|cell| !cell.address.has(iteration));
     reads
         .flat_map(|read| body.iter().map(move |writer| (read, writer)))
         .find_map(|(read, writer)| {
@@ -79,9 +79,9 @@ fn pivot(body: &[Statement], logic: &Logic) -> Option<Poly> {
                 .filter(|cell| cell.array == read.array)?
                 .meeting(read)
                 .collect();
-            let past = meeting.iter().find(|poly| poly.factor(round) == 1)?;
+            let past = meeting.iter().find(|poly| poly.factor(iteration) == 1)?;
             let happens = |more: &[Poly]| !logic.is_empty(writer.domain.iter().chain(more));
             (happens(&meeting) && happens(&[past - 1]) && happens(&[past.complement()]))
-                .then(|| Poly::from(round) - past)
+                .then(|| Poly::from(iteration) - past)
         })
 }

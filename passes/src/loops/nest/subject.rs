@@ -7,7 +7,7 @@ use super::region::{Control, Region};
 use crate::host::Host;
 use crate::ir::flow::{Flow, Forest, make_editable};
 use crate::ir::ssa::params;
-use crate::loops::analysis::Obstacle;
+use crate::loops::analysis::LoopRefusal;
 use cranelift_codegen::ir::{Block, Function};
 use std::borrow::Cow;
 
@@ -41,7 +41,10 @@ impl<'a> Subject<'a> {
     }
 
     pub fn region(&mut self, header: Block) -> Result<Region<'_>, Refusal> {
-        let root = self.forest.innermost(header).ok_or(Obstacle::Irreducible)?;
+        let root = self
+            .forest
+            .innermost(header)
+            .ok_or(LoopRefusal::Irreducible)?;
         // A frontend's redundant parameters hide counters. Most functions never need them removed.
         if let Cow::Borrowed(_) = self.func {
             Region::of(self.control(), root)?;

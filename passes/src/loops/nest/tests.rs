@@ -180,7 +180,7 @@ fn the_check_accepts_just_the_orders_that_keep_every_conflict() {
             statements.map(|statement| nest(&depths[shared..], Schedule::Statement(statement)));
         let schedule = nest(&depths[..shared], Schedule::Sequence(parts.into()));
 
-        // Lanes may pair the even rounds with the next, or with the one before.
+        // Lanes may pair the even iterations with the next, or with the one before.
         let time = |(statement, point): Instance, start: i64| {
             let mut time: Vec<_> = depths
                 .iter()

@@ -25,7 +25,7 @@ entity_impl!(Register, "r");
 
 pub(super) type Bytes = [u8; 16];
 
-/// A byte offset in a stream, from where the first of the rounds at hand is.
+/// A byte offset in a stream, from where the first of the iterations at hand is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Place {
     pub stream: usize,
@@ -112,7 +112,7 @@ pub(super) enum Op {
 pub(super) const ZERO_BYTE: u8 = 0x80;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Step {
+pub(super) struct VectorInst {
     pub op: Op,
     /// How the operands are read. With no operands, the type of the result.
     pub ty: Type,
@@ -120,7 +120,7 @@ pub(super) struct Step {
 }
 
 struct Data {
-    step: Step,
+    step: VectorInst,
     /// Zero if it is computed once, before the loop.
     cost: u32,
     invariant: bool,
@@ -138,7 +138,7 @@ pub(super) struct RegisterData {
 pub(super) struct Code {
     pub target: Target,
     vectors: PrimaryMap<Vector, Data>,
-    index: FxHashMap<Step, Vector>,
+    index: FxHashMap<VectorInst, Vector>,
     pub registers: PrimaryMap<Register, RegisterData>,
     walks: u32,
     pub budget: Budget,
@@ -146,9 +146,9 @@ pub(super) struct Code {
 }
 
 impl std::ops::Index<Vector> for Code {
-    type Output = Step;
+    type Output = VectorInst;
 
-    fn index(&self, vector: Vector) -> &Step {
+    fn index(&self, vector: Vector) -> &VectorInst {
         &self.vectors[vector].step
     }
 }
@@ -182,7 +182,7 @@ impl Code {
     /// None if the target cannot do it, or the budget is spent.
     pub fn push(&mut self, op: Op, ty: Type, args: &[Vector]) -> Option<Vector> {
         self.budget.charge(16);
-        let step = Step {
+        let step = VectorInst {
             op,
             ty,
             args: args.into(),

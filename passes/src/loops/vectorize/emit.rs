@@ -1,6 +1,6 @@
 //! Turns single vector operations into CLIF, in the shapes that Cranelift's lowering rules match.
 
-use super::code::{Bytes, Half, Op, Step};
+use super::code::{Bytes, Half, Op, VectorInst};
 use super::target::{Level, Target};
 use crate::analysis::expr::{Emitter, Sign};
 use crate::ir::insts::cast;
@@ -15,7 +15,7 @@ pub(super) fn step(
     pos: &mut FuncCursor,
     scalars: &mut Emitter,
     target: Target,
-    step: &Step,
+    step: &VectorInst,
     args: &[Value],
 ) -> Value {
     let ty = step.ty;

@@ -1,11 +1,11 @@
-//! The vector code for one group of rounds, and what it costs.
+//! The vector code for one group of iterations, and what it costs.
 
 use super::code::{Code, Op, Store, Vector};
 use super::lanes::{Lowering, Outcome, Shape};
 use super::target::Target;
 use super::{MAX_UNROLL, Refusal};
 use crate::analysis::expr::{Expr, Graph, Node};
-use crate::loops::analysis::{Obstacle, Round, Spaces, Streams};
+use crate::loops::analysis::{Iteration, LoopRefusal, Spaces, Streams};
 use cranelift_codegen::ir::Opcode;
 
 /// Registers that a loop's temporaries need, besides those of its invariants.
@@ -29,7 +29,7 @@ pub(super) struct Kernel {
     /// If one of these is not zero, the group is left to the original loop.
     pub bails: Vec<Vector>,
     pub stores: Vec<Store>,
-    /// One for each of the round's recurrences.
+    /// One for each of the iteration's recurrences.
     pub outcomes: Vec<Outcome>,
     /// Instructions for one group, not counting the loop's own.
     pub cost: u32,
@@ -39,11 +39,11 @@ pub(super) struct Kernel {
 }
 
 impl Shape {
-    /// Fills whole vectors with the narrowest data, and does whole rounds of the original.
-    pub fn of(g: &mut Graph, round: &Round) -> Self {
-        let mut roots = round.roots();
-        roots.extend(round.stores.iter().map(|&(cell, _)| cell.contents(g)));
-        let carried = round
+    /// Fills whole vectors with the narrowest data, and does whole iterations of the original.
+    pub fn of(g: &mut Graph, iteration: &Iteration) -> Self {
+        let mut roots = iteration.roots();
+        roots.extend(iteration.stores.iter().map(|&(cell, _)| cell.contents(g)));
+        let carried = iteration
             .recurrences
             .iter()
             .map(|recurrence| g.bits(recurrence.result));
@@ -67,7 +67,7 @@ impl Shape {
         if !has_stream {
             narrowest = narrowest.min(32);
         }
-        let (natural, copies) = (128 / narrowest, round.copies as u32);
+        let (natural, copies) = (128 / narrowest, iteration.copies as u32);
         Self {
             lanes: copies * (natural >> copies.trailing_zeros()).max(1),
             narrowest,
@@ -77,15 +77,15 @@ impl Shape {
 }
 
 impl Kernel {
-    pub fn of(g: &mut Graph, round: &Round, setting: Setting) -> Result<Self, Refusal> {
-        let parts = (round, setting.streams, setting.spaces);
+    pub fn of(g: &mut Graph, iteration: &Iteration, setting: Setting) -> Result<Self, Refusal> {
+        let parts = (iteration, setting.streams, setting.spaces);
         let code = Code::new(setting.target, &g.budget);
         let mut lowering = Lowering::new(g, code, parts, setting.shape);
         let lowered = (|| {
             let stores = lowering.stores()?;
-            let outcomes = round.recurrences.iter().map(|r| lowering.outcome(r));
+            let outcomes = iteration.recurrences.iter().map(|r| lowering.outcome(r));
             let outcomes = outcomes.collect::<Option<Vec<_>>>()?;
-            let bails = round
+            let bails = iteration
                 .bails
                 .iter()
                 .map(|&condition| lowering.bail(condition));
@@ -156,7 +156,7 @@ impl Kernel {
     }
 }
 
-const TOO_MUCH_CODE: Refusal = Refusal::Loop(Obstacle::TooLarge("vector code"));
+const TOO_MUCH_CODE: Refusal = Refusal::Loop(LoopRefusal::TooLarge("vector code"));
 
 fn explain(lowering: &Lowering) -> Refusal {
     if let Err(exhausted) = lowering.g.budget.check() {

@@ -1,18 +1,18 @@
 //! Runs innermost loops on 128-bit vectors.
 //!
 //! ```text
-//!                             if enough rounds, in bounds, no overlap, no wrap:
-//!                                 for each group of 16 rounds:
+//!                             if enough iterations, in bounds, no overlap, no wrap:
+//!                                 for each group of 16 iterations:
 //!                                     dst[i..i + 16] = src[i..i + 16] + 1
-//! for i in 0..n:       =>     for the rounds that are left:
+//! for i in 0..n:       =>     for the iterations that are left:
 //!     dst[i] = src[i] + 1         dst[i] = src[i] + 1
 //! ```
 //!
-//! The original loop stays. The fast copy runs a *prefix* of its rounds and then hands it the
+//! The original loop stays. The fast copy runs a *prefix* of its iterations and then hands it the
 //! variables, so the remainder, every trap and every side exit happen in the original code.
 //!
-//! That is sound because the tests before the loop show that no round of the prefix leaves the
-//! loop or the memory, and that a group of rounds may load first and store afterwards. What cannot
+//! That is sound because the tests before the loop show that no iteration of the prefix leaves the
+//! loop or the memory, and that a group of iterations may load first and store afterwards. What cannot
 //! be tested ahead, such as a division by zero, is tested for each group before it stores anything.
 //! Each lane does the scalar code's own float operations; only integer reductions, and float minima
 //! and maxima without ties of `-0.0` and `0.0`, are reordered.
@@ -33,7 +33,7 @@ mod target;
 mod tests;
 
 use crate::ir::flow::{Flow, Loop, leaf_loops};
-use crate::loops::analysis::{Obstacle, screen};
+use crate::loops::analysis::{LoopRefusal, precheck};
 use crate::loops::form::LoopForm;
 use crate::pass::RemarkKind::{Applied, Missed};
 use crate::pass::{Interest, Pass, PassContext};
@@ -69,20 +69,20 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let mut loops = leaf_loops(&flow);
     // `loop-nest` leaves warm the loops that it hands on. The user never wrote the others.
     loops.retain(|lp| !(original.layout.is_cold(lp.header()) && cx.is_in_fast_copy(lp.header())));
-    let target = Target::of(cx.isa).ok_or(Obstacle::Target);
+    let target = Target::of(cx.isa).ok_or(LoopRefusal::Target);
     let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
         cx.count("loops declined", 1);
         cx.remark(Missed, original, Some(lp.header()), refusal);
     };
     loops.retain(|lp| {
-        let verdict = target.and_then(|_| screen(original, lp));
+        let verdict = target.and_then(|_| precheck(original, lp));
         verdict.map_err(|why| decline(cx, lp, why.into())).is_ok()
     });
     let target = target.ok().filter(|_| !loops.is_empty())?;
 
     let mut form = LoopForm::of(original, &flow, &loops);
     for lp in &form.unclosed {
-        decline(cx, lp, Obstacle::TooLarge("values used after it").into());
+        decline(cx, lp, LoopRefusal::TooLarge("values used after it").into());
     }
 
     let mut plans = Vec::new();

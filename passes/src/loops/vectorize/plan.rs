@@ -11,7 +11,7 @@ use crate::budget::Budget;
 use crate::host::Host;
 use crate::ir::flow::Loop;
 use crate::loops::analysis::version::MAX_OFFSET;
-use crate::loops::analysis::{Body, Count, Entry, Obstacle, Round, Streams};
+use crate::loops::analysis::{Body, Count, Entry, Iteration, LoopRefusal, Streams};
 use crate::loops::form::LoopForm;
 use cranelift_codegen::ir::Block;
 use std::fmt;
@@ -26,7 +26,7 @@ pub(super) struct Plan {
     pub preheader: Block,
     pub body: Body,
     pub streams: Streams,
-    pub round: Round,
+    pub iteration: Iteration,
     pub entry: Entry,
     pub shape: Shape,
     /// The first whose condition holds runs. The last has none.
@@ -43,13 +43,13 @@ impl Plan {
     ) -> Result<Self, Refusal> {
         let mut body = Body::of(&form.func, &form.flow, lp, host, budget.clone())?;
         let streams = Streams::of(&mut body)?;
-        let (round, count) = Round::of(&mut body)?;
-        if round.roots().is_empty() {
+        let (iteration, count) = Iteration::of(&mut body)?;
+        if iteration.roots().is_empty() {
             return Err(Refusal::NoWork);
         }
-        let round = round.rerolled(&mut body.graph, &body.spaces);
-        let shape = Shape::of(&mut body.graph, &round);
-        let group = i64::from(shape.lanes) / round.copies;
+        let iteration = iteration.rerolled(&mut body.graph, &body.spaces);
+        let shape = Shape::of(&mut body.graph, &iteration);
+        let group = i64::from(shape.lanes) / iteration.copies;
         if count.likely_most < 2 * group as u64 {
             return Err(Refusal::TooShort {
                 needed: 2 * group as u64,
@@ -65,12 +65,12 @@ impl Plan {
             shape,
             target,
         };
-        let mut kernels = kernels(&mut body.graph, &round, setting)?;
+        let mut kernels = kernels(&mut body.graph, &iteration, setting)?;
         for kernel in &mut kernels {
             fit_unrolling(kernel, &streams, group, &count)?;
         }
         let mut tests = body.graph.reachable(trial.tests).len() as u32 * 2 / 3;
-        if body.graph.as_const(trial.rounds).is_none() {
+        if body.graph.as_const(trial.iterations).is_none() {
             tests += MISPREDICTIONS;
         }
         let stored = body.effects.stores.iter().map(|&(cell, _)| cell);
@@ -83,7 +83,7 @@ impl Plan {
 
         let entry = Entry::of(&mut body, &streams, &count, (group, needed))?;
         if body.graph.is_full() {
-            return Err(Obstacle::TooLarge("expressions").into());
+            return Err(LoopRefusal::TooLarge("expressions").into());
         }
         let scalars = body.graph.reachable(entry.tests.iter().copied()).len();
         budget.afford_code(
@@ -95,21 +95,21 @@ impl Plan {
             preheader: lp.entries(&form.flow).next().expect("a preheader").source,
             body,
             streams,
-            round,
+            iteration,
             entry,
             shape,
             kernels,
         })
     }
 
-    /// The original's rounds in one group.
+    /// The original's iterations in one group.
     pub fn group(&self) -> i64 {
-        i64::from(self.shape.lanes) / self.round.copies
+        i64::from(self.shape.lanes) / self.iteration.copies
     }
 
     pub fn summary(&self) -> impl fmt::Display + use<> {
-        let (lanes, copies, kernel) = (self.shape.lanes, self.round.copies, &self.kernels[0]);
-        let (unroll, cost, needed) = (kernel.unroll, kernel.cost, self.entry.min_rounds);
+        let (lanes, copies, kernel) = (self.shape.lanes, self.iteration.copies, &self.kernels[0]);
+        let (unroll, cost, needed) = (kernel.unroll, kernel.cost, self.entry.min_iterations);
         let guesses = kernel.condition.is_some();
         fmt::from_fn(move |f| {
             let plural = if cost == 1 { "" } else { "s" };
@@ -126,12 +126,12 @@ impl Plan {
             if guesses {
                 write!(f, ", specialized for small invariants")?;
             }
-            write!(f, ", from {needed} rounds on")
+            write!(f, ", from {needed} iterations on")
         })
     }
 
     pub fn stats(&self) -> [(&'static str, usize); 9] {
-        let recurrences = &self.round.recurrences;
+        let recurrences = &self.iteration.recurrences;
         let reductions = recurrences.iter().filter(|r| r.reduction.is_some()).count();
         let kernel = &self.kernels[0];
         let mut ops = kernel.vectors.iter().map(|&vector| kernel.code[vector].op);
@@ -139,7 +139,7 @@ impl Plan {
         let is_conditional = kernel.stores.iter().any(|it| it.manner != Manner::Always);
         [
             ("loops vectorized", 1),
-            ("loops rerolled", usize::from(self.round.copies > 1)),
+            ("loops rerolled", usize::from(self.iteration.copies > 1)),
             ("loops run backward", usize::from(self.shape.backward)),
             ("loops with shuffles", usize::from(shuffles)),
             (
@@ -152,17 +152,20 @@ impl Plan {
             ),
             ("loops with conditional stores", usize::from(is_conditional)),
             ("reductions", reductions),
-            ("windows and last values", recurrences.len() - reductions),
+            (
+                "recurrences and last values",
+                recurrences.len() - reductions,
+            ),
         ]
     }
 }
 
-fn kernels(g: &mut Graph, round: &Round, setting: Setting) -> Result<Vec<Kernel>, Refusal> {
-    let mut general = Kernel::of(g, round, setting)?;
+fn kernels(g: &mut Graph, iteration: &Iteration, setting: Setting) -> Result<Vec<Kernel>, Refusal> {
+    let mut general = Kernel::of(g, iteration, setting)?;
     // Guesses are optional, so they must leave enough to finish without them.
     let whole = g.budget.clone();
     g.budget = whole.share(whole.left() / 2);
-    let special = speculate::kernel(g, round, setting, &general);
+    let special = speculate::kernel(g, iteration, setting, &general);
     g.budget = whole;
     if special.is_some() {
         general.unroll = 1;
@@ -177,21 +180,21 @@ fn fit_unrolling(
     group: i64,
     count: &Count,
 ) -> Result<(), Refusal> {
-    let reaches = |rounds| {
-        let mut extents = streams.0.iter().map(|stream| stream.extent(rounds));
+    let reaches = |iterations| {
+        let mut extents = streams.0.iter().map(|stream| stream.extent(iterations));
         extents.all(|extent| extent.end - extent.start <= MAX_OFFSET)
     };
     while kernel.unroll > 0 {
-        let rounds = group * kernel.unroll as i64;
-        if rounds as u64 <= count.likely_most && reaches(rounds) {
+        let iterations = group * kernel.unroll as i64;
+        if iterations as u64 <= count.likely_most && reaches(iterations) {
             return Ok(());
         }
         kernel.unroll /= 2;
     }
-    Err(Obstacle::TooLarge("the spread of accesses").into())
+    Err(LoopRefusal::TooLarge("the spread of accesses").into())
 }
 
-/// How many groups it takes to earn back `tests` and the setup, when a group's scalar rounds cost
+/// How many groups it takes to earn back `tests` and the setup, when a group's scalar iterations cost
 /// `scalar` instructions.
 fn break_even(kernels: &[Kernel], target: Target, tests: u32, scalar: u32) -> Result<u64, Refusal> {
     let mut groups = 1;

@@ -1,18 +1,18 @@
 //! Why a loop is left alone.
 
 use crate::budget::Exhausted;
-use crate::loops::analysis::Obstacle;
+use crate::loops::analysis::LoopRefusal;
 use cranelift_codegen::ir::{Opcode, Type};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Refusal {
     TooManyLoops,
-    Loop(Obstacle),
+    Loop(LoopRefusal),
     NoLowering(Opcode, Type),
     NoShuffle,
     NoWork,
-    /// In instructions for one group of rounds.
+    /// In instructions for one group of iterations.
     Unprofitable {
         vector: u32,
         scalar: u32,
@@ -22,9 +22,9 @@ pub(super) enum Refusal {
     },
 }
 
-impl From<Obstacle> for Refusal {
-    fn from(obstacle: Obstacle) -> Self {
-        Self::Loop(obstacle)
+impl From<LoopRefusal> for Refusal {
+    fn from(refusal: LoopRefusal) -> Self {
+        Self::Loop(refusal)
     }
 }
 
@@ -38,7 +38,7 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::TooManyLoops => write!(f, "the function is past the limit on vectorized loops"),
-            Self::Loop(obstacle) => obstacle.fmt(f),
+            Self::Loop(refusal) => refusal.fmt(f),
             Self::NoLowering(opcode, ty) => {
                 write!(f, "the target has no vector form of this `{opcode}.{ty}`")
             }
@@ -49,7 +49,10 @@ impl fmt::Display for Refusal {
                 "vector code would cost about {vector} instructions where scalar code costs {scalar}"
             ),
             Self::TooShort { needed } => {
-                write!(f, "the loop ends before the {needed} rounds that would pay")
+                write!(
+                    f,
+                    "the loop ends before the {needed} iterations that would pay"
+                )
             }
         }
     }

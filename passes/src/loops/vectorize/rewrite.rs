@@ -66,7 +66,7 @@ struct FastCopy<'a> {
     streams: Vec<usize>,
     /// The streams for which the page that was last written is kept.
     paged: Vec<usize>,
-    /// The counter rises by `unit` each round, so that a stream needs at most a shift of it.
+    /// The counter rises by `unit` each iteration, so that a stream needs at most a shift of it.
     unit: i64,
     counter_ty: Type,
     /// Where to go when a group must be left to the original loop.
@@ -117,8 +117,8 @@ impl<'a> FastCopy<'a> {
         let (kernel, versions) = (self.kernel, self.versions);
 
         self.emit_invariants(pos);
-        let rounds = self.scalars.value(pos, self.plan.entry.rounds);
-        let end = pos.ins().imul_imm_s(rounds, self.unit);
+        let iterations = self.scalars.value(pos, self.plan.entry.iterations);
+        let end = pos.ins().imul_imm_s(iterations, self.unit);
         let end = resize(pos, end, self.counter_ty);
         let mut state = vec![pos.ins().iconst(self.counter_ty, 0)];
         for &(_, register) in &self.reads {
@@ -206,8 +206,8 @@ impl<'a> FastCopy<'a> {
     fn emit_pass(&mut self, pos: &mut FuncCursor, block: Block, groups: usize) -> Vec<Value> {
         self.versions.start(pos, block);
         let mut state = pos.func.dfg.block_params(block).to_vec();
-        let rounds = self.plan.group() * groups as i64;
-        let addresses = self.addresses(pos, &state, rounds);
+        let iterations = self.plan.group() * groups as i64;
+        let addresses = self.addresses(pos, &state, iterations);
         let mut pools = FxHashMap::default();
         for group in 0..groups {
             let plan = self.plan;
@@ -250,7 +250,7 @@ impl<'a> FastCopy<'a> {
                 }
             }
         }
-        state[0] = pos.ins().iadd_imm_s(state[0], self.unit * rounds);
+        state[0] = pos.ins().iadd_imm_s(state[0], self.unit * iterations);
         state
     }
 
@@ -321,18 +321,18 @@ impl<'a> FastCopy<'a> {
         }
     }
 
-    /// For each stream, the site of the lowest byte that the next `rounds` touch, and that
+    /// For each stream, the site of the lowest byte that the next `iterations` touch, and that
     /// byte's offset in the stream.
     fn addresses(
         &mut self,
         pos: &mut FuncCursor,
         state: &[Value],
-        rounds: i64,
+        iterations: i64,
     ) -> FxHashMap<usize, (Site, i64)> {
         let mut addresses = FxHashMap::default();
         for number in self.streams.clone() {
             let stream = &self.plan.streams.0[number];
-            let extent = stream.extent(rounds);
+            let extent = stream.extent(iterations);
             let start = self.scalars.value(pos, stream.start);
             let first = pos.ins().iadd_imm_s(start, extent.start);
             let counter = resize(pos, state[0], pos.func.dfg.value_type(start));
@@ -369,10 +369,14 @@ impl<'a> FastCopy<'a> {
 
     fn emit_finish(&mut self, pos: &mut FuncCursor, block: Block, cells: &[Site]) {
         self.versions.start(pos, block);
-        let (state, round) = (pos.func.dfg.block_params(block).to_vec(), &self.plan.round);
+        let (state, iteration) = (
+            pos.func.dfg.block_params(block).to_vec(),
+            &self.plan.iteration,
+        );
         let done = pos.ins().udiv_imm_u(state[0], self.unit);
-        self.scalars.bind(round.done, resize(pos, done, types::I64));
-        for (outcome, recurrence) in self.kernel.outcomes.iter().zip(&round.recurrences) {
+        self.scalars
+            .bind(iteration.done, resize(pos, done, types::I64));
+        for (outcome, recurrence) in self.kernel.outcomes.iter().zip(&iteration.recurrences) {
             let slot = self.reads.iter().position(|&(_, r)| r == outcome.register);
             let vector = state[1 + slot.expect("an outcome's register is needed")];
             let scalar = match outcome.extract {
@@ -385,7 +389,7 @@ impl<'a> FastCopy<'a> {
         }
 
         let (mut params, mut cells) = (Vec::new(), cells.iter());
-        for (variable, &value) in self.plan.body.variables.iter().zip(&round.finals) {
+        for (variable, &value) in self.plan.body.variables.iter().zip(&iteration.finals) {
             let value = self.scalars.value(pos, value);
             match variable.home {
                 Home::Param(_) => params.push(value),
@@ -401,7 +405,7 @@ impl<'a> FastCopy<'a> {
                 }
             }
         }
-        if let Some(closing) = &round.closing {
+        if let Some(closing) = &iteration.closing {
             let stay = self.scalars.value(pos, closing.stay);
             let results: Vec<_> = closing
                 .args

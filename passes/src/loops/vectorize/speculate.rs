@@ -6,7 +6,7 @@
 
 use super::kernel::{Kernel, Setting};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign};
-use crate::loops::analysis::Round;
+use crate::loops::analysis::Iteration;
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
 
@@ -19,19 +19,20 @@ type Guess = (Expr, Range);
 /// A kernel that is clearly cheaper than `general`, if some guesses allow one.
 pub(super) fn kernel(
     g: &mut Graph,
-    round: &Round,
+    iteration: &Iteration,
     setting: Setting,
     general: &Kernel,
 ) -> Option<Kernel> {
     let pays = |kernel: &Kernel| kernel.cost * 10 <= general.cost * 7;
-    let tight = guesses(g, round, setting.shape.narrowest)?;
+    let tight = guesses(g, iteration, setting.shape.narrowest)?;
     let shorts = Range::of_type(16, Sign::Signed);
     let loose: Vec<Guess> = tight
         .iter()
         .map(|&(e, range)| (e, range.union(shorts)))
         .collect();
 
-    let trials = [loose, tight].map(|guesses| Some((trial(g, round, setting, &guesses)?, guesses)));
+    let trials =
+        [loose, tight].map(|guesses| Some((trial(g, iteration, setting, &guesses)?, guesses)));
     let trials = trials
         .into_iter()
         .flatten()
@@ -42,7 +43,7 @@ pub(super) fn kernel(
     for index in (0..guesses.len()).rev() {
         let mut fewer = guesses.clone();
         fewer.remove(index);
-        let kernel = trial(g, round, setting, &fewer);
+        let kernel = trial(g, iteration, setting, &fewer);
         if let Some(kernel) = kernel.filter(|kernel| kernel.cost <= best.cost) {
             (best, guesses) = (kernel, fewer);
         }
@@ -50,7 +51,12 @@ pub(super) fn kernel(
     Some(best)
 }
 
-fn trial(g: &mut Graph, round: &Round, setting: Setting, guesses: &[Guess]) -> Option<Kernel> {
+fn trial(
+    g: &mut Graph,
+    iteration: &Iteration,
+    setting: Setting,
+    guesses: &[Guess],
+) -> Option<Kernel> {
     guesses.first()?;
     g.budget.check().ok()?;
     let (mut condition, mut clamped) = (g.boolean(true), Memo::default());
@@ -64,9 +70,9 @@ fn trial(g: &mut Graph, round: &Round, setting: Setting, guesses: &[Guess]) -> O
     // Addresses and counters keep their form, or the streams would not be found again.
     let mut keep =
         |g: &mut Graph, e| (g.is_regular(e) || matches!(g.node(e), Node::Load(..))).then_some(e);
-    let mut round = round.clone();
-    round.map_roots(|e| g.rebuild(e, &mut clamped, &mut keep));
-    let kernel = Kernel::of(g, &round, setting).ok()?;
+    let mut iteration = iteration.clone();
+    iteration.map_roots(|e| g.rebuild(e, &mut clamped, &mut keep));
+    let kernel = Kernel::of(g, &iteration, setting).ok()?;
     Some(Kernel {
         condition: Some(condition),
         ..kernel
@@ -74,9 +80,9 @@ fn trial(g: &mut Graph, round: &Round, setting: Setting, guesses: &[Guess]) -> O
 }
 
 /// For each wide invariant that meets data of `data_bits`, the range that would suit that use.
-fn guesses(g: &Graph, round: &Round, data_bits: u32) -> Option<Vec<Guess>> {
+fn guesses(g: &Graph, iteration: &Iteration, data_bits: u32) -> Option<Vec<Guess>> {
     let mut guesses: Vec<Guess> = Vec::new();
-    for user in g.reachable(round.roots()) {
+    for user in g.reachable(iteration.roots()) {
         let (opcode, a, b) = match g.node(user) {
             _ if g.is_invariant(user) || data_bits > 16 => continue,
             Node::Binary(Opcode::Ishl | Opcode::Ushr | Opcode::Sshr, ..) => continue,

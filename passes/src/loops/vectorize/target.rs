@@ -3,7 +3,7 @@
 //! The figures count the instructions in Cranelift's lowering rules. An operation that has no
 //! rule, or whose rule calls a library, has no cost here and is never used.
 
-use super::code::{Bytes, Manner, Op, Step, Store};
+use super::code::{Bytes, Manner, Op, Store, VectorInst};
 use crate::analysis::expr::Sign;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Endianness, Opcode};
@@ -88,7 +88,7 @@ impl Target {
         }
     }
 
-    pub(super) fn cost(self, step: &Step) -> Option<u32> {
+    pub(super) fn cost(self, step: &VectorInst) -> Option<u32> {
         let bits = step.ty.lane_bits();
         match step.op {
             Op::Splat(_) | Op::Constant(_) | Op::Load(_) | Op::AndNot | Op::Pool => Some(1),

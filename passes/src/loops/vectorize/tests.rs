@@ -1,6 +1,6 @@
 //! Checks the cost tables against Cranelift, and the limits that filetests are too small for.
 
-use super::code::{Half, Op, Step, Vector};
+use super::code::{Half, Op, Vector, VectorInst};
 use super::emit;
 use super::target::{Target, ZIPS, unzip};
 use crate::analysis::expr::{Emitter, Expr, Graph, Leaves, Sign, Space};
@@ -160,7 +160,7 @@ fn whatever_has_a_cost_has_a_lowering() {
         let target = Target::of(&*isa).unwrap();
         for &(op, ty, arity) in &operations {
             let args = (0..arity as u32).map(Vector::from_u32).collect();
-            let step = Step { op, ty, args };
+            let step = VectorInst { op, ty, args };
             let build = |pos: &mut FuncCursor, args: &[Value]| {
                 emit::step(
                     pos,
@@ -182,7 +182,7 @@ fn whatever_has_a_cost_has_a_lowering() {
     }
 }
 
-/// `count` loops in a row. Each round stores `v{n}6`, which `body` defines from the loaded `v{n}3`.
+/// `count` loops in a row. Each iteration stores `v{n}6`, which `body` defines from the loaded `v{n}3`.
 fn loops(count: usize, body: &str) -> String {
     let mut text = String::from("function %f(i64, i64) {\nblock0(v0: i64, v1: i64):\n");
     for n in 1..=count {
@@ -251,9 +251,9 @@ fn a_loop_past_a_limit_gets_a_remark() {
 }
 
 #[test]
-fn chained_windows_do_not_overflow_the_stack() {
-    let windows = 0..30;
-    let params: String = windows
+fn chained_recurrences_do_not_overflow_the_stack() {
+    let recurrences = 0..30;
+    let params: String = recurrences
         .clone()
         .map(|w| format!(", v{w}000: i8").replace("v0000", "v99"))
         .collect();
@@ -265,7 +265,7 @@ fn chained_windows_do_not_overflow_the_stack() {
         }
     };
     let (mut body, mut nexts) = (String::from("v16 = ineg v29000\n"), String::from(", v13"));
-    for w in windows.clone().skip(1) {
+    for w in recurrences.clone().skip(1) {
         let mut last = current(w - 1);
         for step in 1..35 {
             writeln!(body, "v{w}{step:03} = imul {last}, v13").unwrap();

@@ -4,7 +4,7 @@
 //! of a `brif` first. If that target is a loop's exit, the rest of the function lands inside the
 //! loop, and regalloc2, which guesses depth from positions, takes all of it for hot.
 
-use super::heat::Heat;
+use super::frequency::BlockFrequency;
 use super::machine::Machine;
 use crate::ir::flow::Flow;
 use crate::ir::insts::{self, constant};
@@ -17,7 +17,7 @@ const MAX_NEGATIONS: usize = 4;
 
 /// Puts cold blocks last, then a loop's exits, and else keeps the frontend's order. Returns how many
 /// branches it turned.
-pub(super) fn orient(func: &mut Function, heat: &Heat, machine: Machine) -> usize {
+pub(super) fn orient(func: &mut Function, frequency: &BlockFrequency, machine: Machine) -> usize {
     let blocks = Vec::from_iter(func.layout.blocks());
     let mut position = SecondaryMap::<Block, usize>::new();
     (blocks.iter().enumerate()).for_each(|(index, &block)| position[block] = index);
@@ -32,9 +32,9 @@ pub(super) fn orient(func: &mut Function, heat: &Heat, machine: Machine) -> usiz
         };
         let remoteness = blocks.map(|call| {
             let target = call.block(&func.dfg.value_lists);
-            let inner = heat.forest.innermost(block);
-            let leaves = inner.is_some_and(|lp| !heat.forest.contains(lp, target));
-            let outside = leaves.then(|| u32::MAX - heat.depth(target));
+            let inner = frequency.forest.innermost(block);
+            let leaves = inner.is_some_and(|lp| !frequency.forest.contains(lp, target));
+            let outside = leaves.then(|| u32::MAX - frequency.depth(target));
             (func.is_effectively_cold(target), outside, position[target])
         });
         let wants_turn = remoteness[0] < remoteness[1];

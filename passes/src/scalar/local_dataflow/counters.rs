@@ -1,10 +1,10 @@
 //! Arranges a loop's updates so that its back edge needs no moves.
 //!
-//! regalloc2 gives a parameter and its next value one register only if their lives do not overlap.
-//! The e-graph often makes them: it repeats `i + 1` after the loop, and orders updates as it meets
-//! them.
+//! regalloc2 gives a parameter and its next value one register only if their live ranges do not
+//! overlap. The e-graph often makes them: it repeats `i + 1` after the loop, and orders updates as
+//! it meets them.
 
-use super::heat::Heat;
+use super::frequency::BlockFrequency;
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::insts::{self, constant};
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Value};
@@ -13,9 +13,9 @@ use smallvec::SmallVec;
 
 /// Lets counters with the same start and step take the same next value, which makes them duplicate
 /// parameters.
-pub(super) fn align_twins(func: &mut Function, flow: &Flow, heat: &Heat) {
-    for lp in heat.forest.outermost_first() {
-        let header = heat.forest.header(lp);
+pub(super) fn align_twins(func: &mut Function, flow: &Flow, frequency: &BlockFrequency) {
+    for lp in frequency.forest.outermost_first() {
+        let header = frequency.forest.header(lp);
         let &[entry, latch] = flow.incoming(header) else {
             continue;
         };
@@ -38,12 +38,12 @@ fn step(func: &Function, param: Value, next: BlockArg) -> Option<i64> {
     (rest == param).then_some(step)
 }
 
-/// Ends each parameter's life where its next value's begins, if it can. Returns how many it could.
-pub(super) fn separate(func: &mut Function, flow: &Flow, heat: &Heat) -> usize {
+/// Ends each parameter's range where its next value's begins, if it can. Returns how many it could.
+pub(super) fn separate(func: &mut Function, flow: &Flow, frequency: &BlockFrequency) -> usize {
     let mut updates = Vec::new();
     let mut users = FxHashMap::<Value, SmallVec<[Inst; 4]>>::default();
-    for lp in heat.forest.outermost_first() {
-        let header = heat.forest.header(lp);
+    for lp in frequency.forest.outermost_first() {
+        let header = frequency.forest.header(lp);
         let is_latch = |edge: &&Edge| flow.dominates(header, edge.source);
         for latch in flow.incoming(header).iter().filter(is_latch) {
             for (&param, next) in func.dfg.block_params(header).iter().zip(latch.args(func)) {
@@ -82,7 +82,7 @@ pub(super) fn separate(func: &mut Function, flow: &Flow, heat: &Heat) -> usize {
             param,
             inst: update,
             flow,
-            heat,
+            frequency,
         };
         separated += usize::from(update.delay(func, &old, &new) | update.rebase(func, &old));
     }
@@ -94,7 +94,7 @@ struct Update<'a> {
     param: Value,
     inst: Inst,
     flow: &'a Flow,
-    heat: &'a Heat,
+    frequency: &'a BlockFrequency,
 }
 
 impl Update<'_> {
@@ -134,10 +134,11 @@ impl Update<'_> {
             _ => None,
         };
         let later = Vec::from_iter(old.iter().copied().filter(|&u| self.precedes(func, u)));
-        let weight = self.heat.weight(self.block(func));
+        let weight = self.frequency.weight(self.block(func));
         let is_cheap = |&user: &Inst| {
             let block = func.layout.inst_block(user);
-            own_sum(func, user).is_some() || block.is_some_and(|b| self.heat.weight(b) < weight)
+            own_sum(func, user).is_some()
+                || block.is_some_and(|b| self.frequency.weight(b) < weight)
         };
         if later.is_empty() || !later.iter().all(is_cheap) {
             return false;

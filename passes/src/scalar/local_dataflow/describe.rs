@@ -1,6 +1,6 @@
 //! Describes CLIF to the chains: memory by its bytes, and values by their bytes and lanes.
 
-use super::places::{Places, Step};
+use super::places::{MemoryEffect, Places};
 use crate::analysis::chains::{Chains, Divergence, Effects, Region, Var};
 use crate::host::Host;
 use crate::ir::insts;
@@ -19,10 +19,10 @@ pub(super) enum Question {
 }
 
 /// An instruction's access to memory is its first use or definition.
-pub(super) fn memory(effects: &mut Effects, step: Step, question: Question) {
+pub(super) fn memory(effects: &mut Effects, step: MemoryEffect, question: Question) {
     let observers = question == Question::Observers;
     match step {
-        Step::Access(access) => {
+        MemoryEffect::Access(access) => {
             if !access.is_store {
                 effects.read(access.bytes);
             }
@@ -33,9 +33,9 @@ pub(super) fn memory(effects: &mut Effects, step: Step, question: Question) {
                 effects.barrier();
             }
         }
-        Step::Trap if observers => effects.barrier(),
-        Step::Barrier => effects.barrier(),
-        Step::Trap | Step::Nothing => {}
+        MemoryEffect::Trap if observers => effects.barrier(),
+        MemoryEffect::Barrier => effects.barrier(),
+        MemoryEffect::Trap | MemoryEffect::Nothing => {}
     }
 }
 

@@ -14,63 +14,68 @@ use std::ops::Range;
 /// The most blocks that all values together may be live into, for each instruction.
 const STEPS_PER_INST: usize = 48;
 
-/// The life of a value that is used outside its block.
-pub(super) struct Life {
+/// The range of a value that is used outside its block.
+pub(super) struct LiveRange {
     pub value: Value,
     pub home: Block,
     /// The other blocks that use it, each once.
     pub users: SmallVec<[Block; 4]>,
     blocks: Range<usize>,
-    /// Few lives are ever searched.
+    /// Few live ranges are ever searched.
     sorted_blocks: OnceCell<Box<[Block]>>,
 }
 
 pub(super) struct Liveness {
     /// In the order of their values.
-    pub lives: Vec<Life>,
+    pub ranges: Vec<LiveRange>,
     blocks: Vec<Block>,
 }
 
 impl Liveness {
     /// None if it is over budget.
     pub fn of(func: &Function, flow: &Flow, budget: &Budget) -> Option<Self> {
-        let mut lives = global_values(func);
-        lives.sort_unstable_by_key(|life| life.value);
+        let mut ranges = global_values(func);
+        ranges.sort_unstable_by_key(|range| range.value);
         let mut latest = SecondaryMap::<Block, PackedOption<Value>>::new();
         latest.resize(func.dfg.num_blocks());
         let budget = budget.linear_share(func, STEPS_PER_INST);
         let mut blocks = Vec::new();
-        for life in &mut lives {
+        for range in &mut ranges {
             let mut reach = |blocks: &mut Vec<Block>, block| {
-                if block != life.home && latest[block] != life.value.into() {
-                    latest[block] = life.value.into();
+                if block != range.home && latest[block] != range.value.into() {
+                    latest[block] = range.value.into();
                     blocks.push(block);
                 }
             };
             // The list is its own queue.
             let (start, mut next) = (blocks.len(), blocks.len());
-            life.users.iter().for_each(|&user| reach(&mut blocks, user));
+            range
+                .users
+                .iter()
+                .for_each(|&user| reach(&mut blocks, user));
             while let Some(&block) = blocks.get(next) {
                 let edges = flow.incoming(block);
                 budget.spend(edges.len()).ok()?;
                 edges.iter().for_each(|e| reach(&mut blocks, e.source));
                 next += 1;
             }
-            life.blocks = start..next;
+            range.blocks = start..next;
         }
-        Some(Self { lives, blocks })
+        Some(Self { ranges, blocks })
     }
 
-    /// The blocks that `life` is live into.
-    pub fn blocks(&self, life: &Life) -> &[Block] {
-        &self.blocks[life.blocks.clone()]
+    /// The blocks that `range` is live into.
+    pub fn blocks(&self, range: &LiveRange) -> &[Block] {
+        &self.blocks[range.blocks.clone()]
     }
 
     pub fn is_live_in(&self, value: Value, block: Block) -> bool {
-        let position = self.lives.binary_search_by_key(&value, |life| life.value);
-        position.map(|at| &self.lives[at]).is_ok_and(|life| {
-            let sorted = life.sorted_blocks.get_or_init(|| {
-                let mut blocks = Box::<[Block]>::from(self.blocks(life));
+        let position = self
+            .ranges
+            .binary_search_by_key(&value, |range| range.value);
+        position.map(|at| &self.ranges[at]).is_ok_and(|range| {
+            let sorted = range.sorted_blocks.get_or_init(|| {
+                let mut blocks = Box::<[Block]>::from(self.blocks(range));
                 blocks.sort_unstable();
                 blocks
             });
@@ -81,14 +86,14 @@ impl Liveness {
     /// The values that are live into other blocks than their own.
     pub fn global(&self) -> EntitySet<Value> {
         let mut global = EntitySet::new();
-        global.extend(self.lives.iter().rev().map(|life| life.value));
+        global.extend(self.ranges.iter().rev().map(|range| range.value));
         global
     }
 }
 
 /// The values that other blocks use, with those users.
-fn global_values(func: &Function) -> Vec<Life> {
-    let mut lives = Vec::<Life>::new();
+fn global_values(func: &Function) -> Vec<LiveRange> {
+    let mut ranges = Vec::<LiveRange>::new();
     let mut index = SecondaryMap::<Value, Option<u32>>::new();
     index.resize(func.dfg.num_values());
     for block in func.layout.blocks() {
@@ -98,23 +103,23 @@ fn global_values(func: &Function) -> Vec<Life> {
                     return;
                 };
                 let position = *index[value].get_or_insert_with(|| {
-                    lives.push(Life {
+                    ranges.push(LiveRange {
                         value,
                         home,
                         users: SmallVec::new(),
                         blocks: 0..0,
                         sorted_blocks: OnceCell::new(),
                     });
-                    lives.len() as u32 - 1
+                    ranges.len() as u32 - 1
                 });
-                let users = &mut lives[position as usize].users;
+                let users = &mut ranges[position as usize].users;
                 if users.last() != Some(&block) {
                     users.push(block);
                 }
             });
         }
     }
-    lives
+    ranges
 }
 
 /// For each block, the most registers that values which never leave it need at once.

@@ -3,7 +3,7 @@
 use super::Replacements;
 use super::describe::{self, Question};
 use super::pieces::{self, Source};
-use super::places::{Places, Step};
+use super::places::{MemoryEffect, Places};
 use crate::analysis::chains::{Chains, Divergence, Use};
 use crate::host::Host;
 use crate::ir::flow::Flow;
@@ -44,14 +44,14 @@ pub(super) fn simplify(
         let all = known.iter().copied().chain(func.layout.block_insts(block));
         steps.extend(all.map(|inst| (inst, places.step(func, inst))));
         let current = steps.iter().rev().take(MAX_DISTANCE).filter(
-            |(_, step)| matches!(step, Step::Access(access) if places.is_current(access.bytes.var)),
+            |(_, step)| matches!(step, MemoryEffect::Access(access) if places.is_current(access.bytes.var)),
         );
         carried[block] = current.take(MAX_CARRIED).map(|&(inst, _)| inst).collect();
         carried[block].reverse();
 
-        let repeats = |steps: &[(Inst, Step)], stores: bool| {
+        let repeats = |steps: &[(Inst, MemoryEffect)], stores: bool| {
             let mut steps = steps[first..].iter();
-            steps.any(|step| matches!(step.1, Step::Access(a) if a.repeats && a.is_ours && a.is_store == stores))
+            steps.any(|step| matches!(step.1, MemoryEffect::Access(a) if a.repeats && a.is_ours && a.is_store == stores))
         };
         if repeats(&steps, false) {
             removed.loads += forward(func, &mut steps, first, chains, replaced);
@@ -69,7 +69,7 @@ pub(super) fn simplify(
 /// Replaces the loads from `first` on that it can, and returns how many.
 fn forward(
     func: &mut Function,
-    steps: &mut [(Inst, Step)],
+    steps: &mut [(Inst, MemoryEffect)],
     first: usize,
     chains: &mut Chains,
     replaced: &mut Replacements,
@@ -79,7 +79,7 @@ fn forward(
     });
     let mut forwarded = Vec::new();
     for (position, &(load, step)) in steps.iter().enumerate().skip(first) {
-        if let Step::Access(access) = step
+        if let MemoryEffect::Access(access) = step
             && access.is_ours
             && let Some(used) = chains.uses(position).next()
             && let Some(sources) = sources(steps, chains, used)
@@ -90,23 +90,29 @@ fn forward(
             forwarded.push(position);
         }
     }
-    forwarded.iter().for_each(|&at| steps[at].1 = Step::Nothing);
+    forwarded
+        .iter()
+        .for_each(|&at| steps[at].1 = MemoryEffect::Nothing);
     forwarded.len()
 }
 
 /// The accesses that tell all that a load will find, in their order.
-fn sources(steps: &[(Inst, Step)], chains: &Chains, used: Use) -> Option<SmallVec<[Source; 4]>> {
+fn sources(
+    steps: &[(Inst, MemoryEffect)],
+    chains: &Chains,
+    used: Use,
+) -> Option<SmallVec<[Source; 4]>> {
     let load = chains.use_site(used);
     let reaching = chains.reaching(used).iter();
     // Pieces from two reads could tear a value that another thread stores whole.
-    let races = |&&def: &&_| matches!(steps[chains.def_site(def).inst].1, Step::Access(it) if it.may_race && !it.is_store);
+    let races = |&&def: &&_| matches!(steps[chains.def_site(def).inst].1, MemoryEffect::Access(it) if it.may_race && !it.is_store);
     if reaching.clone().filter(races).count() > 1 {
         return None;
     }
     let sources = reaching.map(|&def| {
         let site = chains.def_site(def);
         let (inst, step) = steps[site.inst];
-        let is_usable = matches!(step, Step::Access(access) if access.is_ours);
+        let is_usable = matches!(step, MemoryEffect::Access(access) if access.is_ours);
         (is_usable && load.inst - site.inst <= MAX_DISTANCE).then(|| Source {
             inst,
             start: site
@@ -120,13 +126,13 @@ fn sources(steps: &[(Inst, Step)], chains: &Chains, used: Use) -> Option<SmallVe
     (!chains.is_open(used)).then(|| sources.collect())?
 }
 
-fn dead_stores(steps: &[(Inst, Step)], chains: &mut Chains) -> Vec<Inst> {
+fn dead_stores(steps: &[(Inst, MemoryEffect)], chains: &mut Chains) -> Vec<Inst> {
     chains.rebuild(Divergence::Uniform, steps, |&(_, step), effects| {
         describe::memory(effects, step, Question::Observers);
     });
     let dead = steps.iter().enumerate().filter(|&(position, &(_, step))| {
         let is_unseen = |def| chains.reached(def).is_empty() && !chains.escapes(def);
-        matches!(step, Step::Access(access) if access.is_ours && !access.may_trap)
+        matches!(step, MemoryEffect::Access(access) if access.is_ours && !access.may_trap)
             && chains.defs(position).next().is_some_and(is_unseen)
     });
     dead.map(|(_, &(inst, _))| inst).collect()

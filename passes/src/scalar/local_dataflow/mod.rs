@@ -18,9 +18,8 @@
 mod branches;
 mod counters;
 mod describe;
-mod forecast;
+mod frequency;
 mod fused_traps;
-mod heat;
 mod lanes;
 mod liveness;
 mod machine;
@@ -30,6 +29,7 @@ mod pieces;
 mod places;
 mod replacements;
 mod schedule;
+mod spill_estimate;
 mod split;
 #[cfg(test)]
 mod tests;
@@ -42,10 +42,10 @@ use crate::ir::insts;
 use crate::ir::ssa::params;
 use crate::pass::{Interest, Pass, PassContext, RemarkKind};
 use cranelift_codegen::ir::Function;
-use forecast::Forecast;
-use heat::Heat;
+use frequency::BlockFrequency;
 use machine::Machine;
 use replacements::Replacements;
+use spill_estimate::SpillEstimate;
 use std::fmt;
 
 pub(crate) const PASS: Pass = Pass {
@@ -80,20 +80,23 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     let flow = Flow::of(func);
     make_editable(func, &flow);
     insts::blank_old_branches(func);
-    cx.count("blocks marked cold", heat::mark_cold(func, &flow));
-    let heat = Heat::of(func, &flow, |header| cx.has_fast_copy(header));
+    cx.count("blocks marked cold", frequency::mark_cold(func, &flow));
+    let frequency = BlockFrequency::of(func, &flow, |header| cx.has_fast_copy(header));
 
-    counters::align_twins(func, &flow, &heat);
+    counters::align_twins(func, &flow, &frequency);
     cx.replaced = params::simplify(func, &flow);
     cx.count("parameters merged", cx.replaced.len());
     operands::fold_offsets(func);
     remove_accesses(func, &flow, cx);
 
-    cx.count("branches turned", branches::orient(func, &heat, machine));
+    cx.count(
+        "branches turned",
+        branches::orient(func, &frequency, machine),
+    );
     let flow = Flow::of(func);
     if machine.is_x86 {
         operands::prefer_sums(func);
-        cx.count("indexes widened", operands::widen_indexes(func, &heat));
+        cx.count("indexes widened", operands::widen_indexes(func, &frequency));
     }
     operands::localize(func, &flow, machine);
     let counts = insts::sweep(func);
@@ -108,8 +111,11 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
             schedule::pair_loads(func, &counts),
         );
     }
-    cx.count("updates rearranged", counters::separate(func, &flow, &heat));
-    if shorten_lives(func, &flow, &heat, machine, cx).is_none() {
+    cx.count(
+        "updates rearranged",
+        counters::separate(func, &flow, &frequency),
+    );
+    if shorten_live_ranges(func, &flow, &frequency, machine, cx).is_none() {
         cx.remark(RemarkKind::Missed, input, None, Refusal::TooManyLiveValues);
     }
 
@@ -132,22 +138,22 @@ fn remove_accesses(func: &mut Function, flow: &Flow, cx: &mut PassContext) {
 }
 
 /// None if liveness is over its budget.
-fn shorten_lives(
+fn shorten_live_ranges(
     func: &mut Function,
     flow: &Flow,
-    heat: &Heat,
+    frequency: &BlockFrequency,
     machine: Machine,
     cx: &mut PassContext,
 ) -> Option<()> {
-    let mut forecast = Forecast::of(func, flow, heat, machine, cx.budget)?;
-    let repeated = split::rematerialize(func, heat, &forecast);
+    let mut estimate = SpillEstimate::of(func, flow, frequency, machine, cx.budget)?;
+    let repeated = split::rematerialize(func, frequency, &estimate);
     cx.count("values computed again", repeated);
     if repeated > 0 {
         insts::sweep(func);
     }
-    if forecast.spills() && heat.has_quiet_loops() {
-        // The forecast still serves: what was computed again had no register to give back.
-        let copies = split::copy_into_loops(func, flow, heat, &mut forecast, machine);
+    if estimate.spills() && frequency.has_quiet_loops() {
+        // The estimate still serves: what was computed again had no register to give back.
+        let copies = split::copy_into_loops(func, flow, frequency, &mut estimate, machine);
         cx.count("values copied for loops", copies);
     }
     Some(())

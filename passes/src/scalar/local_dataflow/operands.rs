@@ -1,7 +1,7 @@
 //! Gives operands the shapes that lowering folds, so that fewer values need a register.
 
 use super::branches::is_comparison;
-use super::heat::Heat;
+use super::frequency::BlockFrequency;
 use super::machine::Machine;
 use crate::ir::flow::{Flow, defining_block};
 use crate::ir::insts;
@@ -53,7 +53,7 @@ pub(super) fn prefer_sums(func: &mut Function) {
 
 /// Keeps an index and its 64-bit extension in one register: the index is extended where it is
 /// defined, and its other users take the low half of that. Returns how many.
-pub(super) fn widen_indexes(func: &mut Function, heat: &Heat) -> usize {
+pub(super) fn widen_indexes(func: &mut Function, frequency: &BlockFrequency) -> usize {
     let all = Vec::from_iter(insts::all(func));
     let extended = |func: &Function, inst| match func.dfg.insts[inst] {
         InstructionData::Unary {
@@ -66,7 +66,11 @@ pub(super) fn widen_indexes(func: &mut Function, heat: &Heat) -> usize {
     // For an index and for each old extension of it, what takes its place.
     let mut replacement = SecondaryMap::<Value, PackedOption<Value>>::new();
     let mut wide = FxHashMap::default();
-    let weight = |func: &Function, inst| func.layout.inst_block(inst).map_or(0, |b| heat.weight(b));
+    let weight = |func: &Function, inst| {
+        func.layout
+            .inst_block(inst)
+            .map_or(0, |b| frequency.weight(b))
+    };
     let mut saved = FxHashMap::<Value, u64>::default();
     let extensions = (all.iter()).filter_map(|&inst| Some((inst, extended(func, inst)?)));
     let extensions = Vec::from_iter(extensions);
@@ -110,8 +114,9 @@ pub(super) fn widen_indexes(func: &mut Function, heat: &Heat) -> usize {
     }
     for inst in all {
         // That `lea` is slower than an addition, but a brief loop gains more by the register.
-        let around = (func.layout.inst_block(inst)).and_then(|block| heat.forest.innermost(block));
-        if !(around.is_some_and(|lp| heat.is_brief(lp)) && is_one_lea(func, inst)) {
+        let around =
+            (func.layout.inst_block(inst)).and_then(|block| frequency.forest.innermost(block));
+        if !(around.is_some_and(|lp| frequency.is_brief(lp)) && is_one_lea(func, inst)) {
             (func.dfg).map_inst_values(inst, |value| replacement[value].expand().unwrap_or(value));
         }
     }

@@ -14,7 +14,7 @@ const MAX_PLACES: usize = 16;
 
 /// What an instruction does to memory.
 #[derive(Clone, Copy)]
-pub(super) enum Step {
+pub(super) enum MemoryEffect {
     Nothing,
     /// It touches none, but may trap.
     Trap,
@@ -78,17 +78,17 @@ impl<'a> Places<'a> {
     }
 
     /// Takes the next instruction.
-    pub fn step(&mut self, func: &Function, inst: Inst) -> Step {
+    pub fn step(&mut self, func: &Function, inst: Inst) -> MemoryEffect {
         let op = insts::opcode(func, inst);
         if let Some(access) = self.access(func, inst) {
-            Step::Access(access)
+            MemoryEffect::Access(access)
         } else if op.is_call() || op.can_load() || op.can_store() || op.other_side_effects() {
             self.places.clear();
-            Step::Barrier
+            MemoryEffect::Barrier
         } else if op.can_trap() {
-            Step::Trap
+            MemoryEffect::Trap
         } else {
-            Step::Nothing
+            MemoryEffect::Nothing
         }
     }
 

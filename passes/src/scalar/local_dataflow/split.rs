@@ -1,12 +1,12 @@
-//! Shortens the lives of the values that will not get a register.
+//! Shortens the live ranges of the values that will not get a register.
 //!
-//! regalloc2 splits a life at most twice. After that it reloads the value at every use, even in a
+//! regalloc2 splits a range at most twice. After that it reloads the value at every use, even in a
 //! loop that has registers to spare. So we guess which values it will spill, and give their users
 //! something nearer: the value computed again, or a copy that lives only in a loop.
 
-use super::forecast::Forecast;
-use super::heat::Heat;
+use super::frequency::BlockFrequency;
 use super::machine::{Machine, class_of};
+use super::spill_estimate::SpillEstimate;
 use crate::ir::flow::{Flow, LoopId, defining_block};
 use crate::ir::insts;
 use cranelift_codegen::entity::SecondaryMap;
@@ -24,23 +24,31 @@ const MAX_RECOMPUTED: u32 = 3;
 
 /// Computes a cheap value again in each block that uses it, if it would be spilled and its operands
 /// are live there anyway, or if only cold blocks use it. Returns how often.
-pub(super) fn rematerialize(func: &mut Function, heat: &Heat, forecast: &Forecast) -> usize {
+pub(super) fn rematerialize(
+    func: &mut Function,
+    frequency: &BlockFrequency,
+    estimate: &SpillEstimate,
+) -> usize {
     let mut wanted = SecondaryMap::<Block, SmallVec<[Value; 2]>>::new();
-    for life in &forecast.liveness.lives {
-        let is_spilled = forecast.spilled.contains(life.value);
-        let is_cold = |&block: &Block| heat.weight(block) == 0;
-        let is_for_cold = !is_cold(&life.home) && life.users.iter().all(is_cold);
+    for range in &estimate.liveness.ranges {
+        let is_spilled = estimate.spilled.contains(range.value);
+        let is_cold = |&block: &Block| frequency.weight(block) == 0;
+        let is_for_cold = !is_cold(&range.home) && range.users.iter().all(is_cold);
         if !(is_spilled || is_for_cold) {
             continue;
         }
         let possible = |&block: &Block| {
             // A quiet loop is better served by a copy before it.
-            let around = heat.forest.innermost(block).filter(|_| !is_cold(&block));
-            !around.is_some_and(|lp| heat.is_quiet(lp) && !heat.forest.contains(lp, life.home))
-                && is_recomputable(func, forecast, life.value, block, MAX_RECOMPUTED)
+            let around = frequency
+                .forest
+                .innermost(block)
+                .filter(|_| !is_cold(&block));
+            !around.is_some_and(|lp| {
+                frequency.is_quiet(lp) && !frequency.forest.contains(lp, range.home)
+            }) && is_recomputable(func, estimate, range.value, block, MAX_RECOMPUTED)
         };
-        if life.users.iter().all(possible) {
-            (life.users.iter()).for_each(|&block| wanted[block].push(life.value));
+        if range.users.iter().all(possible) {
+            (range.users.iter()).for_each(|&block| wanted[block].push(range.value));
         }
     }
 
@@ -55,7 +63,7 @@ pub(super) fn rematerialize(func: &mut Function, heat: &Heat, forecast: &Forecas
             for value in &mut operands {
                 if let Some(copy) = copies.get_mut(value) {
                     *value = *copy.get_or_insert_with(|| {
-                        recompute(func, forecast, *value, inst, MAX_RECOMPUTED)
+                        recompute(func, estimate, *value, inst, MAX_RECOMPUTED)
                     });
                 }
             }
@@ -80,7 +88,7 @@ fn cheap_definition(func: &Function, value: Value) -> Option<Inst> {
 
 fn is_recomputable(
     func: &Function,
-    forecast: &Forecast,
+    estimate: &SpillEstimate,
     value: Value,
     block: Block,
     depth: u32,
@@ -89,13 +97,13 @@ fn is_recomputable(
         return false;
     };
     func.dfg.inst_args(inst).iter().all(|&arg| {
-        forecast.is_at_hand(arg, block) || is_recomputable(func, forecast, arg, block, depth - 1)
+        estimate.is_at_hand(arg, block) || is_recomputable(func, estimate, arg, block, depth - 1)
     })
 }
 
 fn recompute(
     func: &mut Function,
-    forecast: &Forecast,
+    estimate: &SpillEstimate,
     value: Value,
     place: Inst,
     depth: u32,
@@ -107,9 +115,9 @@ fn recompute(
     let copy = insts::repeat(func, original, place);
     for position in 0..func.dfg.inst_args(copy).len() {
         let arg = func.dfg.inst_args(copy)[position];
-        if !forecast.is_at_hand(arg, block) {
+        if !estimate.is_at_hand(arg, block) {
             func.dfg.inst_args_mut(copy)[position] =
-                recompute(func, forecast, arg, copy, depth - 1);
+                recompute(func, estimate, arg, copy, depth - 1);
         }
     }
     func.dfg.first_result(copy)
@@ -119,28 +127,33 @@ fn recompute(
 pub(super) fn copy_into_loops(
     func: &mut Function,
     flow: &Flow,
-    heat: &Heat,
-    forecast: &mut Forecast,
+    frequency: &BlockFrequency,
+    estimate: &mut SpillEstimate,
     machine: Machine,
 ) -> usize {
-    let forest = &heat.forest;
+    let forest = &frequency.forest;
     // The blocks of each quiet loop, with those of the loops in it.
     let mut bodies = SecondaryMap::<LoopId, Vec<Block>>::new();
-    for &block in flow.domtree.cfg_rpo().filter(|&&b| heat.weight(b) > 0) {
+    for &block in flow.domtree.cfg_rpo().filter(|&&b| frequency.weight(b) > 0) {
         let around = std::iter::successors(forest.innermost(block), |&lp| forest.parent(lp));
-        for lp in around.take_while(|&lp| heat.is_quiet(lp)).take(MAX_NEST) {
+        for lp in around
+            .take_while(|&lp| frequency.is_quiet(lp))
+            .take(MAX_NEST)
+        {
             bodies[lp].push(block);
         }
     }
 
     let entry_of = |lp| {
         let header = forest.header(lp);
-        // A block of an earlier loop would make the copies in each of its own rounds.
+        // A block of an earlier loop would make the copies in each of its own iterations.
         let is_outside = |&block: &Block| forest.left_by(block, header).next().is_none();
         flow.domtree.idom(header).filter(is_outside)
     };
     let mut served = SecondaryMap::<Block, u32>::new();
-    let quiet = forest.outermost_first().filter(|&lp| heat.is_quiet(lp));
+    let quiet = forest
+        .outermost_first()
+        .filter(|&lp| frequency.is_quiet(lp));
     (quiet.filter_map(entry_of)).for_each(|block| served[block] += 1);
 
     let mut count = 0;
@@ -150,20 +163,20 @@ pub(super) fn copy_into_loops(
         let Some(place) = entry.and_then(|block| func.layout.last_inst(block)) else {
             continue;
         };
-        let operands = outer_operands(func, heat, lp, body);
+        let operands = outer_operands(func, frequency, lp, body);
         let is_innermost = body.iter().all(|&b| forest.innermost(b) == Some(lp));
         let mut copies = FxHashMap::default();
         for (class, operands) in operands.into_iter().enumerate() {
-            let spare = body.iter().map(|&block| forecast.spare[block][class]).min();
+            let spare = body.iter().map(|&block| estimate.spare[block][class]).min();
             let mut room = spare.unwrap_or(0);
-            let is_spilled = |&value: &Value| forecast.spilled.contains(value);
+            let is_spilled = |&value: &Value| estimate.spilled.contains(value);
             // A loop that is short of one value is often short of others than we foresee. If all get
             // copies, regalloc2 takes the registers of what only passes through. A brief loop would
             // not earn back that cost.
             let takes_all = is_innermost
-                && !heat.is_brief(lp)
+                && !frequency.is_brief(lp)
                 && operands.iter().any(is_spilled)
-                && operands.len() as i32 <= room + forecast.held[header][class];
+                && operands.len() as i32 <= room + estimate.held[header][class];
             let before = room;
             for value in operands {
                 if (takes_all || room > 0 && is_spilled(&value))
@@ -173,7 +186,7 @@ pub(super) fn copy_into_loops(
                     copies.insert(value, copy);
                 }
             }
-            (body.iter()).for_each(|&block| forecast.spare[block][class] -= before - room);
+            (body.iter()).for_each(|&block| estimate.spare[block][class] -= before - room);
         }
         count += copies.len();
         for &block in body.iter().filter(|_| !copies.is_empty()) {
@@ -188,13 +201,18 @@ pub(super) fn copy_into_loops(
 }
 
 /// For each class of register, the values from before `lp` that `body` uses, the most used first.
-fn outer_operands(func: &Function, heat: &Heat, lp: LoopId, body: &[Block]) -> [Vec<Value>; 2] {
+fn outer_operands(
+    func: &Function,
+    frequency: &BlockFrequency,
+    lp: LoopId,
+    body: &[Block],
+) -> [Vec<Value>; 2] {
     let mut uses = FxHashMap::<Value, u64>::default();
     for &block in body {
         for inst in func.layout.block_insts(block) {
             insts::visit_operands(func, inst, |value| {
-                if defining_block(func, value).is_some_and(|b| !heat.forest.contains(lp, b)) {
-                    *uses.entry(value).or_default() += heat.weight(block);
+                if defining_block(func, value).is_some_and(|b| !frequency.forest.contains(lp, b)) {
+                    *uses.entry(value).or_default() += frequency.weight(block);
                 }
             });
         }

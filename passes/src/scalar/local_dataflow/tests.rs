@@ -1,6 +1,6 @@
 //! Inputs that are too large for a filetest.
 
-use super::{Heat, operands};
+use super::{BlockFrequency, operands};
 use crate::host::NoHost;
 use crate::ir::flow::Flow;
 use crate::pass::PassRun;
@@ -82,7 +82,7 @@ fn a_loop_that_lacks_one_value_gets_copies_of_all() {
     }
 }
 
-/// A dispatcher would make the copies of every loop in each of its rounds, and spill them all.
+/// A dispatcher would make the copies of every loop in each of its iterations, and spill them all.
 #[test]
 fn a_block_that_leads_to_many_loops_makes_no_copies() {
     let loads = String::from_iter((50..60).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
@@ -158,10 +158,10 @@ fn a_loop_with_a_fast_copy_is_brief_and_so_are_those_in_it() {
             return
         }",
     );
-    let heat = Heat::of(&func, &Flow::of(&func), |header| header.as_u32() == 1);
-    let lp = |header| heat.forest.innermost(Block::from_u32(header)).unwrap();
+    let frequency = BlockFrequency::of(&func, &Flow::of(&func), |header| header.as_u32() == 1);
+    let lp = |header| frequency.forest.innermost(Block::from_u32(header)).unwrap();
     assert_eq!(
-        [1, 2, 4].map(|header| heat.is_brief(lp(header))),
+        [1, 2, 4].map(|header| frequency.is_brief(lp(header))),
         [true, true, false]
     );
 }
@@ -184,8 +184,8 @@ fn only_a_brief_loop_keeps_a_sum_of_three_for_one_lea() {
                 return
             }",
         );
-        let heat = Heat::of(&func, &Flow::of(&func), |_| is_brief);
-        assert_eq!(operands::widen_indexes(&mut func, &heat), 1);
+        let frequency = BlockFrequency::of(&func, &Flow::of(&func), |_| is_brief);
+        assert_eq!(operands::widen_indexes(&mut func, &frequency), 1);
         assert_eq!(func.to_string().contains("v5 = iadd v2, v4"), is_brief);
     }
 }

@@ -14,7 +14,7 @@
 //! after the same stores. The cost is linear.
 
 mod access;
-mod epochs;
+mod call_free;
 mod plan;
 mod rewrite;
 

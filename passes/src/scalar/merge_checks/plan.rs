@@ -1,7 +1,7 @@
 //! Decides which accesses share a guard, in one walk down the dominator tree.
 
 use super::access::{self, Access, Accesses, Stream};
-use super::epochs::{self, Epoch};
+use super::call_free::{self, CallFreeRegion};
 use crate::ir::flow::Flow;
 use crate::ir::insts;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
@@ -73,7 +73,7 @@ struct Fact {
     range: Range,
     source: Source,
     /// When its source was made. Only then is that a pointer to the range.
-    epoch: Option<Epoch>,
+    call_free: Option<CallFreeRegion>,
 }
 
 #[derive(Clone, Copy)]
@@ -85,37 +85,39 @@ enum Source {
 
 type Facts = SmallVec<[Fact; MAX_FACTS]>;
 
-enum Step {
+enum Visit {
     Enter(Block),
     Undo(usize),
 }
 
 pub(super) fn build(func: &Function, flow: &Flow, accesses: &Accesses) -> Plan {
-    let epochs = epochs::at_entries(func, flow);
+    let at_entry = call_free::at_entries(func, flow);
     let mut planner = Planner {
         accesses,
         plan: Plan::default(),
         facts: FxHashMap::default(),
         undo: Vec::new(),
-        epoch: None,
+        call_free: None,
     };
-    let mut steps = Vec::from_iter(func.layout.entry_block().map(Step::Enter));
+    let mut steps = Vec::from_iter(func.layout.entry_block().map(Visit::Enter));
     while let Some(step) = steps.pop() {
         match step {
-            Step::Enter(block) => {
-                steps.push(Step::Undo(planner.undo.len()));
-                steps.extend(flow.domtree.children(block).map(Step::Enter));
-                planner.epoch = epochs[block];
+            Visit::Enter(block) => {
+                steps.push(Visit::Undo(planner.undo.len()));
+                steps.extend(flow.domtree.children(block).map(Visit::Enter));
+                planner.call_free = at_entry[block];
                 let all = Vec::from_iter(func.layout.block_insts(block));
                 for stretch in all.split_inclusive(|&inst| !can_copy(func, accesses, inst)) {
                     planner.stretch(stretch);
                     let calls = stretch
                         .last()
                         .filter(|&&i| insts::opcode(func, i).is_call());
-                    planner.epoch = calls.map(|&call| Epoch::After(call)).or(planner.epoch);
+                    planner.call_free = calls
+                        .map(|&call| CallFreeRegion::After(call))
+                        .or(planner.call_free);
                 }
             }
-            Step::Undo(length) => planner.facts.extend(planner.undo.drain(length..).rev()),
+            Visit::Undo(length) => planner.facts.extend(planner.undo.drain(length..).rev()),
         }
     }
     // Cranelift already shares the guard of equal addresses.
@@ -155,7 +157,7 @@ struct Planner<'a> {
     plan: Plan,
     facts: FxHashMap<Stream, Facts>,
     undo: Vec<(Stream, Facts)>,
-    epoch: Option<Epoch>,
+    call_free: Option<CallFreeRegion>,
 }
 
 /// A region that may still grow.
@@ -218,7 +220,7 @@ impl Planner<'_> {
             .map_or(&[][..], |facts| facts);
         let covering = facts.iter().filter(|fact| fact.range.covers(access));
         let usefulness = |fact: &&Fact| match fact.source {
-            _ if fact.epoch != self.epoch => (0, fact.range.reach),
+            _ if fact.call_free != self.call_free => (0, fact.range.reach),
             Source::Guard(_) => (2, fact.range.reach),
             Source::Access(offset) => {
                 let place = (fact.range.shift, offset, fact.range.reach);
@@ -264,18 +266,18 @@ impl Planner<'_> {
     }
 
     fn learn(&mut self, stream: Stream, range: Range, source: Source) {
-        let epoch = self.epoch;
+        let call_free = self.call_free;
         let facts = self.facts.entry(stream).or_default();
         self.undo.push((stream, facts.clone()));
         if facts.len() == MAX_FACTS {
-            let worth = |at: &usize| (facts[*at].range.reach, facts[*at].epoch == epoch);
+            let worth = |at: &usize| (facts[*at].range.reach, facts[*at].call_free == call_free);
             let least = (0..MAX_FACTS).min_by_key(worth);
             facts.remove(least.unwrap_or(0));
         }
         facts.push(Fact {
             range,
             source,
-            epoch,
+            call_free,
         });
     }
 

@@ -45,9 +45,9 @@ pub struct Builder {
     /// The percentage of invariants that are constants, not parameters.
     pub constants: u32,
     pub kernel: Kernel,
-    /// The variables that hold a value of this round.
+    /// The variables that hold a value of this iteration.
     pub values: Vec<Var>,
-    /// Which copy of an unrolled round is being built.
+    /// Which copy of an unrolled iteration is being built.
     pub copy: i64,
     /// Sums up all values that are used after their loop.
     pub result: Var,

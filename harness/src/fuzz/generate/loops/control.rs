@@ -1,4 +1,4 @@
-//! The loops around the rounds: nests, unrolling, induction variables and exit tests.
+//! The loops around the iterations: nests, unrolling, induction variables and exit tests.
 
 use super::builder::Builder;
 use super::kernel::{Expr, Kernel, Role, Sign, Stmt, Var};
@@ -62,7 +62,7 @@ impl Builder {
             exit.bound = self.reloaded(bound);
         }
 
-        let mut body = self.unrolled_rounds(plan, nesting);
+        let mut body = self.unrolled_iterations(plan, nesting);
         let steps = inductions
             .iter()
             .map(|(var, step)| Stmt::Set(*var, Expr::from(*var).op(Opcode::Iadd, step.clone())));
@@ -99,7 +99,7 @@ impl Builder {
             self.reveal(var);
         }
         let carried = inductions.iter().chain(&plan.ramps).map(|pair| pair.0);
-        for var in carried.chain(plan.window.iter().copied()) {
+        for var in carried.chain(plan.recurrence.iter().copied()) {
             if self.dice.percent(15) {
                 self.reveal(var);
             }
@@ -110,7 +110,7 @@ impl Builder {
         }
     }
 
-    /// About how many rounds the loop makes.
+    /// About how many iterations the loop makes.
     fn count(&mut self, plan: &Plan, row: Option<Var>) -> Expr {
         let (ty, unroll) = (plan.counter.var.ty, plan.style.unroll);
         if self.dice.percent(7) {
@@ -144,7 +144,7 @@ impl Builder {
         inductions
     }
 
-    /// Starts the counter, and chooses the test that ends the loop after `count` rounds or so.
+    /// Starts the counter, and chooses the test that ends the loop after `count` iterations or so.
     fn exit(&mut self, plan: &Plan, count: &Expr, inductions: &mut Vec<(Var, Expr)>) -> Exit {
         let (counter, unroll) = (&plan.counter, plan.style.unroll);
         let ty = counter.var.ty;
@@ -222,12 +222,12 @@ impl Builder {
         Stmt::BreakIf(self.compare(value, exit.cc.complement(), &exit.bound), 1)
     }
 
-    fn unrolled_rounds(&mut self, plan: &Plan, nesting: usize) -> Vec<Stmt> {
+    fn unrolled_iterations(&mut self, plan: &Plan, nesting: usize) -> Vec<Stmt> {
         let dice = self.dice.clone();
         let mut copies = Vec::new();
         for copy in 0..plan.style.unroll {
             (self.dice, self.copy) = (dice.clone(), copy);
-            copies.push(self.block(|b| b.round(plan, nesting)));
+            copies.push(self.block(|b| b.iteration(plan, nesting)));
         }
         self.copy = 0;
         if copies.len() > 1 && self.dice.percent(25) {
@@ -256,7 +256,7 @@ impl Builder {
         });
     }
 
-    /// Makes one copy of a round differ from the others in one small way.
+    /// Makes one copy of an iteration differ from the others in one small way.
     fn perturb(&mut self, copy: &mut [Stmt]) {
         for _ in 0..20 {
             let stmt = &mut copy[self.dice.below(copy.len())];

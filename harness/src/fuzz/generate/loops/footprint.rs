@@ -8,8 +8,8 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, Type};
 use std::ops::{ControlFlow, Range};
 
-/// A kernel that makes more rounds than this has missed its exit.
-const MAX_ROUNDS: u32 = 900;
+/// A kernel that makes more iterations than this has missed its exit.
+const MAX_ITERATIONS: u32 = 900;
 
 /// Stands for a pointer that is not yet chosen, far from where comparisons of it would wrap.
 pub const ORIGIN: u64 = 1 << 30;
@@ -31,7 +31,7 @@ struct DryRun {
     /// The variables at the start.
     arguments: Vec<u64>,
     ranges: Vec<Option<Range<i64>>>,
-    rounds: u32,
+    iterations: u32,
 }
 
 pub fn measure(kernel: &Kernel, arguments: &[u64]) -> Footprint {
@@ -43,13 +43,13 @@ pub fn measure(kernel: &Kernel, arguments: &[u64]) -> Footprint {
         variables: initial.iter().copied().map(Some).collect(),
         arguments: initial,
         ranges: vec![None; kernel.variables.len()],
-        rounds: 0,
+        iterations: 0,
     };
 
     let _ = run.block(&kernel.body);
     Footprint {
         ranges: run.ranges,
-        ends: run.rounds <= MAX_ROUNDS,
+        ends: run.iterations <= MAX_ITERATIONS,
     }
 }
 
@@ -86,8 +86,8 @@ impl DryRun {
 
     fn repeat(&mut self, body: &[Stmt], again: Option<&Expr>) -> ControlFlow<Jump> {
         loop {
-            self.rounds += 1;
-            if self.rounds > MAX_ROUNDS {
+            self.iterations += 1;
+            if self.iterations > MAX_ITERATIONS {
                 return ControlFlow::Break(Jump::OutOfKernel);
             }
             match self.block(body).break_value() {

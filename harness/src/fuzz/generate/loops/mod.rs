@@ -1,16 +1,16 @@
 //! Loops as compilers emit them, aimed at the loop passes and just beside them.
 //!
 //! A [`Builder`] makes a [`Kernel`](kernel::Kernel): `plan` chooses each loop's counter and arrays,
-//! `values` and `round` fill it, and `control` closes it. The kernel is then written as Wasm or as
+//! `values` and `iteration` fill it, and `control` closes it. The kernel is then written as Wasm or as
 //! CLIF, and `inputs` places its arrays by the `footprint` that they have.
 
 pub(super) mod builder;
 mod control;
 mod footprint;
 pub(super) mod inputs;
+mod iteration;
 pub(super) mod kernel;
 mod plan;
-mod round;
 mod to_clif;
 mod to_wasm;
 mod values;

@@ -1,4 +1,4 @@
-//! What all rounds of one loop have in common: its counter, its arrays and its carried values.
+//! What all iterations of one loop have in common: its counter, its arrays and its carried values.
 
 use super::builder::Builder;
 use super::kernel::{Access, Expr, Role, Sign, Var};
@@ -12,10 +12,10 @@ pub struct Plan {
     pub outputs: Vec<Stream>,
     pub reductions: Vec<Reduction>,
     /// The latest values of the first input, newest first.
-    pub window: Vec<Var>,
-    /// Induction variables that serve as data, with their step in one round.
+    pub recurrence: Vec<Var>,
+    /// Induction variables that serve as data, with their step in one iteration.
     pub ramps: Vec<(Var, Expr)>,
-    /// Variables that each round overwrites, for use after the loop.
+    /// Variables that each iteration overwrites, for use after the loop.
     pub last_values: Vec<Var>,
 }
 
@@ -32,7 +32,7 @@ pub struct Style {
     pub invariant_loads: bool,
     pub table_lookups: bool,
     pub depth: u32,
-    /// How many copies of the round the body holds.
+    /// How many copies of the iteration the body holds.
     pub unroll: i64,
     pub subscript: Subscript,
 }
@@ -51,7 +51,7 @@ pub struct Counter {
     pub var: Var,
     /// The value at the low end of its range, if that is not zero.
     pub start: Option<Expr>,
-    /// What one round adds, times `scale` if there is one.
+    /// What one iteration adds, times `scale` if there is one.
     pub step: i64,
     pub scale: Option<Var>,
     /// How it is widened to an address.
@@ -64,9 +64,9 @@ pub struct Stream {
     pub pointer: Var,
     pub ty: Type,
     pub sign: Sign,
-    /// How many interleaved elements belong to one round.
+    /// How many interleaved elements belong to one iteration.
     pub group: i64,
-    /// Bytes from one round to the next.
+    /// Bytes from one iteration to the next.
     pub stride: i64,
     /// The address of a static array, which is part of each access's offset.
     pub bias: i64,
@@ -86,7 +86,7 @@ pub enum Walk {
 pub struct Reduction {
     pub var: Var,
     pub opcode: Opcode,
-    /// The cell that gets the running value in each round.
+    /// The cell that gets the running value in each iteration.
     pub cell: Option<Access>,
     /// Whether the running value is read from the cell, too.
     pub in_memory: bool,
@@ -99,19 +99,19 @@ impl Plan {
 }
 
 impl Counter {
-    /// What `rounds` rounds add.
-    pub fn advance(&self, rounds: i64) -> Expr {
+    /// What `iterations` iterations add.
+    pub fn advance(&self, iterations: i64) -> Expr {
         match self.scale {
-            Some(scale) => Expr::from(scale).times(self.step * rounds),
-            None => Expr::int(self.var.ty, self.step * rounds),
+            Some(scale) => Expr::from(scale).times(self.step * iterations),
+            None => Expr::int(self.var.ty, self.step * iterations),
         }
     }
 
-    /// Its value `rounds` rounds from now.
-    pub fn ahead(&self, rounds: i64) -> Expr {
-        match rounds {
+    /// Its value `iterations` iterations from now.
+    pub fn ahead(&self, iterations: i64) -> Expr {
+        match iterations {
             0 => self.var.into(),
-            _ => Expr::from(self.var).op(Opcode::Iadd, self.advance(rounds)),
+            _ => Expr::from(self.var).op(Opcode::Iadd, self.advance(iterations)),
         }
     }
 }
@@ -125,7 +125,7 @@ impl Builder {
             inputs: Vec::new(),
             outputs: Vec::new(),
             reductions: Vec::new(),
-            window: Vec::new(),
+            recurrence: Vec::new(),
             ramps: Vec::new(),
             last_values: Vec::new(),
         };
@@ -301,7 +301,7 @@ impl Builder {
             let ty = self.promoted(plan, input.ty);
             for _ in 0..self.dice.between(1, 3) {
                 let first = self.invariant(ty);
-                plan.window.push(self.define(first));
+                plan.recurrence.push(self.define(first));
             }
         }
         if plan.style.counter_as_data && self.dice.percent(50) {
@@ -317,23 +317,23 @@ impl Builder {
         }
     }
 
-    /// The element `field` of the group that `stream` reaches `ahead` rounds after this one.
+    /// The element `field` of the group that `stream` reaches `ahead` iterations after this one.
     pub fn element(&self, plan: &Plan, stream: &Stream, ahead: i64, field: i64) -> Access {
         let (counter, subscript) = (&plan.counter, plan.style.subscript);
-        let rounds = self.copy + ahead;
+        let iterations = self.copy + ahead;
         let mut constant = field * i64::from(stream.ty.bytes());
-        let mut rounds_left = rounds;
+        let mut iterations_left = iterations;
         let address = match &stream.walk {
             Walk::Bumped(pointer) => Expr::from(*pointer),
             Walk::Offset(base, offset) => base.clone().op(Opcode::Iadd, *offset),
             Walk::Indexed(base) => {
-                let can_or = ahead == 0 && rounds > 0 && counter.step > 0;
+                let can_or = ahead == 0 && iterations > 0 && counter.step > 0;
                 let index = if subscript == Subscript::OredIntoCounter && can_or {
-                    rounds_left = 0;
-                    Expr::from(counter.var).op(Opcode::Bor, counter.advance(rounds))
+                    iterations_left = 0;
+                    Expr::from(counter.var).op(Opcode::Bor, counter.advance(iterations))
                 } else if subscript == Subscript::AddedToCounter || counter.scale.is_some() {
-                    rounds_left = 0;
-                    counter.ahead(rounds)
+                    iterations_left = 0;
+                    counter.ahead(iterations)
                 } else {
                     counter.var.into()
                 };
@@ -350,7 +350,7 @@ impl Builder {
                 }
             }
         };
-        constant += rounds_left * stream.stride;
+        constant += iterations_left * stream.stride;
         let is_static =
             subscript != Subscript::AddedToAddress && (constant > 0 || self.is_native());
         let offset = if is_static { constant % (1 << 31) } else { 0 };

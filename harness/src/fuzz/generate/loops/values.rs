@@ -1,4 +1,4 @@
-//! The arithmetic of a round: plain operations, and the idioms that a vectorizer looks for.
+//! The arithmetic of an iteration: plain operations, and the idioms that a vectorizer looks for.
 
 use super::builder::Builder;
 use super::kernel::{Access, Expr, Role, Sign, Stmt};
@@ -158,7 +158,7 @@ impl Builder {
         let style = &plan.style;
         let value = match self.dice.below(100) {
             0..=24 if !self.values.is_empty() => self.dice.pick(&self.values).into(),
-            25..=54 if !plan.window.is_empty() => self.dice.pick(&plan.window).into(),
+            25..=54 if !plan.recurrence.is_empty() => self.dice.pick(&plan.recurrence).into(),
             55..=69 if !plan.ramps.is_empty() => self.dice.pick(&plan.ramps).0.into(),
             55..=79 if style.counter_as_data => plan.counter.ahead(self.copy),
             80..=99 if style.invariant_loads => {

@@ -196,8 +196,8 @@ impl<'a> Author<'a> {
             _ => (sum != *target).then(|| target.read()),
         };
         let mut items = Vec::from_iter(start.map(|start| sum.assign(start)));
-        let round = sum.update(self.fold(), term);
-        items.extend(self.perfect(ranges, vec![round]));
+        let iteration = sum.update(self.fold(), term);
+        items.extend(self.perfect(ranges, vec![iteration]));
         let total = match self.dice.below(10) {
             0 => Some(sum.read().op(Op::Div, self.coefficient())),
             1 => Some(sum.read().op(Op::Max, Value::Constant(0))),

@@ -80,17 +80,17 @@ impl Author<'_> {
             true => target.assign(Value::Constant(0)),
             false => target.update(Op::Mul, self.coefficient()),
         };
-        let round = vec![target.update(self.fold(), term)];
+        let iteration = vec![target.update(self.fold(), term)];
         if self.dice.percent(45) {
             let mut body = vec![self.over(columns, vec![start])];
-            body.extend(self.shuffled(&[columns, inner], round));
+            body.extend(self.shuffled(&[columns, inner], iteration));
             return vec![self.over(rows, body)];
         }
         let mut items = match self.dice.percent(30) {
             true => self.perfect(&[rows, columns], vec![start]),
             false => Vec::new(),
         };
-        items.extend(self.shuffled(&[rows, columns, inner], round));
+        items.extend(self.shuffled(&[rows, columns, inner], iteration));
         items
     }
 
@@ -306,13 +306,13 @@ impl Author<'_> {
                 true => self.read(from, center),
                 false => self.neighbourhood(from, center, radius),
             };
-            let round = match self.dice.percent(25) {
+            let iteration = match self.dice.percent(25) {
                 true => vec![target.update(Op::Sub, value)],
                 false => vec![target.assign(value)],
             };
             sweeps.extend(match self.dice.percent(15) {
-                true => self.shuffled(&ranges, round),
-                false => self.perfect(&ranges, round),
+                true => self.shuffled(&ranges, iteration),
+                false => self.perfect(&ranges, iteration),
             });
         }
         self.repeated(if rank == 1 { 100 } else { 80 }, sweeps)

@@ -15,7 +15,7 @@ use std::ops::Range;
 const MEMORY: i64 = image::SIZE as i64;
 /// The most that the arrays may fill, which leaves room for gaps.
 const MAX_BYTES: i64 = MEMORY - 2048;
-/// The most rounds and statements of one run.
+/// The most iterations and statements of one run.
 const MAX_WORK: i64 = 80_000;
 
 /// What an input is meant to try.
@@ -24,7 +24,7 @@ enum Aim {
     Plain,
     /// One long side.
     Long,
-    /// Sides of any length, also with no round or just one.
+    /// Sides of any length, also with no iteration or just one.
     Short,
     Overlap,
     /// Rows that overlap or run backwards.

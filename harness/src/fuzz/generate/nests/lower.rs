@@ -1,4 +1,4 @@
-//! Turns a nest into a kernel: its statements here, its loops in `rounds`, its cells in `address`.
+//! Turns a nest into a kernel: its statements here, its loops in `iterations`, its cells in `address`.
 
 use super::address::Pointer;
 use super::affine::{Affine, COUNTERS, Name};

@@ -12,11 +12,11 @@ mod affine;
 mod author;
 mod families;
 mod inputs;
+mod iterations;
 mod lower;
 mod nest;
 mod random;
 mod registers;
-mod rounds;
 mod survey;
 
 use super::loops::builder::{Builder, Dialect, Nans};

@@ -1,4 +1,4 @@
-//! Keeps cells in locals across the rounds of innermost loops, as LLVM does.
+//! Keeps cells in locals across the iterations of innermost loops, as LLVM does.
 
 use super::affine::Affine;
 use super::nest::{Cell, Item, Loop, Nest, Place, Test};
@@ -26,7 +26,7 @@ struct Promoter<'a> {
     locals: usize,
 }
 
-/// A loop of assignments, with what runs before and after it if it has any round.
+/// A loop of assignments, with what runs before and after it if it has any iteration.
 struct Promoted {
     before: Vec<Item>,
     inner: Loop,
@@ -132,9 +132,9 @@ impl Promoter<'_> {
             }
             _ => promoted.before.push(local.assign(cell.read())),
         }
-        let every_round = self.dice.percent(70);
-        promoted.redirect(&cell, &local, every_round);
-        if !every_round {
+        let every_iteration = self.dice.percent(70);
+        promoted.redirect(&cell, &local, every_iteration);
+        if !every_iteration {
             promoted.after.push(cell.assign(local.read()));
         }
     }
@@ -148,7 +148,7 @@ impl Promoter<'_> {
         }
     }
 
-    /// Takes a cell from the round before, which read or wrote it.
+    /// Takes a cell from the iteration before, which read or wrote it.
     fn carry_neighbour(&mut self, promoted: &mut Promoted) {
         let (counter, first) = (promoted.inner.counter, promoted.inner.from[0]);
         let next = |cell: &Cell| cell.map(|s| s.substitute(counter, Affine::of(counter) + 1));

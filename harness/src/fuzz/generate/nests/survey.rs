@@ -4,8 +4,8 @@ use super::affine::{Affine, FEW, Point, SIDES};
 use super::nest::{Cell, Item, Loop, Nest};
 use crate::fuzz::dice::Dice;
 
-/// Shows `visitor` the cells of the first two and the last two rounds of each loop, as if both arms
-/// of each condition ran. Returns about how many rounds and statements the whole run has.
+/// Shows `visitor` the cells of the first two and the last two iterations of each loop, as if both arms
+/// of each condition ran. Returns about how many iterations and statements the whole run has.
 pub fn sample(items: &[Item], point: &Point, visitor: &mut impl FnMut(&Cell, &Point)) -> i64 {
     let mut work = 1;
     for item in items {
@@ -31,8 +31,8 @@ fn sample_loop(inner: &Loop, mut point: Point, visitor: &mut impl FnMut(&Cell, &
     let count = (below - from + stride - 1).max(0) / stride;
     let first = if inner.step > 0 { from } else { below - 1 };
     let mut most = 0;
-    for round in (0..count.min(2)).chain((count - 2).max(2)..count) {
-        point[inner.counter] = first + round * inner.step;
+    for iteration in (0..count.min(2)).chain((count - 2).max(2)..count) {
+        point[inner.counter] = first + iteration * inner.step;
         most = most.max(sample(&inner.body, &point, visitor));
     }
     count * most

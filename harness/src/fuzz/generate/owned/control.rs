@@ -116,45 +116,45 @@ impl Writer<'_> {
         self.variables = self.start(join, before.len());
     }
 
-    /// Enters a loop, and returns its header and the count of its rounds so far.
+    /// Enters a loop, and returns its header and the count of its iterations so far.
     fn enter(&mut self) -> (u32, u32) {
         let (header, zero) = (self.new_block(), self.constant(0));
         self.variables.push(zero);
         self.line(&format!("jump {}", self.onward(header)));
         self.variables = self.start(header, self.variables.len());
-        let round = self.variables.pop().expect("it was pushed");
-        self.noise = self.assign(&format!("rotl.i64 v{}, v{round}", self.noise));
-        (header, round)
+        let iteration = self.variables.pop().expect("it was pushed");
+        self.noise = self.assign(&format!("rotl.i64 v{}, v{iteration}", self.noise));
+        (header, iteration)
     }
 
-    fn again(&mut self, header: u32, round: u32) -> String {
+    fn again(&mut self, header: u32, iteration: u32) -> String {
         let one = self.constant(1);
-        let next = self.assign(&format!("iadd.i64 v{round}, v{one}"));
+        let next = self.assign(&format!("iadd.i64 v{iteration}, v{one}"));
         self.variables.push(next);
         let call = self.onward(header);
         self.variables.pop();
         call
     }
 
-    fn is_round(&mut self, round: u32) -> u32 {
+    fn is_iteration(&mut self, iteration: u32) -> u32 {
         let last = self.dice.pick(&[0, 1, 2, 5]);
         let last = self.constant(last);
-        self.assign(&format!("icmp.i64 eq v{round}, v{last}"))
+        self.assign(&format!("icmp.i64 eq v{iteration}, v{last}"))
     }
 
     fn repeat(&mut self) {
-        let (noise, (header, round)) = (self.noise, self.enter());
-        let (done, exit) = (self.is_round(round), self.new_block());
+        let (noise, (header, iteration)) = (self.noise, self.enter());
+        let (done, exit) = (self.is_iteration(iteration), self.new_block());
         if self.dice.percent(60) {
             let body = self.new_block();
             self.line(&format!("brif v{done}, {}, block{body}", self.onward(exit)));
             self.start(body, 0);
             self.scope();
-            let again = self.again(header, round);
+            let again = self.again(header, iteration);
             self.line(&format!("jump {again}"));
         } else {
             self.scope();
-            let again = self.again(header, round);
+            let again = self.again(header, iteration);
             self.line(&format!("brif v{done}, {}, {again}", self.onward(exit)));
         }
         self.variables = self.start(exit, self.variables.len());
@@ -163,15 +163,15 @@ impl Writer<'_> {
 
     /// A loop that only a conditional trap leaves.
     fn for_ever(&mut self) {
-        let (noise, (header, round)) = (self.noise, self.enter());
+        let (noise, (header, iteration)) = (self.noise, self.enter());
         let start = self.text.len();
         self.scope();
         if self.dice.percent(30) && !self.text[start..].contains("return") {
             let _leaked = self.owned();
         }
-        let done = self.is_round(round);
+        let done = self.is_iteration(iteration);
         self.line(&format!("trapnz v{done}, user3"));
-        let again = self.again(header, round);
+        let again = self.again(header, iteration);
         self.line(&format!("jump {again}"));
         self.noise = noise;
     }

@@ -144,7 +144,7 @@ struct Writer<'a> {
     /// Each owns a reference, can be assigned, and passes through every join.
     variables: Vec<u32>,
     locals: Vec<Local>,
-    /// The bits that conditions test. They change from one round of a loop to the next.
+    /// The bits that conditions test. They change from one iteration of a loop to the next.
     noise: u32,
     /// The address of a word that owns a reference.
     cell: u32,

@@ -32,7 +32,7 @@ struct Record {
 struct Scope {
     records: Vec<Record>,
     values: Vec<(Type, String)>,
-    /// The part of the native buffer that takes results. It moves with each round of a loop.
+    /// The part of the native buffer that takes results. It moves with each iteration of a loop.
     out: String,
 }
 

@@ -317,10 +317,10 @@ impl Writer<'_> {
         Some(())
     }
 
-    /// A loop of one to three rounds. Addresses go round it, and two of them may change places.
+    /// A loop of one to three iterations. Addresses go around it, and two of them may change places.
     fn repeat(&mut self, depth: u32) -> Option<()> {
         let (header, exit, any) = (self.name("block"), self.name("block"), self.value(I64));
-        let rounds = self.binary("urem", &any, 3);
+        let iterations = self.binary("urem", &any, 3);
         let (count, out) = (self.name("v"), self.name("v"));
         let (mut args, mut params, mut next) = (String::new(), String::new(), Vec::new());
         let mut inner = self.scope.clone();
@@ -339,7 +339,9 @@ impl Writer<'_> {
             std::mem::swap(a, b);
         }
         let first_out = std::mem::replace(&mut inner.out, out.clone());
-        self.line(format_args!("jump {header}({rounds}, {first_out}{args})"));
+        self.line(format_args!(
+            "jump {header}({iterations}, {first_out}{args})"
+        ));
         self.label(format_args!("{header}({count}: i64, {out}: i64{params})"));
         self.scoped(|writer| {
             writer.scope = inner;

@@ -125,14 +125,14 @@ fn many_or_deep_loops_with_one_exit_each_are_left_alone() {
 #[test]
 fn values_that_leave_by_exits_of_their_own_share_a_parameter() {
     const EXITS: usize = 3000;
-    let round = |k| {
+    let iteration = |k| {
         let (next, exit) = (k % EXITS + 1, EXITS + k);
         format!(
             "block{k}:\nv{k} = bnot.i32 v0\nbrif v{k}, block{next}, block{exit}
             block{exit}:\nreturn v{k}\n"
         )
     };
-    let body: String = (1..=EXITS).map(round).collect();
+    let body: String = (1..=EXITS).map(iteration).collect();
     let mut func = parse(&format!(
         "function %f(i32) -> i32 {{\nblock0(v0: i32):\njump block1\n{body}}}"
     ));

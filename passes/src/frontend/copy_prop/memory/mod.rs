@@ -19,7 +19,7 @@ use super::refusal::Refusal;
 use crate::budget::{Budget, Exhausted};
 use crate::frontend::ownership::edit;
 use crate::frontend::ownership::memory::Memory;
-use crate::frontend::ownership::memory::lives::{Lives, Search};
+use crate::frontend::ownership::memory::lifetimes::{Lifetimes, Search};
 use crate::ir::flow::Flow;
 use crate::pass::{PassContext, RemarkKind};
 use cranelift_codegen::ir::Function;
@@ -69,7 +69,7 @@ pub(super) fn optimize(
     if was_sound
         && pending.len() < memory.clones.len()
         && let [violation, ..] =
-            &Lives::of(func, &memory, Search::Violations, budget)?.violations[..]
+            &Lifetimes::of(func, &memory, Search::Violations, budget)?.violations[..]
     {
         panic!("the ownership verifier objects: {violation}");
     }
@@ -90,15 +90,15 @@ fn verify(
     cx: &mut PassContext,
     budget: &Budget,
 ) -> Result<bool, Exhausted> {
-    let lives = Lives::of(func, memory, Search::ViewsToo, budget)?;
-    for &span in &lives.views {
+    let lifetimes = Lifetimes::of(func, memory, Search::ViewsToo, budget)?;
+    for &span in &lifetimes.views {
         memory.bases[span.base].views.push(span);
     }
-    for &base in &lives.broken {
+    for &base in &lifetimes.broken {
         memory.bases[base].escapes = true;
     }
-    for violation in lives.violations {
+    for violation in lifetimes.violations {
         missed(cx, func, violation.inst, Refusal::Broken(violation));
     }
-    Ok(lives.broken.is_empty() && !lives.is_partial)
+    Ok(lifetimes.broken.is_empty() && !lifetimes.is_partial)
 }

@@ -228,7 +228,7 @@ impl Counts {
         for &(block, exit) in exits {
             let mut owed = exit.map_or_else(Held::default, |e| demand[e.target(func)].clone());
             budget.spend(owed.len() + form.steps(block).len())?;
-            // An endless loop has no end to go by: its round is taken to keep what it counts.
+            // An endless loop has no end to go by: its iteration is taken to keep what it counts.
             let leaving = Edge::leaving(func, block).next();
             for (param, passed) in exit
                 .or(leaving)

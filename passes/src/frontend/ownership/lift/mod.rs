@@ -24,7 +24,7 @@ struct Lifter<'a> {
     calls: &'a [Call<'a>],
     budget: &'a Budget,
     form: Form,
-    /// Each branch argument with its parameter, both ways round, in order.
+    /// Each branch argument with its parameter, both ways around, in order.
     links: Vec<(Value, Value)>,
     pending: Vec<Value>,
     /// The values that some instruction takes. Few functions need this, or the taint.

@@ -1,11 +1,11 @@
 //! The ownership form of values in memory that only this function can reach.
 //!
 //! That is its stack slots, and the arguments that it takes. `classify` says what each instruction
-//! does to their bytes, and `lives` follows each value from where it is made to where it ends.
+//! does to their bytes, and `lifetimes` follows each value from where it is made to where it ends.
 
 mod classify;
 pub(crate) mod effects;
-pub(crate) mod lives;
+pub(crate) mod lifetimes;
 mod route;
 mod word_copies;
 
@@ -18,7 +18,7 @@ use crate::ir::insts;
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, StackSlot, Type, Value};
 use effects::{Access, Base, CloneCall, Details, Kind, Reach, Record, Span};
-use lives::{Lives, Search};
+use lifetimes::{Lifetimes, Search};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -86,7 +86,7 @@ pub(super) fn violations(
         return Ok(Vec::new());
     };
     let memory = Memory::of(func, &Flow::of(func), host, func.dfg.value_type(address));
-    Ok(Lives::of(func, &memory, Search::Violations, budget)?.violations)
+    Ok(Lifetimes::of(func, &memory, Search::Violations, budget)?.violations)
 }
 
 impl<'a> Memory<'a> {

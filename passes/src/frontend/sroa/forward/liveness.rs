@@ -18,13 +18,13 @@ pub(super) struct Liveness {
     /// The ends of the runs.
     cuts: SmallVec<[u32; 8]>,
     /// In order of time, each instruction that is an event or the first of a block.
-    steps: Vec<Step>,
+    steps: Vec<Transfer>,
     /// Holds every instruction that uses the slot.
     pub uses: Range<Time>,
 }
 
 #[derive(Clone, Copy)]
-struct Step {
+struct Transfer {
     time: Time,
     /// Where its block ends.
     end: Time,
@@ -54,7 +54,7 @@ impl Liveness {
             .is_some_and(|step| step.live_after & self.mask(bytes) != 0)
     }
 
-    fn step(&self, time: Time) -> Option<&Step> {
+    fn step(&self, time: Time) -> Option<&Transfer> {
         let after = self.steps.partition_point(|step| step.time <= time);
         self.steps[..after].last().filter(|step| time < step.end)
     }
@@ -96,7 +96,7 @@ pub(super) fn of_slots(
         visited: Vec::new(),
         budget,
     };
-    let mut lives = SecondaryMap::new();
+    let mut live_ranges = SecondaryMap::new();
     for (slot, uses) in survey.slots.iter().filter(|(_, uses)| !uses.untouchable) {
         let mut events = std::mem::take(&mut late_reads[slot]);
         events.extend(uses.accesses.iter().map(|access| Event {
@@ -112,12 +112,12 @@ pub(super) fn of_slots(
             effect: Effect::Read,
         }));
         events.sort_by_key(|event| (event.time, event.effect != Effect::Read));
-        lives[slot] = solver.solve(&events);
+        live_ranges[slot] = solver.solve(&events);
         for block in solver.visited.drain(..) {
             solver.blocks[block] = BlockState::default();
         }
     }
-    lives
+    live_ranges
 }
 
 #[derive(Clone, Copy, Default)]
@@ -174,7 +174,7 @@ impl Solver<'_> {
                 let (time, mask) = (event.time, life.mask(event.bytes));
                 match life.steps.last_mut().filter(|step| step.time == time) {
                     Some(step) => step.touched |= mask,
-                    None => life.steps.push(Step {
+                    None => life.steps.push(Transfer {
                         time,
                         end,
                         touched: mask,
@@ -188,7 +188,7 @@ impl Solver<'_> {
                 }
             }
             if life.steps.last().is_none_or(|step| step.time != start) {
-                life.steps.push(Step {
+                life.steps.push(Transfer {
                     time: start,
                     end,
                     touched: 0,

@@ -19,7 +19,7 @@ mod copies;
 mod liveness;
 mod reloads;
 
-use super::refusal::Obstacle;
+use super::refusal::Conflict;
 use super::survey::{Access, Effect, Region, Survey};
 use crate::budget::Budget;
 use crate::ir::flow::Flow;
@@ -39,7 +39,7 @@ const MAX_OFFERS: usize = 6;
 pub(super) struct Plan {
     /// The slot and offset at which a slot will lie, unless that is its own.
     homes: SecondaryMap<StackSlot, Option<(StackSlot, u32)>>,
-    obstacles: SecondaryMap<StackSlot, Option<(StackSlot, Obstacle)>>,
+    conflicts: SecondaryMap<StackSlot, Option<(StackSlot, Conflict)>>,
     /// Copies onto themselves, and writes that nothing reads.
     idle: Vec<Inst>,
     reloads: Vec<Reload>,
@@ -54,7 +54,7 @@ impl Plan {
         let mut merger = Merger {
             func,
             survey,
-            lives: liveness::of_slots(func, flow, survey, &copies, &budget),
+            live_ranges: liveness::of_slots(func, flow, survey, &copies, &budget),
             copies: &copies,
             guests: SecondaryMap::new(),
             plan: Self::default(),
@@ -66,9 +66,9 @@ impl Plan {
             let shift = i64::from(to.1) - i64::from(from.1);
             if to.0 != from.0
                 && tried.insert((to.0, from.0, shift))
-                && let Err(obstacle) = merger.merge(to, from)
+                && let Err(conflict) = merger.merge(to, from)
             {
-                merger.plan.obstacles[copy.to.0].get_or_insert((copy.from.0, obstacle));
+                merger.plan.conflicts[copy.to.0].get_or_insert((copy.from.0, conflict));
             }
         }
         merger.share_the_rest();
@@ -93,8 +93,8 @@ impl Plan {
     }
 
     /// A slot that is copied to this one, and why the two stay apart.
-    pub fn obstacle(&self, slot: StackSlot) -> Option<(StackSlot, Obstacle)> {
-        self.obstacles[slot]
+    pub fn conflict(&self, slot: StackSlot) -> Option<(StackSlot, Conflict)> {
+        self.conflicts[slot]
     }
 
     pub fn apply(&self, func: &mut Function, flow: &Flow, survey: &Survey) {
@@ -136,7 +136,7 @@ struct Merger<'a> {
     func: &'a Function,
     survey: &'a Survey,
     copies: &'a Copies,
-    lives: SecondaryMap<StackSlot, Option<Liveness>>,
+    live_ranges: SecondaryMap<StackSlot, Option<Liveness>>,
     guests: SecondaryMap<StackSlot, Vec<StackSlot>>,
     plan: Plan,
     budget: Budget,
@@ -156,12 +156,12 @@ impl Merger<'_> {
     }
 
     /// Makes two spots in different homes the same, by moving the smaller home into the larger.
-    fn merge(&mut self, a: Spot, b: Spot) -> Result<(), Obstacle> {
+    fn merge(&mut self, a: Spot, b: Spot) -> Result<(), Conflict> {
         let size = |spot: Spot| self.func.sized_stack_slots[spot.0].size;
         let (outer, inner) = if size(a) >= size(b) { (a, b) } else { (b, a) };
-        let start = outer.1.checked_sub(inner.1).ok_or(Obstacle::Layout)?;
+        let start = outer.1.checked_sub(inner.1).ok_or(Conflict::Layout)?;
         let work = self.guests[a.0].len() + self.guests[b.0].len() + 1;
-        self.budget.spend(work).map_err(|_| Obstacle::Budget)?;
+        self.budget.spend(work).map_err(|_| Conflict::Budget)?;
         let (hosts, guests) = (self.members(outer.0, 0), self.members(inner.0, start));
 
         self.check_layout(&guests, size(outer))?;
@@ -170,7 +170,7 @@ impl Merger<'_> {
             region.absorb(self.survey.slots[slot].region);
         }
         if region == Region::Irregular {
-            return Err(Obstacle::Flags);
+            return Err(Conflict::Flags);
         }
         // An empty slot has no bytes to protect, and Cranelift gives it no address of its own.
         if size(outer) > 0 {
@@ -197,8 +197,8 @@ impl Merger<'_> {
     fn share_the_rest(&mut self) {
         let size = |slot| self.func.sized_stack_slots[slot].size;
         let slots = self.func.sized_stack_slots.keys();
-        let slots =
-            slots.filter(|&slot| self.plan.homes[slot].is_none() && self.lives[slot].is_some());
+        let slots = slots
+            .filter(|&slot| self.plan.homes[slot].is_none() && self.live_ranges[slot].is_some());
         let mut slots: Vec<_> = slots.map(|slot| (size(slot), slot)).collect();
         slots.sort_unstable();
         for alike in slots.chunk_by(|a, b| a.0 == b.0) {
@@ -214,7 +214,7 @@ impl Merger<'_> {
         }
     }
 
-    fn check_layout(&self, guests: &[Spot], home_size: u32) -> Result<(), Obstacle> {
+    fn check_layout(&self, guests: &[Spot], home_size: u32) -> Result<(), Conflict> {
         let fits = guests.iter().all(|&(slot, start)| {
             let (data, uses) = (&self.func.sized_stack_slots[slot], &self.survey.slots[slot]);
             // Cranelift gives every slot a word's alignment, and code may have come to rely on it.
@@ -236,18 +236,21 @@ impl Merger<'_> {
                 && offsets_fit
                 && (end == home_size.into() || end < home_size.into() && !end_matters)
         });
-        fits.then_some(()).ok_or(Obstacle::Layout)
+        fits.then_some(()).ok_or(Conflict::Layout)
     }
 
     /// Nothing may touch `those` once an address of `these` is out.
-    fn check_escapes(&mut self, these: &[Spot], those: &[Spot]) -> Result<(), Obstacle> {
+    fn check_escapes(&mut self, these: &[Spot], those: &[Spot]) -> Result<(), Conflict> {
         for &(slot, _) in these {
             let exposed = &self.survey.slots[slot].exposed;
             for &(other, _) in those.iter().take_while(|_| !exposed.is_empty()) {
-                self.budget.spend(1).map_err(|_| Obstacle::Budget)?;
-                let uses = &self.lives[other].as_ref().ok_or(Obstacle::Budget)?.uses;
+                self.budget.spend(1).map_err(|_| Conflict::Budget)?;
+                let uses = &self.live_ranges[other]
+                    .as_ref()
+                    .ok_or(Conflict::Budget)?
+                    .uses;
                 if uses.start < exposed.end && exposed.start < uses.end {
-                    return Err(Obstacle::Captured);
+                    return Err(Conflict::Captured);
                 }
             }
         }
@@ -260,12 +263,12 @@ impl Merger<'_> {
         these: &[Spot],
         those: &[Spot],
         locate: impl Fn(&Self, Spot) -> Spot,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), Conflict> {
         for &(slot, start) in these {
             for write in &self.survey.slots[slot].accesses {
                 self.budget
                     .spend(those.len())
-                    .map_err(|_| Obstacle::Budget)?;
+                    .map_err(|_| Conflict::Budget)?;
                 let copy = self.copies.made_by(write);
                 if write.effect == Effect::Read
                     || copy.is_some_and(|c| locate(self, c.to) == locate(self, c.from))
@@ -273,12 +276,12 @@ impl Merger<'_> {
                     continue;
                 }
                 for &(other, other_start) in those {
-                    let life = self.lives[other].as_ref().ok_or(Obstacle::Budget)?;
+                    let life = self.live_ranges[other].as_ref().ok_or(Conflict::Budget)?;
                     let mut bytes = write.bytes.moved(0, start);
                     bytes.start = bytes.start.saturating_sub(other_start);
                     bytes.end = bytes.end.saturating_sub(other_start);
                     if life.is_busy(bytes, write.time) {
-                        return Err(Obstacle::Interference);
+                        return Err(Conflict::Interference);
                     }
                 }
             }
@@ -307,6 +310,6 @@ impl Merger<'_> {
     fn is_dead(&self, slot: StackSlot, write: &Access) -> bool {
         let is_exposed = self.survey.slots[slot].exposed.contains(&write.time);
         let is_unread = |life: &Liveness| !life.is_live_after(write.bytes, write.time);
-        !is_exposed && self.lives[slot].as_ref().is_some_and(is_unread)
+        !is_exposed && self.live_ranges[slot].as_ref().is_some_and(is_unread)
     }
 }

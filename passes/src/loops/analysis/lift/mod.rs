@@ -3,7 +3,7 @@
 mod access;
 mod control;
 
-use super::Obstacle;
+use super::LoopRefusal;
 use super::affine::Linearizer;
 use super::body::{Effects, Home, Variable};
 use super::memory::{Cell, Spaces};
@@ -20,10 +20,10 @@ pub(super) struct Walk {
     /// The cells that are stored to and do not move.
     pub fixed_cells: Vec<Cell>,
     /// Stands only if no more variables are solved.
-    pub obstacle: Option<Obstacle>,
+    pub refusal: Option<LoopRefusal>,
 }
 
-/// What is known at one point of a round.
+/// What is known at one point of an iteration.
 #[derive(Clone, Default)]
 struct Path {
     stored: Vec<(Cell, Expr)>,
@@ -73,8 +73,8 @@ impl<'a> Lifter<'a> {
         }
     }
 
-    /// Follows one round from the variables' current values, and sets their next ones.
-    pub fn walk(mut self, variables: &mut [Variable]) -> Result<Walk, Obstacle> {
+    /// Follows one iteration from the variables' current values, and sets their next ones.
+    pub fn walk(mut self, variables: &mut [Variable]) -> Result<Walk, LoopRefusal> {
         for variable in variables.iter() {
             match variable.home {
                 Home::Param(param) => drop(self.values.insert(param, variable.current)),
@@ -104,7 +104,7 @@ impl<'a> Lifter<'a> {
 
     /// The arguments of the back edge, simplified by what holds when it is taken. Rust's `..=`
     /// needs that: it steps by the result of its exit test.
-    fn next_parameters(&mut self, back_edge: Edge) -> Result<Vec<Expr>, Obstacle> {
+    fn next_parameters(&mut self, back_edge: Edge) -> Result<Vec<Expr>, LoopRefusal> {
         let (args, facts) = (self.arguments(back_edge)?, self.path_along(back_edge).facts);
         let (g, mut known) = (self.graph(), Memo::default());
         for fact in facts
@@ -140,7 +140,7 @@ impl<'a> Lifter<'a> {
         let wandering = accesses
             .iter()
             .find(|access| !g.is_regular(access.cell.address));
-        let obstacle = wandering.map(|access| Obstacle::Address(access.pointer));
+        let refusal = wandering.map(|access| LoopRefusal::Address(access.pointer));
 
         self.path
             .stored
@@ -153,7 +153,7 @@ impl<'a> Lifter<'a> {
         Walk {
             effects: self.effects,
             fixed_cells,
-            obstacle: obstacle.or(speculative.then_some(Obstacle::ConditionalAccess)),
+            refusal: refusal.or(speculative.then_some(LoopRefusal::ConditionalAccess)),
         }
     }
 
@@ -168,11 +168,11 @@ impl<'a> Lifter<'a> {
         }
     }
 
-    fn arguments(&mut self, edge: Edge) -> Result<Vec<Expr>, Obstacle> {
+    fn arguments(&mut self, edge: Edge) -> Result<Vec<Expr>, LoopRefusal> {
         let values = edge.args(self.func).filter_map(|arg| arg.as_value());
         let lifted = values.map(|value| match self.func.dfg.value_type(value) {
-            ty if super::screen::is_plain(ty) => Ok(self.value(value)),
-            ty => Err(Obstacle::Type(ty)),
+            ty if super::precheck::is_plain(ty) => Ok(self.value(value)),
+            ty => Err(LoopRefusal::Type(ty)),
         });
         lifted.collect()
     }
@@ -182,7 +182,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// Returns roughly how many machine instructions the block takes.
-    fn lift_block(&mut self, block: Block) -> Result<u32, Obstacle> {
+    fn lift_block(&mut self, block: Block) -> Result<u32, LoopRefusal> {
         let func = self.func;
         let (mut weight, mut conditions) = (0, Vec::new());
         for inst in func.layout.block_insts(block) {
@@ -211,7 +211,7 @@ impl<'a> Lifter<'a> {
                     conditions = self.control(block, inst, &args)?;
                     None
                 }
-                Class::Unknown => return Err(Obstacle::Instruction(opcode)),
+                Class::Unknown => return Err(LoopRefusal::Instruction(opcode)),
             };
             if let Some(result) = result {
                 self.values.insert(func.dfg.first_result(inst), result);

@@ -11,7 +11,7 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Type, Value};
 
 /// Bytes that the straight code at hand reaches from one address. It touches the first of them.
-pub(super) struct Window {
+pub(super) struct AddressBase {
     space: Space,
     start: Poly,
     size: i64,
@@ -122,19 +122,19 @@ impl Writer<'_> {
     }
 
     /// Starts straight code that makes these accesses, each of so many bytes.
-    pub(super) fn open_windows(&mut self, mut accesses: Vec<(Space, Poly, i64)>) {
+    pub(super) fn choose_bases(&mut self, mut accesses: Vec<(Space, Poly, i64)>) {
         accesses.sort_by_cached_key(|(space, address, _)| {
             (*space, address.without_constant(), address.constant())
         });
-        self.windows.clear();
+        self.bases.clear();
         self.loaded.clear();
         for (space, start, size) in accesses {
-            let last = self.windows.last_mut().filter(|last| last.space == space);
+            let last = self.bases.last_mut().filter(|last| last.space == space);
             match last.and_then(|last| Some((start.distance_from(&last.start)?, last))) {
                 Some((offset, last)) if (0..=MAX_OFFSET - size).contains(&offset) => {
                     last.size = last.size.max(offset + size)
                 }
-                _ => self.windows.push(Window {
+                _ => self.bases.push(AddressBase {
                     space,
                     start,
                     size,
@@ -144,24 +144,24 @@ impl Writer<'_> {
         }
     }
 
-    /// The site of a load or a store that [`open_windows`](Self::open_windows) was told of.
+    /// The site of a load or a store that [`choose_bases`](Self::choose_bases) was told of.
     pub(super) fn access(&mut self, space: Space, address: &Poly, size: i64) -> Site {
-        let found = self.windows.iter().enumerate().find_map(|(at, window)| {
+        let found = self.bases.iter().enumerate().find_map(|(at, shared)| {
             let offset = address
-                .distance_from(&window.start)
-                .filter(|_| window.space == space)?;
-            (0..=window.size - size)
+                .distance_from(&shared.start)
+                .filter(|_| shared.space == space)?;
+            (0..=shared.size - size)
                 .contains(&offset)
                 .then_some((at, offset))
         });
-        let (at, offset) = found.expect("a window for each access");
-        let start = self.windows[at].site.unwrap_or_else(|| {
+        let (at, offset) = found.expect("a base for each access");
+        let start = self.bases[at].site.unwrap_or_else(|| {
             let ty = match self.plan.surroundings.spaces[space].kind {
                 MemoryKind::Heap { index, .. } => index,
                 _ => I64,
             };
-            let index = self.poly(&self.windows[at].start.clone(), ty);
-            let span = (space, index, self.windows[at].size);
+            let index = self.poly(&self.bases[at].start.clone(), ty);
+            let span = (space, index, self.bases[at].size);
             Site {
                 space,
                 index,
@@ -169,7 +169,7 @@ impl Writer<'_> {
                 offset: 0,
             }
         });
-        self.windows[at].site = Some(start);
+        self.bases[at].site = Some(start);
         Site {
             offset: offset as i32,
             ..start

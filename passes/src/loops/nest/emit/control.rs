@@ -84,7 +84,7 @@ impl Writer<'_> {
         [first, last].map(|end| end.expect("a bound on each side"))
     }
 
-    /// With all its lanes while there are rounds for them, and then with fewer.
+    /// With all its lanes while there are iterations for them, and then with fewer.
     pub(super) fn whole_loop(&mut self, lp: &CodeLoop) {
         let [mut next, last] = self.ends(lp);
         let mut left = match (&lp.range.lower[..], &lp.range.upper[..]) {
@@ -97,18 +97,18 @@ impl Writer<'_> {
             }
             _ => None,
         };
-        let single = (lp.lanes.rounds() > 1).then_some(Lanes::One);
+        let single = (lp.lanes.iterations() > 1).then_some(Lanes::One);
         for lanes in [Some(lp.lanes), narrower, single].into_iter().flatten() {
-            if left.is_none_or(|left| left >= lanes.rounds()) {
+            if left.is_none_or(|left| left >= lanes.iterations()) {
                 next = self.counted_loop(lp, lanes, [next, last]);
             }
-            left = left.map(|left| left % lanes.rounds());
+            left = left.map(|left| left % lanes.iterations());
         }
     }
 
     /// Returns the first value that it did not reach.
     fn counted_loop(&mut self, lp: &CodeLoop, lanes: Lanes, [first, last]: [Value; 2]) -> Value {
-        let last = self.pos.ins().iadd_imm_s(last, 1 - lanes.rounds());
+        let last = self.pos.ins().iadd_imm_s(last, 1 - lanes.iterations());
         let (runs, done) = (
             self.pos
                 .ins()
@@ -142,14 +142,14 @@ impl Writer<'_> {
         });
         let outer_lanes = self.lanes.len();
         self.lanes
-            .extend((lanes.rounds() > 1).then_some((lp.var, lanes)));
+            .extend((lanes.iterations() > 1).then_some((lp.var, lanes)));
         let fresh = self.declare(&lp.fresh);
         self.body(&lp.body);
         self.variables
             .retain(|variable, _| !fresh.contains(variable));
         self.lanes.truncate(outer_lanes);
 
-        let step = lp.step * lanes.rounds();
+        let step = lp.step * lanes.iterations();
         let mut extra = vec![self.pos.ins().iadd_imm_s(current, step)];
         for (stride, offset) in self
             .stepping
@@ -196,8 +196,8 @@ impl Writer<'_> {
             (self.pos.ins().iconst(I64, FAR + 1), after, Vec::new());
         for (conditions, lp) in block.kernels.iter().rev() {
             let (holds, [low, high]) = (self.all_hold(conditions), self.ends(lp));
-            let has_rounds = self.pos.ins().icmp(IntCC::SignedLessThanOrEqual, low, high);
-            let runs = self.pos.ins().band(holds, has_rounds);
+            let has_iterations = self.pos.ins().icmp(IntCC::SignedLessThanOrEqual, low, high);
+            let runs = self.pos.ins().band(holds, has_iterations);
             (first, last) = (
                 self.pos.ins().select(runs, low, first),
                 self.pos.ins().select(runs, high, last),
@@ -217,7 +217,7 @@ impl Writer<'_> {
         let (beyond, outer_lanes) = (self.pos.ins().iadd_imm_s(last, 1), self.lanes.len());
         let variables = self.variables.clone();
         self.lanes
-            .extend(block.lanes.iter().filter(|own| own.1.rounds() > 1));
+            .extend(block.lanes.iter().filter(|own| own.1.iterations() > 1));
         // One of them runs, so the last needs no test.
         while let Some((runs, lp)) = choices.pop() {
             let otherwise = (!choices.is_empty()).then(|| self.join(0));

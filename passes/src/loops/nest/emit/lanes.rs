@@ -83,7 +83,7 @@ impl Writer<'_> {
                 1
             };
             let spread = |outer: Offsets| {
-                (0..lanes.rounds())
+                (0..lanes.iterations())
                     .step_by(width as usize)
                     .map(move |offset| {
                         let mut offsets = outer.clone();
@@ -138,7 +138,10 @@ impl Writer<'_> {
     /// Gives a page to each private array that `lp`, an innermost loop, stores to conditionally.
     pub(super) fn declare_pages(&mut self, lp: &CodeLoop, lanes: Lanes) {
         let all = self.lanes.iter().map(|own| own.1).chain([lanes]);
-        let rows = all.filter(|own| !own.is_vector()).map(Lanes::rounds).max();
+        let rows = all
+            .filter(|own| !own.is_vector())
+            .map(Lanes::iterations)
+            .max();
         for code in &lp.body {
             if let Code::Assign(assign) = code
                 && let Some(cell) = assign.place.as_cell().filter(|_| assign.is_conditional())
@@ -166,7 +169,7 @@ impl Writer<'_> {
                 kept.push((located, *written));
             }
         }
-        self.open_windows(kept.iter().flat_map(|own| own.0.pieces()).collect());
+        self.choose_bases(kept.iter().flat_map(|own| own.0.pieces()).collect());
         let load = |(located, written): (Located, Written)| {
             let value = self.load(&located);
             self.variables.insert(located.variable(), value);
@@ -176,7 +179,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn store_kept(&mut self, kept: Vec<Kept>) {
-        self.open_windows(
+        self.choose_bases(
             kept.iter()
                 .filter(|own| own.1 != Written::Never)
                 .flat_map(|own| own.0.pieces())
@@ -205,7 +208,7 @@ impl Writer<'_> {
         let located =
             cells.flat_map(|cell| copies.iter().map(|offsets| self.locate(cell, offsets)));
         let in_memory = located.filter(|located| !self.variables.contains_key(&located.variable()));
-        self.open_windows(in_memory.flat_map(|located| located.pieces()).collect());
+        self.choose_bases(in_memory.flat_map(|located| located.pieces()).collect());
         for (assign, offsets) in
             assigns.flat_map(|assign| copies.iter().map(move |offsets| (assign, offsets)))
         {

@@ -23,10 +23,10 @@ use crate::analysis::sets::{Poly, Var};
 use crate::host::Host;
 use crate::ir::flow::{Edge, defining_block};
 use crate::loops::analysis::version::Versions;
-use crate::loops::analysis::{MemoryKind, Obstacle};
+use crate::loops::analysis::{LoopRefusal, MemoryKind};
 use crate::loops::form::close_nest;
 use crate::loops::vectorize::Target;
-use addresses::{Arithmetic, Stepping, Window};
+use addresses::{AddressBase, Arithmetic, Stepping};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value};
@@ -41,7 +41,7 @@ pub(super) fn version(
     plan: &Plan,
     target: Target,
 ) -> Result<(Function, Block), Refusal> {
-    const TOO_MANY_RESULTS: Refusal = Refusal::Loop(Obstacle::TooLarge("values used after it"));
+    const TOO_MANY_RESULTS: Refusal = Refusal::Loop(LoopRefusal::TooLarge("values used after it"));
     let Control {
         func, flow, host, ..
     } = region.control;
@@ -109,7 +109,7 @@ fn apply(
         scalar_lanes: vec![0; plan.scalars.len()],
         loaded: Vec::new(),
         computed: FxHashMap::default(),
-        windows: Vec::new(),
+        bases: Vec::new(),
         stepping: None,
     };
     writer.declare(&plan.globals);
@@ -118,7 +118,7 @@ fn apply(
     fast_copy
 }
 
-/// For each loop with lanes around a statement, how many rounds a lane lies after the first.
+/// For each loop with lanes around a statement, how many iterations a lane lies after the first.
 type Offsets = SmallVec<[i64; 2]>;
 
 /// Something that the fast copy keeps in an SSA value.
@@ -156,7 +156,7 @@ struct Writer<'a> {
     /// What the straight code at hand has found memory to hold.
     loaded: Vec<Loaded>,
     computed: FxHashMap<(Block, Arithmetic), Value>,
-    windows: Vec<Window>,
+    bases: Vec<AddressBase>,
     stepping: Option<Stepping>,
 }
 

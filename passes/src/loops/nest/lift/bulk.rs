@@ -5,7 +5,7 @@ use super::integers::REACH;
 use crate::analysis::expr::{Sign, Space};
 use crate::host::Bulk;
 use crate::ir::insts::{constant, definition};
-use crate::loops::analysis::{MemoryKind, Obstacle};
+use crate::loops::analysis::{LoopRefusal, MemoryKind};
 use crate::loops::nest::Refusal;
 use crate::loops::nest::bounds::MAX_COUNT;
 use crate::loops::nest::guard::Guard;
@@ -26,15 +26,15 @@ impl Lifter<'_> {
         let (&[.., target, source, length], true) =
             (args, self.predicate.is_empty() && depth < MAX_DEPTH)
         else {
-            return Err(Obstacle::Call.into());
+            return Err(LoopRefusal::Call.into());
         };
         let length = self.unguarded(block, length)?;
         let count = self
             .integer_at(block, length, REACH)
-            .ok_or(Obstacle::Uncounted)?;
+            .ok_or(LoopRefusal::Uncounted)?;
         let mut count = count.exact(self.func.dfg.value_type(length).bits(), Sign::Unsigned);
         if !self.logic.is_affine(&count.poly) || count.poly.largest_factor() >= 1 << 12 {
-            return Err(Obstacle::Uncounted.into());
+            return Err(LoopRefusal::Uncounted.into());
         }
         self.logic.mark_count(&count.poly);
         count.conditions.push(-&count.poly + MAX_COUNT);
@@ -81,7 +81,7 @@ impl Lifter<'_> {
         Ok(value)
     }
 
-    /// The byte that each round of the loop touches, in the range from `address`.
+    /// The byte that each iteration of the loop touches, in the range from `address`.
     fn byte(&mut self, block: Block, address: Value) -> Result<Cell, Refusal> {
         let address = self.unguarded(block, address)?;
         let Some((Opcode::Iadd, &[base, index])) = definition(self.func, address) else {

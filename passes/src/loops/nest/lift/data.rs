@@ -7,7 +7,7 @@ use super::predicates::{Branch, select};
 use crate::analysis::expr::{Sign, Space, mask};
 use crate::ir::flow::{Edge, defining_block};
 use crate::ir::insts::constant;
-use crate::loops::analysis::{Class, Obstacle, classify};
+use crate::loops::analysis::{Class, LoopRefusal, classify};
 use crate::loops::nest::Refusal;
 use crate::loops::nest::guard::Guard;
 use crate::loops::nest::logic::counter;
@@ -42,7 +42,7 @@ impl Lifter<'_> {
         self.hold(value, web)
     }
 
-    /// Updates the copy of a header's parameter for the round that only leaves.
+    /// Updates the copy of a header's parameter for the iteration that only leaves.
     pub(super) fn reread(&mut self, param: Value) -> Result<(), Refusal> {
         let copy = self.terms[&param].clone();
         let web = Term::read(self.web(param), copy.ty);
@@ -61,7 +61,7 @@ impl Lifter<'_> {
     ) -> Result<(), Refusal> {
         let target = edge.target(self.func);
         for &position in positions {
-            let argument = self.argument(edge, position).ok_or(Obstacle::Call)?;
+            let argument = self.argument(edge, position).ok_or(LoopRefusal::Call)?;
             let place = self.web(self.func.dfg.block_params(target)[position]);
             let value = select(predicate, self.term_at(target, argument)?, &place);
             self.push(guard.clone(), Kind::Assign(Assign { place, value }))?;
@@ -91,7 +91,7 @@ impl Lifter<'_> {
                     .get(1)
                     .and_then(|&arg| constant::signed(self.func, arg));
                 if divisor.is_none_or(|divisor| divisor <= 0) {
-                    return Err(Obstacle::Instruction(opcode).into());
+                    return Err(LoopRefusal::Instruction(opcode).into());
                 }
             }
             _ => {}
@@ -148,7 +148,7 @@ impl Lifter<'_> {
         let opcode = self.func.dfg.insts[inst].opcode();
         let cell = self
             .cell(block, inst, term.ty)?
-            .ok_or(Obstacle::RuntimeState(opcode))?;
+            .ok_or(LoopRefusal::RuntimeState(opcode))?;
         let place = cell.into();
         let mut value = select(&self.predicate, term, &place);
         if !self.predicate.is_empty() {
@@ -169,7 +169,7 @@ impl Lifter<'_> {
         };
         // Only a heap can be read where the original might not have touched it.
         if !self.predicate.is_empty() && around.spaces.is_native(space) {
-            return Err(Obstacle::ConditionalAccess.into());
+            return Err(LoopRefusal::ConditionalAccess.into());
         }
         self.cell_at(block, (space, index, offset), ty).map(Some)
     }
@@ -226,7 +226,7 @@ impl Lifter<'_> {
     }
 
     fn term_within(&mut self, user: Block, value: Value, reach: u32) -> Result<Term, Refusal> {
-        const TOO_LARGE: Refusal = Refusal::Loop(Obstacle::TooLarge("expressions"));
+        const TOO_LARGE: Refusal = Refusal::Loop(LoopRefusal::TooLarge("expressions"));
         let value = self.func.dfg.resolve_aliases(value);
         let mut term = match self.terms.get(&value) {
             Some(known) => known.clone(),
@@ -237,10 +237,10 @@ impl Lifter<'_> {
         }
         self.logic.budget.spend(15)?;
         self.terms.insert(value, term.clone());
-        for (depth, last) in self.loops_left(value, user).ok_or(Obstacle::Uncounted)? {
+        for (depth, last) in self.loops_left(value, user).ok_or(LoopRefusal::Uncounted)? {
             if term
                 .polys()
-                .any(|poly| self.in_round(poly, depth, &last).is_none())
+                .any(|poly| self.in_iteration(poly, depth, &last).is_none())
             {
                 return Err(Refusal::Periodic);
             }
@@ -255,7 +255,7 @@ impl Lifter<'_> {
         let (ty, inst) = (dfg.value_type(value), dfg.value_def(value).inst());
         let leaf = |op| Ok(Term::new(op, ty, Vec::new()));
         if !crate::loops::analysis::is_plain(ty) {
-            return Err(Obstacle::Type(ty).into());
+            return Err(LoopRefusal::Type(ty).into());
         }
         match inst.map(|inst| dfg.insts[inst]) {
             Some(InstructionData::UnaryImm { imm, .. }) => {
@@ -293,13 +293,13 @@ impl Lifter<'_> {
                 return leaf(Op::Index(integer.poly));
             }
         }
-        let inst = inst.ok_or(Obstacle::Recurrence(Some(value)))?;
+        let inst = inst.ok_or(LoopRefusal::Recurrence(Some(value)))?;
         let (data, mut args) = (dfg.insts[inst], dfg.inst_args(inst).to_vec());
         let op = match (data.opcode(), data.cond_code(), data.fp_cond_code()) {
             (_, Some(cc), _) => Op::Compare(cc),
             (.., Some(cc)) => Op::FloatCompare(cc),
             (opcode @ (Opcode::SelectSpectreGuard | Opcode::Bmask), ..) => {
-                return Err(Obstacle::Instruction(opcode).into());
+                return Err(LoopRefusal::Instruction(opcode).into());
             }
             (Opcode::Select, ..) => {
                 let (condition, negated) = peel(self.func, args[0]);

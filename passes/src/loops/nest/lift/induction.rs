@@ -4,7 +4,7 @@ use super::Lifter;
 use super::integers::{Integer, REACH, is_less};
 use crate::analysis::sets::Poly;
 use crate::ir::flow::Edge;
-use crate::loops::analysis::Obstacle;
+use crate::loops::analysis::LoopRefusal;
 use crate::loops::nest::Refusal;
 use crate::loops::nest::bounds::MAX_COUNT;
 use crate::loops::nest::guard::Guard;
@@ -47,7 +47,7 @@ impl Lifter<'_> {
 
     /// In a trial, notes how far each unknown has come. Afterwards, checks that it does come so far.
     pub(super) fn confirm_steps(&mut self, header: Block, back_edge: Edge) -> Result<(), Refusal> {
-        let round = counter(self.extents.len() - 1);
+        let iteration = counter(self.extents.len() - 1);
         for (at, &param) in self.func.dfg.block_params(header).iter().enumerate() {
             let current = self
                 .steps
@@ -66,9 +66,9 @@ impl Lifter<'_> {
                 self.steps.found.extend(step.map(|step| (param, step)));
             } else {
                 let bits = self.func.dfg.value_type(param).bits();
-                let error = step.map(|step| (step - &current.poly.per(round)).modulo(bits));
+                let error = step.map(|step| (step - &current.poly.per(iteration)).modulo(bits));
                 let next = next.filter(|_| error.is_some_and(|error| error.is_zero()));
-                self.require_all(&next.ok_or(Obstacle::Recurrence(Some(param)))?.conditions)?;
+                self.require_all(&next.ok_or(LoopRefusal::Recurrence(Some(param)))?.conditions)?;
             }
         }
         Ok(())
@@ -81,7 +81,7 @@ impl Lifter<'_> {
         ways: &[(Edge, Guard)],
         back_edge: Edge,
     ) -> Vec<usize> {
-        let (params, round) = (
+        let (params, iteration) = (
             self.func.dfg.block_params(header),
             counter(self.extents.len()),
         );
@@ -108,7 +108,7 @@ impl Lifter<'_> {
         let names = || (0..params.len().min(MAX_PARAMS)).map(level);
         let is_invariant = |poly: &Poly| !names().any(|name| self.logic.depends_on(poly, name));
         let mut solved: Vec<Option<Integer>> = vec![None; params.len()];
-        // A second sweep finds those that trail another by a round.
+        // A second sweep finds those that trail another by an iteration.
         for at in (0..params.len()).chain(0..params.len()) {
             let (Some(start), Some(next), None) = (&starts[at], &nexts[at], &solved[at]) else {
                 continue;
@@ -121,14 +121,14 @@ impl Lifter<'_> {
             {
                 let second = next
                     .poly
-                    .replace(level(leader), &known.poly.replace(round, &0.into()));
+                    .replace(level(leader), &known.poly.replace(iteration, &0.into()));
                 conditions.extend(known.conditions.iter().cloned());
-                if &second - &start.poly == known.poly.per(round) {
-                    step = known.poly.per(round);
+                if &second - &start.poly == known.poly.per(iteration) {
+                    step = known.poly.per(iteration);
                 }
             }
             if is_invariant(&step) && step.degree() < 4 && conditions.iter().all(is_invariant) {
-                let poly = &start.poly + &(&step * &round.into());
+                let poly = &start.poly + &(&step * &iteration.into());
                 solved[at] = Some(Integer { poly, conditions });
             }
         }
@@ -144,15 +144,15 @@ impl Lifter<'_> {
         carried
     }
 
-    /// The counter in the round that takes `exit`, and what must hold in each round for that.
-    pub(super) fn last_round(&mut self, exit: Edge) -> Result<(Poly, Vec<Poly>), Refusal> {
+    /// The counter in the iteration that takes `exit`, and what must hold in each iteration for that.
+    pub(super) fn last_iteration(&mut self, exit: Edge) -> Result<(Poly, Vec<Poly>), Refusal> {
         let depth = self.extents.len();
-        let round = counter(depth);
+        let iteration = counter(depth);
         let before = self.integers.clone();
         let comparison = self.comparison(exit.source, self.func.dfg.inst_args(exit.inst)[0], REACH);
         // It looked ahead, where more will be known.
         self.integers = before;
-        let (cc, [a, b]) = comparison.ok_or(Obstacle::Uncounted)?;
+        let (cc, [a, b]) = comparison.ok_or(LoopRefusal::Uncounted)?;
         let stay = if exit.index == 0 { cc.complement() } else { cc };
 
         let mut gap = if is_less(stay) {
@@ -161,16 +161,21 @@ impl Lifter<'_> {
             &a.poly - &b.poly
         };
         let mut step = gap
-            .per(round)
+            .per(iteration)
             .as_constant()
             .filter(|&step| step != 0 && step.unsigned_abs() < 1 << 30);
         if let (IntCC::NotEqual, Some(up @ 1..)) = (stay, step) {
             (gap, step) = (-gap, Some(-up));
         }
-        let closing = -step.filter(|&step| step < 0).ok_or(Obstacle::Uncounted)?;
-        let first = gap.replace(round, &0.into());
-        if stay == IntCC::Equal || self.logic.hides(&gap, round) || !self.logic.is_affine(&first) {
-            return Err(Obstacle::Uncounted.into());
+        let closing = -step
+            .filter(|&step| step < 0)
+            .ok_or(LoopRefusal::Uncounted)?;
+        let first = gap.replace(iteration, &0.into());
+        if stay == IntCC::Equal
+            || self.logic.hides(&gap, iteration)
+            || !self.logic.is_affine(&first)
+        {
+            return Err(LoopRefusal::Uncounted.into());
         }
         // An order lasts while the gap is positive, or not negative.
         let slack = match stay {
@@ -179,7 +184,7 @@ impl Lifter<'_> {
         };
         let last = self.logic.floor(&(&first + slack), closing);
         let last = last.filter(|last| last.largest_factor() < 1 << 12 && last.degree() <= 3);
-        let last = last.ok_or(Obstacle::Uncounted)?;
+        let last = last.ok_or(LoopRefusal::Uncounted)?;
         self.logic.mark_count(&last);
 
         let mut once = vec![last.clone(), -&last + (MAX_COUNT - 2)];
@@ -188,11 +193,11 @@ impl Lifter<'_> {
             once.push(&last * closing - &first);
         }
         let conditions = [a.conditions, b.conditions].concat();
-        // The last round may do no work, and so lie outside the loop's count.
+        // The last iteration may do no work, and so lie outside the loop's count.
         for condition in &conditions {
             once.push(
-                self.in_round(condition, depth, &last)
-                    .ok_or(Obstacle::Uncounted)?,
+                self.in_iteration(condition, depth, &last)
+                    .ok_or(LoopRefusal::Uncounted)?,
             );
         }
         self.require_all(&once)?;

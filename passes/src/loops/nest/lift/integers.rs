@@ -54,7 +54,7 @@ impl Integer {
 }
 
 impl Lifter<'_> {
-    /// `value` as `user` sees it: after the last round of each loop that holds only the value.
+    /// `value` as `user` sees it: after the last iteration of each loop that holds only the value.
     pub(super) fn integer_at(&mut self, user: Block, value: Value, reach: u32) -> Option<Integer> {
         let value = self.func.dfg.resolve_aliases(value);
         self.logic.budget.spend(10).ok()?;
@@ -62,13 +62,13 @@ impl Lifter<'_> {
         self.logic.budget.charge(4 * integer.conditions.len());
         for (depth, last) in self.loops_left(value, user)? {
             for poly in integer.conditions.iter_mut().chain([&mut integer.poly]) {
-                *poly = self.in_round(poly, depth, &last)?;
+                *poly = self.in_iteration(poly, depth, &last)?;
             }
         }
         Some(integer)
     }
 
-    /// The depth and the last round of each loop that holds `value` but not `user`.
+    /// The depth and the last iteration of each loop that holds `value` but not `user`.
     pub(super) fn loops_left(&self, value: Value, user: Block) -> Option<Vec<(usize, Poly)>> {
         let region = self.region;
         let home = defining_block(self.func, value).filter(|&home| region.blocks.contains(home));
@@ -77,16 +77,16 @@ impl Lifter<'_> {
             .flat_map(|home| region.control.forest.left_by(home, user));
         let left = left.take_while(|&lp| region.blocks.contains(region.control.forest.header(lp)));
         left.map(|lp| {
-            let (_, last) = self.last_rounds.iter().find(|known| known.0 == lp)?;
+            let (_, last) = self.last_iterations.iter().find(|known| known.0 == lp)?;
             Some((region.depth(lp), last.clone()))
         })
         .collect()
     }
 
-    pub(super) fn in_round(&self, poly: &Poly, depth: usize, round: &Poly) -> Option<Poly> {
+    pub(super) fn in_iteration(&self, poly: &Poly, depth: usize, iteration: &Poly) -> Option<Poly> {
         self.logic.budget.charge(10 * poly.terms().len());
-        let fits = poly.degree() * round.degree().max(1) <= 8;
-        let poly = fits.then(|| poly.replace(counter(depth), round))?;
+        let fits = poly.degree() * iteration.degree().max(1) <= 8;
+        let poly = fits.then(|| poly.replace(counter(depth), iteration))?;
         (!self.logic.hides(&poly, counter(depth)) && poly.degree() <= MAX_DEGREE).then_some(poly)
     }
 
@@ -294,7 +294,7 @@ impl Lifter<'_> {
         let gap = &a.poly - &b.poly;
         let mut result = Integer::new(Poly::default(), &[&a, &b]);
         if gap.as_constant().is_some() || !self.logic.is_affine(&gap) {
-            // A length against the start of a row: the first round shows which is usually more.
+            // A length against the start of a row: the first iteration shows which is usually more.
             let a_is_more = self.logic.sample(&gap, &[0.01; 6]) >= 0.0;
             result.conditions.push(if a_is_more { gap } else { -gap });
             result.poly = if a_is_more == is_min { b.poly } else { a.poly };

@@ -2,7 +2,7 @@
 //!
 //! Integers that decide addresses and branches become polynomials. Everything else is data: each
 //! load and each block parameter is copied into a scalar of its own, so terms never go stale.
-//! [`tidy`](super::tidy) then removes most of those scalars.
+//! [`canonicalize`](super::canonicalize) then removes most of those scalars.
 
 mod bulk;
 mod conditions;
@@ -22,7 +22,7 @@ use crate::analysis::expr::Graph;
 use crate::analysis::sets::Poly;
 use crate::host::Host;
 use crate::ir::flow::{Edge, LoopId, defining_block};
-use crate::loops::analysis::{Class, Obstacle, Spaces, classify};
+use crate::loops::analysis::{Class, LoopRefusal, Spaces, classify};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use induction::Steps;
 use integers::Integer;
@@ -48,7 +48,7 @@ pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Surround
     let mut attempt =
         |steps: &mut Steps| Lifter::new(region, logic, &mut surroundings, steps).run();
     let nest = attempt(&mut steps).or_else(|refusal| {
-        // A pointer may run on through an inner loop. A trial finds how far it goes in one round.
+        // A pointer may run on through an inner loop. A trial finds how far it goes in one iteration.
         steps.is_trial = true;
         let found = matches!(refusal, Refusal::Subscript(_))
             && steps.has_candidates
@@ -76,10 +76,10 @@ struct Lifter<'a> {
     /// The evolution of each value that was asked for; none if it is no polynomial.
     integers: FxHashMap<Value, Option<Integer>>,
     terms: FxHashMap<Value, Term>,
-    /// When each edge is taken, given that a round of the loop around its target runs.
+    /// When each edge is taken, given that an iteration of the loop around its target runs.
     taken: FxHashMap<(Inst, usize), Guard>,
     /// For each loop that has been lifted, its counter when it ends.
-    last_rounds: Vec<(LoopId, Poly)>,
+    last_iterations: Vec<(LoopId, Poly)>,
     /// What holds throughout the body at hand.
     context: Case,
     /// A constant bound on each counter of the enclosing loops.
@@ -111,7 +111,7 @@ impl<'a> Lifter<'a> {
             integers: FxHashMap::default(),
             terms: FxHashMap::default(),
             taken: FxHashMap::default(),
-            last_rounds: Vec::new(),
+            last_iterations: Vec::new(),
             context: Case::new(),
             extents: Vec::new(),
             guard: Guard::always(),
@@ -199,7 +199,7 @@ impl<'a> Lifter<'a> {
             self.pass_arguments((*edge, guard, &[]), &carried)?;
         }
 
-        let (last, checks) = self.last_round(exit)?;
+        let (last, checks) = self.last_iteration(exit)?;
         let (works_before, works_after) = self.work_around(lp, exit);
         let is_while = works_after && !works_before;
         let mut own = Loop {
@@ -230,10 +230,10 @@ impl<'a> Lifter<'a> {
         (self.context, self.guard) = (outside, guard.clone());
         own.body = std::mem::replace(&mut self.nest.body, siblings);
         self.push(guard.clone(), Kind::Loop(own))?;
-        self.last_rounds.push((lp, last));
+        self.last_iterations.push((lp, last));
         self.take(exit, guard);
 
-        // What is handed to the next round is also what later code wants, and its web holds it.
+        // What is handed to the next iteration is also what later code wants, and its web holds it.
         for position in carried {
             let param = func.dfg.block_params(header)[position];
             let next = self.argument(back_edge, position).filter(|&next| {
@@ -249,7 +249,7 @@ impl<'a> Lifter<'a> {
         Ok(exit)
     }
 
-    /// Whether a round makes statements before its main exit, and whether it has effects after.
+    /// Whether an iteration makes statements before its main exit, and whether it has effects after.
     fn work_around(&mut self, lp: LoopId, exit: Edge) -> (bool, bool) {
         let Control {
             func, flow, forest, ..
@@ -322,7 +322,7 @@ impl<'a> Lifter<'a> {
 
     fn follow(&mut self, lp: LoopId, edge: Edge, guard: Guard) -> Result<(), Refusal> {
         if self.is_barred(lp, edge) && !guard.is_never() {
-            return Err(Obstacle::NeverSafe.into());
+            return Err(LoopRefusal::NeverSafe.into());
         }
         self.take(edge, guard);
         Ok(())

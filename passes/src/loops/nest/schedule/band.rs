@@ -6,7 +6,7 @@
 
 use super::cost::Cost;
 use super::search::{Choice, Freedom, Search, cheaper};
-use super::{Axis, Blocks, Lanes, Schedule, Step, work};
+use super::{Axis, Blocks, Dimension, Lanes, Schedule, work};
 use crate::analysis::sets::Poly;
 use crate::loops::nest::dependences::{Dependence, later};
 use crate::loops::nest::logic::{MAX_DEPTH, counter, depth_of};
@@ -19,7 +19,7 @@ const MAX_KERNELS: usize = 3;
 /// Cycles to find the ends of one block, and to run through its empty loops.
 const BLOCK_OVERHEAD: f64 = 60.0;
 
-/// A tile's rounds along the sum, and along the rows, of a product.
+/// A tile's iterations along the sum, and along the rows, of a product.
 const PRODUCT_TILE: [i64; 2] = [128, 48];
 /// A tile's time steps and then its sides, for stencils in one, two and three dimensions.
 const STENCIL_TILES: [&[i64]; 3] = [&[128, 1024], &[12, 8, 384], &[6, 6, 16]];
@@ -29,7 +29,7 @@ const STENCIL_TILES: [&[i64]; 3] = [&[128, 1024], &[12, 8, 384], &[6, 6, 16]];
 struct Band<'a> {
     group: &'a [usize],
     live: &'a [usize],
-    path: &'a [Step],
+    path: &'a [Dimension],
     /// The statement with the most loops.
     main: usize,
     /// The depth of its outermost open loop.
@@ -46,7 +46,7 @@ impl Search<'_> {
         &mut self,
         group: &[usize],
         live: &[usize],
-        path: &[Step],
+        path: &[Dimension],
     ) -> Option<Choice> {
         let statements = &self.order.model.statements;
         let main = *group
@@ -55,7 +55,8 @@ impl Search<'_> {
             .max_by_key(|&&statement| statements[statement].depth())?;
         let (top, depth) = (path.len(), statements[main].depth());
         // Only under the original's own outer loops is a position in the path also a depth.
-        let is_outer = |step: &Step| matches!(*step, Step::Loop(depth, Lanes::One) if depth < top);
+        let is_outer =
+            |step: &Dimension| matches!(*step, Dimension::Loop(depth, Lanes::One) if depth < top);
         let is_plain = path.iter().all(is_outer);
         let is_local = |statement: usize| {
             let mut open = self.order.open_scalars(statement, path);
@@ -112,7 +113,7 @@ impl Search<'_> {
                 .pass(&live, self.tile_size(*size), |dependence| {
                     gap(axis, dependence)
                 })?;
-            path.push(Step::Tile(axis.clone(), self.tile_size(*size)));
+            path.push(Dimension::Tile(axis.clone(), self.tile_size(*size)));
         }
         let mut choice = inside(
             self,
@@ -198,7 +199,7 @@ impl Search<'_> {
         let (skew, mut along) =
             (0..MAX_SKEW).find_map(|skew| Some((skew, self.axis(band, band.top + 1, skew)?)))?;
         if skew > 0 || self.written(band) >> band.top == 3 {
-            // With one more, no lane waits for its neighbour in the same round.
+            // With one more, no lane waits for its neighbour in the same iteration.
             along = self.axis(band, band.top + 1, skew + 1)?;
         }
         self.blocks(band, vec![(rows, Lanes::Jammed(4))], along)
@@ -230,10 +231,10 @@ impl Search<'_> {
 
         let (mut live, mut path) = (band.live.to_vec(), band.path.to_vec());
         for (axis, lanes) in &axes {
-            live = self
-                .order
-                .pass(&live, lanes.rounds(), |dependence| gap(axis, dependence))?;
-            path.push(Step::Loop(axis.depth, *lanes));
+            live = self.order.pass(&live, lanes.iterations(), |dependence| {
+                gap(axis, dependence)
+            })?;
+            path.push(Dimension::Loop(axis.depth, *lanes));
         }
         let by_axis =
             |dependence: &Dependence, depth| match axes.iter().find(|own| own.0.depth == depth) {
@@ -241,7 +242,7 @@ impl Search<'_> {
                 None => super::order::by_counter(dependence, depth),
             };
         let plain: Vec<_> = (0..MAX_DEPTH)
-            .map(|depth| Step::Loop(depth, Lanes::One))
+            .map(|depth| Dimension::Loop(depth, Lanes::One))
             .collect();
         let as_written = |search: &mut Self, group: &[usize]| {
             search.price(
@@ -278,9 +279,9 @@ impl Search<'_> {
             cost.add(&self.price(kernel, &path, by_axis));
             if self.freedom != Freedom::Stress {
                 let share = |(axis, lanes): &(Axis, Lanes)| {
-                    lanes.rounds() as f64 / estimator.extent(kernel[0], axis.depth)
+                    lanes.iterations() as f64 / estimator.extent(kernel[0], axis.depth)
                 };
-                let per_block = outer.iter().map(|own| own.1.rounds()).product::<i64>() as f64
+                let per_block = outer.iter().map(|own| own.1.iterations()).product::<i64>() as f64
                     * estimator
                         .extent(kernel[0], inner.depth)
                         .min(PRODUCT_TILE[0] as f64);

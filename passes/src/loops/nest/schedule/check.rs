@@ -1,7 +1,7 @@
 //! Checks a schedule against the dependences, with no help from the search that made it.
 //!
 //! The pairs of each dependence are followed down the schedule. A loop must reverse none of them,
-//! and hands on those that it may put into one round. None may be left over at the end.
+//! and hands on those that it may put into one iteration. None may be left over at the end.
 
 use super::{Axis, Blocks, Lanes, Schedule, first};
 use crate::analysis::sets::Poly;
@@ -70,7 +70,7 @@ impl Pairs<'_> {
             Lanes::Vectors { .. } => std::mem::replace(&mut self.has_vectors, true),
             Lanes::One | Lanes::Handed => false,
         };
-        !is_second && self.pass(gap, lanes.rounds(), inside)
+        !is_second && self.pass(gap, lanes.iterations(), inside)
     }
 
     fn are_kept(self, schedule: &Schedule) -> bool {

@@ -4,7 +4,7 @@
 
 use super::traffic::{self, Extents, FAR, Level, NEAR, Stream};
 use super::work::{self, Operation, Unit};
-use super::{Lanes, Step, loops};
+use super::{Dimension, Lanes, loops};
 use crate::analysis::sets::Poly;
 use crate::loops::nest::logic::{Logic, MAX_DEPTH, counter, depth_of};
 use crate::loops::nest::model::{Model, Statement};
@@ -13,8 +13,8 @@ use smallvec::SmallVec;
 
 /// Cycles to start a loop, which covers its share of mispredicted exits.
 const ENTRY: f64 = 8.0;
-/// The length of a loop that slides a window over an array. No other estimate has this fraction.
-const WINDOW: f64 = 9.1;
+/// The length of a loop that slides a filter over an array. No other estimate has this fraction.
+const FILTER_LENGTH: f64 = 9.1;
 /// An instruction must save this part of its own loop's time, and this of the original nest's.
 const RELATIVE_CODE_COST: f64 = 5e-4;
 const ABSOLUTE_CODE_COST: f64 = 2e-5;
@@ -51,7 +51,7 @@ pub(in crate::loops::nest) struct Estimator<'a> {
     streams: Vec<Vec<Stream>>,
 }
 
-/// What one round of an innermost loop asks of the processor.
+/// What one iteration of an innermost loop asks of the processor.
 #[derive(Default)]
 struct Demand {
     instructions: f64,
@@ -134,8 +134,8 @@ impl<'a> Estimator<'a> {
     }
 
     /// Whether the loop at `depth` is only guessed to be short, and may be shorter than any lanes.
-    pub(super) fn is_window(&self, statement: usize, depth: usize) -> bool {
-        self.extents[statement][depth] == WINDOW
+    pub(super) fn is_filter(&self, statement: usize, depth: usize) -> bool {
+        self.extents[statement][depth] == FILTER_LENGTH
     }
 
     /// The lanes in a vector, if `group` has vector code along the counter at `depth`.
@@ -180,35 +180,35 @@ impl<'a> Estimator<'a> {
         streams
     }
 
-    /// The loops of `path` for `statement`, and after them what one round of the last spans.
-    fn levels(&self, statement: usize, path: &[Step]) -> SmallVec<[Level; 10]> {
+    /// The loops of `path` for `statement`, and after them what one iteration of the last spans.
+    fn levels(&self, statement: usize, path: &[Dimension]) -> SmallVec<[Level; 10]> {
         let (mut extents, mut levels) = (self.extents[statement], SmallVec::new());
         for step in path {
             let (depth, width) = match step {
-                Step::Loop(depth, lanes) => (*depth, lanes.rounds()),
-                Step::Tile(axis, size) => (axis.depth, *size),
+                Dimension::Loop(depth, lanes) => (*depth, lanes.iterations()),
+                Dimension::Tile(axis, size) => (axis.depth, *size),
             };
             let width = extents[depth].min(width as f64);
             levels.push(Level {
-                rounds: extents[depth] / width,
+                iterations: extents[depth] / width,
                 extents,
             });
             extents[depth] = width;
         }
         levels.push(Level {
-            rounds: 1.0,
+            iterations: 1.0,
             extents,
         });
         levels
     }
 
-    /// Whether what `group` touches in one round of `path` stays in the cache for a sibling.
-    pub(super) fn stays_cached(&self, group: &[usize], path: &[Step]) -> bool {
+    /// Whether what `group` touches in one iteration of `path` stays in the cache for a sibling.
+    pub(super) fn stays_cached(&self, group: &[usize], path: &[Dimension]) -> bool {
         let bytes = |&statement: &usize| {
             let extents = self
                 .levels(statement, path)
                 .pop()
-                .expect("one round")
+                .expect("one iteration")
                 .extents;
             traffic::bytes(&self.streams_of(&[statement]), &extents)
         };
@@ -217,16 +217,18 @@ impl<'a> Estimator<'a> {
 
     /// `chain` is the latency of the longest recurrence through the innermost loop, and whether all
     /// jammed lanes are links of it.
-    pub(super) fn body(&self, group: &[usize], path: &[Step], chain: (f64, bool)) -> Cost {
+    pub(super) fn body(&self, group: &[usize], path: &[Dimension], chain: (f64, bool)) -> Cost {
         let (levels, demand) = (self.levels(group[0], path), self.demand(group, path));
         let mut cost = Cost {
             cycles: self.compute(group, path, chain, (&levels, &demand)),
             ..Cost::default()
         };
-        // Rounds that are left over after the lanes run alone.
+        // Iterations that are left over after the lanes run alone.
         for (at, step) in path.iter().enumerate() {
-            if let &Step::Loop(depth, lanes @ (Lanes::Jammed(_) | Lanes::Vectors { .. })) = step {
-                let (extent, width) = (levels[at].extents[depth], lanes.rounds() as f64);
+            if let &Dimension::Loop(depth, lanes @ (Lanes::Jammed(_) | Lanes::Vectors { .. })) =
+                step
+            {
+                let (extent, width) = (levels[at].extents[depth], lanes.iterations() as f64);
                 let is_known = self.model.loops[self.model.statements[group[0]].loops[depth]]
                     .count
                     .degree()
@@ -238,7 +240,7 @@ impl<'a> Estimator<'a> {
                 };
                 if left > 0.004 * extent {
                     let mut alone = path.to_vec();
-                    alone[at] = Step::Loop(depth, Lanes::One);
+                    alone[at] = Dimension::Loop(depth, Lanes::One);
                     let (levels, demand) =
                         (self.levels(group[0], &alone), self.demand(group, &alone));
                     let slow = self.compute(group, &alone, chain, (&levels, &demand));
@@ -250,7 +252,7 @@ impl<'a> Estimator<'a> {
             return cost;
         }
         // Code takes time to compile. Each loop with lanes has a second version, for what is left.
-        let versions = loops(path).filter(|step| step.1.rounds() > 1).count() as f64;
+        let versions = loops(path).filter(|step| step.1.iterations() > 1).count() as f64;
         let code = (demand.instructions + demand.setup) * (1.0 + 0.4 * versions)
             + LOOP_CODE * versions * versions;
         cost.cycles = cost.cycles * (1.0 + RELATIVE_CODE_COST * code) + self.code_price * code;
@@ -267,7 +269,7 @@ impl<'a> Estimator<'a> {
     fn compute(
         &self,
         group: &[usize],
-        path: &[Step],
+        path: &[Dimension],
         (chain, spans_lanes): (f64, bool),
         (levels, demand): (&[Level], &Demand),
     ) -> f64 {
@@ -277,8 +279,8 @@ impl<'a> Estimator<'a> {
         let spills = (demand.registers + 1.0 - self.registers).max(0.0);
         let reloads = (demand.addresses - (self.registers - 7.0)).max(0.0);
         let jammed = loops(path)
-            .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(_)).then(|| lanes.rounds()));
-        let rounds = levels[path.len() - 1].rounds;
+            .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(_)).then(|| lanes.iterations()));
+        let iterations = levels[path.len() - 1].iterations;
         // Short chains overlap with the next.
         let chain = chain
             * if spans_lanes {
@@ -286,7 +288,7 @@ impl<'a> Estimator<'a> {
             } else {
                 1.0
             }
-            * (0.4 + rounds / 40.0).min(1.0);
+            * (0.4 + iterations / 40.0).min(1.0);
         let vector_ops = demand.adds + demand.multiplies + demand.shuffles;
         let limits = [
             (demand.instructions + 3.0 * spills + reloads) / 4.5,
@@ -298,7 +300,7 @@ impl<'a> Estimator<'a> {
             chain,
         ];
         let most = limits.into_iter().fold(1.0, f64::max);
-        let mut round = most + 0.1 * limits[0];
+        let mut iteration = most + 0.1 * limits[0];
         let mut entry = ENTRY + demand.setup / 3.0;
         if innermost == Lanes::Handed {
             let narrowest = self
@@ -306,17 +308,17 @@ impl<'a> Estimator<'a> {
                 .iter()
                 .map(|stream| stream.size)
                 .fold(8.0, f64::min);
-            round /= (16.0 / narrowest).min(6.0);
+            iteration /= (16.0 / narrowest).min(6.0);
             entry += 30.0;
         }
         let entries: f64 = levels[..path.len() - 1]
             .iter()
-            .map(|level| level.rounds)
+            .map(|level| level.iterations)
             .product();
-        entries * (entry + rounds * round)
+        entries * (entry + iterations * iteration)
     }
 
-    fn demand(&self, group: &[usize], path: &[Step]) -> Demand {
+    fn demand(&self, group: &[usize], path: &[Dimension]) -> Demand {
         let inner = loops(path).next_back().map_or(0, |(depth, _)| 1 << depth);
         let (mut jam, mut vector, mut width) = ((0, 1.0), (0, 1.0), 1.0);
         for (depth, lanes) in loops(path) {
@@ -448,12 +450,12 @@ fn extents(model: &Model, statement: &Statement, logic: &Logic, size: f64) -> Ex
                 .place
                 .as_scalar()
                 .is_none_or(|scalar| model.scalars[scalar.0].1 <= depth);
-        let is_window = lp.count.degree() > 0
+        let is_filter = lp.count.degree() > 0
             && logic.is_fixed(&lp.count)
             && is_summed
             && statement.assign.value.polys().any(slides);
-        extents[depth] = if is_window {
-            WINDOW
+        extents[depth] = if is_filter {
+            FILTER_LENGTH
         } else {
             example(&lp.count).clamp(1.0, 1e9)
         };

@@ -17,7 +17,7 @@ use super::model::Model;
 use crate::analysis::sets::Poly;
 use std::rc::Rc;
 
-/// How many rounds of a loop run side by side: each statement does them all before the next starts.
+/// How many iterations of a loop run side by side: each statement does them all before the next starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Lanes {
     One,
@@ -33,7 +33,7 @@ pub(super) enum Lanes {
 }
 
 impl Lanes {
-    pub fn rounds(self) -> i64 {
+    pub fn iterations(self) -> i64 {
         match self {
             Self::One | Self::Handed => 1,
             Self::Jammed(count) => count,
@@ -82,7 +82,7 @@ pub(super) enum Schedule {
 
 /// Register tiles for statements whose loops are not rectangular.
 ///
-/// Each block is a few rounds wide on the outer axes, and is walked along `inner`. Where all its
+/// Each block is a few iterations wide on the outer axes, and is walked along `inner`. Where all its
 /// lanes belong to one kernel, they run side by side. The ragged ends run as `rest` says.
 #[derive(Clone, Debug)]
 pub(super) struct Blocks {
@@ -148,20 +148,20 @@ impl Schedule {
 
 /// One loop on the way from the top of a schedule to a statement.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Step {
+enum Dimension {
     Loop(usize, Lanes),
     Tile(Axis, i64),
 }
 
 /// One bit for each depth whose counter `path` runs through.
-fn bound(path: &[Step]) -> u8 {
+fn bound(path: &[Dimension]) -> u8 {
     loops(path).map(|(depth, _)| 1 << depth).sum()
 }
 
-fn loops(path: &[Step]) -> impl DoubleEndedIterator<Item = (usize, Lanes)> + Clone {
+fn loops(path: &[Dimension]) -> impl DoubleEndedIterator<Item = (usize, Lanes)> + Clone {
     path.iter().filter_map(|step| match *step {
-        Step::Loop(depth, lanes) => Some((depth, lanes)),
-        Step::Tile(..) => None,
+        Dimension::Loop(depth, lanes) => Some((depth, lanes)),
+        Dimension::Tile(..) => None,
     })
 }
 

@@ -3,7 +3,7 @@
 //! A dependence is *live* until a loop is known to carry it. The answers here look at one axis at a
 //! time, which is quick and errs towards no.
 
-use super::{Lanes, Step, bound, first, loops, work};
+use super::{Dimension, Lanes, bound, first, loops, work};
 use crate::analysis::sets::{Poly, Var};
 use crate::loops::nest::dependences::{Dependence, distance};
 use crate::loops::nest::logic::{Logic, MAX_DEPTH, primed};
@@ -95,7 +95,7 @@ impl<'a> Order<'a> {
     pub(super) fn lanes_keep(
         &self,
         live: &[usize],
-        path: &[Step],
+        path: &[Dimension],
         gap: impl Fn(&Dependence, usize) -> Poly,
     ) -> bool {
         let find =
@@ -116,7 +116,7 @@ impl<'a> Order<'a> {
     pub(super) fn open_scalars(
         &self,
         statement: usize,
-        path: &[Step],
+        path: &[Dimension],
     ) -> impl Iterator<Item = Scalar> {
         let bound = bound(path);
         let scalars = self.model.statements[statement].scalars();
@@ -128,7 +128,7 @@ impl<'a> Order<'a> {
         &self,
         group: &[usize],
         live: &[usize],
-        path: &[Step],
+        path: &[Dimension],
     ) -> Vec<Vec<usize>> {
         if let [only] = *group {
             return vec![vec![only]];

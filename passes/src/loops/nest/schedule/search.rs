@@ -7,7 +7,7 @@
 
 use super::cost::{Cost, Estimator};
 use super::order::{Order, by_counter};
-use super::{Lanes, Schedule, Step, bound, first, loops, work};
+use super::{Dimension, Lanes, Schedule, bound, first, loops, work};
 use crate::analysis::sets::Poly;
 use crate::loops::nest::dependences::{Dependence, distance};
 use crate::loops::nest::logic::{MAX_DEPTH, counter, depth_of};
@@ -62,7 +62,7 @@ pub(super) struct Search<'a> {
     pub order: &'a Order<'a>,
     pub estimator: &'a Estimator<'a>,
     pub freedom: Freedom,
-    known: FxHashMap<(Vec<usize>, Vec<Step>), Option<Choice>>,
+    known: FxHashMap<(Vec<usize>, Vec<Dimension>), Option<Choice>>,
     tries: usize,
 }
 
@@ -72,12 +72,12 @@ impl Search<'_> {
     }
 
     /// The depths of the counters of `statement` that `path` does not run through.
-    pub fn open(&self, statement: usize, path: &[Step]) -> u8 {
+    pub fn open(&self, statement: usize, path: &[Dimension]) -> u8 {
         first(self.order.model.statements[statement].depth()) & !bound(path)
     }
 
     /// `live` has the dependences within `group` that `path` may not carry.
-    pub fn best(&mut self, group: &[usize], live: &[usize], path: &[Step]) -> Option<Choice> {
+    pub fn best(&mut self, group: &[usize], live: &[usize], path: &[Dimension]) -> Option<Choice> {
         let model = self.order.model;
         let parts = match self.freedom {
             Freedom::Baseline => {
@@ -108,7 +108,7 @@ impl Search<'_> {
         Some(self.sequence(chosen, path))
     }
 
-    fn apart(&mut self, part: &[usize], live: &[usize], path: &[Step]) -> Option<Choice> {
+    fn apart(&mut self, part: &[usize], live: &[usize], path: &[Dimension]) -> Option<Choice> {
         self.order.logic.budget.spend(35 + 5 * part.len()).ok()?;
         let key = (part.to_vec(), path.to_vec());
         if let Some(known) = self.known.get(&key) {
@@ -124,7 +124,7 @@ impl Search<'_> {
         a: &(Vec<usize>, Choice),
         b: &(Vec<usize>, Choice),
         live: &[usize],
-        path: &[Step],
+        path: &[Dimension],
     ) -> Option<(Vec<usize>, Choice)> {
         let mut both = [&a.0[..], &b.0].concat();
         both.sort_unstable();
@@ -144,7 +144,7 @@ impl Search<'_> {
         (is_body || fused.cost.cycles < apart).then_some((both, fused))
     }
 
-    fn sequence(&self, parts: Vec<(Vec<usize>, Choice)>, path: &[Step]) -> Choice {
+    fn sequence(&self, parts: Vec<(Vec<usize>, Choice)>, path: &[Dimension]) -> Choice {
         let (mut cost, mut schedules, mut cached) = (Cost::default(), Vec::new(), Vec::new());
         for (group, mut choice) in parts {
             let (arrays, stays): (Vec<_>, _) = (
@@ -173,7 +173,7 @@ impl Search<'_> {
     }
 
     /// The best schedule that puts all of `group` under one loop, if it needs one.
-    fn together(&mut self, group: &[usize], live: &[usize], path: &[Step]) -> Option<Choice> {
+    fn together(&mut self, group: &[usize], live: &[usize], path: &[Dimension]) -> Option<Choice> {
         self.order.logic.budget.spend(8 * group.len()).ok()?;
         let opens = group.iter().map(|&statement| self.open(statement, path));
         let (any, all) = opens.fold((0, u8::MAX), |(any, all), open| (any | open, all & open));
@@ -187,13 +187,16 @@ impl Search<'_> {
             }
             self.order.logic.budget.spend(10 + 6 * group.len()).ok()?;
             for lanes in self.lanes(group, path, depth, any) {
-                let Some(left) = self.order.pass(live, lanes.rounds(), |_| distance(depth)) else {
+                let Some(left) = self
+                    .order
+                    .pass(live, lanes.iterations(), |_| distance(depth))
+                else {
                     break;
                 };
                 if lanes == Lanes::Handed && !self.suits_vectorize(live, depth) {
                     continue;
                 }
-                let inner = [path, &[Step::Loop(depth, lanes)]].concat();
+                let inner = [path, &[Dimension::Loop(depth, lanes)]].concat();
                 let choice = self
                     .best(group, &left, &inner)
                     .map(|Choice { cost, schedule }| Choice {
@@ -231,7 +234,7 @@ impl Search<'_> {
     }
 
     /// Whether one loop over the counter at `depth` suits all of `group`, dependences aside.
-    fn may_loop(&self, group: &[usize], path: &[Step], depth: usize) -> bool {
+    fn may_loop(&self, group: &[usize], path: &[Dimension], depth: usize) -> bool {
         let model = self.order.model;
         let loop_of = |statement: usize| model.statements[statement].loops[depth];
         let is_alike = |a: usize, b: usize| {
@@ -248,7 +251,7 @@ impl Search<'_> {
     }
 
     /// The lanes that are worth a try. `open` has the counters that some statement has left.
-    fn lanes(&self, group: &[usize], path: &[Step], depth: usize, open: u8) -> Vec<Lanes> {
+    fn lanes(&self, group: &[usize], path: &[Dimension], depth: usize, open: u8) -> Vec<Lanes> {
         let (is_next, is_last) = (open.trailing_zeros() == depth as u32, open == 1 << depth);
         let has = |wanted: fn(Lanes) -> bool| loops(path).any(|step| wanted(step.1));
         let (has_jam, has_vectors) = (
@@ -268,9 +271,9 @@ impl Search<'_> {
         {
             options.push(Lanes::Handed);
         }
-        let is_window =
-            self.freedom != Freedom::Stress && self.estimator.is_window(group[0], depth);
-        if !self.is_free() || is_window || !self.is_uniform(group, path, depth) {
+        let is_filter =
+            self.freedom != Freedom::Stress && self.estimator.is_filter(group[0], depth);
+        if !self.is_free() || is_filter || !self.is_uniform(group, path, depth) {
             return options;
         }
         if !has_jam && (!is_last || has_vectors) {
@@ -287,16 +290,16 @@ impl Search<'_> {
             options.extend(counts.iter().map(|&count| Lanes::Vectors { count, width }));
         }
         let extent = self.estimator.extent(group[0], depth);
-        options.retain(|lanes| lanes.rounds() as f64 <= extent);
+        options.retain(|lanes| lanes.iterations() as f64 <= extent);
         options
     }
 
     /// Whether all lanes of a loop over the counter at `depth` would take the same branches.
-    fn is_uniform(&self, group: &[usize], path: &[Step], depth: usize) -> bool {
+    fn is_uniform(&self, group: &[usize], path: &[Dimension], depth: usize) -> bool {
         let limits = |&statement: &usize| {
             let tiles = path.iter().filter_map(move |step| match step {
-                Step::Tile(axis, _) => Some(axis.of(statement)),
-                Step::Loop(..) => None,
+                Dimension::Tile(axis, _) => Some(axis.of(statement)),
+                Dimension::Loop(..) => None,
             });
             let all = self.order.model.statements[statement]
                 .domain
@@ -318,7 +321,7 @@ impl Search<'_> {
                 .all(|other| limits(other).eq(limits(&group[0])))
     }
 
-    fn body(&mut self, group: &[usize], live: &[usize], path: &[Step]) -> Option<Choice> {
+    fn body(&mut self, group: &[usize], live: &[usize], path: &[Dimension]) -> Option<Choice> {
         let order = self.order.components(group, live, path);
         if order.iter().any(|part| part.len() > 1) || !self.order.lanes_keep(live, path, by_counter)
         {
@@ -340,7 +343,7 @@ impl Search<'_> {
     pub fn price(
         &mut self,
         group: &[usize],
-        path: &[Step],
+        path: &[Dimension],
         gap: impl Fn(&Dependence, usize) -> Poly,
     ) -> Cost {
         self.tries += 1;
@@ -360,7 +363,7 @@ impl Search<'_> {
             let (Some((counters, own)), Some(inner)) = (self.order.flows[at], inner) else {
                 continue;
             };
-            // A recurrence leads back, from round to round of the innermost loop in one lane.
+            // A recurrence leads back, from iteration to iteration of the innermost loop in one lane.
             if dependence.source < dependence.target
                 || ![dependence.source, dependence.target]
                     .iter()

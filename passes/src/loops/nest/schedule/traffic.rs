@@ -1,6 +1,6 @@
 //! Estimates what an order costs in cache misses.
 //!
-//! Data is reused across the rounds of a loop if all that one round touches fits in the cache.
+//! Data is reused across the iterations of a loop if all that one iteration touches fits in the cache.
 
 use crate::loops::nest::logic::MAX_DEPTH;
 use smallvec::SmallVec;
@@ -36,7 +36,7 @@ pub(super) struct Stream {
     pub size: f64,
     /// The depth of each counter that moves it, with its stride in bytes, shortest first.
     pub strides: SmallVec<[(usize, f64); 4]>,
-    /// How many rounds of each counter lie between its accesses.
+    /// How many iterations of each counter lie between its accesses.
     pub halo: Extents,
 }
 
@@ -46,25 +46,25 @@ impl Stream {
         let (mut run, mut runs) = (self.size, 1.0);
         let mut last = (0.0, 1.0);
         for &(depth, stride) in &self.strides {
-            let rounds = extents[depth] + self.halo[depth];
+            let iterations = extents[depth] + self.halo[depth];
             if runs == 1.0 && stride <= run.max(LINE) {
-                run += stride * (rounds - 1.0);
+                run += stride * (iterations - 1.0);
             } else if stride == last.0 {
                 // Two counters slide over the same rows.
-                runs *= (last.1 + rounds - 1.0) / last.1;
+                runs *= (last.1 + iterations - 1.0) / last.1;
             } else {
-                runs *= rounds;
+                runs *= iterations;
             }
-            last = (stride, rounds);
+            last = (stride, iterations);
         }
         // A run need not start where a line does.
         (runs * (1.0 + (run - self.size) / LINE), runs)
     }
 }
 
-/// One loop, and the extents of the counters within all its rounds.
+/// One loop, and the extents of the counters within all its iterations.
 pub(super) struct Level {
-    pub rounds: f64,
+    pub iterations: f64,
     pub extents: Extents,
 }
 
@@ -75,7 +75,7 @@ pub(super) fn bytes(streams: &[&Stream], extents: &Extents) -> f64 {
         .sum()
 }
 
-/// The cycles that each stream waits for `cache`. The last of `levels` is a single round.
+/// The cycles that each stream waits for `cache`. The last of `levels` is a single iteration.
 pub(super) fn misses(
     streams: &[&Stream],
     levels: &[Level],
@@ -86,7 +86,10 @@ pub(super) fn misses(
         .iter()
         .position(fits)
         .unwrap_or(levels.len() - 1);
-    let repeats: f64 = levels[..reusing].iter().map(|level| level.rounds).product();
+    let repeats: f64 = levels[..reusing]
+        .iter()
+        .map(|level| level.iterations)
+        .product();
     streams.iter().map(move |stream| {
         let (lines, mut runs) = stream.footprint(&levels[reusing].extents);
         // What is walked down a column is fetched line by line, however it adds up.

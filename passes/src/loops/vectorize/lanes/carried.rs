@@ -1,4 +1,4 @@
-//! What one group hands to the next: counters, sliding windows and reductions.
+//! What one group hands to the next: counters, first-order recurrences and reductions.
 
 use super::integer::with_sign;
 use super::permute::Pick;
@@ -40,11 +40,14 @@ struct Addends {
 impl Lowering<'_> {
     pub(super) fn induction(&mut self, start: Expr, step: Expr, width: u32) -> Option<Lanes> {
         let (ty, shape) = (ints(width), self.shape);
-        let rounds = |lane| u64::from(shape.turn(lane));
+        let iterations = |lane| u64::from(shape.turn(lane));
         let offsets = match self.g.as_const(step) {
-            Some(step) => self.constant(ty, |lane| rounds(lane).wrapping_mul(step))?,
+            Some(step) => self.constant(ty, |lane| iterations(lane).wrapping_mul(step))?,
             None => {
-                let args = [self.constant(ty, rounds)?, self.splat_vector(step, width)?];
+                let args = [
+                    self.constant(ty, iterations)?,
+                    self.splat_vector(step, width)?,
+                ];
                 self.code.push(Op::Apply(Opcode::Imul), ty, &args)?
             }
         };
@@ -54,27 +57,29 @@ impl Lowering<'_> {
             .push(Op::Apply(Opcode::Iadd), ty, &[start, offsets])?;
         let (register, first) = self.code.register(ty, init)?;
 
-        let mut later = |rounds: i64| {
-            let distance = self.g.binary_const(Opcode::Imul, step, rounds);
+        let mut later = |iterations: i64| {
+            let distance = self.g.binary_const(Opcode::Imul, step, iterations);
             let distance = self.splat_vector(distance, width)?;
             self.code
                 .push(Op::Apply(Opcode::Iadd), ty, &[first, distance])
         };
         let next = later(shape.lanes.into())?;
         let firsts = (0..shape.lanes).step_by(ty.lane_count() as usize);
-        let lanes = firsts.map(|lane| match rounds(lane) as i64 - rounds(0) as i64 {
-            0 => Some(first),
-            rounds => later(rounds),
-        });
+        let lanes = firsts.map(
+            |lane| match iterations(lane) as i64 - iterations(0) as i64 {
+                0 => Some(first),
+                iterations => later(iterations),
+            },
+        );
         let lanes = lanes.collect();
         self.code.set_next(register, next);
         lanes
     }
 
-    /// The window whose current value is `e`: its next values, moved along by one round.
-    pub(super) fn window(&mut self, e: Expr) -> Option<Lanes> {
-        let window = self.round.recurrences.iter().find(|r| r.current == e)?;
-        let (_, previous, next) = self.last_vector(window)?;
+    /// The recurrence whose current value is `e`: its next values, moved along by one iteration.
+    pub(super) fn recurrence(&mut self, e: Expr) -> Option<Lanes> {
+        let recurrence = self.iteration.recurrences.iter().find(|r| r.current == e)?;
+        let (_, previous, next) = self.last_vector(recurrence)?;
         let size = self.g.ty(e).bytes() as usize;
         let mut vectors = next.clone();
         let skip = if self.shape.backward {
@@ -93,17 +98,20 @@ impl Lowering<'_> {
             .collect()
     }
 
-    /// A register for the vector that holds a window's value in a group's last round. Returns it,
-    /// its contents, and the window's next values.
-    fn last_vector(&mut self, window: &Recurrence) -> Option<(Register, Vector, Lanes)> {
-        let (ty, bits) = (vector_of(self.g.ty(window.next)), self.g.bits(window.next));
-        let next = self.low(window.next, bits)?;
+    /// A register for the vector that holds a recurrence's value in a group's last iteration.
+    /// Returns it, its contents, and the recurrence's next values.
+    fn last_vector(&mut self, recurrence: &Recurrence) -> Option<(Register, Vector, Lanes)> {
+        let (ty, bits) = (
+            vector_of(self.g.ty(recurrence.next)),
+            self.g.bits(recurrence.next),
+        );
+        let next = self.low(recurrence.next, bits)?;
         let last = *if self.shape.backward {
             next.first()
         } else {
             next.last()
         }?;
-        let init = self.splat_vector(window.init, bits)?;
+        let init = self.splat_vector(recurrence.init, bits)?;
         let mut registers = self.code.registers.iter();
         let known = registers.find(|(_, data)| (data.ty, data.init, data.next) == (ty, init, last));
         let register = match known {
@@ -154,7 +162,7 @@ impl Lowering<'_> {
         })
     }
 
-    /// A vector that is not zero if any round of the group must be left to the original loop.
+    /// A vector that is not zero if any iteration of the group must be left to the original loop.
     pub(in crate::loops::vectorize) fn bail(&mut self, condition: Expr) -> Option<Vector> {
         let options: Vec<_> = (self.widths())
             .map(|width| {

@@ -1,6 +1,6 @@
 //! Loads: contiguous, reversed or interleaved.
 //!
-//! No vector reaches outside the bytes that the group's rounds span in its stream. Where loads
+//! No vector reaches outside the bytes that the group's iterations span in its stream. Where loads
 //! may race, all uses of an element take it whole from one vector, so that they agree on it.
 
 use super::permute::Pick;
@@ -127,7 +127,7 @@ impl Lowering<'_> {
 
     /// The original's iterations in one group.
     pub(super) fn group(&self) -> i64 {
-        i64::from(self.shape.lanes) / self.round.copies
+        i64::from(self.shape.lanes) / self.iteration.copies
     }
 
     fn extent(&self, stream: usize) -> Range<i64> {
@@ -143,12 +143,14 @@ impl Lowering<'_> {
 
     pub(super) fn layout(&mut self, space: Space, address: Expr, ty: Type) -> Option<Layout> {
         let (start, step) = self.g.as_strided(address)?;
-        let stride = step.checked_mul(self.round.copies)?;
+        let stride = step.checked_mul(self.iteration.copies)?;
         let (stream, offset) = self.streams.locate(self.g, space, (start, stride))?;
-        let rounds = (0..self.shape.lanes).map(|lane| i64::from(self.shape.turn(lane)));
+        let iterations = (0..self.shape.lanes).map(|lane| i64::from(self.shape.turn(lane)));
         let layout = Layout {
             stream,
-            offsets: rounds.map(|round| offset + step * round).collect(),
+            offsets: iterations
+                .map(|iteration| offset + step * iteration)
+                .collect(),
             size: ty.bytes().into(),
         };
         let extent = self.extent(stream);

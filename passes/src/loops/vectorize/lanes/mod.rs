@@ -1,6 +1,6 @@
 //! Chooses vector code for expressions, in the lanes that make it cheapest.
 //!
-//! One pass through the code does a *group* of rounds, one to a lane. An expression in wide lanes
+//! One pass through the code does a *group* of iterations, one to a lane. An expression in wide lanes
 //! therefore takes several vectors. [`Lowering::low`] asks for only the low bits that a user needs,
 //! tries every lane width and idiom that gives them exactly, and keeps the cheapest.
 
@@ -19,7 +19,7 @@ pub(super) use carried::{Extract, Outcome};
 
 use super::code::{Code, Op, Vector};
 use crate::analysis::expr::{Expr, Graph, Node, Sign, int};
-use crate::loops::analysis::{Round, Spaces, Streams};
+use crate::loops::analysis::{Iteration, Spaces, Streams};
 use cranelift_codegen::ir::{Opcode, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -27,24 +27,24 @@ use smallvec::SmallVec;
 /// The vectors that hold a group's values, lowest lanes first.
 type Lanes = SmallVec<[Vector; 4]>;
 
-/// Queries nest, through windows too, and each takes stack.
+/// Queries nest, through recurrences too, and each takes stack.
 const MAX_DEPTH: u32 = 224;
 
 const WIDTHS: [u32; 4] = [8, 16, 32, 64];
 
-/// How rounds are laid out in lanes.
+/// How iterations are laid out in lanes.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Shape {
-    /// The rounds in a group.
+    /// The iterations in a group.
     pub lanes: u32,
     /// The narrowest lane at which they fill whole vectors.
     pub narrowest: u32,
-    /// Whether the first round has the last lane, as suits a loop that walks down through memory.
+    /// Whether the first iteration has the last lane, as suits a loop that walks down through memory.
     pub backward: bool,
 }
 
 impl Shape {
-    /// The round of a lane, or the lane of a round.
+    /// The iteration of a lane, or the lane of an iteration.
     fn turn(self, index: u32) -> u32 {
         if self.backward {
             self.lanes - 1 - index
@@ -69,7 +69,7 @@ enum Query {
 pub(super) struct Lowering<'a> {
     pub g: &'a mut Graph,
     pub code: Code,
-    pub round: &'a Round,
+    pub iteration: &'a Iteration,
     pub streams: &'a Streams,
     pub spaces: &'a Spaces,
     pub shape: Shape,
@@ -81,13 +81,13 @@ impl<'a> Lowering<'a> {
     pub fn new(
         g: &'a mut Graph,
         code: Code,
-        (round, streams, spaces): (&'a Round, &'a Streams, &'a Spaces),
+        (iteration, streams, spaces): (&'a Iteration, &'a Streams, &'a Spaces),
         shape: Shape,
     ) -> Self {
         Self {
             g,
             code,
-            round,
+            iteration,
             streams,
             spaces,
             shape,
@@ -96,17 +96,18 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The first part of the round that was asked for and has no code at any width.
+    /// The first part of the iteration that was asked for and has no code at any width.
     pub fn culprit(&self) -> Option<(Node, Type)> {
         let fails = |&e: &Expr| {
             let answers = WIDTHS.map(|width| self.known.get(&(Query::Low, e, width)));
             let mut answers = answers.into_iter().flatten().peekable();
             answers.peek().is_some() && answers.all(Option::is_none)
         };
-        // What uses a window also fails if the window's next value does, so that is looked at last.
+        // What uses a recurrence also fails if the recurrence's next value does, so that is looked
+        // at last.
         let parts = self
             .g
-            .reachable(self.round.roots())
+            .reachable(self.iteration.roots())
             .into_iter()
             .filter(fails);
         let e = parts.min_by_key(|&e| self.g.inputs(e).carried != 0)?;
@@ -150,7 +151,7 @@ impl<'a> Lowering<'a> {
                 (width == this.g.bits(e)).then(|| this.load(e, width, permute::Pick::Zero))?
             }
             Node::Affine { start, step } => this.induction(start, step, width),
-            Node::Carried(_) => (width == this.g.bits(e)).then(|| this.window(e))?,
+            Node::Carried(_) => (width == this.g.bits(e)).then(|| this.recurrence(e))?,
             Node::Select(condition, a, b) => this.select([condition, a, b], width),
             _ if this.g.ty(e).is_int() => this.integer(e, width),
             _ => this.float(e),

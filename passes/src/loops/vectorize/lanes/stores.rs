@@ -33,7 +33,7 @@ impl Lowering<'_> {
     /// The stores to make, in any order, once all loads are done.
     pub(in crate::loops::vectorize) fn stores(&mut self) -> Option<Vec<Store>> {
         let mut streams = BTreeMap::<usize, Vec<Stored>>::new();
-        for &(cell, value) in &self.round.stores {
+        for &(cell, value) in &self.iteration.stores {
             let layout = self.layout(cell.space, cell.address, cell.ty)?;
             let lanes = self.low(value, cell.ty.bits())?;
             // What is only moved may be better taken straight from where it was loaded.

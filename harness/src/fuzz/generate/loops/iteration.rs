@@ -1,4 +1,4 @@
-//! The statements of one round: side exits, stores, reductions and carried values.
+//! The statements of one iteration: side exits, stores, reductions and carried values.
 
 use super::builder::Builder;
 use super::kernel::{Access, Expr, Role, Sign, Stmt};
@@ -7,8 +7,9 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
 impl Builder {
-    /// Builds the copy `self.copy` of the round. The same dice give the same round in each copy.
-    pub fn round(&mut self, plan: &Plan, nesting: usize) {
+    /// Builds the copy `self.copy` of the iteration. The same dice give the same iteration in each
+    /// copy.
+    pub fn iteration(&mut self, plan: &Plan, nesting: usize) {
         let exits_early = self.dice.percent(60);
         if exits_early {
             self.side_exits(plan, nesting);
@@ -41,13 +42,13 @@ impl Builder {
                 b.set(var, value);
             });
         }
-        if let (Some(newest), Some(&first)) = (newest, plan.window.first()) {
+        if let (Some(newest), Some(&first)) = (newest, plan.recurrence.first()) {
             let value = match self.dice.percent(80) {
                 true => newest.into(),
                 false => self.value(plan, first.ty, 1),
             };
             let value = self.define(value);
-            for pair in plan.window.windows(2).rev() {
+            for pair in plan.recurrence.windows(2).rev() {
                 self.set(pair[1], pair[0].into());
             }
             self.set(first, value.into());
@@ -57,7 +58,7 @@ impl Builder {
         }
     }
 
-    /// Builds statements that, in a loop with branches, may run only in some rounds.
+    /// Builds statements that, in a loop with branches, may run only in some iterations.
     fn sometimes(&mut self, plan: &Plan, build: impl FnOnce(&mut Self)) {
         if !(plan.style.branches && self.dice.percent(40)) {
             return build(self);
@@ -181,7 +182,8 @@ impl Builder {
         self.push(Stmt::Call(bits));
     }
 
-    /// A test of the counter that fails in no round, or from some round on, as a slice check does.
+    /// A test of the counter that fails in no iteration, or from some iteration on, as a slice
+    /// check does.
     fn limit_test(&mut self, plan: &Plan) -> Expr {
         let counter = &plan.counter;
         let mut limit =

@@ -6,17 +6,17 @@
 //! c[i] = s / n                   c[i] = c[i] / n
 //! ```
 //!
-//! A scalar ties its statements to one round of the loops around them; a cell does not. This is
+//! A scalar ties its statements to one iteration of the loops around them; a cell does not. This is
 //! sound if the cell is overwritten anyway, and nothing looks at it meanwhile.
 
 use crate::analysis::sets::Poly;
 use crate::loops::nest::logic::Logic;
-use crate::loops::nest::privacy;
+use crate::loops::nest::privatization;
 use crate::loops::nest::term::{Place, Scalar};
 use crate::loops::nest::tree::{self, Item, Kind, Nest};
 
 pub(super) fn into_cells(nest: &mut Nest, logic: &Logic) {
-    let depths = privacy::depths(nest, logic);
+    let depths = privatization::depths(nest, logic);
     convert(&mut nest.body, logic, &[], (&depths, 0));
 }
 

@@ -1,6 +1,6 @@
 //! Guesses which values regalloc2 will spill.
 
-use super::heat::Heat;
+use super::frequency::BlockFrequency;
 use super::liveness::{self, Liveness};
 use super::machine::{Machine, PerClass, class_of};
 use crate::budget::Budget;
@@ -13,7 +13,7 @@ use rustc_hash::FxHashMap;
 use std::cmp::Reverse;
 
 /// A guess at regalloc2's choices.
-pub(super) struct Forecast {
+pub(super) struct SpillEstimate {
     pub liveness: Liveness,
     pub spilled: EntitySet<Value>,
     /// The registers that each block has left.
@@ -31,12 +31,12 @@ struct Uses {
     as_argument: u32,
 }
 
-impl Forecast {
+impl SpillEstimate {
     /// Hands out registers as regalloc2 does, to the values with the most uses for their length.
     pub fn of(
         func: &Function,
         flow: &Flow,
-        heat: &Heat,
+        frequency: &BlockFrequency,
         machine: Machine,
         budget: &Budget,
     ) -> Option<Self> {
@@ -45,11 +45,11 @@ impl Forecast {
         let mut spare = liveness::local_pressure(func, &global);
         let mut length = SecondaryMap::<Block, u64>::new();
         let mut uses = FxHashMap::<Value, Uses>::default();
-        uses.reserve(liveness.lives.len());
+        uses.reserve(liveness.ranges.len());
         let mut last_call = SecondaryMap::<Block, PackedOption<Inst>>::new();
         for block in func.layout.blocks() {
             spare[block] = [0, 1].map(|class| machine.registers[class] - spare[block][class]);
-            let (weight, length) = (heat.weight(block), &mut length[block]);
+            let (weight, length) = (frequency.weight(block), &mut length[block]);
             for inst in func.layout.block_insts(block) {
                 *length += 1;
                 if weight == 0 {
@@ -69,10 +69,10 @@ impl Forecast {
             }
         }
 
-        let mut order = Vec::from_iter(&liveness.lives);
-        order.sort_by_cached_key(|life| {
-            let span: u64 = liveness.blocks(life).iter().map(|&b| length[b]).sum();
-            let uses = uses.get(&life.value).copied().unwrap_or_default();
+        let mut order = Vec::from_iter(&liveness.ranges);
+        order.sort_by_cached_key(|range| {
+            let span: u64 = liveness.blocks(range).iter().map(|&b| length[b]).sum();
+            let uses = uses.get(&range.value).copied().unwrap_or_default();
             // A value that must be in a fixed register at several calls is split before all else.
             (
                 uses.as_argument > 2,
@@ -82,14 +82,14 @@ impl Forecast {
         let mut preserved = SecondaryMap::<Block, PerClass>::with_default(machine.preserved);
         let mut spilled = EntitySet::new();
         let mut held = SecondaryMap::<Block, PerClass>::new();
-        for life in order {
-            let class = class_of(func.dfg.value_type(life.value));
-            let blocks = liveness.blocks(life).iter().chain([&life.home]);
-            let warm = blocks.copied().filter(|&block| heat.weight(block) > 0);
-            let def = func.dfg.value_def(life.value).inst();
+        for range in order {
+            let class = class_of(func.dfg.value_type(range.value));
+            let blocks = liveness.blocks(range).iter().chain([&range.home]);
+            let warm = blocks.copied().filter(|&block| frequency.weight(block) > 0);
+            let def = func.dfg.value_def(range.value).inst();
             let crosses = |block: Block| {
                 last_call[block].expand().is_some_and(|last| match def {
-                    Some(def) if block == life.home => func.layout.pp_cmp(def, last).is_lt(),
+                    Some(def) if block == range.home => func.layout.pp_cmp(def, last).is_lt(),
                     _ => true,
                 })
             };
@@ -97,15 +97,19 @@ impl Forecast {
             if warm.clone().all(has_room) {
                 for block in warm {
                     spare[block][class] -= 1;
-                    held[block][class] += i32::from(block != life.home);
+                    held[block][class] += i32::from(block != range.home);
                     preserved[block][class] -= i32::from(crosses(block));
                 }
             } else {
-                spilled.insert(life.value);
+                spilled.insert(range.value);
             }
         }
         let mut warm_dominator = SecondaryMap::<Block, Option<Block>>::new();
-        for &block in flow.domtree.cfg_rpo().filter(|&&b| heat.weight(b) == 0) {
+        for &block in flow
+            .domtree
+            .cfg_rpo()
+            .filter(|&&b| frequency.weight(b) == 0)
+        {
             let above = flow.domtree.idom(block);
             warm_dominator[block] = above.map(|above| warm_dominator[above].unwrap_or(above));
         }
@@ -118,7 +122,7 @@ impl Forecast {
         })
     }
 
-    /// Whether a use of `value` in `block` would not lengthen its life in warm code by much.
+    /// Whether a use of `value` in `block` would not lengthen its range in warm code by much.
     pub fn is_at_hand(&self, value: Value, block: Block) -> bool {
         let mut near = std::iter::once(block).chain(self.warm_dominator[block]);
         near.any(|block| self.liveness.is_live_in(value, block))

@@ -1,4 +1,4 @@
-//! Finds the loops for which each scalar starts afresh in every round.
+//! Finds the loops for which each scalar starts afresh in every iteration.
 
 use super::guard::Guard;
 use super::logic::Logic;
@@ -7,7 +7,7 @@ use super::tree::{self, Item, Kind, Nest};
 use crate::analysis::sets::Poly;
 
 /// For each scalar, how many loops from the top hold all its uses and never hand it to their next
-/// round. Such a scalar acts as an array with those loops' counters for subscripts.
+/// iteration. Such a scalar acts as an array with those loops' counters for subscripts.
 pub(super) fn depths(nest: &Nest, logic: &Logic) -> Vec<usize> {
     let mut depths = vec![0; nest.scalars.len()];
     let size = tree::size(&nest.body);

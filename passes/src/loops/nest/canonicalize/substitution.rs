@@ -10,7 +10,7 @@ use crate::loops::nest::tree::{self, Item, Kind};
 const MAX_SPLITS: u32 = 10;
 
 /// The way to a point of the nest.
-pub(super) struct Trail<'a> {
+pub(super) struct Substitution<'a> {
     pub logic: &'a Logic,
     /// The top of the nest, and then each loop around the point.
     pub frames: Vec<Frame>,
@@ -50,7 +50,7 @@ fn writes(body: &[Item], context: &[Poly]) -> Vec<(Place, Case)> {
     writes
 }
 
-impl Trail<'_> {
+impl Substitution<'_> {
     pub fn top(&mut self) -> &mut Frame {
         self.frames.last_mut().expect("the top of the nest")
     }
@@ -99,7 +99,7 @@ impl Trail<'_> {
             let item = loop {
                 let frame = &self.frames[level];
                 let Some(previous) = index.checked_sub(1) else {
-                    // Any round of the loop may have come before.
+                    // Any iteration of the loop may have come before.
                     let moves = |poly: &Poly| logic.depends_on(poly, counter(level - 1));
                     if level == 0
                         || goal.iter().flat_map(Term::polys).any(moves)

@@ -1,9 +1,9 @@
-//! Sorts a loop's variables into sliding windows and reductions, and says what they end as.
+//! Sorts a loop's variables into first-order recurrences and reductions, and says what they end as.
 
 use super::body::Body;
 use super::memory::Cell;
 use super::reduction::{self, Reduction};
-use super::{Count, Obstacle, Test};
+use super::{Count, LoopRefusal, Test};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign, int};
 use crate::ir::flow::Edge;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -15,15 +15,15 @@ pub(crate) struct Recurrence {
     /// A `Node::Carried`.
     pub current: Expr,
     pub init: Expr,
-    /// For a window: a value that does not depend on `current`, even through other variables.
+    /// For a recurrence: a value that does not depend on `current`, even through other variables.
     pub next: Expr,
     pub reduction: Option<Reduction>,
-    /// A `Node::Later`: the last `next` of a window, or all of a reduction's terms combined.
+    /// A `Node::Later`: the last `next` of a recurrence, or all of a reduction's terms combined.
     pub result: Expr,
-    refusal: Obstacle,
+    refusal: LoopRefusal,
 }
 
-/// The closing exit, as the last round that ran sees it.
+/// The closing exit, as the last iteration that ran sees it.
 #[derive(Clone, Debug)]
 pub(crate) struct Closing {
     pub edge: Edge,
@@ -31,25 +31,25 @@ pub(crate) struct Closing {
     pub args: Vec<Expr>,
 }
 
-/// What each round must do, in a form whose rounds can run side by side.
+/// What each iteration must do, in a form whose iterations can run side by side.
 #[derive(Clone, Debug)]
-pub(crate) struct Round {
-    /// How many of these rounds make one of the original loop's.
+pub(crate) struct Iteration {
+    /// How many of these iterations make one of the original loop's.
     pub copies: i64,
     pub stores: Vec<(Cell, Expr)>,
-    /// Conditions under which a round must be left to the original loop.
+    /// Conditions under which an iteration must be left to the original loop.
     pub bails: Vec<Expr>,
     pub recurrences: Vec<Recurrence>,
-    /// A `Node::Later`: how many of the original's rounds ran, which is at least one.
+    /// A `Node::Later`: how many of the original's iterations ran, which is at least one.
     pub done: Expr,
-    /// Each of the body's variables after those rounds.
+    /// Each of the body's variables after those iterations.
     pub finals: Vec<Expr>,
     pub closing: Option<Closing>,
 }
 
-impl Round {
-    pub fn of(body: &mut Body) -> Result<(Self, Count), Obstacle> {
-        let mut round = Self {
+impl Iteration {
+    pub fn of(body: &mut Body) -> Result<(Self, Count), LoopRefusal> {
+        let mut iteration = Self {
             copies: 1,
             stores: body.effects.stores.clone(),
             bails: Vec::new(),
@@ -58,33 +58,33 @@ impl Round {
             finals: Vec::new(),
             closing: None,
         };
-        round.find_recurrences(body);
-        round.closing = round.find_closing(body);
-        let mut count = Count::of(body, round.closing.is_some())?;
-        round.bails.clone_from(&count.bails);
+        iteration.find_recurrences(body);
+        iteration.closing = iteration.find_closing(body);
+        let mut count = Count::of(body, iteration.closing.is_some())?;
+        iteration.bails.clone_from(&count.bails);
 
         let g = &mut body.graph;
         for variable in &body.variables {
             g.budget.check()?;
-            let value = round.at_end(g, variable.next, variable.refusal())?;
-            round.finals.push(value);
+            let value = iteration.at_end(g, variable.next, variable.refusal())?;
+            iteration.finals.push(value);
         }
-        // One window that narrows may let the next in line do so.
-        for _ in 0..round.recurrences.len() {
-            let indexes = 0..round.recurrences.len();
-            let narrowed = indexes.filter(|&index| round.narrow(g, index, &mut count.tests));
+        // One recurrence that narrows may let the next in line do so.
+        for _ in 0..iteration.recurrences.len() {
+            let indexes = 0..iteration.recurrences.len();
+            let narrowed = indexes.filter(|&index| iteration.narrow(g, index, &mut count.tests));
             if narrowed.count() == 0 {
                 break;
             }
         }
-        for index in 0..round.recurrences.len() {
+        for index in 0..iteration.recurrences.len() {
             g.budget.check()?;
-            round.classify(g, index, &mut count.tests)?;
+            iteration.classify(g, index, &mut count.tests)?;
         }
-        Ok((round, count))
+        Ok((iteration, count))
     }
 
-    /// The expressions that each round computes.
+    /// The expressions that each iteration computes.
     pub fn roots(&self) -> Vec<Expr> {
         let mut roots: Vec<_> = self.stores.iter().map(|&(_, value)| value).collect();
         roots.extend(&self.bails);
@@ -133,7 +133,12 @@ impl Round {
         }
     }
 
-    fn push(&mut self, g: &mut Graph, [current, init, next]: [Expr; 3], refusal: Obstacle) -> Expr {
+    fn push(
+        &mut self,
+        g: &mut Graph,
+        [current, init, next]: [Expr; 3],
+        refusal: LoopRefusal,
+    ) -> Expr {
         let result = g.leaf(Node::Later(1 + self.recurrences.len() as u32), g.ty(next));
         self.recurrences.push(Recurrence {
             current,
@@ -146,31 +151,36 @@ impl Round {
         result
     }
 
-    /// Leaving by the closing exit spares the original loop a last round. It is left to that round
-    /// if the exit needs a variable as it was before.
+    /// Leaving by the closing exit spares the original loop a last iteration. It is left to that
+    /// iteration if the exit needs a variable as it was before.
     fn find_closing(&mut self, body: &mut Body) -> Option<Closing> {
         let exit = Count::closing_exit(body)?;
         let (stay, (edge, args)) = (exit.stay, exit.branch.clone()?);
         let (g, mut trial) = (&mut body.graph, self.clone());
-        let mut at_end = |e| trial.at_end(g, e, Obstacle::EarlyExit).ok();
+        let mut at_end = |e| trial.at_end(g, e, LoopRefusal::EarlyExit).ok();
         let stay = at_end(stay)?;
         let args = args.into_iter().map(at_end).collect::<Option<_>>()?;
         let added = &trial.recurrences[self.recurrences.len()..];
-        (variables_in(g, added.iter().map(|window| window.next)) == 0).then(|| {
+        (variables_in(g, added.iter().map(|recurrence| recurrence.next)) == 0).then(|| {
             *self = trial;
             Closing { edge, stay, args }
         })
     }
 
-    /// `e` as the last round that ran computed it. Adds a window for each piece of data in it.
-    fn at_end(&mut self, g: &mut Graph, e: Expr, refusal: Obstacle) -> Result<Expr, Obstacle> {
+    /// `e` as the last iteration that ran computed it. Adds a recurrence for each piece of data in it.
+    fn at_end(
+        &mut self,
+        g: &mut Graph,
+        e: Expr,
+        refusal: LoopRefusal,
+    ) -> Result<Expr, LoopRefusal> {
         // The body's variables have the lower half of the numbers.
         const FIRST_NEW: usize = 32;
         let last = g.binary_const(Opcode::Isub, self.done, 1);
         let mut fits = true;
         let value = g.rebuild(e, &mut Memo::default(), &mut |g, e| {
             if g.is_regular(e) {
-                return Some(g.in_round(e, last));
+                return Some(g.in_iteration(e, last));
             }
             if let Some(known) = self.recurrences.iter().find(|r| r.next == e) {
                 return Some(known.result);
@@ -184,7 +194,8 @@ impl Round {
                 self.push(g, [current, unread, e], refusal)
             })
         });
-        fits.then_some(value).ok_or(Obstacle::TooLarge("variables"))
+        fits.then_some(value)
+            .ok_or(LoopRefusal::TooLarge("variables"))
     }
 
     /// Whether a recurrence's next value depends on its current one.
@@ -215,7 +226,7 @@ impl Round {
         } else if self.is_cyclic(g, index) {
             declared_types(g, &old)
         } else {
-            window_types(g, &old)
+            recurrence_types(g, &old)
         };
         for (bits, sign) in candidates {
             let (wide, narrow) = (g.ty(old.current), int(bits));
@@ -261,7 +272,7 @@ impl Round {
         g: &mut Graph,
         index: usize,
         tests: &mut Vec<Test>,
-    ) -> Result<(), Obstacle> {
+    ) -> Result<(), LoopRefusal> {
         if !self.is_cyclic(g, index) {
             return Ok(());
         }
@@ -286,17 +297,17 @@ fn variables_in(g: &Graph, exprs: impl IntoIterator<Item = Expr>) -> u64 {
         .fold(0, |all, e| all | g.inputs(e).carried)
 }
 
-/// The narrow types that hold a window's later values, and its first if anything is known of it.
-fn window_types(g: &Graph, window: &Recurrence) -> Vec<(u32, Sign)> {
-    let wide = g.bits(window.current);
-    let unknown = g.range(window.init).width() == Range::of_type(wide, Sign::Signed).width();
+/// The narrow types that hold a recurrence's later values, and its first if anything is known of it.
+fn recurrence_types(g: &Graph, recurrence: &Recurrence) -> Vec<(u32, Sign)> {
+    let wide = g.bits(recurrence.current);
+    let unknown = g.range(recurrence.init).width() == Range::of_type(wide, Sign::Signed).width();
     let types = [8, 16, 32]
         .into_iter()
         .flat_map(|bits| Sign::BOTH.map(|sign| (bits, sign)));
     let holds = |&(bits, sign): &(u32, Sign)| {
         bits < wide
-            && g.fits(window.next, bits, sign)
-            && (unknown || g.fits(window.init, bits, sign))
+            && g.fits(recurrence.next, bits, sign)
+            && (unknown || g.fits(recurrence.init, bits, sign))
     };
     types.filter(holds).collect()
 }

@@ -1,6 +1,6 @@
 //! Replaces reads of scalars by what they are known to equal, and best by a cell.
 
-use super::trail::{Frame, Trail};
+use super::substitution::{Frame, Substitution};
 use crate::analysis::sets::Poly;
 use crate::loops::nest::guard::Guard;
 use crate::loops::nest::logic::{Logic, MAX_DEPTH, counter};
@@ -17,15 +17,15 @@ const MAX_COPIES: usize = 8;
 pub(super) enum Reach {
     /// A cell, another scalar or a constant.
     Leaves,
-    /// The same, also from a loop's previous round.
-    Rounds,
+    /// The same, also from a loop's previous iteration.
+    Iterations,
     Terms,
 }
 
 /// Says whether it changed anything.
 pub(super) fn sweep(nest: &mut Nest, logic: &Logic, reach: Reach) -> bool {
     let mut sweep = Sweep {
-        trail: Trail {
+        substitution: Substitution {
             logic,
             frames: vec![Frame::of(&[], Vec::new())],
         },
@@ -33,12 +33,12 @@ pub(super) fn sweep(nest: &mut Nest, logic: &Logic, reach: Reach) -> bool {
         changes: 0,
     };
     sweep.body(std::mem::take(&mut nest.body));
-    nest.body = std::mem::take(&mut sweep.trail.top().before);
+    nest.body = std::mem::take(&mut sweep.substitution.top().before);
     sweep.changes > 0
 }
 
 struct Sweep<'a> {
-    trail: Trail<'a>,
+    substitution: Substitution<'a>,
     reach: Reach,
     changes: usize,
 }
@@ -48,8 +48,8 @@ impl Sweep<'_> {
         let mut items = body.into_iter();
         while let Some(Item { guard, kind }) = items.next() {
             match kind {
-                _ if self.trail.logic.budget.spend(20).is_err() => {
-                    self.trail.top().before.push(Item { guard, kind });
+                _ if self.substitution.logic.budget.spend(20).is_err() => {
+                    self.substitution.top().before.push(Item { guard, kind });
                 }
                 Kind::Assign(assign) => self.assign(guard, assign),
                 Kind::Loop(lp) => self.enter(guard, lp, items.as_slice()),
@@ -72,14 +72,19 @@ impl Sweep<'_> {
                 break;
             };
             steps -= 1;
-            let earlier = self.trail.frames.iter().map(|frame| frame.before.len());
+            let earlier = self
+                .substitution
+                .frames
+                .iter()
+                .map(|frame| frame.before.len());
             let work = 30 + 6 * value.size + earlier.sum::<usize>();
-            if self.trail.logic.budget.spend(work).is_err() {
+            if self.substitution.logic.budget.spend(work).is_err() {
                 break;
             }
             let scalar = leaf.as_read().expect("a scalar");
             let mut candidates = self.candidates(&leaf, &guard).into_iter();
-            let equal = candidates.find(|candidate| self.trail.are_equal(&guard, &leaf, candidate));
+            let equal =
+                candidates.find(|candidate| self.substitution.are_equal(&guard, &leaf, candidate));
             match equal.map(|equal| value.replace(scalar, &equal)) {
                 Some(better) if better.size <= MAX_TERM => {
                     value = better;
@@ -88,7 +93,7 @@ impl Sweep<'_> {
                 _ => settled.push(scalar.clone()),
             }
         }
-        self.trail
+        self.substitution
             .top()
             .before
             .push(Item::assign(guard, place, value));
@@ -98,7 +103,7 @@ impl Sweep<'_> {
     fn candidates(&self, leaf: &Term, guard: &Guard) -> Vec<Term> {
         let scalar = leaf.as_read().expect("a scalar");
         let (mut sources, mut mirrors) = (Vec::new(), Vec::new());
-        'frames: for frame in self.trail.frames.iter().rev() {
+        'frames: for frame in self.substitution.frames.iter().rev() {
             for item in frame.before.iter().rev() {
                 match item.as_assign() {
                     Some(assign) if assign.place == *scalar => {
@@ -128,20 +133,24 @@ impl Sweep<'_> {
         leaves.into_iter().chain(mirrors).chain(terms).collect()
     }
 
-    /// Each guess says that a scalar equals a cell when a round ends. It is used in the next round,
-    /// and stands if that round bears it out. It is used after the loop too.
+    /// Each guess says that a scalar equals a cell when an iteration ends. It is used in the next
+    /// iteration, and stands if that iteration bears it out. It is used after the loop too.
     fn enter(&mut self, guard: Guard, mut lp: Loop, later: &[Item]) {
-        let round = counter(lp.depth);
-        let in_round = |cell: &Term, when: &Poly| cell.map(&|poly| poly.replace(round, when));
+        let iteration = counter(lp.depth);
+        let in_iteration =
+            |cell: &Term, when: &Poly| cell.map(&|poly| poly.replace(iteration, when));
         let fetch = |guard: &Guard, (scalar, cell): &(Term, Term), when: &Poly| {
             Item::assign(
                 guard.clone(),
                 scalar.as_read().expect("a scalar").clone(),
-                in_round(cell, when),
+                in_iteration(cell, when),
             )
         };
         let (mut guesses, mut lasts) = (Vec::<(Term, Term)>::new(), Vec::new());
-        let (budget, size) = (&self.trail.logic.budget, tree::size(&lp.body) + later.len());
+        let (budget, size) = (
+            &self.substitution.logic.budget,
+            tree::size(&lp.body) + later.len(),
+        );
         for (scalar, cell) in self.guesses(&lp) {
             if budget.spend(2 * size).is_err() {
                 break;
@@ -150,9 +159,11 @@ impl Sweep<'_> {
             if is_read_first(&lp.body, place) {
                 let is_new = guesses.iter().all(|guess| guess.0 != scalar);
                 if is_new
-                    && self
-                        .trail
-                        .are_equal(&guard, &scalar, &in_round(&cell, &(-1).into()))
+                    && self.substitution.are_equal(
+                        &guard,
+                        &scalar,
+                        &in_iteration(&cell, &(-1).into()),
+                    )
                 {
                     guesses.push((scalar, cell));
                 }
@@ -160,27 +171,33 @@ impl Sweep<'_> {
                 lasts.push((scalar, cell));
             }
         }
-        let (logic, outside) = (self.trail.logic, &self.trail.top().context);
+        let (logic, outside) = (self.substitution.logic, &self.substitution.top().context);
         lasts.retain(|_| {
             guard
                 .cases(outside)
                 .all(|case| logic.implies(&case, &(&lp.count - 1)))
         });
 
-        let context = lp.inside(guard.within(&self.trail.top().context));
-        let (changes, previous) = (self.changes, Poly::from(round) - 1);
+        let context = lp.inside(guard.within(&self.substitution.top().context));
+        let (changes, previous) = (self.changes, Poly::from(iteration) - 1);
         lp.body = loop {
             let fetches = guesses
                 .iter()
                 .map(|guess| fetch(&Guard::always(), guess, &previous));
             let body: Vec<_> = fetches.chain(lp.body.iter().cloned()).collect();
             logic.budget.charge(50 + 12 * tree::size(&body));
-            self.trail.frames.push(Frame::of(&body, context.clone()));
+            self.substitution
+                .frames
+                .push(Frame::of(&body, context.clone()));
             self.body(body);
             let tried = guesses.len();
-            guesses.retain(|(scalar, cell)| self.trail.are_equal(&Guard::always(), scalar, cell));
-            lasts.retain(|(scalar, cell)| self.trail.are_equal(&Guard::always(), scalar, cell));
-            let frame = self.trail.frames.pop().expect("the loop's frame");
+            guesses.retain(|(scalar, cell)| {
+                self.substitution.are_equal(&Guard::always(), scalar, cell)
+            });
+            lasts.retain(|(scalar, cell)| {
+                self.substitution.are_equal(&Guard::always(), scalar, cell)
+            });
+            let frame = self.substitution.frames.pop().expect("the loop's frame");
             if guesses.len() == tried {
                 break frame.before;
             }
@@ -188,7 +205,7 @@ impl Sweep<'_> {
         };
         self.changes += guesses.len();
         let last = &lp.count - 1;
-        let before = &mut self.trail.top().before;
+        let before = &mut self.substitution.top().before;
         before.push(Item {
             guard: guard.clone(),
             kind: Kind::Loop(lp),
@@ -203,10 +220,10 @@ impl Sweep<'_> {
 
     /// The scalars that `lp` writes, with the cells that it copies them to or from.
     fn guesses(&self, lp: &Loop) -> Vec<(Term, Term)> {
-        if self.reach != Reach::Rounds {
+        if self.reach != Reach::Iterations {
             return Vec::new();
         }
-        let logic = self.trail.logic;
+        let logic = self.substitution.logic;
         let assigns: Vec<_> = tree::all_assigns(&lp.body).collect();
         let copies = assigns.iter().rev().filter_map(|assign| {
             let target = Term::read(assign.place.clone(), assign.value.ty);

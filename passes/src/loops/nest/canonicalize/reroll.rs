@@ -23,14 +23,14 @@ pub(super) fn is_open(assigns: &[&Assign], logic: &Logic, depth: usize) -> bool 
 }
 
 pub(super) fn reroll(lp: &mut Loop, logic: &Logic, inside: &[Poly]) {
-    let round = counter(lp.depth);
+    let iteration = counter(lp.depth);
     sort_stores(lp);
     let assigns: Option<Vec<_>> = lp.body.iter().map(Item::as_assign).collect();
     let Some(assigns) = assigns.filter(|assigns| is_open(assigns, logic, lp.depth)) else {
         return;
     };
-    // With an odd count, the last round leaves halfway.
-    let not_last = Guard(vec![vec![&lp.count - &round.into() - 2]]);
+    // With an odd count, the last iteration leaves halfway.
+    let not_last = Guard(vec![vec![&lp.count - &iteration.into() - 2]]);
     let whole = lp
         .body
         .iter()
@@ -48,19 +48,19 @@ pub(super) fn reroll(lp: &mut Loop, logic: &Logic, inside: &[Poly]) {
         logic.budget.spend(40 * size).ok()?;
         let copies = copies as i64;
         let slow = |poly: &Poly| {
-            let stride = poly.per(round).divided_by(copies).unwrap_or_default();
-            poly.replace(round, &0.into()) + &(&stride * &round.into())
+            let stride = poly.per(iteration).divided_by(copies).unwrap_or_default();
+            poly.replace(iteration, &0.into()) + &(&stride * &iteration.into())
         };
         let first: Vec<_> = assigns[..length]
             .iter()
             .map(|assign| assign.map(&slow))
             .collect();
         let is_copy = |(copy, actual): (i64, &[&Assign])| {
-            let fast = Poly::from(round) * copies + copy;
+            let fast = Poly::from(iteration) * copies + copy;
             let mut pairs = first.iter().zip(actual);
             pairs.all(|(model, actual)| {
                 model
-                    .map(&|poly| poly.replace(round, &fast))
+                    .map(&|poly| poly.replace(iteration, &fast))
                     .is_same(actual, logic, inside)
             })
         };

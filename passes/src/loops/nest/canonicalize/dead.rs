@@ -6,7 +6,7 @@ use crate::loops::nest::guard::{Case, Guard};
 use crate::loops::nest::term::{Cell, Place};
 use crate::loops::nest::tree::{self, Item, Kind, Nest};
 
-/// Each sweep looks through one more round of a loop. What is left then is harmless.
+/// Each sweep looks through one more iteration of a loop. What is left then is harmless.
 const MAX_SWEEPS: usize = 4;
 
 /// For a scalar, when it is read later.

@@ -8,15 +8,15 @@ use crate::fuzz::generate::loops::kernel::{Expr, Sign, Stmt, Var};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Opcode, types};
 
-/// Rounds of a loop, from where its counter is now. There is at least one.
+/// Iterations of a loop, from where its counter is now. There is at least one.
 #[derive(Clone)]
 struct Stretch {
     counter: Var,
-    /// The distance to `end`, which is the number of rounds if the loop steps by one.
+    /// The distance to `end`, which is the number of iterations if the loop steps by one.
     count: Expr,
     /// The first value that the counter must not run with.
     end: Expr,
-    /// Whether the counter starts at zero, so that an unrolled round leaves its low bits clear.
+    /// Whether the counter starts at zero, so that an unrolled iteration leaves its low bits clear.
     is_aligned: bool,
 }
 
@@ -67,7 +67,7 @@ impl Lowering<'_> {
                 lowering.revealed.push(stretch.counter);
             }
             lowering.counters[inner.counter] = Some((stretch.counter, 0));
-            lowering.all_rounds(inner, stretch);
+            lowering.all_iterations(inner, stretch);
             lowering.counters[inner.counter] = None;
         });
     }
@@ -87,7 +87,7 @@ impl Lowering<'_> {
         self.positive.extend(under);
     }
 
-    fn all_rounds(&mut self, inner: &Loop, stretch: Stretch) {
+    fn all_iterations(&mut self, inner: &Loop, stretch: Stretch) {
         if !self.style.rotates {
             return self.test_at_top(inner, &stretch);
         }
@@ -145,7 +145,7 @@ impl Lowering<'_> {
         self.builder.push(Stmt::Loop(body, None));
     }
 
-    /// A loop whose body has `copies` rounds, which must divide the count.
+    /// A loop whose body has `copies` iterations, which must divide the count.
     fn test_at_bottom(&mut self, inner: &Loop, stretch: &Stretch, copies: i64) {
         let outer = self.pointers.len();
         let uses_or = copies > 1 && stretch.is_aligned && self.builder.dice.percent(30);
@@ -174,7 +174,7 @@ impl Lowering<'_> {
         self.builder.push(Stmt::Loop(body, Some(again)));
     }
 
-    /// The condition for another round, and any variable that it needs, with its step.
+    /// The condition for another iteration, and any variable that it needs, with its step.
     fn exit(
         &mut self,
         inner: &Loop,
@@ -208,19 +208,22 @@ impl Lowering<'_> {
         }
     }
 
-    /// Moves the counter, and the pointers from `outer` on, by that many rounds.
-    fn advance(&mut self, inner: &Loop, counter: Var, outer: usize, rounds: i64) {
+    /// Moves the counter, and the pointers from `outer` on, by that many iterations.
+    fn advance(&mut self, inner: &Loop, counter: Var, outer: usize, iterations: i64) {
         for pointer in &self.pointers[outer..] {
-            let next = sum(pointer.var.into(), multiple(pointer.step.clone(), rounds));
+            let next = sum(
+                pointer.var.into(),
+                multiple(pointer.step.clone(), iterations),
+            );
             self.builder.set(pointer.var, next);
         }
-        let next = Expr::from(counter).plus(rounds * inner.step);
+        let next = Expr::from(counter).plus(iterations * inner.step);
         self.builder.set(counter, next);
     }
 
-    /// That many rounds, with no loop.
-    fn straight(&mut self, inner: &Loop, counter: Var, rounds: i64) {
-        for _ in 0..rounds {
+    /// That many iterations, with no loop.
+    fn straight(&mut self, inner: &Loop, counter: Var, iterations: i64) {
+        for _ in 0..iterations {
             self.items(&inner.body);
             self.advance(inner, counter, self.pointers.len(), 1);
         }

@@ -5,14 +5,14 @@ use crate::ir::insts;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function};
 
-/// A loop is taken to run this many rounds, up to this depth.
-const ROUNDS: u64 = 8;
+/// A loop is taken to run this many iterations, up to this depth.
+const ITERATIONS: u64 = 8;
 const MAX_DEPTH: u32 = 6;
 /// The weight of the entry block.
 const ONCE: u64 = 1 << 12;
 
 /// The loops of a function, and the weight of its blocks.
-pub(super) struct Heat {
+pub(super) struct BlockFrequency {
     pub forest: Forest,
     depth: SecondaryMap<LoopId, u32>,
     /// Loops with a call in a block that is not cold.
@@ -22,39 +22,40 @@ pub(super) struct Heat {
     weight: SecondaryMap<Block, u64>,
 }
 
-impl Heat {
+impl BlockFrequency {
     pub fn of(func: &Function, flow: &Flow, has_fast_copy: impl Fn(Block) -> bool) -> Self {
-        let mut heat = Self {
+        let mut frequency = Self {
             forest: Forest::of(flow),
             depth: SecondaryMap::new(),
             calling: EntitySet::new(),
             brief: EntitySet::new(),
             weight: SecondaryMap::new(),
         };
-        for lp in heat.forest.outermost_first() {
-            let outer = heat.forest.parent(lp);
-            heat.depth[lp] = outer.map_or(0, |outer| heat.depth[outer]) + 1;
-            if outer.is_some_and(|outer| heat.is_brief(outer))
-                || has_fast_copy(heat.forest.header(lp))
+        for lp in frequency.forest.outermost_first() {
+            let outer = frequency.forest.parent(lp);
+            frequency.depth[lp] = outer.map_or(0, |outer| frequency.depth[outer]) + 1;
+            if outer.is_some_and(|outer| frequency.is_brief(outer))
+                || has_fast_copy(frequency.forest.header(lp))
             {
-                heat.brief.insert(lp);
+                frequency.brief.insert(lp);
             }
         }
-        let shares = heat.shares(func, flow);
+        let shares = frequency.shares(func, flow);
         for block in func.layout.blocks() {
             let mut insts = func.layout.block_insts(block);
             let calls = insts.any(|inst| insts::opcode(func, inst).is_call());
-            if func.is_effectively_cold(block) && (calls || !heat.is_out_of_line(func, block)) {
+            if func.is_effectively_cold(block) && (calls || !frequency.is_out_of_line(func, block))
+            {
                 continue;
             }
-            heat.weight[block] =
-                shares[block].max(1) * ROUNDS.pow(heat.depth(block).min(MAX_DEPTH));
-            let mut around = heat.forest.innermost(block).filter(|_| calls);
-            while let Some(lp) = around.filter(|&lp| heat.calling.insert(lp)) {
-                around = heat.forest.parent(lp);
+            frequency.weight[block] =
+                shares[block].max(1) * ITERATIONS.pow(frequency.depth(block).min(MAX_DEPTH));
+            let mut around = frequency.forest.innermost(block).filter(|_| calls);
+            while let Some(lp) = around.filter(|&lp| frequency.calling.insert(lp)) {
+                around = frequency.forest.parent(lp);
             }
         }
-        heat
+        frequency
     }
 
     /// Whether `block` is in a loop that is cold as a whole. A fast copy is marked so only to be laid
@@ -67,7 +68,7 @@ impl Heat {
         header.is_some_and(|header| func.layout.is_cold(header))
     }
 
-    /// How likely each block is to run, if each loop ran one round. Warm targets are equally
+    /// How likely each block is to run, if each loop ran one iteration. Warm targets are equally
     /// likely, and so are the exits of a loop.
     fn shares(&self, func: &Function, flow: &Flow) -> SecondaryMap<Block, u64> {
         let is_warm = |edge: &Edge| !func.is_effectively_cold(edge.target(func));
@@ -112,7 +113,7 @@ impl Heat {
         self.weight[block]
     }
 
-    /// Whether a loop runs only a few rounds, because a fast copy takes the long runs.
+    /// Whether a loop runs only a few iterations, because a fast copy takes the long runs.
     pub fn is_brief(&self, lp: LoopId) -> bool {
         self.brief.contains(lp)
     }

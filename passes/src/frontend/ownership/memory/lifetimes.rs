@@ -20,7 +20,7 @@ const MAX_STATES: usize = 8;
 const MAX_HOLDERS: usize = 32;
 
 #[derive(Default)]
-pub(crate) struct Lives {
+pub(crate) struct Lifetimes {
     pub violations: Vec<Violation>,
     /// Where the values at fault arrive.
     pub broken: Vec<Base>,
@@ -37,7 +37,7 @@ pub(crate) enum Search {
     ViewsToo,
 }
 
-impl Lives {
+impl Lifetimes {
     pub fn of(
         func: &Function,
         memory: &Memory,
@@ -49,12 +49,12 @@ impl Lives {
             memory,
             budget,
             route: Route::of(func, memory),
-            lives: Self::default(),
+            lifetimes: Self::default(),
             pending: Vec::new(),
             unused: Vec::new(),
             entered: filled(func.dfg.num_blocks()),
             joins: Vec::new(),
-            trail: Vec::new(),
+            history: Vec::new(),
             found: Found::default(),
         };
         for (base, data) in memory.bases.iter() {
@@ -72,7 +72,7 @@ impl Lives {
                 }
             }
         }
-        Ok(walk.lives)
+        Ok(walk.lifetimes)
     }
 }
 
@@ -104,15 +104,15 @@ struct State {
 struct Path {
     point: usize,
     state: State,
-    /// Its last entry in the trail.
-    trail: usize,
+    /// Its last entry in the history.
+    history: usize,
 }
 
 #[derive(Default)]
 struct Found {
     is_counted: bool,
     ends: bool,
-    /// The first one, with its entry in the trail.
+    /// The first one, with its entry in the history.
     fault: Option<(ViolationKind, Inst, usize)>,
 }
 
@@ -121,7 +121,7 @@ struct Walk<'a> {
     memory: &'a Memory<'a>,
     budget: &'a Budget,
     route: Route,
-    lives: Lives,
+    lifetimes: Lifetimes,
     pending: Vec<Path>,
     /// Paths that never touch the live value again. They leak if it turns out to be counted.
     unused: Vec<Path>,
@@ -129,7 +129,7 @@ struct Walk<'a> {
     entered: SecondaryMap<Block, Vec<State>>,
     joins: Vec<Block>,
     /// The blocks that paths have entered, each with the entry before it.
-    trail: Vec<(Block, Option<usize>)>,
+    history: Vec<(Block, Option<usize>)>,
     found: Found,
 }
 
@@ -148,19 +148,19 @@ impl Walk<'_> {
         let address = match arrival {
             Arrival::Taken(param) => Some(param),
             Arrival::Written(point, access) => {
-                self.lives
+                self.lifetimes
                     .views
                     .extend((!found.ends && !is_clone).then_some(span));
                 let inst = self.route.points[point].0;
                 func.dfg.inst_variable_args(inst).get(access.arg).copied()
             }
         };
-        if let (Some((kind, inst, trail)), true) = (found.fault, found.is_counted) {
-            self.lives.broken.push(span.base);
-            if self.lives.violations.len() < MAX_VIOLATIONS {
+        if let (Some((kind, inst, history)), true) = (found.fault, found.is_counted) {
+            self.lifetimes.broken.push(span.base);
+            if self.lifetimes.violations.len() < MAX_VIOLATIONS {
                 let mut violation = Violation::new(func, kind, address, inst);
-                (violation.in_memory, violation.path) = (true, self.path_to(trail));
-                self.lives.violations.push(violation);
+                (violation.in_memory, violation.path) = (true, self.path_to(history));
+                self.lifetimes.violations.push(violation);
             }
         }
         Ok(())
@@ -169,7 +169,7 @@ impl Walk<'_> {
     /// Sets out from `arrival`. True if that is a clone.
     fn start(&mut self, span: Span, arrival: Arrival) -> bool {
         self.unused.clear();
-        self.trail.clear();
+        self.history.clear();
         for join in self.joins.drain(..) {
             self.entered[join].clear();
         }
@@ -179,15 +179,15 @@ impl Walk<'_> {
                 phase,
                 holders: smallvec![span],
             },
-            trail: 0,
+            history: 0,
         };
         let Arrival::Written(point, access) = arrival else {
-            self.trail.push((self.route.points[0].1, None));
+            self.history.push((self.route.points[0].1, None));
             self.pending.push(path(0, Phase::Live));
             return false;
         };
         let (inst, block) = self.route.points[point];
-        self.trail.push((block, None));
+        self.history.push((block, None));
         match (
             access.kind,
             self.func.dfg.insts[inst].opcode().is_terminator(),
@@ -227,13 +227,13 @@ impl Walk<'_> {
             }
             let (inst, block) = self.route.points[path.point];
             if let Err(kind) = self.visit(inst, state) {
-                self.found.fault.get_or_insert((kind, inst, path.trail));
+                self.found.fault.get_or_insert((kind, inst, path.history));
                 return Ok(());
             }
             let next = self.route.points.get(path.point + 1);
             if next.is_none_or(|next| next.1 != block) {
                 if state.phase == Phase::Live && self.func.dfg.insts[inst].opcode().is_return() {
-                    let leak = (ViolationKind::Leak, inst, path.trail);
+                    let leak = (ViolationKind::Leak, inst, path.history);
                     self.found.fault.get_or_insert(leak);
                 }
                 self.budget.spend(self.route.exits[block].len())?;
@@ -252,17 +252,17 @@ impl Walk<'_> {
                 if states.contains(&path.state) {
                     continue;
                 } else if states.len() == MAX_STATES {
-                    self.lives.is_partial |= path.state.phase != Phase::Unsure;
+                    self.lifetimes.is_partial |= path.state.phase != Phase::Unsure;
                     continue;
                 }
                 states.push(path.state.clone());
                 self.joins.push(target);
             }
-            self.trail.push((target, Some(path.trail)));
+            self.history.push((target, Some(path.history)));
             self.pending.push(Path {
                 point: self.route.starts[target],
                 state: path.state.clone(),
-                trail: self.trail.len() - 1,
+                history: self.history.len() - 1,
             });
         }
     }
@@ -337,7 +337,7 @@ impl Walk<'_> {
         for &held in &read {
             if from.contains(held) && self.memory.is_private(to) {
                 if state.holders.len() == MAX_HOLDERS {
-                    (self.lives.is_partial, state.phase) = (true, Phase::Unsure);
+                    (self.lifetimes.is_partial, state.phase) = (true, Phase::Unsure);
                     return;
                 }
                 state.holders.push(held.carried(from, to));
@@ -350,11 +350,11 @@ impl Walk<'_> {
 
     /// The blocks from the entry to where the value arrives, and on from there.
     fn path_to(&self, entry: usize) -> Vec<Block> {
-        let entries = std::iter::successors(Some(entry), |&entry| self.trail[entry].1);
-        let mut path: Vec<_> = entries.map(|entry| self.trail[entry].0).collect();
+        let entries = std::iter::successors(Some(entry), |&entry| self.history[entry].1);
+        let mut path: Vec<_> = entries.map(|entry| self.history[entry].0).collect();
         // The first edge into a block comes from one that is earlier in reverse postorder.
         let before = |&block: &Block| Some(self.memory.incoming[block].first()?.source);
-        path.extend(std::iter::successors(before(&self.trail[0].0), before));
+        path.extend(std::iter::successors(before(&self.history[0].0), before));
         path.reverse();
         path
     }

@@ -1,6 +1,6 @@
 //! A quick look that spares most loops the full analysis.
 
-use super::Obstacle;
+use super::LoopRefusal;
 use super::operation::{self, Class};
 use crate::ir::flow::Loop;
 use cranelift_codegen::ir::{Function, Inst, Type, types};
@@ -8,31 +8,32 @@ use cranelift_codegen::ir::{Function, Inst, Type, types};
 const MAX_BLOCKS: usize = 64;
 const MAX_INSTS: usize = 1200;
 
-pub(crate) fn screen(func: &Function, lp: &Loop) -> Result<(), Obstacle> {
+pub(crate) fn precheck(func: &Function, lp: &Loop) -> Result<(), LoopRefusal> {
     if func.layout.is_cold(lp.header()) {
-        return Err(Obstacle::Cold);
+        return Err(LoopRefusal::Cold);
     }
     if lp.blocks().len() > MAX_BLOCKS {
-        return Err(Obstacle::TooLarge("blocks"));
+        return Err(LoopRefusal::TooLarge("blocks"));
     }
     if lp.insts(func).nth(MAX_INSTS).is_some() {
-        return Err(Obstacle::TooLarge("instructions"));
+        return Err(LoopRefusal::TooLarge("instructions"));
     }
     let mut opcodes = lp.insts(func).map(|inst| func.dfg.insts[inst].opcode());
     if opcodes.any(|opcode| opcode.is_call()) {
-        return Err(Obstacle::Call);
+        return Err(LoopRefusal::Call);
     }
-    lp.insts(func).try_for_each(|inst| screen_inst(func, inst))
+    lp.insts(func)
+        .try_for_each(|inst| precheck_inst(func, inst))
 }
 
 /// Whether the loop analyses know `inst` and its types.
-pub(crate) fn screen_inst(func: &Function, inst: Inst) -> Result<(), Obstacle> {
+pub(crate) fn precheck_inst(func: &Function, inst: Inst) -> Result<(), LoopRefusal> {
     let opcode = func.dfg.insts[inst].opcode();
     if opcode.is_call() {
-        return Err(Obstacle::Call);
+        return Err(LoopRefusal::Call);
     }
     if operation::classify(opcode) == Class::Unknown {
-        return Err(Obstacle::Instruction(opcode));
+        return Err(LoopRefusal::Instruction(opcode));
     }
     let values = func
         .dfg
@@ -42,7 +43,7 @@ pub(crate) fn screen_inst(func: &Function, inst: Inst) -> Result<(), Obstacle> {
     let mut types = values.map(|&value| func.dfg.value_type(value));
     types
         .find(|&ty| !is_plain(ty))
-        .map_or(Ok(()), |ty| Err(Obstacle::Type(ty)))
+        .map_or(Ok(()), |ty| Err(LoopRefusal::Type(ty)))
 }
 
 /// Whether expressions can have this type.

@@ -51,7 +51,8 @@ impl Merger<'_> {
         a.clone().or(more, self.logic, self.context)
     }
 
-    /// Before a loop of `s = s + a[k]`, writes `s = x + a[-1]` as `s = x` and a round of that loop.
+    /// Before a loop of `s = s + a[k]`, writes `s = x + a[-1]` as `s = x` and an iteration of that
+    /// loop.
     fn split_first_steps(&self, body: &mut Vec<Item>) {
         for at in (0..body.len()).rev() {
             let (guard, Some(step)) = (body[at].guard.clone(), body[at].as_assign()) else {
@@ -152,7 +153,7 @@ impl Merger<'_> {
         Some(())
     }
 
-    /// Adds to some loop the rounds that run right after it or right before it.
+    /// Adds to some loop the iterations that run right after it or right before it.
     fn extend_a_loop(&self, body: &mut Vec<Item>) -> Option<()> {
         let (range, merged) = (0..body.len()).find_map(|at| {
             let (item, lp) = (&body[at], body[at].as_loop()?);
@@ -182,14 +183,14 @@ impl Merger<'_> {
         Some(())
     }
 
-    /// If `step` is round `round` of `lp`: copies of `lp` that run once when the step does. Their
-    /// counts are the bits that its guard tests, in the hope that they are zero otherwise.
-    fn as_loops(&self, step: &[Item], lp: &Loop, round: &Poly) -> Vec<Item> {
+    /// If `step` is iteration `iteration` of `lp`: copies of `lp` that run once when the step does.
+    /// Their counts are the bits that its guard tests, in the hope that they are zero otherwise.
+    fn as_loops(&self, step: &[Item], lp: &Loop, iteration: &Poly) -> Vec<Item> {
         let Some(guard) = step.first().map(|item| &item.guard) else {
             return Vec::new();
         };
-        let is_round = step.iter().zip(&lp.body).all(|(actual, model)| {
-            let model = model.map(&|poly| poly.replace(counter(lp.depth), round));
+        let is_iteration = step.iter().zip(&lp.body).all(|(actual, model)| {
+            let model = model.map(&|poly| poly.replace(counter(lp.depth), iteration));
             let pair = actual.as_assign().zip(model.as_assign());
             actual.guard == *guard && pair.is_some_and(|(a, b)| self.are_same(guard, a, b))
         });
@@ -199,7 +200,7 @@ impl Merger<'_> {
             .flatten()
             .map(|constraint| constraint + 1)
             .chain([1.into()]);
-        let counts = bits.filter(|bit| is_round && self.vanishes(guard, &(bit - 1)));
+        let counts = bits.filter(|bit| is_iteration && self.vanishes(guard, &(bit - 1)));
         let as_loop = |count| Item {
             guard: guard.clone(),
             kind: Kind::Loop(Loop {
@@ -263,14 +264,14 @@ impl Merger<'_> {
     }
 }
 
-/// The loop `item`, with each round doing what the round `by` later did.
+/// The loop `item`, with each iteration doing what the iteration `by` later did.
 fn shift(mut item: Item, by: &Poly) -> Item {
     if let Kind::Loop(lp) = &mut item.kind {
-        let (round, later) = (counter(lp.depth), Poly::from(counter(lp.depth)) + by);
+        let (iteration, later) = (counter(lp.depth), Poly::from(counter(lp.depth)) + by);
         lp.body = lp
             .body
             .iter()
-            .map(|item| item.map(&|poly| poly.replace(round, &later)))
+            .map(|item| item.map(&|poly| poly.replace(iteration, &later)))
             .collect();
     }
     item

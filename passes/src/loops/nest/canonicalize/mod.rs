@@ -18,14 +18,14 @@ mod forward;
 mod merge;
 mod reroll;
 mod sink;
-mod trail;
+mod substitution;
 mod versions;
 
 use super::logic::Logic;
 use super::tree::Nest;
 use forward::Reach;
 
-/// A window of this many values takes as many sweeps.
+/// A recurrence of this order takes as many sweeps.
 const MAX_SWEEPS: usize = 4;
 
 /// The steps that need no subscripts.
@@ -35,7 +35,7 @@ pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
     dead::remove(nest, &logic.budget);
     sink_racing_loads(nest, logic);
     for _ in 0..MAX_SWEEPS {
-        if !forward::sweep(nest, logic, Reach::Rounds) {
+        if !forward::sweep(nest, logic, Reach::Iterations) {
             break;
         }
         dead::remove(nest, &logic.budget);

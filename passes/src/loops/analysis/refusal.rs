@@ -5,7 +5,7 @@ use cranelift_codegen::ir::{Opcode, Type, Value};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Obstacle {
+pub(crate) enum LoopRefusal {
     Target,
     Cold,
     Call,
@@ -28,13 +28,13 @@ pub(crate) enum Obstacle {
     NeverSafe,
 }
 
-impl From<Exhausted> for Obstacle {
+impl From<Exhausted> for LoopRefusal {
     fn from(_: Exhausted) -> Self {
         Self::OverBudget
     }
 }
 
-impl fmt::Display for Obstacle {
+impl fmt::Display for LoopRefusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
@@ -67,8 +67,8 @@ impl fmt::Display for Obstacle {
             Self::Address(address) => {
                 write!(f, "the address {address} does not move by a constant step")
             }
-            Self::Stride(bytes) => write!(f, "an access moves by {bytes} bytes a round"),
-            Self::Uncounted => write!(f, "the number of rounds is not known before the loop"),
+            Self::Stride(bytes) => write!(f, "an access moves by {bytes} bytes an iteration"),
+            Self::Uncounted => write!(f, "the number of iterations is not known before the loop"),
             Self::EarlyExit => write!(f, "an exit depends on the data"),
             Self::Recurrence(Some(param)) => write!(
                 f,
@@ -79,7 +79,7 @@ impl fmt::Display for Obstacle {
                 "a value in memory depends on its own previous value, and is no reduction that \
                  may be reordered"
             ),
-            Self::Dependence => write!(f, "a store meets an access of a nearby round"),
+            Self::Dependence => write!(f, "a store meets an access of a nearby iteration"),
             Self::NeverSafe => write!(f, "the test before the loop could never pass"),
         }
     }
