@@ -2,4 +2,7 @@
 
 pub mod chains;
 pub(crate) mod expr;
+pub(crate) mod frequency;
+pub(crate) mod heap_address;
+pub(crate) mod machine;
 pub(crate) mod sets;

@@ -9,8 +9,8 @@
 //! definition must dominate its uses.
 
 use super::numbers::{Numbers, Side, unsigned_size};
-use super::{Fault, Objection};
-use crate::host::Host;
+use super::{Fault, Objection, operands};
+use crate::host::{Heap, Host};
 use crate::ir::flow::Edge;
 use crate::ir::insts::{self, has_effect};
 use cranelift_codegen::dominator_tree::DominatorTree;
@@ -100,7 +100,7 @@ impl Checker<'_> {
             insts::opcode(func, inst),
             Opcode::Insertlane | Opcode::Extractlane
         ) || address.is_some_and(|address| {
-            insts::heap_of(func, self.host, address).is_some_and(|heap| !heap.shared)
+            heap_of(func, self.host, address).is_some_and(|heap| !heap.shared)
         })
     }
 
@@ -229,4 +229,16 @@ fn operation(func: &Function, inst: Inst) -> impl PartialEq {
         (data.trap_code(), data.atomic_rmw_op()),
         (callee, signature, handlers, stack_map),
     )
+}
+
+/// The heap that `address` is in, if it is a heap's base plus something, perhaps under a guard.
+fn heap_of(func: &Function, host: &dyn Host, address: Value) -> Option<Heap> {
+    let guarded = operands(func, address, Opcode::SelectSpectreGuard);
+    let address = guarded.map_or(address, |[_, _, address]| address);
+    let address = insts::as_sum(func, address).map_or(address, |(rest, _)| rest);
+    let terms = operands(func, address, Opcode::Iadd).unwrap_or([address; 2]);
+    let mut loads = terms
+        .into_iter()
+        .filter_map(|term| insts::defined_by(func, term, Opcode::Load));
+    loads.find_map(|load| host.heap(func, load))
 }

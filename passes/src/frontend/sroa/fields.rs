@@ -192,7 +192,7 @@ impl Gatherer<'_> {
                 _ => (store, false, 2),
             },
         };
-        let (is_read, weight) = (access.effect == Effect::Read, survey.weight(access));
+        let (is_read, weight) = (access.effect == Effect::Read, survey.weight(access.block));
         let part_cost = match is_read {
             true if transfer.ty.is_int() => 1,
             true => 2,

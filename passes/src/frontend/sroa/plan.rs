@@ -3,7 +3,7 @@
 use super::fields::Fields;
 use super::operation::Operation;
 use super::pieces::{Cutter, Pins, Split, frees_an_access};
-use super::pressure::{Pressure, REGISTERS_ACROSS_CALLS, REGISTERS_IN_CLASS};
+use super::pressure;
 use super::refusal::Refusal;
 use super::survey::{Access, Effect, Manner, SlotUses, Survey};
 use crate::budget::Budget;
@@ -47,7 +47,7 @@ impl Plan {
         }
 
         let (mut fields, mut cutter) = (Fields::gather(func, survey, &pins), Cutter::new());
-        let (budget, pressure) = (survey.share(func), Pressure::new(func, flow, survey));
+        let budget = survey.share(func);
         let (mut joins, mut live_ranges) = (Joins::new(flow, &budget), Vec::new());
         for (slot, pinned) in pins.candidates() {
             let uses = &survey.slots[slot];
@@ -59,7 +59,7 @@ impl Plan {
             let verdict = check_size(uses, &split, piece_limit, &budget)
                 .and_then(|()| check_profit(survey, uses, &split, &pins))
                 .and_then(|()| place_params(uses, &mut split, &mut joins, &mut live_ranges))
-                .and_then(|()| pressure.check(uses, &split));
+                .and_then(|()| pressure::check(survey, uses, &split));
             match verdict {
                 Ok(()) => plan.slots[slot] = Some(split),
                 Err(refusal) => plan.refusals[slot] = Some(refusal),
@@ -108,8 +108,8 @@ fn check_profit(
         return Ok(());
     };
     let registers = match survey.timeline.has_call_between(first.time, last.time) {
-        true => REGISTERS_ACROSS_CALLS,
-        false => 2 * REGISTERS_IN_CLASS,
+        true => pressure::registers_across_calls(survey.machine),
+        false => 2 * pressure::registers_in_class(survey.machine),
     };
     let reaches_memory = |access: &Access| match survey.operation(access) {
         Some(&Operation::Copy {
@@ -128,7 +128,7 @@ fn check_profit(
     };
     let (mut gain, mut loss) = (0, 0);
     for access in &uses.accesses {
-        let weight = survey.weight(access);
+        let weight = survey.weight(access.block);
         match access.manner {
             Manner::Opaque(_) => {}
             Manner::Scalar => gain += weight,

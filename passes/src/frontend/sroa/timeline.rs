@@ -1,4 +1,4 @@
-//! Numbers the instructions in reverse postorder, and guesses how often each block runs.
+//! Numbers the instructions in reverse postorder, and finds what may run after each.
 
 use crate::ir::flow::Flow;
 use cranelift_codegen::entity::SecondaryMap;
@@ -7,10 +7,6 @@ use std::ops::Range;
 
 /// An instruction's number. It is higher than that of each instruction that dominates it.
 pub(super) type Time = u32;
-
-/// How many times more often a loop's body runs than the code around it, as a power of two.
-const LOOP_SHIFT: u32 = 3;
-const MAX_DEPTH: u32 = 4;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct BlockTimes {
@@ -22,7 +18,6 @@ pub(super) struct BlockTimes {
     reach: Time,
     /// Where the innermost loop around it starts and ends. Both are zero outside loops.
     pub iteration: (Time, Time),
-    pub weight: u64,
 }
 
 pub(super) struct Timeline {
@@ -43,7 +38,7 @@ impl Timeline {
 
     /// Completes a timeline that has each block's start and end. A loop is taken to be all that
     /// lies between the target of a back edge and its source, which errs on the large side.
-    pub fn find_loops(&mut self, func: &Function, flow: &Flow) {
+    pub fn find_loops(&mut self, flow: &Flow) {
         let mut loops: Vec<(Time, Time)> = Vec::new();
         let mut horizon = 0;
         for &block in flow.domtree.cfg_rpo() {
@@ -56,18 +51,12 @@ impl Timeline {
             let last = sources.map(|edge| self.blocks[edge.source].end).max();
             loops.extend(last.filter(|&end| end > start).map(|end| (start, end)));
 
-            let depth = (loops.len() as u32).min(MAX_DEPTH);
             let times = &mut self.blocks[block];
             (times.horizon, times.reach) = match loops.is_empty() {
                 true => (Time::MAX, times.end),
                 false => (horizon, self.len),
             };
             times.iteration = loops.last().copied().unwrap_or_default();
-            times.weight = if func.layout.is_cold(block) {
-                1
-            } else {
-                4 << (LOOP_SHIFT * depth)
-            };
         }
         for &block in flow.domtree.cfg_postorder() {
             let reach = self.blocks[block].reach;

@@ -19,6 +19,7 @@ struct Nest {
 }
 
 /// The natural loops of a function.
+#[derive(Default)]
 pub(crate) struct Forest {
     /// Each loop comes before its parent.
     loops: PrimaryMap<LoopId, Nest>,

@@ -8,7 +8,6 @@ pub(crate) use edit::{
     before, blank_old_branches, cast, iconst, move_before, opaque, repeat, sweep,
 };
 
-use crate::host::{Heap, Host};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     ExceptionTableItem, Function, Inst, InstructionData, Opcode, Type, Value, types,
@@ -148,16 +147,4 @@ pub(crate) fn use_counts(func: &Function) -> SecondaryMap<Value, u32> {
         });
     }
     counts
-}
-
-/// The heap that `address` is in, if it is a heap's base plus something, perhaps under a guard.
-pub(crate) fn heap_of(func: &Function, host: &dyn Host, address: Value) -> Option<Heap> {
-    let guarded = operands(func, address, Opcode::SelectSpectreGuard);
-    let address = guarded.map_or(address, |[_, _, address]| address);
-    let address = as_sum(func, address).map_or(address, |(rest, _)| rest);
-    let terms = operands(func, address, Opcode::Iadd).unwrap_or([address; 2]);
-    let mut loads = terms
-        .into_iter()
-        .filter_map(|term| defined_by(func, term, Opcode::Load));
-    loads.find_map(|load| host.heap(func, load))
 }

@@ -2,8 +2,9 @@
 
 use super::LoopRefusal;
 use crate::analysis::expr::{Expr, Graph, Node, Space, int};
+use crate::analysis::heap_address::HeapAddress;
 use crate::host::Host;
-use crate::ir::insts::{constant, defined_by, operands};
+use crate::ir::insts::{defined_by, operands};
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, MemFlagsData, Opcode, Type,
@@ -288,36 +289,13 @@ fn is_runtime_pointer(func: &Function, pointer: Value) -> bool {
         })
 }
 
-fn heap_address(
-    func: &Function,
-    host: &dyn Host,
-    mut at: Value,
-    mut offset: i64,
-) -> Option<Address> {
-    let guard = operands(func, at, Opcode::SelectSpectreGuard)
-        .or_else(|| operands(func, at, Opcode::Select));
-    if let Some([_, null, address]) = guard {
-        at = (constant::bits(func, null)? == 0).then_some(address)?;
-    }
-    // First `base + index`, then `base + index + offset`.
-    for _ in 0..2 {
-        let [a, b] = operands(func, at, Opcode::Iadd)?;
-        for (base, index) in [(a, b), (b, a)] {
-            if let Some(base) = defined_by(func, base, Opcode::Load)
-                && host.heap(func, base).is_some()
-            {
-                let extended = operands(func, index, Opcode::Uextend);
-                return (0..=u32::MAX.into())
-                    .contains(&offset)
-                    .then(|| Address::Heap {
-                        base,
-                        index: extended.map_or(index, |[narrow]| narrow),
-                        offset,
-                        guarded: guard.is_some(),
-                    });
-            }
-        }
-        (at, offset) = (a, offset.checked_add(constant::bits(func, b)?)?);
-    }
-    None
+fn heap_address(func: &Function, host: &dyn Host, pointer: Value, offset: i64) -> Option<Address> {
+    let address = HeapAddress::of(func, host, pointer)?;
+    let (index, offset) = (address.index?, offset.checked_add(address.offset)?);
+    u32::try_from(offset).is_ok().then(|| Address::Heap {
+        base: address.base,
+        index: operands(func, index, Opcode::Uextend).map_or(index, |[narrow]| narrow),
+        offset,
+        guarded: address.guard.is_some(),
+    })
 }

@@ -55,10 +55,10 @@ mod tests;
 mod tree;
 mod worklist;
 
+use crate::analysis::machine::Machine;
 use crate::analysis::sets::exactly;
 use crate::budget::Budget;
 use crate::loops::analysis::LoopRefusal;
-use crate::loops::vectorize::Target;
 use crate::pass::{Interest, Pass, PassContext, kept_insts};
 use cranelift_codegen::ir::{Block, Function};
 use plan::{Analysis, Plan};
@@ -115,7 +115,7 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
     while let Some((header, size)) = worklist.pop() {
         attempts += 1;
         let mut census = None;
-        let outcome = match Target::of(cx.isa) {
+        let outcome = match Machine::of(cx.isa) {
             None => Err(LoopRefusal::Target.into()),
             _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
             Some(target) => subject.region(header).and_then(|region| {
@@ -142,7 +142,7 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
 /// A copy of the function with a fast copy of `region`, a block of that, and what was done to it.
 fn attempt(
     region: &Region,
-    (mode, target): (Mode, Target),
+    (mode, target): (Mode, Machine),
     budget: &Budget,
     census: &mut Option<Census>,
 ) -> Result<(Function, Block, Vec<&'static str>), Refusal> {
@@ -150,7 +150,7 @@ fn attempt(
     let plan = exactly(|| {
         let analysis = Analysis::of(region, &planning)?;
         *census = Some(Census::of(region, &analysis));
-        Plan::of(region, analysis, mode, target.registers())
+        Plan::of(region, analysis, mode, target.vector_registers())
     });
     // After an overflow the census may call a loop parallel that is not.
     census.take_if(|_| plan.is_none());

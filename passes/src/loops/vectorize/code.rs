@@ -2,8 +2,8 @@
 //!
 //! A vector here is 128 bits with no type. Each operation says how it reads them.
 
-use super::target::Target;
 use crate::analysis::expr::{Expr, Sign};
+use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use cranelift_codegen::entity::{EntitySet, PrimaryMap, entity_impl};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
@@ -136,7 +136,7 @@ pub(super) struct RegisterData {
 }
 
 pub(super) struct Code {
-    pub target: Target,
+    pub target: Machine,
     vectors: PrimaryMap<Vector, Data>,
     index: FxHashMap<VectorInst, Vector>,
     pub registers: PrimaryMap<Register, RegisterData>,
@@ -154,7 +154,7 @@ impl std::ops::Index<Vector> for Code {
 }
 
 impl Code {
-    pub fn new(target: Target, budget: &Budget) -> Self {
+    pub fn new(target: Machine, budget: &Budget) -> Self {
         Self {
             target,
             vectors: PrimaryMap::new(),

@@ -1,8 +1,8 @@
 //! Turns single vector operations into CLIF, in the shapes that Cranelift's lowering rules match.
 
 use super::code::{Bytes, Half, Op, VectorInst};
-use super::target::{Level, Target};
 use crate::analysis::expr::{Emitter, Sign};
+use crate::analysis::machine::{Architecture, Level, Machine};
 use crate::ir::insts::cast;
 use crate::loops::analysis::Combine;
 use cranelift_codegen::cursor::FuncCursor;
@@ -14,7 +14,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
 pub(super) fn step(
     pos: &mut FuncCursor,
     scalars: &mut Emitter,
-    target: Target,
+    target: Machine,
     step: &VectorInst,
     args: &[Value],
 ) -> Value {
@@ -34,8 +34,8 @@ pub(super) fn step(
         (Op::Compare(cc), &[a, b]) => pos.ins().icmp(cc, a, b),
         (Op::FloatCompare(cc), &[a, b]) => pos.ins().fcmp(cc, a, b),
         (Op::AndNot, &[a, b]) => pos.ins().band_not(a, b),
-        (Op::Blend, &[mask, a, b]) => match target {
-            Target::X64(level) if level >= Level::Sse41 => pos.ins().blendv(mask, a, b),
+        (Op::Blend, &[mask, a, b]) => match target.architecture {
+            Architecture::X64(level) if level >= Level::Sse41 => pos.ins().blendv(mask, a, b),
             _ => pos.ins().bitselect(mask, a, b),
         },
         (Op::PseudoMin, &[a, b]) => combine(pos, Combine::FloatMin, a, b),
@@ -43,9 +43,9 @@ pub(super) fn step(
         (Op::Shuffle(mask), &[a, b]) => shuffle(pos, a, b, mask),
         (Op::Table(bytes), &[a]) => {
             let table = constant(pos, I8X16, bytes);
-            match target {
-                Target::X64(_) => pos.ins().x86_pshufb(a, table),
-                Target::Aarch64 => pos.ins().swizzle(a, table),
+            match target.architecture {
+                Architecture::X64(_) => pos.ins().x86_pshufb(a, table),
+                Architecture::Aarch64 => pos.ins().swizzle(a, table),
             }
         }
         (Op::WideMul(sign, half), &[a, b]) => wide_mul(pos, sign, half, a, b),

@@ -2,9 +2,9 @@
 
 use super::code::{Code, Op, Store, Vector};
 use super::lanes::{Lowering, Outcome, Shape};
-use super::target::Target;
 use super::{MAX_UNROLL, Refusal};
 use crate::analysis::expr::{Expr, Graph, Node};
+use crate::analysis::machine::Machine;
 use crate::loops::analysis::{Iteration, LoopRefusal, Spaces, Streams};
 use cranelift_codegen::ir::Opcode;
 
@@ -17,7 +17,7 @@ pub(super) struct Setting<'a> {
     pub streams: &'a Streams,
     pub spaces: &'a Spaces,
     pub shape: Shape,
-    pub target: Target,
+    pub target: Machine,
 }
 
 pub(super) struct Kernel {
@@ -106,7 +106,7 @@ impl Kernel {
 
         let held = |&&v: &&Vector| code.is_invariant(v) || matches!(code[v].op, Op::Read(_));
         let held = vectors.iter().filter(held).count() as u32;
-        let reloads = (held + TEMPORARIES).saturating_sub(setting.target.registers());
+        let reloads = (held + TEMPORARIES).saturating_sub(setting.target.vector_registers());
         let store_cost = |store: &Store| {
             let space = setting.streams.0[store.place.stream].space;
             (setting.target).store_cost(store, setting.spaces.is_private(space))

@@ -21,6 +21,7 @@
 //! share of the [budget](crate::budget), which pays for its analysis, its trials and its code.
 
 mod code;
+mod cost;
 mod emit;
 mod kernel;
 mod lanes;
@@ -28,10 +29,10 @@ mod plan;
 mod refusal;
 mod rewrite;
 mod speculate;
-mod target;
 #[cfg(test)]
 mod tests;
 
+use crate::analysis::machine::Machine;
 use crate::ir::flow::{Flow, Loop, leaf_loops};
 use crate::loops::analysis::{LoopRefusal, precheck};
 use crate::loops::form::LoopForm;
@@ -42,7 +43,6 @@ use plan::Plan;
 use refusal::Refusal;
 
 pub(crate) use lanes::vector_of;
-pub(crate) use target::Target;
 
 pub(crate) const PASS: Pass = Pass {
     name: "vectorize",
@@ -69,7 +69,7 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let mut loops = leaf_loops(&flow);
     // `loop-nest` leaves warm the loops that it hands on. The user never wrote the others.
     loops.retain(|lp| !(original.layout.is_cold(lp.header()) && cx.is_in_fast_copy(lp.header())));
-    let target = Target::of(cx.isa).ok_or(LoopRefusal::Target);
+    let target = Machine::of(cx.isa).ok_or(LoopRefusal::Target);
     let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
         cx.count("loops declined", 1);
         cx.remark(Missed, original, Some(lp.header()), refusal);

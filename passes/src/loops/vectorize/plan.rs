@@ -5,8 +5,8 @@ use super::code::{Manner, Op};
 use super::kernel::{Kernel, Setting};
 use super::lanes::Shape;
 use super::speculate;
-use super::target::Target;
 use crate::analysis::expr::Graph;
+use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::host::Host;
 use crate::ir::flow::Loop;
@@ -38,7 +38,7 @@ impl Plan {
         form: &LoopForm,
         lp: &Loop,
         host: &dyn Host,
-        target: Target,
+        target: Machine,
         budget: &Budget,
     ) -> Result<Self, Refusal> {
         let mut body = Body::of(&form.func, &form.flow, lp, host, budget.clone())?;
@@ -196,7 +196,12 @@ fn fit_unrolling(
 
 /// How many groups it takes to earn back `tests` and the setup, when a group's scalar iterations cost
 /// `scalar` instructions.
-fn break_even(kernels: &[Kernel], target: Target, tests: u32, scalar: u32) -> Result<u64, Refusal> {
+fn break_even(
+    kernels: &[Kernel],
+    target: Machine,
+    tests: u32,
+    scalar: u32,
+) -> Result<u64, Refusal> {
     let mut groups = 1;
     for kernel in kernels {
         let stepping = (2 + kernel.streams().len() as u32).div_ceil(kernel.unroll as u32);

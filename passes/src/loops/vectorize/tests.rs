@@ -1,9 +1,10 @@
 //! Checks the cost tables against Cranelift, and the limits that filetests are too small for.
 
 use super::code::{Half, Op, Vector, VectorInst};
+use super::cost::{ZIPS, unzip};
 use super::emit;
-use super::target::{Target, ZIPS, unzip};
 use crate::analysis::expr::{Emitter, Expr, Graph, Leaves, Sign, Space};
+use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::ir::insts::cast;
 use crate::loops::analysis::Combine;
@@ -157,7 +158,7 @@ fn whatever_has_a_cost_has_a_lowering() {
     let mut graph = Graph::new(Budget::new(usize::MAX));
     let operations = operations(graph.constant(I32, 3));
     for isa in targets() {
-        let target = Target::of(&*isa).unwrap();
+        let target = Machine::of(&*isa).unwrap();
         for &(op, ty, arity) in &operations {
             let args = (0..arity as u32).map(Vector::from_u32).collect();
             let step = VectorInst { op, ty, args };

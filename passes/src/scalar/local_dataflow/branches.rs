@@ -4,8 +4,8 @@
 //! of a `brif` first. If that target is a loop's exit, the rest of the function lands inside the
 //! loop, and regalloc2, which guesses depth from positions, takes all of it for hot.
 
-use super::frequency::BlockFrequency;
-use super::machine::Machine;
+use crate::analysis::frequency::BlockFrequency;
+use crate::analysis::machine::Machine;
 use crate::ir::flow::Flow;
 use crate::ir::insts::{self, constant};
 use cranelift_codegen::entity::SecondaryMap;
@@ -105,7 +105,7 @@ fn negate(func: &mut Function, test: Value, branch: Inst, machine: Machine) -> O
             Some(pos.ins().icmp(cond.complement(), args[0], args[1]))
         }
         // Cranelift has no unordered comparisons for aarch64.
-        Some(InstructionData::FloatCompare { cond, args, .. }) => (machine.is_x86
+        Some(InstructionData::FloatCompare { cond, args, .. }) => (machine.is_x86()
             || matches!(cond, FloatCC::Equal | FloatCC::NotEqual))
         .then(|| pos.ins().fcmp(cond.complement(), args[0], args[1])),
         _ if ty.bits() > 64 => None,

@@ -4,7 +4,7 @@
 //! overlap. The e-graph often makes them: it repeats `i + 1` after the loop, and orders updates as
 //! it meets them.
 
-use super::frequency::BlockFrequency;
+use crate::analysis::frequency::BlockFrequency;
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::insts::{self, constant};
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Value};

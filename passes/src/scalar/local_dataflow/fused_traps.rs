@@ -5,6 +5,7 @@
 //! taken to fuse as far as lowering can see: through values with one use, up to the next effect.
 //! Those users take the load's location. One that has a trap of its own is fenced off instead.
 
+use crate::analysis::heap_address::HeapAddress;
 use crate::host::Host;
 use crate::ir::insts;
 use cranelift_codegen::entity::SecondaryMap;
@@ -70,7 +71,7 @@ fn remedy(before: &Function, after: &Function, host: &dyn Host, pair: [Inst; 2])
     let address = after.dfg.inst_args(user)[position];
     if !is_update(after, pair) {
         Remedy::None
-    } else if insts::heap_of(after, host, address).is_some() {
+    } else if HeapAddress::of(after, host, address).is_some() {
         Remedy::Relabel
     } else if is_update(before, pair) {
         // Cranelift fuses it with no help from us.

@@ -1,6 +1,6 @@
 //! Which values are live into each block, and how many registers each block needs.
 
-use super::machine::{PerClass, class_of};
+use crate::analysis::machine::{PerClass, class_of};
 use crate::budget::Budget;
 use crate::ir::flow::{Flow, defining_block};
 use crate::ir::insts;

@@ -16,13 +16,12 @@
 //! correctness. The cost is near linear, and liveness has a budget.
 
 mod branches;
+mod cold;
 mod counters;
 mod describe;
-mod frequency;
 mod fused_traps;
 mod lanes;
 mod liveness;
-mod machine;
 mod memory;
 mod operands;
 mod pieces;
@@ -37,13 +36,13 @@ mod tests;
 pub use describe::listing;
 
 use crate::analysis::chains::Chains;
+use crate::analysis::frequency::BlockFrequency;
+use crate::analysis::machine::Machine;
 use crate::ir::flow::{Flow, make_editable};
 use crate::ir::insts;
 use crate::ir::ssa::params;
 use crate::pass::{Interest, Pass, PassContext, RemarkKind};
 use cranelift_codegen::ir::Function;
-use frequency::BlockFrequency;
-use machine::Machine;
 use replacements::Replacements;
 use spill_estimate::SpillEstimate;
 use std::fmt;
@@ -80,7 +79,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     let flow = Flow::of(func);
     make_editable(func, &flow);
     insts::blank_old_branches(func);
-    cx.count("blocks marked cold", frequency::mark_cold(func, &flow));
+    cx.count("blocks marked cold", cold::mark(func, &flow));
     let frequency = BlockFrequency::of(func, &flow, |header| cx.has_fast_copy(header));
 
     counters::align_twins(func, &flow, &frequency);
@@ -94,7 +93,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
         branches::orient(func, &frequency, machine),
     );
     let flow = Flow::of(func);
-    if machine.is_x86 {
+    if machine.is_x86() {
         operands::prefer_sums(func);
         cx.count("indexes widened", operands::widen_indexes(func, &frequency));
     }
@@ -105,7 +104,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
         "stretches reordered",
         schedule::relieve(func, &counts, machine),
     );
-    if machine.is_x86 {
+    if machine.is_x86() {
         cx.count(
             "loads paired with users",
             schedule::pair_loads(func, &counts),

@@ -1,8 +1,8 @@
 //! Gives operands the shapes that lowering folds, so that fewer values need a register.
 
 use super::branches::is_comparison;
-use super::frequency::BlockFrequency;
-use super::machine::Machine;
+use crate::analysis::frequency::BlockFrequency;
+use crate::analysis::machine::Machine;
 use crate::ir::flow::{Flow, defining_block};
 use crate::ir::insts;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -197,7 +197,8 @@ impl Local {
                 let address = func.dfg.inst_args(inst)[position];
                 let by = |op| insts::defined_by(func, address, op).is_some();
                 let has_offset = func.dfg.insts[inst].load_store_offset() != Some(0);
-                by(Opcode::StackAddr) || (by(Opcode::Iadd) && (self.machine.is_x86 || !has_offset))
+                by(Opcode::StackAddr)
+                    || (by(Opcode::Iadd) && (self.machine.is_x86() || !has_offset))
             }),
         };
         if let Some(position) = folded {
@@ -229,7 +230,7 @@ impl Local {
         let def = func.dfg.value_def(value).inst();
         match def.map(|def| insts::opcode(func, def)) {
             Some(Iconst | F32const | F64const) => self.copy(func, value, user),
-            Some(Uextend) if is_address && !self.machine.is_x86 => self.copy(func, value, user),
+            Some(Uextend) if is_address && !self.machine.is_x86() => self.copy(func, value, user),
             _ => value,
         }
     }

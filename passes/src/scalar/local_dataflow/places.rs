@@ -1,6 +1,7 @@
 //! Tells which memory each access of a block reaches: some bytes at one base.
 
 use crate::analysis::chains::{Region, Var};
+use crate::analysis::heap_address::HeapAddress;
 use crate::host::{Heap, Host};
 use crate::ir::insts;
 use cranelift_codegen::ir::{
@@ -126,7 +127,10 @@ impl<'a> Places<'a> {
         }
         let known = self.places.iter().position(is_same);
         let position = known.unwrap_or_else(|| {
-            let heap = insts::heap_of(func, self.host, address);
+            // The sandbox checker knows a guard only in its Spectre-safe form.
+            let heap = HeapAddress::of(func, self.host, address)
+                .filter(|at| at.guard.is_none_or(|guard| guard.is_spectre_safe))
+                .map(|at| at.heap);
             self.add(
                 base,
                 region,

@@ -5,7 +5,7 @@
 //! list schedules, by source location and by deadline, and keep the order that spills least.
 //! Effects stay in their order.
 
-use super::machine::{Machine, PerClass, class_of};
+use crate::analysis::machine::{Machine, PerClass, class_of};
 use crate::ir::insts;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value};

@@ -1,8 +1,8 @@
 //! Guesses which values regalloc2 will spill.
 
-use super::frequency::BlockFrequency;
 use super::liveness::{self, Liveness};
-use super::machine::{Machine, PerClass, class_of};
+use crate::analysis::frequency::BlockFrequency;
+use crate::analysis::machine::{Machine, PerClass, class_of};
 use crate::budget::Budget;
 use crate::ir::flow::Flow;
 use crate::ir::insts;

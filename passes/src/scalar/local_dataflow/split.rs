@@ -4,9 +4,9 @@
 //! loop that has registers to spare. So we guess which values it will spill, and give their users
 //! something nearer: the value computed again, or a copy that lives only in a loop.
 
-use super::frequency::BlockFrequency;
-use super::machine::{Machine, class_of};
 use super::spill_estimate::SpillEstimate;
+use crate::analysis::frequency::BlockFrequency;
+use crate::analysis::machine::{Machine, class_of};
 use crate::ir::flow::{Flow, LoopId, defining_block};
 use crate::ir::insts;
 use cranelift_codegen::entity::SecondaryMap;

@@ -1,5 +1,6 @@
 //! Recognizes the accesses that a runtime checks against a heap's length.
 
+use crate::analysis::heap_address::HeapAddress;
 use crate::host::Host;
 use crate::ir::insts::{self, constant};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -57,9 +58,9 @@ fn parse(
     heaps: &mut FxHashMap<Path, usize>,
 ) -> Option<Access> {
     let address = func.dfg.inst_args(inst)[insts::address_position(func, inst)?];
-    let [outside, null, pointer] = insts::operands(func, address, Opcode::SelectSpectreGuard)?;
-    let (pointer, offset) = insts::as_sum(func, pointer).unwrap_or((pointer, 0));
-    let [base, wide] = insts::operands(func, pointer, Opcode::Iadd)?;
+    let address = HeapAddress::of(func, host, address)?;
+    let (wide, offset, heap) = (address.index?, address.offset, &address.heap);
+    let outside = address.guard.filter(|guard| guard.is_spectre_safe)?.outside;
     let [index] = insts::operands(func, wide, Opcode::Uextend)?;
     let [checked, limit] = insts::operands(func, outside, Opcode::Icmp)?;
     let test = insts::defined_by(func, outside, Opcode::Icmp)?;
@@ -71,8 +72,7 @@ fn parse(
         _ => return None,
     };
 
-    let heap = host.heap(func, func.dfg.value_def(base).inst()?)?;
-    let base_path = path(func, base)?;
+    let base_path = path(func, func.dfg.first_result(address.base))?;
     let mut length_path = base_path.clone();
     length_path.1[0] = length_path.1[0].checked_add(heap.length_offset)?;
     // An index that the guest extended may be one into a heap of more than 4 GiB.
@@ -86,7 +86,6 @@ fn parse(
         && !heap.shared
         && func.dfg.value_type(index) == I32
         && func.srcloc(extension) == func.srcloc(inst)
-        && constant::signed(func, null) == Some(0)
         && func.dfg.insts[inst].load_store_offset() == Some(0)
         && offset.checked_add(insts::access_size(func, inst)?.into()) == Some(end)
         && (constant::signed(func, length).is_some() || path(func, length) == Some(length_path));
@@ -105,7 +104,7 @@ fn parse(
         offset: offset.try_into().ok()?,
         end: end.try_into().ok()?,
         extension,
-        base: func.dfg.value_def(base).inst()?,
+        base: address.base,
         length: func.dfg.value_def(length).inst()?,
         may_grow: heap.concurrent,
     })

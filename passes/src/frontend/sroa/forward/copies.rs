@@ -43,7 +43,7 @@ impl Copies {
                         to: (slot, write.bytes.start),
                         from,
                         write: *write,
-                        weight: survey.weight(write),
+                        weight: survey.weight(write.block),
                     });
                 }
             }

@@ -7,6 +7,8 @@ use super::operation::{Operation, Transfer};
 use super::pointers::{Place, Pointer, Pointers, Tracker};
 use super::refusal::Refusal;
 use super::timeline::{Time, Timeline};
+use crate::analysis::frequency::BlockFrequency;
+use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::host::Host;
 use crate::ir::flow::Flow;
@@ -175,6 +177,9 @@ pub(super) struct Survey {
     pub values: SecondaryMap<Value, ValueUses>,
     pub operations: PrimaryMap<OperationId, Decoded>,
     pub timeline: Timeline,
+    frequency: BlockFrequency,
+    /// Whose registers the pieces compete for. An unknown target counts as the one with the fewest.
+    pub machine: Machine,
     /// The byte order of accesses that name none.
     pub native: Endianness,
     /// Where each block's operations start and end.
@@ -194,7 +199,8 @@ impl Survey {
         }
         survey.pointers = tracker.pointers;
         survey.follow_edges(func, flow, cx.host);
-        survey.timeline.find_loops(func, flow);
+        survey.timeline.find_loops(flow);
+        survey.frequency = BlockFrequency::of(func, flow, |_| false);
         for uses in survey.slots.values_mut() {
             let futures = uses.escapes.iter();
             let futures = futures.map(|&(block, time)| survey.timeline.future(block, time));
@@ -217,6 +223,8 @@ impl Survey {
             values: SecondaryMap::new(),
             operations: PrimaryMap::with_capacity(func.dfg.num_insts() / 2),
             timeline: Timeline::new(func),
+            frequency: BlockFrequency::default(),
+            machine: Machine::of(cx.isa).unwrap_or(Machine::BASELINE),
             native: cx.isa.endianness(),
             by_block: SecondaryMap::with_capacity(func.dfg.num_blocks()),
             budget: cx.budget.clone(),
@@ -361,8 +369,8 @@ impl Survey {
         transfer.flags.endianness(self.native)
     }
 
-    pub fn weight(&self, access: &Access) -> u64 {
-        self.timeline.blocks[access.block].weight
+    pub fn weight(&self, block: Block) -> u64 {
+        self.frequency.weight(block).max(1)
     }
 
     /// A share of the budget, for one analysis that should be linear in the function.

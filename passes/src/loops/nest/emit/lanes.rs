@@ -276,7 +276,7 @@ impl Writer<'_> {
     fn load(&mut self, located: &Located) -> Value {
         let (ty, pieces) = (located.ty(), located.pieces());
         let piece_ty = match pieces.len() {
-            1 if ty.is_vector() && !self.target.reads_unaligned() => I8X16,
+            1 if ty.is_vector() && self.target.is_legacy_sse => I8X16,
             1 => ty,
             _ => located.cell.ty,
         };

@@ -19,13 +19,13 @@ use super::region::{Control, Region};
 use super::schedule::Lanes;
 use super::term::Scalar;
 use crate::analysis::expr::Emitter;
+use crate::analysis::machine::Machine;
 use crate::analysis::sets::{Poly, Var};
 use crate::host::Host;
 use crate::ir::flow::{Edge, defining_block};
 use crate::loops::analysis::version::Versions;
 use crate::loops::analysis::{LoopRefusal, MemoryKind};
 use crate::loops::form::close_nest;
-use crate::loops::vectorize::Target;
 use addresses::{AddressBase, Arithmetic, Stepping};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
@@ -39,7 +39,7 @@ use std::collections::BTreeMap;
 pub(super) fn version(
     region: &Region,
     plan: &Plan,
-    target: Target,
+    target: Machine,
 ) -> Result<(Function, Block), Refusal> {
     const TOO_MANY_RESULTS: Refusal = Refusal::Loop(LoopRefusal::TooLarge("values used after it"));
     let Control {
@@ -67,7 +67,7 @@ fn apply(
     plan: &Plan,
     preheader: Block,
     host: &dyn Host,
-    target: Target,
+    target: Machine,
 ) -> Block {
     let mut pos = FuncCursor::new(func);
     let spaces = &plan.surroundings.spaces;
@@ -143,7 +143,7 @@ struct Element {
 struct Writer<'a> {
     pos: FuncCursor<'a>,
     plan: &'a Plan,
-    target: Target,
+    target: Machine,
     versions: &'a Versions<'a>,
     invariants: Emitter<'a>,
     /// Parameters and loop variables, as `i64`.

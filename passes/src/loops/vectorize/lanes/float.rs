@@ -3,7 +3,7 @@
 use super::{Lanes, Lowering, ints, vector_of};
 use crate::analysis::expr::{Expr, Node, Range, Sign};
 use crate::loops::vectorize::code::{Op, Vector};
-use crate::loops::vectorize::target::zip;
+use crate::loops::vectorize::cost::zip;
 use cranelift_codegen::ir::types::{F32, F32X4, F64X2, I8X16, I32X4};
 use cranelift_codegen::ir::{Opcode, Type};
 

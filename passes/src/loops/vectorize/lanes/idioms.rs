@@ -5,7 +5,7 @@ use super::permute::Pick;
 use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Range, Sign};
 use crate::loops::vectorize::code::Op;
-use crate::loops::vectorize::target::zip;
+use crate::loops::vectorize::cost::zip;
 use cranelift_codegen::ir::{Opcode, types};
 
 impl Lowering<'_> {

@@ -41,7 +41,7 @@ impl Lowering<'_> {
         let plain = layout.is_contiguous() && width == self.g.bits(e);
         let may_race = self.may_race(&layout);
         let is_typed = plain || may_race && layout.is_contiguous();
-        let ty = if is_typed && self.code.target.reads_unaligned() {
+        let ty = if is_typed && !self.code.target.is_legacy_sse {
             vector_of(self.g.ty(e))
         } else {
             ints(8)

@@ -2,7 +2,7 @@
 
 use super::Lowering;
 use crate::loops::vectorize::code::{Bytes, Op, Vector, ZERO_BYTE};
-use crate::loops::vectorize::target::{ZIPS, unzip};
+use crate::loops::vectorize::cost::{ZIPS, unzip};
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::types::I8X16;
 use smallvec::SmallVec;

@@ -3,8 +3,8 @@
 use super::{Lanes, Lowering, ints};
 use crate::analysis::expr::{Expr, Range, Sign, mask};
 use crate::loops::vectorize::code::{Half, Op};
+use crate::loops::vectorize::cost::unzip;
 use crate::loops::vectorize::emit::widening;
-use crate::loops::vectorize::target::unzip;
 use cranelift_codegen::ir::{Opcode, Type, types};
 
 impl Lowering<'_> {

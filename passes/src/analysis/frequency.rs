@@ -1,4 +1,4 @@
-//! Guesses how often each block runs.
+//! Estimates how often each block runs.
 
 use crate::ir::flow::{Edge, Flow, Forest, LoopId};
 use crate::ir::insts;
@@ -12,7 +12,8 @@ const MAX_DEPTH: u32 = 6;
 const ONCE: u64 = 1 << 12;
 
 /// The loops of a function, and the weight of its blocks.
-pub(super) struct BlockFrequency {
+#[derive(Default)]
+pub(crate) struct BlockFrequency {
     pub forest: Forest,
     depth: SecondaryMap<LoopId, u32>,
     /// Loops with a call in a block that is not cold.
@@ -126,40 +127,4 @@ impl BlockFrequency {
     pub fn is_quiet(&self, lp: LoopId) -> bool {
         !self.calling.contains(lp)
     }
-}
-
-/// Marks the blocks that lead only to a trap or to cold code, and those that only cold code
-/// reaches. Returns how many.
-pub(super) fn mark_cold(func: &mut Function, flow: &Flow) -> usize {
-    let mut doomed = EntitySet::new();
-    // A back edge's target is not yet known to be doomed, so no loop ever is.
-    for &block in flow.domtree.cfg_postorder() {
-        let mut targets = Edge::leaving(func, block).map(|edge| edge.target(func));
-        let is_doomed = match targets.next() {
-            None => func.is_effectively_cold(block),
-            Some(first) => doomed.contains(first) && targets.all(|next| doomed.contains(next)),
-        };
-        if is_doomed {
-            doomed.insert(block);
-        }
-    }
-    // A function that never returns tells nothing by that.
-    if func
-        .layout
-        .entry_block()
-        .is_some_and(|b| doomed.contains(b))
-    {
-        return 0;
-    }
-    let mut marked = 0;
-    for &block in flow.domtree.cfg_rpo().skip(1) {
-        let mut sources = flow.incoming(block).iter().map(|edge| edge.source);
-        if !func.is_effectively_cold(block)
-            && (doomed.contains(block) || sources.all(|source| func.layout.is_cold(source)))
-        {
-            func.layout.set_cold(block);
-            marked += 1;
-        }
-    }
-    marked
 }

@@ -5,73 +5,17 @@
 
 use super::code::{Bytes, Manner, Op, Store, VectorInst};
 use crate::analysis::expr::Sign;
+use crate::analysis::machine::{Architecture, Level, Machine};
+use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
-use cranelift_codegen::ir::{Endianness, Opcode};
-use cranelift_codegen::isa::TargetIsa;
 
-/// The extensions of x86-64 that change a lowering, each implying those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Level {
-    Sse2,
-    Ssse3,
-    Sse41,
-    Sse42,
-    Avx,
-    Fma,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Target {
-    X64(Level),
-    Aarch64,
-}
-
-impl Target {
-    pub fn of(isa: &dyn TargetIsa) -> Option<Self> {
-        if isa.endianness() != Endianness::Little || isa.pointer_bits() != 64 {
-            return None;
-        }
-        let flags = isa.isa_flags();
-        let has = |name| {
-            flags
-                .iter()
-                .any(|f| f.name == name && f.as_bool() == Some(true))
-        };
-        let levels = [
-            ("has_ssse3", Level::Ssse3),
-            ("has_sse41", Level::Sse41),
-            ("has_sse42", Level::Sse42),
-            ("has_avx", Level::Avx),
-            ("has_fma", Level::Fma),
-        ];
-        let level = levels.into_iter().take_while(|&(name, _)| has(name)).last();
-        match isa.name() {
-            "x64" => Some(Self::X64(level.map_or(Level::Sse2, |(_, level)| level))),
-            "aarch64" => Some(Self::Aarch64),
-            _ => None,
-        }
-    }
-
-    /// How many vector registers a loop can use without spilling.
-    pub fn registers(self) -> u32 {
-        match self {
-            Self::X64(_) => 16,
-            Self::Aarch64 => 32,
-        }
-    }
-
-    /// Whether arithmetic may take an unaligned operand from memory. Without AVX it faults, and
-    /// Cranelift 0.135 folds a float load into `cmpps` all the same; it does not fold a bitcast.
-    pub fn reads_unaligned(self) -> bool {
-        !matches!(self, Self::X64(level) if level < Level::Avx)
-    }
-
+impl Machine {
     /// The cost of `count` vector instructions, in scalar instructions.
-    pub fn against_scalar(self, count: u32) -> u32 {
-        match self {
+    pub(super) fn against_scalar(self, count: u32) -> u32 {
+        match self.is_legacy_sse {
             // Two-operand instructions need copies, and cannot read unaligned memory.
-            Self::X64(level) if level < Level::Avx => count + count / 2,
-            _ => count + count / 4,
+            true => count + count / 2,
+            false => count + count / 4,
         }
     }
 
@@ -79,7 +23,7 @@ impl Target {
     /// the page. Elsewhere it is the test of the mask, and a share of the loop over the lanes.
     pub(super) fn store_cost(self, store: &Store, is_private: bool) -> u32 {
         let lanes = store.ty.lane_count();
-        let high_bits = if self == Self::Aarch64 { 6 } else { 1 };
+        let high_bits = if self.is_x86() { 1 } else { 6 };
         match store.manner {
             Manner::Always if store.is_contiguous() => 1,
             Manner::Always => 2 * lanes,
@@ -96,9 +40,9 @@ impl Target {
             Op::Apply(Opcode::Fdiv | Opcode::Sqrt) => Some(14),
             Op::AddPairs(_) if bits == 32 => Some(3),
             Op::Apply(opcode) if is_everywhere(opcode, bits) => Some(1),
-            op => match self {
-                Self::X64(level) => x64_cost(op, bits, level),
-                Self::Aarch64 => aarch64_cost(op, bits),
+            op => match self.architecture {
+                Architecture::X64(level) => x64_cost(op, bits, level),
+                Architecture::Aarch64 => aarch64_cost(op, bits),
             },
         }
     }
