@@ -2,7 +2,7 @@
 //!
 //! A heap access is at `base + index`, plus a small offset, and one of these holds:
 //!
-//! - the index is an extended 32-bit value, and the reservation covers every such index;
+//! - the index is an extended 32-bit value, perhaps masked, and the reservation covers every such index;
 //! - the address passes through `select_spectre_guard` on the check below;
 //! - Spectre mitigation is off, and a dominating branch makes that check.
 //!
@@ -122,9 +122,16 @@ impl<'a> Checker<'a> {
 
     fn is_reserved(&self, inst: Inst, index: Value, end: i64) -> bool {
         let dfg = &self.func.dfg;
-        operands(self.func, index, Opcode::Uextend)
-            .is_some_and(|[i]| dfg.value_type(i).bits() <= 32)
-            && u64::from(u32::MAX) + end as u64 <= self.sandbox.reserved_bytes
+        let Some([narrow]) = operands(self.func, index, Opcode::Uextend) else {
+            return false;
+        };
+        let mask =
+            operands(self.func, narrow, Opcode::Band).and_then(|[_, m]| constant(self.func, m));
+        let highest = mask
+            .and_then(|mask| u32::try_from(mask).ok())
+            .unwrap_or(u32::MAX);
+        dfg.value_type(narrow).bits() <= 32
+            && u64::from(highest) + end as u64 <= self.sandbox.reserved_bytes
             && dfg.insts[inst].memflags_trap_code(dfg).is_some()
     }
 

@@ -8,6 +8,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, FuncRef, InstBuilder, types};
 
 const GUARD_PAGES: &str = "reserved(0x102000000), spectre-guards";
+const NO_GUARD: &str = "reserved(0x100000000), spectre-guards";
 const SPECTRE_GUARDS: &str = "reserved(0), spectre-guards";
 const BRANCHES: &str = "reserved(0)";
 
@@ -105,6 +106,21 @@ fn an_offset_must_stay_within_what_is_covered() {
         });
         assert_eq!(found, expected, "{sandbox} at {offset}");
     }
+}
+
+#[test]
+fn a_mask_must_leave_room_for_the_access() {
+    let is_mask = |func: &Function, inst| {
+        let last = func.dfg.inst_args(inst).last();
+        is(Opcode::Band)(func, inst) && constant(func, *last.unwrap()) == Some(0x7fff_ffff)
+    };
+    let set_mask = |to: i64| {
+        fault(NO_GUARD, is_mask, |pos, inst| {
+            pos.func.dfg.inst_args_mut(inst)[1] = pos.ins().iconst(types::I32, to);
+        })
+    };
+    assert_eq!(set_mask(0xffff_0000), None);
+    assert_eq!(set_mask(0xffff_fffe), Some(Fault::Unchecked));
 }
 
 #[test]

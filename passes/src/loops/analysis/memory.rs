@@ -42,12 +42,26 @@ pub(crate) enum Kind {
     },
 }
 
+/// What keeps a new access inside the sandbox if the tests before its loop are wrong.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Confinement {
+    /// Guard pages stand behind every index.
+    GuardPages,
+    /// They stand behind every index but the last few, so it is masked to the [`LOW_HALF`]. That
+    /// takes one instruction and no register, where a check takes five and two.
+    Mask,
+    /// The index is compared with the heap's length.
+    Check,
+}
+
+/// The bytes that a masked index reaches.
+pub(crate) const LOW_HALF: i64 = 1 << 31;
+
 pub(crate) struct SpaceData {
     pub kind: Kind,
     /// For new accesses.
     pub flags: MemFlagsData,
-    /// Whether a new access must be checked, because no guard pages stand behind it.
-    pub checked: bool,
+    pub confinement: Confinement,
     /// See [`Heap::concurrent`](crate::host::Heap::concurrent).
     concurrent: bool,
 }
@@ -99,6 +113,14 @@ impl Spaces {
     /// Whether `e` is a load of the runtime's own state.
     pub(super) fn is_field(&self, g: &Graph, e: Expr) -> bool {
         matches!(g.node(e), Node::Load(space, _) if matches!(self[space].kind, Kind::Field { .. }))
+    }
+
+    /// How many bytes of a heap a fast copy can reach, if its indexes reach `most`.
+    pub fn reach(&self, space: Space, most: i64) -> i64 {
+        match self[space].confinement {
+            Confinement::Mask => most.min(LOW_HALF),
+            _ => most,
+        }
     }
 
     pub fn may_alias(&self, a: Space, b: Space) -> bool {
@@ -179,10 +201,14 @@ impl Spaces {
         };
         let flags = flags_of(func, access);
         let reserved = host.sandbox().map_or(0, |sandbox| sandbox.reserved_bytes);
-        let fenced =
-            reserved >= (1 << 32) + MAX_OFFSET as u64 && index == types::I32 && !flags.notrap();
+        let confinement = match reserved.checked_sub(1 << 32) {
+            _ if guarded || index != types::I32 || flags.notrap() => Confinement::Check,
+            Some(spare) if spare >= MAX_OFFSET as u64 => Confinement::GuardPages,
+            Some(_) => Confinement::Mask,
+            None => Confinement::Check,
+        };
         let space = self.find(kind, plain(flags));
-        self.0[space].checked |= guarded || !fenced;
+        self.0[space].confinement = confinement.max(self[space].confinement);
         self.0[space].concurrent |= heap.concurrent;
         Ok(space)
     }
@@ -226,7 +252,7 @@ impl Spaces {
             self.0.push(SpaceData {
                 kind,
                 flags,
-                checked: false,
+                confinement: Confinement::GuardPages,
                 concurrent: false,
             })
         })

@@ -73,7 +73,8 @@ impl Stream {
         let (mut tests, mut limit) = (Vec::new(), length);
         if index == types::I32 {
             // With room for one more stride, so that a count of bytes fits an index too.
-            limit = g.binary_const(Opcode::Umin, length, (1 << 32) - MAX_STRIDE);
+            let reach = spaces.reach(self.space, (1 << 32) - MAX_STRIDE);
+            limit = g.binary_const(Opcode::Umin, length, reach);
         } else {
             // So that the sums below cannot overflow.
             tests.push(at_most(g, start, length));

@@ -1,7 +1,7 @@
 //! Emits the test that picks between a loop's fast copy and the original, and addresses for the
 //! fast copy that cannot leave the sandbox even if that test is wrong.
 
-use super::memory::Kind;
+use super::memory::{Confinement, Kind, LOW_HALF};
 use super::{Body, Home, Site, Spaces};
 use crate::analysis::expr::{Emitter, Expr, Leaves, Space};
 use crate::host::Host;
@@ -99,7 +99,7 @@ impl<'a> Versions<'a> {
 
     /// Whether [`address`](Self::address) may take its `fail`.
     pub fn may_fail(&self, space: Space) -> bool {
-        self.spaces[space].checked && !self.spectre_guards
+        self.spaces[space].confinement == Confinement::Check && !self.spectre_guards
     }
 
     /// Loads all that does not move, once the tests have passed. Returns the site of each
@@ -133,19 +133,33 @@ impl<'a> Versions<'a> {
         &self,
         emitter: &mut Emitter,
         pos: &mut FuncCursor,
-        (space, index, size): (Space, Value, i64),
+        span: (Space, Value, i64),
+        fail: Target,
+    ) -> Value {
+        self.confined(emitter, pos, span, self.spaces[span.0].confinement, fail)
+    }
+
+    fn confined(
+        &self,
+        emitter: &mut Emitter,
+        pos: &mut FuncCursor,
+        (space, mut index, size): (Space, Value, i64),
+        confinement: Confinement,
         fail: Target,
     ) -> Value {
         let Kind::Heap { base, length, .. } = self.spaces[space].kind else {
             return index;
         };
+        if confinement == Confinement::Mask {
+            index = pos.ins().band_imm_u(index, LOW_HALF - 1);
+        }
         let index = match pos.func.dfg.value_type(index) {
             types::I64 => index,
             _ => pos.ins().uextend(types::I64, index),
         };
         let base = emitter.value(pos, base);
         let address = pos.ins().iadd(base, index);
-        if !self.spaces[space].checked {
+        if confinement != Confinement::Check {
             return address;
         }
         // The first index that is out of bounds, worked out so that nothing can overflow.
@@ -191,12 +205,13 @@ impl<'a> Versions<'a> {
         ty: Type,
     ) -> Value {
         let index = emitter.value(pos, address);
-        self.address(
-            emitter,
-            pos,
-            (space, index, ty.bytes().into()),
-            (self.original, &[]),
-        )
+        // The tests themselves may read the cell, before its index is known to survive a mask.
+        let confinement = match self.spaces[space].confinement {
+            Confinement::GuardPages => Confinement::GuardPages,
+            _ => Confinement::Check,
+        };
+        let span = (space, index, ty.bytes().into());
+        self.confined(emitter, pos, span, confinement, (self.original, &[]))
     }
 }
 

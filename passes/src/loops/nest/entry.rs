@@ -275,9 +275,8 @@ impl Builder<'_> {
         let MemoryKind::Heap { length, index, .. } = self.spaces[space].kind else {
             return [start; 2];
         };
-        let limit = self
-            .g
-            .binary_const(Opcode::Umin, length, 1i64 << index.bits().min(60));
+        let reach = self.spaces.reach(space, 1 << index.bits().min(60));
+        let limit = self.g.binary_const(Opcode::Umin, length, reach);
         [start, self.g.sub(limit, end)]
     }
 
