@@ -34,7 +34,7 @@ pub use cfg::structure;
 pub use frontend::ownership;
 pub use host::{
     Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
-    Ownership, PointerFacts, Sandbox,
+    Ownership, PointerFacts, Poll, Sandbox,
 };
 pub use pass::{Outcome, PassRun, Remark, RemarkKind};
 pub use pipeline::{Error, Options, PassInfo, Report, passes};

@@ -1,4 +1,4 @@
-//! What the passes may know of Wasmtime's memories.
+//! What the passes may know of Wasmtime's memories and polls.
 //!
 //! Every fact comes from the function and the target, which the cache key covers. None comes from
 //! an engine, since any engine may be the one that asks, and any may load the artifact.
@@ -13,7 +13,7 @@
 //! ```
 
 use super::guards::Guards;
-use crate::{Bulk, CallSite, Callee, Heap, Host, Sandbox};
+use crate::{Bulk, CallSite, Callee, Heap, Host, Poll, Sandbox};
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Function, Inst, InstructionData, Opcode, Value,
 };
@@ -21,8 +21,15 @@ use cranelift_codegen::isa::TargetIsa;
 use wasmtime_environ::{BuiltinFunctionIndex, FuncKey};
 
 const BASE_REGION: &str = "VMMemoryDefinition+0x0";
-/// The regions of the fuel that a store has used, and of the engine's epoch.
-const POLL_REGIONS: [&str; 2] = ["VMStoreContext+0x0", "EpochCounter+0x0"];
+
+/// The poll whose counter has this region: the fuel that a store has used, or the engine's epoch.
+fn poll_of(region: &str) -> Option<Poll> {
+    match region {
+        "VMStoreContext+0x0" => Some(Poll::Fuel),
+        "EpochCounter+0x0" => Some(Poll::Epoch),
+        _ => None,
+    }
+}
 
 /// The facts of one function.
 #[derive(Clone, Debug)]
@@ -39,7 +46,7 @@ impl WasmtimeHost {
         let mut regions = func.dfg.alias_regions.iter();
         Self {
             guards: Guards::of(func),
-            polls: regions.any(|(_, region)| POLL_REGIONS.contains(&&*region.description)),
+            polls: regions.any(|(_, region)| poll_of(&region.description).is_some()),
             spectre_guards: isa.flags().enable_heap_access_spectre_mitigation(),
             pointer_bytes: isa.pointer_bytes(),
         }
@@ -67,6 +74,12 @@ impl Host for WasmtimeHost {
         });
         heap.concurrent = func.special_param(ArgumentPurpose::VMContext) != Some(definition);
         Some(heap)
+    }
+
+    /// A guest can write a branch around a call, where Wasmtime stores the fuel too. But it can
+    /// compare neither the fuel nor the epoch.
+    fn poll(&self, func: &Function, branch: Inst) -> Option<Poll> {
+        Poll::by_shape(func, branch, poll_of)
     }
 
     /// The key does not cover a callee's name. But only these two builtins are given the address of
@@ -117,6 +130,10 @@ mod tests {
 
     /// The first function of `wat` as the passes see it, with its host.
     fn translate(config: &Config, wat: &str) -> (WasmtimeHost, Function) {
+        translate_all(config, wat).swap_remove(0)
+    }
+
+    fn translate_all(config: &Config, wat: &str) -> Vec<(WasmtimeHost, Function)> {
         let _ = Tap::new().install();
         let (sender, funcs) = mpsc::channel();
         let engine = EngineBuilder::new(config, Options::default().no_passes())
@@ -124,8 +141,8 @@ mod tests {
             .build()
             .unwrap();
         let isa = target::isa_of(&engine.precompile_module(wat.as_bytes()).unwrap()).unwrap();
-        let func = funcs.recv().unwrap();
-        (WasmtimeHost::of(&func, &*isa), func)
+        let with_host = |func| (WasmtimeHost::of(&func, &*isa), func);
+        funcs.try_iter().map(with_host).collect()
     }
 
     fn insts(func: &Function) -> impl Iterator<Item = Inst> {
@@ -251,6 +268,77 @@ mod tests {
             reserved(Config::new().signals_based_traps(false), "1", &both),
             0
         );
+    }
+
+    /// The polls of the largest function, in the order of its blocks: `F` for fuel, `E` for epochs.
+    fn polls(config: &mut Config, (fuel, epochs): (bool, bool), wat: &str) -> String {
+        let funcs = translate_all(config.consume_fuel(fuel).epoch_interruption(epochs), wat);
+        let largest = funcs.iter().max_by_key(|(_, func)| insts(func).count());
+        let (host, func) = largest.unwrap();
+        let kinds = insts(func).filter_map(|inst| host.poll(func, inst));
+        let letters = kinds.map(|kind| if kind == Poll::Fuel { 'F' } else { 'E' });
+        letters.collect()
+    }
+
+    fn assert_polls(config: &mut Config, wat: &str, places: usize) {
+        for (setting, each) in [
+            ((false, false), ""),
+            ((true, false), "F"),
+            ((false, true), "E"),
+            ((true, true), "FE"),
+        ] {
+            assert_eq!(polls(config, setting, wat), each.repeat(places), "{wat}");
+        }
+    }
+
+    #[test]
+    fn entries_loops_and_large_bulk_operations_poll() {
+        let (x, y) = ("(local.get 0)", "(local.get 1)");
+        for (body, places) in [
+            (String::new(), 1),
+            ("(loop (br 0))".to_owned(), 2),
+            (format!("(loop (loop (br_if 0 {x})) (br_if 0 {y}))"), 3),
+            (format!("(memory.fill {x} {x} {y})"), 2),
+            (format!("(memory.copy {x} {y} (i32.const 4096))"), 2),
+            (format!("(memory.copy {x} {y} (i32.const 16))"), 1),
+        ] {
+            let wat = format!("(module (memory 1) (func (param i32 i32) {body}))");
+            assert_polls(&mut Config::new(), &wat, places);
+            assert_polls(Config::new().target("pulley32").unwrap(), &wat, places);
+        }
+    }
+
+    #[test]
+    fn inlined_polls_are_found_unless_a_handler_covers_them() {
+        let module = |body: &str| {
+            format!(
+                "(module (func $spin (param i32) (loop (br_if 0 (local.get 0))))
+                   (func (param i32) {body}))"
+            )
+        };
+        let mut config = Config::new();
+        config
+            .compiler_inlining(wasmtime::Inlining::Yes)
+            .wasm_exceptions(true);
+        let call = "(call $spin (local.get 0))";
+        assert_polls(&mut config, &module(call), 3);
+        let covered = format!("(block (try_table (catch_all 0) {call}))");
+        assert_polls(&mut config, &module(&covered), 1);
+    }
+
+    #[test]
+    fn a_guest_cannot_forge_a_poll() {
+        for test in [
+            "(i64.ge_s (local.get 0) (i64.const 0))",
+            "(i64.ge_u (i64.load (i32.const 0)) (local.get 0))",
+            "(i64.ge_u (global.get 0) (local.get 0))",
+        ] {
+            let wat = format!(
+                r#"(module (import "" "" (func $runtime)) (memory 1) (global (mut i64) (i64.const 0))
+                     (func (param i64) (if {test} (then (call $runtime)))))"#
+            );
+            assert_polls(&mut Config::new(), &wat, 1);
+        }
     }
 
     #[test]

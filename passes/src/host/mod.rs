@@ -4,11 +4,13 @@ mod call_site;
 mod callee;
 mod facts;
 mod ownership;
+mod poll;
 
 pub use call_site::{CallSite, Callee};
 pub use callee::{CalleeFacts, Extent, PointerFacts};
 pub use facts::{Facts, FactsError};
 pub use ownership::{Counting, Ownership};
+pub use poll::Poll;
 
 pub(crate) use ownership::{OwnershipFacts, Part, Role, Yield};
 
@@ -52,6 +54,15 @@ pub trait Host {
     /// The operation on a [`Heap`] that `call` does, if it does one and nothing else.
     fn bulk(&self, call: &CallSite) -> Option<Bulk> {
         let _ = call;
+        None
+    }
+
+    /// The kind of poll whose first test is the `brif` instruction `branch`, if it is one.
+    ///
+    /// [`Poll`] says what the host then promises. With no answer, a poll is a branch and a call like
+    /// any other.
+    fn poll(&self, func: &Function, branch: Inst) -> Option<Poll> {
+        let _ = (func, branch);
         None
     }
 

@@ -4,7 +4,7 @@ mod callee;
 mod ownership;
 pub(super) mod syntax;
 
-use super::{CallSite, Callee, CalleeFacts, Extent, Heap, Host, Ownership, Sandbox};
+use super::{CallSite, Callee, CalleeFacts, Extent, Heap, Host, Ownership, Poll, Sandbox};
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
 use rustc_hash::FxHashMap;
 use std::borrow::Cow;
@@ -17,17 +17,20 @@ use syntax::items;
 /// ; host: accesses-never-trap
 /// ; sandbox: reserved(0x102000000), spectre-guards
 /// ; heap "base": length(8), length-region(7)
+/// ; poll "fuel used": fuel
 /// ; callee %normalize: initializes(0, 24), reads(1, 24)
 /// ; slots %main: volatile(ss0), indexed(ss1, 8..72)
 /// ```
 ///
-/// A heap is named by the description of the alias region that its base is loaded with.
+/// A heap is named by the description of the alias region that its base is loaded with, and a
+/// poll by that of its counter.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
     accesses_never_trap: bool,
     sandbox: Option<Sandbox>,
     ownership: Ownership,
     heaps: Vec<(String, Heap)>,
+    polls: Vec<(String, Poll)>,
     callees: FxHashMap<Callee, CalleeFacts>,
     volatile_slots: Vec<(Callee, StackSlot)>,
     indexed_slots: Vec<(Callee, StackSlot, Extent)>,
@@ -84,6 +87,11 @@ impl Facts {
                 .split_once("\":")
                 .ok_or("expected `\":` after the heap's region")?;
             self.read_heap(name, list)
+        } else if let Some(rest) = comment.strip_prefix("poll \"") {
+            let (name, list) = rest
+                .split_once("\":")
+                .ok_or("expected `\":` after the counter's region")?;
+            self.read_poll(name, list)
         } else if let Some((name, list)) = about("callee ", comment) {
             self.read_callee(syntax::callee(name)?, list)
         } else if let Some((name, list)) = about("slots ", comment) {
@@ -142,6 +150,16 @@ impl Facts {
         Ok(())
     }
 
+    fn read_poll(&mut self, region: &str, kind: &str) -> Result<(), String> {
+        let kind = match kind.trim() {
+            "epoch" => Poll::Epoch,
+            "fuel" => Poll::Fuel,
+            other => return Err(format!("expected `epoch` or `fuel`, not `{other}`")),
+        };
+        self.polls.push((region.to_owned(), kind));
+        Ok(())
+    }
+
     fn read_heap(&mut self, region: &str, list: &str) -> Result<(), String> {
         let (mut heap, mut length_offset) = (Heap::new(0), None);
         for item in items(list)? {
@@ -189,6 +207,12 @@ impl Host for Facts {
         let mut heaps = self.heaps.iter();
         let (_, heap) = heaps.find(|(name, _)| *name == region.description)?;
         Some(heap.clone())
+    }
+
+    fn poll(&self, func: &Function, branch: Inst) -> Option<Poll> {
+        Poll::by_shape(func, branch, |region| {
+            Some(self.polls.iter().find(|(name, _)| name == region)?.1)
+        })
     }
 
     fn accesses_never_trap(&self) -> bool {
@@ -248,6 +272,13 @@ impl fmt::Display for Facts {
             }
             writeln!(f)?;
         }
+        for (region, kind) in &self.polls {
+            let kind = match kind {
+                Poll::Epoch => "epoch",
+                Poll::Fuel => "fuel",
+            };
+            writeln!(f, "; poll \"{region}\": {kind}")?;
+        }
         let settings = ownership::print_settings(&self.ownership);
         if !settings.is_empty() {
             writeln!(f, "; ownership: {}", settings.join(", "))?;
@@ -279,6 +310,8 @@ mod tests {
                     ; sandbox: reserved(0x102000000), spectre-guards\n\
                     ; heap \"a: b\": length(8), length-region(7), shared\n\
                     ; heap \"c\": length(8), concurrent\n\
+                    ; poll \"d\": epoch\n\
+                    ; poll \"e\": fuel\n\
                     ; callee %Memcmp: reads(0), reads(1, 8..)\n\
                     ; callee %f: initializes(0, 24), reads(1, 8..16), captures(1), ignores(2)\n\
                     ; callee 0x55fe372189e0: writes(0, 16), initializes(0, 8)\n\
@@ -299,6 +332,7 @@ mod tests {
             ),
             ("; heap \"h\": shared", "needs `length(OFFSET)`"),
             ("; heap \"h\": length(0x80000000)", "too large"),
+            ("; poll \"p\": often", "expected `epoch` or `fuel`"),
             ("; callee f: reads(0)", "bad callee `f`"),
             ("; callee %f reads(0)", "bad callee `%f reads(0)`"),
             ("; callee %f: reads", "unknown host fact `reads`"),
