@@ -52,9 +52,32 @@ fn json_has_every_suite_that_was_asked_for() {
     assert_eq!((code, &*stderr), (0, ""));
     let json: serde_json::Value = serde_json::from_str(&stdout).unwrap();
     assert_eq!(json["kernels"]["results"][0]["simd_speedup"]["samples"], 2);
+    let under = |suite: &str| {
+        let means = json[suite]["geometric_mean"]["speedup_under"].as_object();
+        Vec::from_iter(means.unwrap().keys().map(String::as_str))
+    };
+    assert_eq!(under("kernels"), ["epochs", "fuel", "shared"]);
+    assert_eq!(under("files"), ["epochs", "fuel"]);
     assert_eq!(json["neutral"]["results"][0]["name"], "gamma");
     assert_eq!(json["files"]["geometric_mean"]["code_size"], 1.0);
     assert!(json["scaling"]["results"][0]["pass_peak_bytes"][1].as_u64() > Some(0));
+}
+
+#[test]
+fn latency_is_measured_at_two_sizes() {
+    let args = "sad matvec fixed_blur --latency --json --samples 3";
+    let (code, stdout, stderr) = bench(Path::new("."), args);
+    assert_eq!((code, &*stderr), (0, ""));
+    let json: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+    let (kernel, nests) = (&json["kernels"]["results"][0], &json["nests"]["results"]);
+    assert_eq!(kernel["ten_times"]["size"], 25010);
+    assert!(kernel["usual"]["worst_seconds"].is_f64());
+    assert_eq!(nests[0]["ten_times"]["size"], 4110);
+    assert!(nests[1]["ten_times"].is_null());
+
+    let (code, _, stderr) = bench(Path::new("."), "zstd --latency");
+    assert_eq!(code, 1);
+    assert!(stderr.contains("only to kernels and nests"), "{stderr}");
 }
 
 #[test]

@@ -26,22 +26,24 @@ impl Case {
     }
 
     pub fn from_files(path: &Path, simd: Option<&Path>, workload: Workload) -> Result<Self> {
-        let read = |path: &Path| {
-            let bytes = fs::read(path);
-            let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
-            if bytes.starts_with(b"\0asm") {
-                return anyhow::Ok(bytes);
-            }
-            let text = flyjib::cli::decode_text(&bytes);
-            let text = text.with_context(|| format!("cannot read {}", path.display()))?;
-            Ok(flyjib::cli::assemble(Some(path), &text)?)
-        };
         Ok(Self {
             wasm: read(path)?,
             simd: simd.map(read).transpose()?,
             workload,
         })
     }
+}
+
+/// The module in a binary or text file.
+pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
+    let bytes = fs::read(path);
+    let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
+    if bytes.starts_with(b"\0asm") {
+        return Ok(bytes);
+    }
+    let text = flyjib::cli::decode_text(&bytes);
+    let text = text.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(flyjib::cli::assemble(Some(path), &text)?)
 }
 
 /// What to do with a module.

@@ -3,21 +3,24 @@
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-/// Calls `work`, and says how much CPU time this thread spent in it.
+/// Calls `work`, and says how long it took by [`now`].
+pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let start = now();
+    let result = work();
+    (result, now() - start)
+}
+
+/// The CPU time that this thread has spent.
 ///
 /// Unlike wall time, that leaves out the moments when another process had the core. Where the
 /// system counts CPU time in ticks, wall time is the lesser evil.
-pub(super) fn timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    static FINE: LazyLock<bool> = LazyLock::new(|| {
+pub(super) fn now() -> Duration {
+    static WALL_START: LazyLock<Option<Instant>> = LazyLock::new(|| {
         let step = (0..3).map(|_| cpu_time_step()).min();
-        step.is_some_and(|step| step < Duration::from_micros(20))
+        let is_fine = step.is_some_and(|step| step < Duration::from_micros(20));
+        (!is_fine).then(Instant::now)
     });
-    if !*FINE {
-        return wall_timed(work);
-    }
-    let start = cpu_time();
-    let result = work();
-    (result, cpu_time() - start)
+    WALL_START.map_or_else(cpu_time, |start| start.elapsed())
 }
 
 /// Calls `work`, which may use other threads, and says how long it took.

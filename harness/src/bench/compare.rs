@@ -1,8 +1,9 @@
 //! Stock against Flyjib, on one program.
 
-use super::case::{Case, Job};
+use super::case::{Case, Job, Workload};
 use super::engines::{self, Artifact, Engines};
 use super::sampling::{Effort, Ratio};
+use super::settings::{Setting, Under};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::time::Duration;
@@ -16,6 +17,8 @@ pub(super) struct Comparison {
     pub stock_run_seconds: f64,
     /// Stock's run time over Flyjib's.
     pub speedup: Ratio,
+    /// The same, with both sides under another setting.
+    pub speedup_under: Under<Ratio>,
     /// Stock's run time over that of the SIMD build on stock.
     pub simd_speedup: Option<Ratio>,
     pub stock_compile_seconds: f64,
@@ -33,13 +36,21 @@ pub(super) fn measure(
     name: &str,
     case: &Case,
     engines: &Engines,
+    settings: &[Setting],
     samples: Option<u32>,
 ) -> Result<Comparison> {
     let running = |job: &Job| match job {
         Job::Kernel { .. } => Effort::new(samples, 31),
         _ => Effort::new(samples, 9),
     };
-    measure_with(name, case, engines, Effort::new(samples, 9), running)
+    measure_with(
+        name,
+        case,
+        engines,
+        settings,
+        Effort::new(samples, 9),
+        running,
+    )
 }
 
 /// Like [`measure`], with the caller's choice of how many samples to take.
@@ -47,13 +58,19 @@ pub(super) fn measure_with(
     name: &str,
     case: &Case,
     engines: &Engines,
+    settings: &[Setting],
     compiling: Effort,
     running: impl FnOnce(&Job) -> Effort,
 ) -> Result<Comparison> {
     let (compiles, artifacts) = engines.compile_in_turn(&case.wasm, compiling)?;
-    let mut sides = Sides::new(case, engines, artifacts)?;
+    let mut sides = Sides::new(&case.workload, case.simd.as_deref(), engines, artifacts)?;
     let effort = running(&sides.job);
     let runs = effort.interleave(sides.artifacts.len(), |side| sides.run(side))?;
+
+    let speedup_under = under(settings, case, &sides.job, engines, |sides| {
+        let runs = effort.interleave(2, |side| sides.run(side))?;
+        Ok(runs[0].over(&runs[1]))
+    })?;
 
     let sizes = [sides.function_sizes(0)?, sides.function_sizes(1)?];
     let changed = sizes[0].iter().zip(&sizes[1]).filter(|(a, b)| a != b);
@@ -62,6 +79,7 @@ pub(super) fn measure_with(
         name: name.to_owned(),
         stock_run_seconds: runs[0].median() / f64::from(sides.job.rounds()),
         speedup: runs[0].over(&runs[1]),
+        speedup_under,
         simd_speedup: runs.get(2).map(|simd| runs[0].over(simd)),
         stock_compile_seconds: compiles[0].median(),
         compile_time: compiles[1].over(&compiles[0]),
@@ -72,14 +90,51 @@ pub(super) fn measure_with(
 }
 
 /// Requires stock's artifact when no pass runs, and stock's output when they do.
-pub(super) fn check(case: &Case, engines: &Engines) -> Result<()> {
+pub(super) fn check(case: &Case, engines: &Engines, settings: &[Setting]) -> Result<()> {
     let stock = engines.compile_stock(&case.wasm)?;
     let untouched = engines::compile(&engines.with_no_passes().build()?, &case.wasm)?;
     same_bytes(stock.bytes(), untouched.bytes())
         .context("with no passes, the artifact is not stock's")?;
     let flyjib = engines.compile_flyjib(&case.wasm)?;
-    let mut sides = Sides::new(case, engines, [stock, flyjib])?;
-    (0..sides.artifacts.len()).try_for_each(|side| sides.run(side).map(drop))
+    let mut sides = Sides::new(
+        &case.workload,
+        case.simd.as_deref(),
+        engines,
+        [stock, flyjib],
+    )?;
+    let run_each = |sides: &mut Sides| {
+        (0..sides.artifacts.len()).try_for_each(|side| sides.run(side).map(drop))
+    };
+    run_each(&mut sides)?;
+    under(settings, case, &sides.job, engines, run_each).map(drop)
+}
+
+/// Does `work` on stock's and Flyjib's builds under each of the `settings` that suit `job`.
+fn under<T>(
+    settings: &[Setting],
+    case: &Case,
+    job: &Job,
+    engines: &Engines,
+    work: impl Fn(&mut Sides) -> Result<T>,
+) -> Result<Under<T>> {
+    let is_kernel = matches!(job, Job::Kernel { .. } | Job::LongKernel { .. });
+    let try_with = |setting: Setting| {
+        let (engines, wasm) = (engines.under(setting)?, setting.adapt(&case.wasm)?);
+        let builds = [
+            engines.compile_stock(&wasm)?,
+            engines.compile_flyjib(&wasm)?,
+        ];
+        work(&mut Sides::new(&case.workload, None, &engines, builds)?)
+    };
+    let suited = settings
+        .iter()
+        .filter(|&&setting| is_kernel || setting != Setting::Shared);
+    let results = suited.map(|&setting| {
+        let name = format!("{setting:?}").to_lowercase();
+        let result = try_with(setting).with_context(|| format!("with `--under={name}`"))?;
+        Ok((setting, result))
+    });
+    results.collect()
 }
 
 /// The builds of one program, which the stock engine runs.
@@ -93,18 +148,23 @@ struct Sides<'a> {
 impl<'a> Sides<'a> {
     const NAMES: [&'static str; 3] = ["stock", "Flyjib", "the SIMD build"];
 
-    fn new(case: &'a Case, engines: &'a Engines, compiled: [Artifact; 2]) -> Result<Self> {
+    fn new(
+        workload: &'a Workload,
+        simd: Option<&[u8]>,
+        engines: &'a Engines,
+        compiled: [Artifact; 2],
+    ) -> Result<Self> {
         let mut artifacts = Vec::from(compiled);
         let has_simd = engines
             .stock()
             .get_wasm_features()
             .contains(WasmFeatures::SIMD);
-        if let Some(simd) = case.simd.as_ref().filter(|_| has_simd) {
+        if let Some(simd) = simd.filter(|_| has_simd) {
             artifacts.push(engines.compile_stock(simd).context("in the SIMD build")?);
         }
         Ok(Self {
             engines,
-            job: case.workload.calibrate(&engines.load(&artifacts[0])?)?,
+            job: workload.calibrate(&engines.load(&artifacts[0])?)?,
             artifacts,
             expected: None,
         })

@@ -6,6 +6,7 @@
 
 use super::clock::wall_timed;
 use super::sampling::{Effort, Series};
+use super::settings::Setting;
 use anyhow::{Context, Result, anyhow, ensure};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
@@ -37,6 +38,17 @@ impl Engines {
     /// Installs the process's logger too.
     pub fn new(config: Config, options: Option<Options>) -> Result<Self> {
         Tap::new().forward_to(&WARNINGS).install()?;
+        Self::build(config, options)
+    }
+
+    /// Two engines like these, with `setting` too.
+    pub fn under(&self, setting: Setting) -> Result<Self> {
+        let mut config = self.config.clone();
+        setting.configure(&mut config);
+        Self::build(config, self.options.clone())
+    }
+
+    fn build(config: Config, options: Option<Options>) -> Result<Self> {
         Ok(Self {
             stock: Engine::new(&config)?,
             flyjib: match options.clone() {

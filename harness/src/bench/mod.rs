@@ -10,6 +10,7 @@ mod engines;
 mod frontends;
 mod gpu;
 pub mod kernels;
+mod latency;
 pub mod nests;
 mod programs;
 mod records;
@@ -17,6 +18,7 @@ mod results;
 mod sampling;
 mod scaling;
 mod selection;
+mod settings;
 mod spills;
 mod table;
 
@@ -30,6 +32,7 @@ use engines::Engines;
 use flyjib::cli::{PassFlags, Progress};
 use results::Results;
 use selection::{Benchmark, Source, Suite};
+use settings::Setting;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -56,6 +59,15 @@ pub struct Args {
     /// Time nothing: count the weighted spills and reloads of Wasm programs, on both targets
     #[arg(long, conflicts_with_all = ["check", "samples"])]
     spills: bool,
+
+    /// Measure how long kernels and nests go on after a new epoch
+    #[arg(long, conflicts_with_all = ["list", "check", "spills"])]
+    latency: bool,
+
+    /// The settings under which Wasm benchmarks run again, for a column each; `--under` alone runs none
+    #[arg(long, value_name = "A,B", value_delimiter = ',', require_equals = true)]
+    #[arg(num_args = 0.., default_value = "epochs,fuel,shared")]
+    under: Vec<Setting>,
 
     /// Print JSON in place of Markdown tables
     #[arg(long)]
@@ -94,6 +106,9 @@ pub struct Args {
 
 /// Runs the benchmarks. One that fails does not stop the others, but makes the exit code 1.
 pub fn run(mut args: Args) -> Result<ExitCode> {
+    if args.latency && args.names.is_empty() {
+        args.names = vec!["kernels".to_owned(), "nests".to_owned()];
+    }
     let benchmarks = selection::select(&args.names)?;
     if args.list {
         for Benchmark { suite, name, .. } in &benchmarks {
@@ -138,10 +153,19 @@ impl Session {
     fn check(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
         let passed = self.each(benchmarks, |session, benchmark| match &benchmark.source {
             Source::GpuKernel(path) => gpu::measure(&benchmark.name, path).map(drop),
-            Source::Nest(nest) => session.args.nests.check(nest, &session.engines),
+            Source::Nest(nest) => {
+                session
+                    .args
+                    .nests
+                    .check(nest, &session.engines, &session.args.under)
+            }
             Source::Counted(_) => session.load_counted(benchmark).map(drop),
             Source::Records(_) => session.load_records(benchmark).map(drop),
-            _ => compare::check(&session.load(benchmark)?, &session.engines),
+            _ => compare::check(
+                &session.load(benchmark)?,
+                &session.engines,
+                &session.args.under,
+            ),
         });
         let (passed, failed) = (passed.len(), self.failures);
         Ok(writeln!(io::stdout(), "{passed} passed, {failed} failed")?)
@@ -165,6 +189,12 @@ impl Session {
                     spills::table(suite.title(), &rows),
                     serde_json::json!({ "results": rows }),
                 )
+            } else if self.args.latency {
+                let rows = self.each(members, Self::measure_latency);
+                (
+                    latency::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
             } else if suite == Suite::Scaling {
                 let rows = self.each(members, |session, benchmark| match benchmark.source {
                     Source::Shape(shape) => scaling::measure(shape, &session.engines, samples),
@@ -185,9 +215,12 @@ impl Session {
                 )
             } else if suite == Suite::Nests {
                 let rows = self.each(members, |session, benchmark| match &benchmark.source {
-                    Source::Nest(nest) => {
-                        session.args.nests.measure(nest, &session.engines, samples)
-                    }
+                    Source::Nest(nest) => session.args.nests.measure(
+                        nest,
+                        &session.engines,
+                        &session.args.under,
+                        samples,
+                    ),
                     _ => unreachable!("the suite of nests has only nests"),
                 });
                 let results = nests::Results::new(rows.into_iter().flatten().collect());
@@ -234,7 +267,13 @@ impl Session {
             } else {
                 let results = Results::new(self.each(members, |session, benchmark| {
                     let case = session.load(benchmark)?;
-                    compare::measure(&benchmark.name, &case, &session.engines, samples)
+                    compare::measure(
+                        &benchmark.name,
+                        &case,
+                        &session.engines,
+                        &session.args.under,
+                        samples,
+                    )
                 }));
                 (results.table(suite.title()), serde_json::to_value(results)?)
             };
@@ -272,6 +311,29 @@ impl Session {
             }
         }
         results
+    }
+
+    fn measure_latency(&self, benchmark: &Benchmark) -> Result<latency::Row> {
+        use latency::Subject;
+        use nests::{Build, Size};
+        let (wasm, subject) = match &benchmark.source {
+            Source::File(_) => (self.load(benchmark)?.wasm, Subject::Kernel(self.args.size)),
+            Source::Nest(nest) => {
+                let subject = match nest.has_constant_sizes() {
+                    true => Subject::FixedNest(nest.side(Size::Large)),
+                    false => Subject::Nest(nest.side(Size::Large)),
+                };
+                (case::read(&nest.module(Build::O2, Size::Large))?, subject)
+            }
+            _ => anyhow::bail!("`--latency` applies only to kernels and nests"),
+        };
+        latency::measure(
+            &benchmark.name,
+            &wasm,
+            subject,
+            &self.engines,
+            self.args.samples,
+        )
     }
 
     fn load_counted(&self, benchmark: &Benchmark) -> Result<counted::Pair> {

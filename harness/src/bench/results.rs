@@ -2,6 +2,7 @@
 
 use super::compare::Comparison;
 use super::sampling::geometric_mean;
+use super::settings::{self, Under};
 use super::table::{Table, cell, duration};
 use serde::Serialize;
 
@@ -14,6 +15,7 @@ pub(super) struct Results {
 #[derive(Debug, Serialize)]
 struct Means {
     speedup: Option<f64>,
+    speedup_under: Under<f64>,
     simd_speedup: Option<f64>,
     compile_time: Option<f64>,
     code_size: Option<f64>,
@@ -25,6 +27,7 @@ impl Results {
         Self {
             geometric_mean: Means {
                 speedup: mean(|row| Some(row.speedup.median)),
+                speedup_under: settings::means(results.iter().map(|row| &row.speedup_under)),
                 simd_speedup: mean(|row| Some(row.simd_speedup?.median)),
                 compile_time: mean(|row| Some(row.compile_time.median)),
                 code_size: mean(|row| Some(row.code_size)),
@@ -34,10 +37,14 @@ impl Results {
     }
 
     pub fn table(&self, title: &str) -> Table {
+        let [epochs, fuel, shared] = settings::HEADINGS;
         let mut table = Table::new(&[
             title,
             "Stock runs in",
             "Speed-up",
+            epochs,
+            fuel,
+            shared,
             "SIMD build",
             "Stock compiles in",
             "Compile time",
@@ -45,10 +52,14 @@ impl Results {
             "Functions changed",
         ]);
         for row in &self.results {
+            let [epochs, fuel, shared] = settings::cells(&row.speedup_under);
             table.push([
                 row.name.clone(),
                 duration(row.stock_run_seconds),
                 row.speedup.to_string(),
+                epochs,
+                fuel,
+                shared,
                 cell(row.simd_speedup),
                 duration(row.stock_compile_seconds),
                 row.compile_time.to_string(),
@@ -58,10 +69,14 @@ impl Results {
         }
         if self.results.len() > 1 {
             let means = &self.geometric_mean;
+            let [epochs, fuel, shared] = settings::cells(&means.speedup_under);
             table.push([
                 "Geometric mean".to_owned(),
                 String::new(),
                 cell(means.speedup),
+                epochs,
+                fuel,
+                shared,
                 cell(means.simd_speedup),
                 String::new(),
                 cell(means.compile_time),

@@ -68,7 +68,7 @@ impl Series {
     }
 }
 
-fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
+pub(super) fn quartiles(mut values: Vec<f64>) -> [f64; 3] {
     values.sort_by(f64::total_cmp);
     [0.25, 0.5, 0.75].map(|share| {
         let rank = share * (values.len() - 1) as f64;

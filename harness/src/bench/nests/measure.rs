@@ -7,6 +7,7 @@ use crate::bench::command::Command;
 use crate::bench::compare;
 use crate::bench::engines::Engines;
 use crate::bench::sampling::Effort;
+use crate::bench::settings::Setting;
 use anyhow::{Context, Result};
 
 /// Which sizes and builds of the nests to run.
@@ -25,12 +26,13 @@ pub(in crate::bench) struct Choice {
 
 impl Choice {
     /// Requires stock's checksum of each build.
-    pub fn check(&self, nest: &Nest, engines: &Engines) -> Result<()> {
+    pub fn check(&self, nest: &Nest, engines: &Engines, settings: &[Setting]) -> Result<()> {
         for &size in &self.nest_sizes {
             let builds = [Build::O2, Build::O3, Build::Simd].into_iter();
             for build in builds.filter(|&build| self.runs(nest, build)) {
                 let case = self.case(nest, build, size)?;
-                compare::check(&case, engines).with_context(|| place(nest, build, size))?;
+                compare::check(&case, engines, suited(settings, build))
+                    .with_context(|| place(nest, build, size))?;
             }
         }
         Ok(())
@@ -41,6 +43,7 @@ impl Choice {
         &self,
         nest: &Nest,
         engines: &Engines,
+        settings: &[Setting],
         samples: Option<u32>,
     ) -> Result<Vec<Row>> {
         let row = |&size: &Size| {
@@ -53,7 +56,8 @@ impl Choice {
                 };
                 let [compiles, runs] = [compiles, runs].map(|turns| Effort::new(samples, turns));
                 let case = self.case(nest, build, size)?;
-                compare::measure_with(&nest.name, &case, engines, compiles, |_| runs)
+                let settings = suited(settings, build);
+                compare::measure_with(&nest.name, &case, engines, settings, compiles, |_| runs)
                     .with_context(|| place(nest, build, size))
             };
             let other = |build| self.runs(nest, build).then(|| measure(build)).transpose();
@@ -89,6 +93,11 @@ impl Choice {
         };
         Case::from_files(&nest.module(build, size), polly.as_deref(), workload)
     }
+}
+
+/// Only the `-O2` build runs under other settings.
+fn suited(settings: &[Setting], build: Build) -> &[Setting] {
+    if build == Build::O2 { settings } else { &[] }
 }
 
 fn place(nest: &Nest, build: Build, size: Size) -> String {

@@ -3,6 +3,7 @@
 use super::Size;
 use crate::bench::compare::Comparison;
 use crate::bench::sampling::{Ratio, geometric_mean};
+use crate::bench::settings::{self, Under};
 use crate::bench::table::{Table, cell, duration};
 use serde::Serialize;
 
@@ -39,6 +40,7 @@ struct Means {
     size: Size,
     core_only: bool,
     speedup: Option<f64>,
+    speedup_under: Under<f64>,
     polly_speedup: Option<f64>,
     over_polly: Option<f64>,
     o3_speedup: Option<f64>,
@@ -47,14 +49,15 @@ struct Means {
 
 impl Means {
     fn new(rows: &[Row], core_only: bool) -> Self {
+        let members = rows.iter().filter(|row| row.is_core || !core_only);
         let mean = |of: fn(&Row) -> Option<f64>| {
-            let members = rows.iter().filter(|row| row.is_core || !core_only);
-            geometric_mean(members.map(of).filter(Option::is_some))
+            geometric_mean(members.clone().map(of).filter(Option::is_some))
         };
         Self {
             size: rows[0].size,
             core_only,
             speedup: mean(|row| Some(row.o2.speedup.median)),
+            speedup_under: settings::means(members.clone().map(|row| &row.o2.speedup_under)),
             polly_speedup: mean(|row| Some(row.o2.simd_speedup?.median)),
             over_polly: mean(Row::over_polly),
             o3_speedup: mean(|row| Some(speedup(&row.o3)?.median)),
@@ -83,11 +86,15 @@ impl Results {
     }
 
     pub fn table(&self, title: &str) -> Table {
+        let [epochs, fuel, shared] = settings::HEADINGS;
         let mut table = Table::new(&[
             title,
             "Size",
             "Stock runs in",
             "Speed-up",
+            epochs,
+            fuel,
+            shared,
             "Polly",
             "Over Polly",
             "On -O3",
@@ -96,11 +103,15 @@ impl Results {
         ]);
         for rows in self.results.chunk_by(|a, b| a.size == b.size) {
             for row in rows {
+                let [epochs, fuel, shared] = settings::cells(&row.o2.speedup_under);
                 table.push([
                     format!("{}{}", row.o2.name, if row.is_core { " †" } else { "" }),
                     row.side.to_string(),
                     duration(row.o2.stock_run_seconds),
                     row.o2.speedup.to_string(),
+                    epochs,
+                    fuel,
+                    shared,
                     cell(row.o2.simd_speedup),
                     cell(row.over_polly()),
                     cell(speedup(&row.o3)),
@@ -110,12 +121,16 @@ impl Results {
             }
             let means = self.geometric_means.iter();
             for means in means.filter(|means| means.size == rows[0].size) {
+                let [epochs, fuel, shared] = settings::cells(&means.speedup_under);
                 let members = if means.core_only { " of †" } else { "" };
                 table.push([
                     format!("Geometric mean{members}"),
                     format!("{:?}", means.size).to_lowercase(),
                     String::new(),
                     cell(means.speedup),
+                    epochs,
+                    fuel,
+                    shared,
                     cell(means.polly_speedup),
                     cell(means.over_polly),
                     cell(means.o3_speedup),
