@@ -74,6 +74,26 @@ const MISCOUNTS: &[(&str, &str)] = &[
     ("early-free", "use of object"),
 ];
 
+/// The settings of hosts that interrupt their guests.
+const HOSTS: &[&str] = &[
+    "fuel",
+    "epochs",
+    "fuel,async,checks",
+    "epochs,async,checks",
+    "fuel,epochs,async,pooling,checks",
+];
+
+/// A fault that only an interrupting host can see, that host's settings, and how it must show.
+const FAULTS_AT_POLLS: &[(&str, &str, Aspect)] = &[
+    ("late-poll", "--fuel --async", Aspect::Memory),
+    ("stale-load", "--fuel --async", Aspect::Behaviour),
+    ("early-store", "--fuel --async", Aspect::Memory),
+    ("stale-load", "--epochs", Aspect::Polls),
+    ("early-store", "--epochs", Aspect::Polls),
+    ("early-store", "--epochs --ticks --async", Aspect::Polls),
+    ("stuck-poll", "--epochs", Aspect::Polls),
+];
+
 fn main() -> ExitCode {
     if env::args().skip(1).eq(fuzz::WORKER_ARGS) {
         fuzz::serve().unwrap();
@@ -88,6 +108,7 @@ fn main() -> ExitCode {
         Trial::test("each_input_starts_with_ungrown_memory", grown_memory),
         Trial::test("write_back_is_allowed_only_in_private_pages", write_back),
         Trial::test("a_load_that_feeds_a_switch_keeps_its_place", fused_load),
+        Trial::test("polls_with_equal_memory_are_told_apart", equal_polls),
         Trial::test("a_seed_alone_gives_the_same_case", reproducible),
         Trial::test("saved_cases_pass", saved_cases),
         Trial::test("bad_files_get_clear_errors", bad_files),
@@ -100,6 +121,20 @@ fn main() -> ExitCode {
         let name = format!("planted::{fault}::{generator}");
         trials.push(Trial::test(name, move || {
             planted(fault, pass, generator, symptom)
+        }));
+    }
+    for host in HOSTS {
+        trials.push(Trial::test(format!("interrupted::{host}"), || {
+            interrupted(host)
+        }));
+    }
+    for &(fault, settings, aspect) in FAULTS_AT_POLLS {
+        let name = format!(
+            "planted::{fault}::{}",
+            settings.replace("--", "").replace(' ', ",")
+        );
+        trials.push(Trial::test(name, move || {
+            planted_at_polls(fault, settings, aspect)
         }));
     }
     for &(fault, message) in MISCOUNTS {
@@ -168,6 +203,91 @@ fn no_difference(generator: &'static Generator) -> Result<(), Failed> {
             "{aim}'s fast copies seldom run: {pass:#?}"
         );
     }
+    Ok(())
+}
+
+fn interrupted(host: &str) -> Result<(), Failed> {
+    let out = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("fuzz")
+        .join(host);
+    for (generators, cases) in [("wasm-loops", 64), ("wasm-nests", 16), ("wasm-blocks", 16)] {
+        let flags = format!("--with {host} --generator {generators} --cases {cases}");
+        let summary = run(&format!("{flags} --seed {SEEDS}"), &out);
+        let failures: Vec<_> = summary.failures().collect();
+        assert!(failures.is_empty(), "{failures:#?}");
+        let tally = &summary.tallies[generators];
+        assert!(tally.runs > 4 * tally.set_aside, "{tally:#?}");
+        assert!(
+            tally.polls > cases || !host.contains("epochs"),
+            "{tally:#?}"
+        );
+        assert!(
+            tally.yields > cases || !host.contains("fuel,") || !host.contains("async"),
+            "{tally:#?}"
+        );
+    }
+    Ok(())
+}
+
+/// A case whose function has `body`, with an input for each of these options.
+fn case_of_a_loop(settings: &str, options: impl Iterator<Item = String>, body: &str) -> String {
+    let inputs = options.map(|option| format!(";; input: 0(0) memory=random-i32 {option}\n"));
+    format!(
+        r#";; language: wasm
+;; settings: --passes=loop-form {settings}
+{}(module
+  (memory (export "memory") 1)
+  (func (export "run") (param $at i32) (result i32) (local $sum i32) {body}))"#,
+        String::from_iter(inputs)
+    )
+}
+
+fn interrupting_hosts() -> impl Iterator<Item = String> {
+    (0..40).map(|seed| format!("interrupts={seed}"))
+}
+
+fn planted_at_polls(fault: &str, settings: &str, aspect: Aspect) -> Result<(), Failed> {
+    // The last store hides what `early-store` does in the last iteration.
+    let body = "(local.set $sum (i32.load (i32.const 4096)))
+        (loop $words
+          (local.set $sum (i32.add (local.get $sum) (i32.load (i32.const 4096))))
+          (i32.store (local.get $at) (local.get $sum))
+          (local.set $at (i32.add (local.get $at) (i32.const 4)))
+          (br_if $words (i32.ne (local.get $at) (i32.const 400))))
+        (memory.fill (i32.const 400) (i32.const 0) (i32.const 4))
+        (local.get $sum)";
+    let faulty = format!("{settings} --inject={fault}@loop-form");
+    for harmless in [
+        case_of_a_loop(settings, interrupting_hosts(), body),
+        case_of_a_loop(&faulty, std::iter::once(String::new()), body),
+    ] {
+        let summary = replay(&harmless)?;
+        assert!(summary.findings.is_empty(), "{:?}", summary.findings);
+    }
+    let (_, finding) = only(replay(&case_of_a_loop(
+        &faulty,
+        interrupting_hosts(),
+        body,
+    ))?);
+    assert_eq!(
+        (finding.culprit, finding.symptom),
+        (Culprit::Flyjib, Symptom::Difference(aspect)),
+        "{finding}"
+    );
+    Ok(())
+}
+
+/// The loop only reads, and under `--ticks` a poll's number does not tell where it is either.
+fn equal_polls() -> Result<(), Failed> {
+    let body = "(loop $words
+          (local.set $sum (i32.add (local.get $sum) (i32.load (local.get $at))))
+          (local.set $at (i32.add (local.get $at) (i32.const 4)))
+          (br_if $words (i32.ne (local.get $at) (i32.const 200))))
+        (local.get $sum)";
+    let case = case_of_a_loop("--fuel --epochs --ticks", interrupting_hosts(), body);
+    let summary = replay(&case)?;
+    assert!(summary.findings.is_empty(), "{:?}", summary.findings);
+    assert_eq!(summary.tallies["replayed"].set_aside, 0);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 use super::case::Case;
 use super::generate::{self, BATCH, GENERATORS, Generator};
 use super::oracle::{Culprit, Finding, Injection};
+use super::settings::Requirement;
 use super::tally::Tally;
 use super::worker::Worker;
 use anyhow::Result;
@@ -31,6 +32,10 @@ pub struct Campaign {
     /// Try only the seeds of these generators
     #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = generator_names())]
     pub generator: Vec<String>,
+
+    /// Give every case these settings, and skip the seeds that cannot have them
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    pub with: Vec<Requirement>,
 
     /// How many cases to run at once [default: one for each processor]
     #[arg(long, short, value_name = "N")]
@@ -114,7 +119,7 @@ impl Summary {
 impl Campaign {
     /// Runs the cases. `found` hears of each finding at once.
     pub fn run(&self, found: &(dyn Fn(&(PathBuf, Finding)) + Sync)) -> Result<Summary> {
-        self.conditions.passes.options()?;
+        self.validate()?;
         let start = Instant::now();
         let _progress = Progress::start("Fuzzing", self.limit().map(|cases| cases as u64), "cases");
         let (seeds, summary) = (
@@ -138,7 +143,7 @@ impl Campaign {
                 if is_late || lock().failures().count() >= self.max_failures.get() {
                     break;
                 }
-                let case = self.conditions.impose(generate::case(seed));
+                let case = self.conditions.impose(generate::case(seed, &self.with));
                 let judgement = worker.judge(&case)?;
                 Progress::advance();
                 let name = Generator::of(seed).name;
@@ -177,13 +182,23 @@ impl Campaign {
 
     /// The seeds of the chosen generators, in order.
     pub(super) fn seeds(&self) -> impl Iterator<Item = u64> + Send {
-        let is_chosen = |seed: &u64| {
-            let name = Generator::of(*seed).name;
-            self.generator.is_empty() || self.generator.iter().any(|chosen| chosen == name)
-        };
         (self.seed..=u64::MAX)
-            .filter(is_chosen)
+            .filter(|&seed| self.is_chosen(Generator::of(seed)))
             .take(self.limit().unwrap_or(usize::MAX))
+    }
+
+    fn is_chosen(&self, generator: &Generator) -> bool {
+        let is_named = self.generator.iter().any(|name| name == generator.name);
+        (is_named || self.generator.is_empty()) && generator.can_meet(&self.with)
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        self.conditions.passes.options()?;
+        anyhow::ensure!(
+            GENERATORS.iter().any(|generator| self.is_chosen(generator)),
+            "the cases of these generators cannot have the settings of `--with`"
+        );
+        Ok(())
     }
 
     /// The most cases to run, unless only time limits them.

@@ -43,6 +43,9 @@ pub struct Input {
     pub image: Image,
     /// Used only if the settings turn fuel on. The default is plenty.
     pub fuel: Option<u64>,
+    /// The seed of a host that ends fuel, yields and takes epochs, and changes the store meanwhile.
+    /// It overrides `fuel`.
+    pub interrupts: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +56,14 @@ pub enum Argument {
 }
 
 impl Input {
+    /// The same call, with a host that leaves it alone.
+    pub fn uninterrupted(&self) -> Self {
+        Self {
+            interrupts: None,
+            ..self.clone()
+        }
+    }
+
     /// The arguments for a memory that starts at `base`, and then zeros.
     pub fn bits(&self, base: u64) -> impl Iterator<Item = u64> {
         let given = self.arguments.iter().map(move |argument| match *argument {
@@ -159,7 +170,8 @@ impl fmt::Display for Input {
             }
         }
         write!(f, ") memory={}", self.image)?;
-        self.fuel.map_or(Ok(()), |fuel| write!(f, " fuel={fuel}"))
+        self.fuel.map_or(Ok(()), |fuel| write!(f, " fuel={fuel}"))?;
+        (self.interrupts).map_or(Ok(()), |seed| write!(f, " interrupts={seed}"))
     }
 }
 
@@ -178,12 +190,16 @@ impl FromStr for Input {
             arguments: arguments.map(str::parse).collect::<Result<_>>()?,
             image: Image::default(),
             fuel: None,
+            interrupts: None,
         };
         for option in options.split_whitespace() {
             match option.split_once('=') {
                 Some(("memory", name)) => input.image = name.parse()?,
                 Some(("fuel", amount)) => input.fuel = Some(amount.parse().context("bad fuel")?),
-                _ => bail!("expected `memory=` or `fuel=`, not `{option}`"),
+                Some(("interrupts", seed)) => {
+                    input.interrupts = Some(seed.parse().context("bad seed")?);
+                }
+                _ => bail!("expected `memory=`, `fuel=` or `interrupts=`, not `{option}`"),
             }
         }
         Ok(input)

@@ -17,6 +17,7 @@ pub use campaign::{Campaign, Conditions, Summary};
 pub(crate) use generate::{FAMILIES, Family};
 pub use generate::{GENERATORS, Generator};
 pub use oracle::{Aspect, Culprit, Finding, Injection, Step, Symptom};
+pub use settings::Requirement;
 pub use tally::{PassTally, Tally};
 pub use worker::{WORKER_ARGS, serve};
 
@@ -32,7 +33,7 @@ use worker::Worker;
 #[derive(clap::Args, Debug)]
 pub struct Args {
     /// Saved cases to replay, instead of generating any
-    #[arg(conflicts_with_all = ["seed", "cases", "seconds", "generator", "print"])]
+    #[arg(conflicts_with_all = ["seed", "cases", "seconds", "generator", "with", "print"])]
     pub files: Vec<PathBuf>,
 
     /// List each pass's N most frequent reasons for declining
@@ -55,7 +56,7 @@ pub struct Args {
 /// Prints each finding and then the counts. It fails on a finding that is not stock's.
 pub fn run(args: Args) -> Result<ExitCode> {
     let campaign = &args.campaign;
-    campaign.conditions.passes.options()?;
+    campaign.validate()?;
     if args.worker {
         return serve().map(|()| ExitCode::SUCCESS);
     }
@@ -64,7 +65,9 @@ pub fn run(args: Args) -> Result<ExitCode> {
             write!(
                 io::stdout(),
                 "{}",
-                campaign.conditions.impose(generate::case(seed))
+                campaign
+                    .conditions
+                    .impose(generate::case(seed, &campaign.with))
             )?;
         }
         return Ok(ExitCode::SUCCESS);

@@ -23,6 +23,15 @@ pub struct Settings {
     pub fuel: bool,
     #[arg(long)]
     pub epochs: bool,
+    /// Has the optimized code advance the epoch whenever it reads it.
+    #[arg(long)]
+    pub ticks: bool,
+    /// Calls on a fiber, where fuel and epochs may yield.
+    #[arg(long = "async")]
+    pub is_async: bool,
+    /// Uses the pooling allocator.
+    #[arg(long)]
+    pub pooling: bool,
     /// Has Wasmtime inline calls. Inlined code has no source locations.
     #[arg(long)]
     pub inlining: bool,
@@ -67,6 +76,21 @@ pub enum Bounds {
     Checked,
     /// Checks against the length, and traps without signals.
     NoSignals,
+}
+
+/// What a campaign may require of every case.
+#[derive(ValueEnum, Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Requirement {
+    /// The engine consumes fuel
+    Fuel,
+    /// The engine has epochs
+    Epochs,
+    /// Calls run on a fiber
+    Async,
+    /// Instances come from the pooling allocator
+    Pooling,
+    /// Accesses have explicit bounds checks
+    Checks,
 }
 
 /// The newest x86-64 extensions that may be used. Other processors use all that they have.
@@ -131,8 +155,8 @@ impl Settings {
             ]),
             cpu: dice.weighted(&[(5, Native), (1, Avx2), (2, Sse42), (1, Ssse3), (2, Sse2)]),
             no_spectre: dice.percent(30),
-            fuel: dice.percent(5),
-            epochs: dice.percent(4),
+            fuel: dice.percent(20),
+            epochs: dice.percent(20),
             threads: dice.percent(15),
             canonical_nans: dice.percent(25),
             no_egraph: dice.percent(8),
@@ -147,7 +171,35 @@ impl Settings {
             },
             check_regalloc: dice.percent(10),
             inlining: dice.percent(12),
+            ticks: dice.percent(50),
+            is_async: dice.percent(60),
+            pooling: dice.percent(10),
         }
+    }
+
+    /// These settings, changed to meet `requirements`, and without those that cannot take effect.
+    pub fn meeting(mut self, requirements: &[Requirement]) -> Self {
+        for requirement in requirements {
+            match (requirement, self.bounds) {
+                (Requirement::Fuel, _) => self.fuel = true,
+                (Requirement::Epochs, _) => self.epochs = true,
+                (Requirement::Async, _) => self.is_async = true,
+                (Requirement::Pooling, _) => self.pooling = true,
+                (Requirement::Checks, Bounds::Reserved) => self.bounds = Bounds::Checked,
+                (Requirement::Checks, Bounds::ThinGuard) => self.bounds = Bounds::Guarded,
+                (Requirement::Checks, _) => {}
+            }
+        }
+        self.ticks &= self.epochs;
+        self.is_async &= self.fuel || self.epochs || requirements.contains(&Requirement::Async);
+        // A pool holds no shared memory.
+        self.threads &= !self.pooling;
+        self
+    }
+
+    /// Whether a memory may have 4 GiB. Without signals, it would be filled with zeros.
+    pub fn allows_4_gib(&self) -> bool {
+        !self.pooling && !matches!(self.bounds, Bounds::Fixed | Bounds::NoSignals)
     }
 
     /// Only the settings that mean something outside Wasmtime.
@@ -157,6 +209,9 @@ impl Settings {
             no_spectre: false,
             fuel: false,
             epochs: false,
+            ticks: false,
+            is_async: false,
+            pooling: false,
             inlining: false,
             threads: false,
             ..self
@@ -211,6 +266,9 @@ impl Settings {
             ("no-spectre", self.no_spectre),
             ("fuel", self.fuel),
             ("epochs", self.epochs),
+            ("ticks", self.ticks),
+            ("async", self.is_async),
+            ("pooling", self.pooling),
             ("inlining", self.inlining),
             ("threads", self.threads),
             ("canonical-nans", self.canonical_nans),

@@ -14,6 +14,10 @@ pub struct Tally {
     pub runs: u64,
     /// Inputs with no one right outcome, such as those that expose a NaN's payload.
     pub set_aside: u64,
+    /// Yields for fuel at which the builds were compared.
+    pub yields: u64,
+    /// Epoch polls at which they were.
+    pub polls: u64,
     /// By the pass's name.
     pub passes: BTreeMap<String, PassTally>,
 }
@@ -53,6 +57,8 @@ impl Tally {
         self.cases += 1;
         self.runs += case.runs;
         self.set_aside += case.set_aside;
+        self.yields += case.yields;
+        self.polls += case.polls;
         for (name, more) in case.passes {
             let sum = self.passes.entry(name).or_default();
             sum.enabled += more.enabled;
@@ -88,6 +94,10 @@ impl Tally {
             out,
             "{title}: {cases} cases, {runs} runs, {set_aside} inputs set aside"
         )?;
+        if self.yields + self.polls > 0 {
+            let (yields, polls) = (self.yields, self.polls);
+            writeln!(out, "  compared at {yields} yields and {polls} epoch polls")?;
+        }
         for (name, pass) in &self.passes {
             write!(
                 out,

@@ -302,10 +302,11 @@ fn limited(case: &Case, steps: u64) -> Case {
 
 /// Inputs that differ from `input` in one place, the boldest first.
 fn simpler_inputs(input: &Input) -> Vec<Input> {
-    let mut simpler = vec![input.clone(); 3];
+    let mut simpler = vec![input.clone(); 4];
     simpler[0].fuel = None;
     simpler[1].image = Image::default();
     simpler[2].arguments.pop();
+    simpler[3].interrupts = None;
     for (index, &argument) in input.arguments.iter().enumerate() {
         let values = match argument {
             Argument::Bits(bits) => {

@@ -4,7 +4,7 @@
 use crate::fuzz::case::{Argument, Input};
 use crate::fuzz::dice::Dice;
 use crate::fuzz::image::{self, Image};
-use crate::fuzz::settings::{Bounds, Settings};
+use crate::fuzz::settings::Settings;
 use cranelift_codegen::ir::types;
 
 const POINTERS: usize = 3;
@@ -12,11 +12,7 @@ const MAX_DEPTH: usize = 3;
 const TYPES: [&str; 5] = ["i32", "i64", "f32", "f64", "v128"];
 
 pub fn generate(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    // 4 GiB do not fit the one, and the other would fill them with zeros.
-    let huge = u32::from(!matches!(
-        settings.bounds,
-        Bounds::Fixed | Bounds::NoSignals
-    ));
+    let huge = u32::from(settings.allows_4_gib());
     let limits = dice.weighted(&[(12, "1 3"), (4, "1 1"), (huge, "65536"), (1, "i64 1 3")]);
     let shared = settings.threads && limits == "1 3" && dice.percent(30);
     let limits = format!("{limits}{}", if shared { " shared" } else { "" });
@@ -61,6 +57,7 @@ fn input(dice: &mut Dice, top: i64) -> Input {
             .map(|&bits| Argument::Bits(u64::from(bits as u32))))
         .collect(),
         image: Image::choose(dice, types::I32),
+        interrupts: None,
         fuel: dice.percent(25).then(|| dice.between(1, 900) as u64),
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use costly::{FAMILIES, Family};
 
 use super::case::{Case, Input, Language};
 use super::dice::Dice;
-use super::settings::{Bounds, Settings};
+use super::settings::{Bounds, Requirement, Settings};
 
 /// This many seeds in a row share a generator and settings, and so share their engines.
 pub const BATCH: u64 = 16;
@@ -23,6 +23,9 @@ const GPU: &str = "clif-gpu";
 
 /// The generator whose memories always have explicit checks.
 const CHECKED: &str = "wasm-checked";
+
+/// The generator whose programs may collect garbage. On a fiber that yields, where fuel does not.
+const SMITH: &str = "wasm-smith";
 
 /// A kind of program. To aim at a new pass, write a `generate` and add a row to [`GENERATORS`].
 #[derive(Debug)]
@@ -83,7 +86,7 @@ pub const GENERATORS: &[Generator] = &[
         generate: control_flow::lanes::generate,
     },
     Generator {
-        name: "wasm-smith",
+        name: SMITH,
         aims: &[],
         language: Language::Wasm,
         share: 1,
@@ -148,6 +151,12 @@ pub const GENERATORS: &[Generator] = &[
 ];
 
 impl Generator {
+    /// Whether its cases can meet `requirements`.
+    pub(super) fn can_meet(&self, requirements: &[Requirement]) -> bool {
+        (self.language == Language::Wasm || requirements.is_empty())
+            && !(self.name == SMITH && requirements.contains(&Requirement::Async))
+    }
+
     /// The generator to which `seed` belongs.
     pub fn of(seed: u64) -> &'static Self {
         let shares = GENERATORS.iter();
@@ -156,10 +165,12 @@ impl Generator {
     }
 }
 
-/// The case that `seed` stands for.
-pub fn case(seed: u64) -> Case {
+/// The case that `seed` stands for, under `requirements`.
+pub fn case(seed: u64, requirements: &[Requirement]) -> Case {
     let generator = Generator::of(seed);
     let mut settings = Settings::choose(&mut Dice::new(!(seed / BATCH)), generator.aims);
+    settings = settings.meeting(requirements);
+    settings.is_async &= generator.name != SMITH;
     if generator.language == Language::Clif {
         settings = settings.without_wasm();
     }
@@ -170,8 +181,12 @@ pub fn case(seed: u64) -> Case {
         settings = settings.with_gpu(&mut Dice::new(seed.reverse_bits()), generator.aims);
     }
     let (program, mut inputs) = (generator.generate)(&mut Dice::new(seed), &settings);
+    let dice = &mut Dice::new(seed.swap_bytes() ^ 1);
     for input in &mut inputs {
         input.fuel = input.fuel.filter(|_| settings.fuel);
+        if (settings.fuel || settings.epochs) && input.fuel.is_none() && dice.percent(60) {
+            input.interrupts = Some(dice.bits() >> 40);
+        }
     }
     Case {
         language: generator.language,

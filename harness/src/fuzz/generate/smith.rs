@@ -22,6 +22,7 @@ pub fn generate(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
             .map(|_| Argument::Bits(dice.scalar(types::I64)))
             .collect(),
         image: Image::choose(dice, types::I32),
+        interrupts: None,
         fuel: dice.percent(25).then(|| dice.between(1, 300) as u64),
     };
     let inputs = (0..2 * MAX_FUNCTIONS).map(input).collect();

@@ -1,8 +1,10 @@
 //! Faults that the harness adds to the passes' output, to show that the oracle and the reducer work.
 
+use super::ticks::{EPOCH_REGION, FUEL_REGION, has_region};
 use anyhow::{Result, anyhow};
 use clap::ValueEnum;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{
     Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode, SourceLoc, TrapCode,
@@ -34,6 +36,14 @@ enum Fault {
     EarlyFree,
     /// Fuel is not written back.
     LostFuel,
+    /// A poll lets fuel reach zero.
+    LatePoll,
+    /// A load of the guest's may be moved, and so misses what the host writes at a poll.
+    StaleLoad,
+    /// A store of the guest's also sets the next word, as if the next iteration had begun.
+    EarlyStore,
+    /// An epoch poll is repeated for as long as the deadline is due.
+    StuckPoll,
     /// Explicit traps have another code.
     WrongTrap,
     /// Explicit traps lose their source location.
@@ -70,10 +80,8 @@ impl Fault {
     fn plant(self, func: &mut Function, inst: Inst) {
         use InstructionData as Data;
         let opcode = func.dfg.insts[inst].opcode();
-        let is_fuel = func.dfg.insts[inst].memflags().is_some_and(|flags| {
-            let region = func.dfg.mem_flags[flags].alias_region();
-            region.is_some_and(|r| func.dfg.alias_regions[r].description == "VMStoreContext+0x0")
-        });
+        let is_fuel = has_region(func, inst, FUEL_REGION);
+        let is_guests = func.dfg.insts[inst].memflags_trap_code(&func.dfg).is_some();
         let has_results = func.dfg.has_results(inst);
         let frees = is_call_of(func, inst, &["rc_release", "mem_drop"]);
         let mut pos = FuncCursor::new(func).at_inst(inst);
@@ -106,6 +114,37 @@ impl Fault {
                 }
             }
             (Self::LostFuel, Data::Store { .. }) if is_fuel => _ = pos.remove_inst(),
+            (
+                Self::LatePoll,
+                Data::IntCompare {
+                    cond: cond @ IntCC::SignedGreaterThanOrEqual,
+                    ..
+                },
+            ) => *cond = IntCC::SignedGreaterThan,
+            (Self::StaleLoad, &mut Data::Load { arg, offset, .. }) if is_guests => {
+                let flags = MemFlagsData::new()
+                    .with_notrap()
+                    .with_readonly()
+                    .with_can_move();
+                let ty = pos.func.dfg.ctrl_typevar(inst);
+                if opcode == Opcode::Load {
+                    pos.func.replace(inst).load(ty, flags, arg, offset);
+                }
+            }
+            (
+                Self::EarlyStore,
+                &mut Data::Store {
+                    args,
+                    flags,
+                    offset,
+                    ..
+                },
+            ) if is_guests => {
+                let flags = pos.func.dfg.mem_flags[flags];
+                pos.ins()
+                    .store(flags, args[0], args[1], i32::from(offset).wrapping_add(4));
+            }
+            (Self::StuckPoll, Data::Load { .. }) => repeat_poll(pos.func, inst),
             (Self::WrongTrap, Data::Trap { code, .. } | Data::CondTrap { code, .. }) => {
                 *code = TrapCode::INTEGER_OVERFLOW;
             }
@@ -152,6 +191,25 @@ impl Fault {
             _ => {}
         }
     }
+}
+
+/// If `load` reads the epoch, has the call of its poll go on until the new deadline is not due.
+fn repeat_poll(func: &mut Function, load: Inst) {
+    let first_target = |block| func.block_successors(block).next();
+    let slow_path = std::iter::successors(func.layout.inst_block(load), |&b| first_target(b));
+    let mut insts = (slow_path.skip(1).take(2)).flat_map(|block| func.layout.block_insts(block));
+    let call = insts.find(|&inst| func.dfg.insts[inst].opcode() == Opcode::Call);
+    let Some(call) = call.filter(|_| has_region(func, load, EPOCH_REGION)) else {
+        return;
+    };
+    let (epoch, deadline) = (func.dfg.first_result(load), func.dfg.first_result(call));
+    let block = func.layout.inst_block(call).expect("it was found in one");
+    let jump = func.layout.last_inst(block).expect("it holds the call");
+    let rest = func.dfg.make_block();
+    func.layout.split_block(rest, jump);
+    let mut pos = FuncCursor::new(func).at_bottom(block);
+    let is_due = (pos.ins()).icmp(IntCC::UnsignedGreaterThanOrEqual, epoch, deadline);
+    pos.ins().brif(is_due, block, &[], rest, &[]);
 }
 
 fn is_call_of(func: &Function, inst: Inst, names: &[&str]) -> bool {

@@ -3,7 +3,7 @@
 //! The reference is stock code at `opt_level=none`. Other builds are made only to explain a
 //! difference: one with canonical NaNs shows whether the input exposes a payload, and stock at
 //! `speed` shows whether the fault is Cranelift's own. Where a fast copy ran, two more builds show
-//! which bytes are written.
+//! which bytes are written. Under epochs the optimized code runs first, and the reference replays it.
 //!
 //! This runs compiled code in the calling process, which must be a worker.
 
@@ -16,6 +16,7 @@ mod gpu;
 mod inject;
 mod probe;
 mod stores;
+mod ticks;
 mod trace;
 mod wasm;
 
@@ -36,6 +37,12 @@ use trace::{Action, Trace};
 /// A compiled program.
 trait Build {
     fn run(&mut self, input: &Input) -> Result<Trace>;
+
+    /// Runs `input` as like `lead`, another build's run of it, as this program allows.
+    fn replay(&mut self, input: &Input, lead: &Trace) -> Result<Trace> {
+        let _ = lead;
+        self.run(input)
+    }
 }
 
 /// What came of a case.
@@ -154,27 +161,41 @@ impl Trial<'_> {
         let (case, settings) = (self.case, &self.case.settings);
         (self.announce)(Culprit::Case);
         let mut reference = self.compile(&settings.reference(), Culprit::Case)?;
-        let expected = case.inputs.iter().map(|input| reference.run(input));
-        let expected: Vec<_> = expected
+        let is_replayed = |input: &Input| settings.epochs && input.interrupts.is_some();
+        let expected = case.inputs.iter().map(|input| match is_replayed(input) {
+            true => reference.run(&input.uninterrupted()),
+            false => reference.run(input),
+        });
+        let mut expected: Vec<_> = expected
             .collect::<Result<_>>()
             .map_err(blame(Culprit::Case))?;
-        drop(reference);
 
         (self.announce)(Culprit::Flyjib);
         let mut subject = self.compile_subject()?;
         gpu::compare(case, &expected, &mut self.judgement.tally)?;
         let (mut differences, mut fast_inputs) = (Vec::new(), Vec::new());
-        for (index, (input, expected)) in case.inputs.iter().zip(&expected).enumerate() {
-            if matches!(
-                expected.last().map(|end| &end.action),
-                Some(Action::Undefined(_))
-            ) {
+        for (index, (input, expected)) in case.inputs.iter().zip(&mut expected).enumerate() {
+            if trace::is_undefined(expected) {
                 self.judgement.tally.set_aside += 1;
                 continue;
             }
             let actual = subject.run(input).map_err(blame(Culprit::Flyjib))?;
             let entered = Vec::from_iter(probe::take_entered());
-            self.judgement.tally.note_run(entered.iter().copied());
+            if is_replayed(input) {
+                (self.announce)(Culprit::Case);
+                *expected = (reference.replay(input, &actual)).map_err(blame(Culprit::Case))?;
+                (self.announce)(Culprit::Flyjib);
+            }
+            let tally = &mut self.judgement.tally;
+            if trace::is_undefined(expected) {
+                tally.set_aside += 1;
+                continue;
+            }
+            tally.note_run(entered.iter().copied());
+            for event in &actual {
+                tally.yields += u64::from(event.action == Action::Yield);
+                tally.polls += u64::from(matches!(event.action, Action::Poll(..)));
+            }
             match trace::compare(expected, &actual, input.image) {
                 Some(difference) => differences.push((index, actual, difference)),
                 None if !entered.is_empty() => fast_inputs.push(index),
@@ -186,24 +207,30 @@ impl Trial<'_> {
         let (mut our_canonical, mut early, mut stock_finding) = (None, None, None);
         for (index, actual, (aspect, message)) in differences {
             let input = &case.inputs[index];
+            let mut is_right = |run: &Trace| -> Result<bool, Finding> {
+                let expected = reference.replay(input, run).map_err(blame(Culprit::Case))?;
+                Ok(trace::compare(&expected, run, input.image).is_none())
+            };
             if !settings.canonical_nans && aspect != Aspect::Location {
                 let settings = Settings {
                     canonical_nans: true,
                     ..settings.reference()
                 };
-                if self.second_opinion(&mut canonical, &settings, input)? != expected[index] {
+                let theirs =
+                    self.second_opinion(&mut canonical, &settings, input, Some(&actual))?;
+                if theirs != expected[index] {
                     self.judgement.tally.set_aside += 1;
                     continue;
                 }
             }
             // The reference's own NaN may happen to be the canonical one. No pass reads that flag.
-            if !settings.canonical_nans && aspect == Aspect::Memory {
+            if !settings.canonical_nans && matches!(aspect, Aspect::Memory | Aspect::Polls) {
                 let settings = Settings {
                     canonical_nans: true,
                     ..settings.clone()
                 };
-                let ours = self.second_opinion(&mut our_canonical, &settings, input)?;
-                if trace::compare(&expected[index], &ours, input.image).is_none() {
+                let ours = self.second_opinion(&mut our_canonical, &settings, input, None)?;
+                if is_right(&ours)? {
                     self.judgement.tally.set_aside += 1;
                     continue;
                 }
@@ -215,11 +242,10 @@ impl Trial<'_> {
                     no_egraph: true,
                     ..settings.clone()
                 };
-                let plain = self.second_opinion(&mut plain, &no_egraph, input)?;
+                let plain = self.second_opinion(&mut plain, &no_egraph, input, None)?;
                 let early =
-                    self.second_opinion(&mut early, &settings.without_late_passes(), input)?;
-                let is_right = |run| trace::compare(&expected[index], run, input.image).is_none();
-                if is_right(&plain) && !is_right(&early) {
+                    self.second_opinion(&mut early, &settings.without_late_passes(), input, None)?;
+                if is_right(&plain)? && !is_right(&early)? {
                     continue;
                 }
             }
@@ -229,7 +255,7 @@ impl Trial<'_> {
                 input: Some(index),
                 message: format!("input {input}: {message}"),
             };
-            let usual = self.second_opinion(&mut stock, &settings.stock(), input)?;
+            let usual = self.second_opinion(&mut stock, &settings.stock(), input, Some(&actual))?;
             if trace::compare(&usual, &actual, input.image).is_some() {
                 return Err(finding);
             }
@@ -259,7 +285,11 @@ impl Trial<'_> {
         };
         let mut written = |settings| -> Result<Vec<_>> {
             let mut build = self.oracle.compile(case, settings, Watch::Stores)?;
-            let run = |&index: &usize| build.run(&case.inputs[index]).map(|_| stores::take());
+            // What the host does at a poll depends on the build.
+            let run = |&index: &usize| {
+                let input = case.inputs[index].uninterrupted();
+                build.run(&input).map(|_| stores::take())
+            };
             inputs.iter().map(run).collect()
         };
         let original = written(&untouched).map_err(blame(Culprit::Flyjib))?;
@@ -313,12 +343,13 @@ impl Trial<'_> {
         subject.and_then(|subject| cost::check(self.case, notes.work).map(|()| subject))
     }
 
-    /// Runs `input` on a build that is made when it is first needed.
+    /// Runs `input` on a build that is made when it is first needed, or has it replay `lead`.
     fn second_opinion(
         &mut self,
         build: &mut Option<Box<dyn Build>>,
         settings: &Settings,
         input: &Input,
+        lead: Option<&Trace>,
     ) -> Result<Trace, Finding> {
         let culprit = if settings.passes.stock {
             Culprit::Stock
@@ -329,7 +360,11 @@ impl Trial<'_> {
             Some(build) => build,
             None => build.insert(self.compile(settings, culprit)?),
         };
-        build.run(input).map_err(blame(culprit))
+        let trace = match lead {
+            Some(lead) => build.replay(input, lead),
+            None => build.run(input),
+        };
+        trace.map_err(blame(culprit))
     }
 }
 

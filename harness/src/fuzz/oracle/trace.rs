@@ -3,16 +3,19 @@
 use crate::fuzz::image::Image;
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::ops::Range;
+use std::sync::Arc;
 
 /// A run is cut short, or no longer watched, after this many events.
 pub const MAX_EVENTS: usize = 24;
 
-const CHUNK: usize = 1024;
+/// Memory is compared in pieces of this size.
+pub const CHUNK: usize = 1024;
 
 /// The calls that a run made to the host, and then its end.
 pub type Trace = Vec<Event>;
 
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Event {
     pub action: Action,
     pub fuel: Option<u64>,
@@ -21,13 +24,43 @@ pub struct Event {
     pub memory: Vec<Change>,
 }
 
-#[derive(PartialEq, Eq)]
+impl Event {
+    /// Whether the piece at `address` in `memory` held what `bytes` start with.
+    pub fn has_piece(&self, memory: usize, address: usize, bytes: &[u8], image: Image) -> bool {
+        let place = |piece: &Change| (piece.memory, piece.address);
+        let held = match self.memory.binary_search_by_key(&(memory, address), place) {
+            Ok(index) => &*self.memory[index].bytes,
+            Err(_) => &image.bytes()[address % image.bytes().len()..][..CHUNK],
+        };
+        bytes.starts_with(held)
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
 pub enum Action {
     Call(String),
+    /// A yield for fuel.
+    Yield,
+    /// The epoch callback's call of this number, and what the host then did.
+    Poll(u64, Deed),
     Return(String),
     Trap(String, Option<Location>),
     /// The run met something of which nothing is promised, such as the end of the stack.
     Undefined(String),
+}
+
+/// What the host does when it has interrupted the guest.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Deed {
+    Look,
+    /// Collects garbage.
+    Collect,
+    /// Copies these bytes of an image to every page, and changes the `i32` globals.
+    Write(Image, Range<usize>),
+    /// Grows every memory by so many pages.
+    Grow(u64),
+    /// Ends the call.
+    Stop,
 }
 
 /// The instruction that trapped.
@@ -47,11 +80,11 @@ pub enum Operation {
 }
 
 /// A piece of a memory that is no longer as the image had it.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub struct Change {
     memory: usize,
     address: usize,
-    bytes: Vec<u8>,
+    bytes: Arc<[u8]>,
 }
 
 /// What differs between two runs.
@@ -65,6 +98,8 @@ pub enum Aspect {
     Fuel,
     /// Only the place of a trap.
     Location,
+    /// An epoch poll sees a state that the original does not have, or the polls make no progress.
+    Polls,
     /// Only which bytes are written.
     Stores,
 }
@@ -83,7 +118,7 @@ pub fn find_changes(
             changes.push(Change {
                 memory,
                 address: address + index * CHUNK,
-                bytes: now.to_vec(),
+                bytes: now.into(),
             });
         }
     }
@@ -97,9 +132,19 @@ pub fn compare(expected: &Trace, actual: &Trace, image: Image) -> Option<(Aspect
         let places = match (wanted, got) {
             (Action::Trap(a, wanted), Action::Trap(b, got)) if a == b => Some((*wanted, *got)),
             _ if wanted == got => None,
+            (_, Action::Poll(number, _)) => {
+                let message = format!("the original gets to {wanted} and never to the state");
+                return Some((Aspect::Polls, format!("{message} of epoch poll {number}")));
+            }
             _ => return Some((Aspect::Behaviour, contrast())),
         };
-        if expected.memory != actual.memory {
+        if expected.fuel != actual.fuel {
+            let (a, b) = (expected.fuel.unwrap_or(0), actual.fuel.unwrap_or(0));
+            Some((
+                Aspect::Fuel,
+                format!("at {wanted}, {b} fuel is left, not {a}"),
+            ))
+        } else if expected.memory != actual.memory {
             let byte = first_wrong_byte(&expected.memory, &actual.memory, image);
             Some((Aspect::Memory, format!("at {wanted}, {byte}")))
         } else if expected.state != actual.state {
@@ -108,17 +153,19 @@ pub fn compare(expected: &Trace, actual: &Trace, image: Image) -> Option<(Aspect
                 Aspect::Memory,
                 format!("at {wanted}, globals and sizes are {b:x?}, not {a:x?}"),
             ))
-        } else if expected.fuel != actual.fuel {
-            let (a, b) = (expected.fuel.unwrap_or(0), actual.fuel.unwrap_or(0));
-            Some((
-                Aspect::Fuel,
-                format!("at {wanted}, {b} fuel is left, not {a}"),
-            ))
         } else {
             let moved = places.is_some_and(|(a, b)| a != b && !is_fused(a, b) && !is_fused(b, a));
             moved.then(|| (Aspect::Location, contrast()))
         }
     })
+}
+
+/// Whether the run has no one right outcome.
+pub fn is_undefined(trace: &Trace) -> bool {
+    matches!(
+        trace.last().map(|end| &end.action),
+        Some(Action::Undefined(_))
+    )
 }
 
 /// Whether the run ended at a load that was out of bounds, or at its user.
@@ -169,6 +216,8 @@ impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Call(call) => write!(f, "a call of {call}"),
+            Self::Yield => f.write_str("a yield"),
+            Self::Poll(number, _) => write!(f, "epoch poll {number}"),
             Self::Return(values) => write!(f, "a return of {values}"),
             Self::Trap(code, Some(place)) => write!(f, "the trap `{code}` at {:#x}", place.offset),
             Self::Trap(code, None) => write!(f, "the trap `{code}` at no known place"),

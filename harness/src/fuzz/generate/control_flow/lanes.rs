@@ -92,6 +92,7 @@ pub fn generate(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
             function: 0,
             arguments: (0..own.len()).map(argument).collect(),
             image,
+            interrupts: None,
             fuel: None,
         }
     };

@@ -99,6 +99,7 @@ fn write_case(dice: &mut Dice, style: &Style) -> (String, Vec<Input>) {
             Argument::Bits(dice.scalar(I32)),
         ],
         image: Image::choose(dice, I8),
+        interrupts: None,
         fuel: None,
     };
     (program, (0..12).map(input).collect())

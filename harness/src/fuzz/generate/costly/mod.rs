@@ -78,6 +78,7 @@ pub(super) fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
         function: 0,
         arguments: Vec::from([size, 64, 1024, 16384, 32768, 49152].map(Argument::Bits)),
         image: Image::small(I32),
+        interrupts: None,
         fuel: None,
     };
     let sizes = [1, 3, if is_flat { 41 } else { 4 }];

@@ -170,6 +170,7 @@ impl Chooser<'_> {
             function: 0,
             arguments,
             image: Image::choose(self.dice, self.kernel.element),
+            interrupts: None,
             fuel: self
                 .dice
                 .percent(25)

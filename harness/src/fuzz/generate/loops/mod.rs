@@ -17,7 +17,7 @@ mod values;
 
 use crate::fuzz::case::Input;
 use crate::fuzz::dice::Dice;
-use crate::fuzz::settings::{Bounds, Settings};
+use crate::fuzz::settings::Settings;
 use builder::{Builder, Dialect, Nans};
 use inputs::{Chooser, Space};
 use kernel::Kernel;
@@ -40,10 +40,9 @@ pub fn as_wasm(dice: &mut Dice, settings: &Settings, source: Source) -> (String,
         (6, (Dialect::Wasm32, Space::Ring)),
         (14, (Dialect::Wasm64, Space::Small)),
     ]);
-    let space = match settings.bounds {
-        // 4 GiB do not fit the one, and the other would fill them with zeros.
-        Bounds::Fixed | Bounds::NoSignals => Space::Small,
-        _ => space,
+    let space = match settings.allows_4_gib() {
+        true => space,
+        false => Space::Small,
     };
     let (kernel, inputs) = source(dice, settings, dialect, space);
     let memories = Memories::choose(dice, dialect.pointer_type(), space, settings);

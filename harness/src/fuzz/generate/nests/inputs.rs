@@ -67,6 +67,7 @@ impl Call {
             arguments: parameters.iter().zip(variables).map(argument).collect(),
             image: self.image,
             fuel: self.fuel,
+            interrupts: None,
         }
     }
 }

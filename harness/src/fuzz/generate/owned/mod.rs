@@ -213,6 +213,7 @@ pub fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
         function: 0,
         arguments: vec![Argument::Bits(dice.bits())],
         image: Image::default(),
+        interrupts: None,
         fuel: None,
     };
     (program, (0..8).map(input).collect())

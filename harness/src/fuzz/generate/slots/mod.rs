@@ -100,6 +100,7 @@ pub(super) fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
             Argument::Bits(dice.bits()),
         ],
         image: Image::choose(dice, I8),
+        interrupts: None,
         fuel: None,
     };
     (program, (0..4).map(input).collect())

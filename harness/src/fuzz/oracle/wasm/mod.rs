@@ -1,18 +1,22 @@
 //! Compiles a module with Wasmtime, and watches it run.
 
+mod interrupts;
+mod replay;
+
 use super::stores::{self, Memory, Watch};
 use super::trace::{self, Action, Event, Location, MAX_EVENTS, Operation, Trace};
-use super::{Build, probe};
+use super::{Build, probe, ticks};
 use crate::fuzz::case::Input;
 use crate::fuzz::image::{self, Image};
 use crate::fuzz::settings::{Bounds, Settings};
 use anyhow::Result;
 use flyjib::wasm::{EngineBuilder, FunctionOutcome};
+use interrupts::{Epochs, Leader, Script};
 use std::collections::HashMap;
 use wasmtime::AsContextMut;
 use wasmtime::{
     Config, Engine, Extern, ExternType, Func, GcHeapOutOfMemory, Inlining, Instance, Module,
-    OptLevel, ResourceLimiter, Store, StoreContextMut, Trap, UpdateDeadline, Val, ValType,
+    OptLevel, PoolingAllocationConfig, ResourceLimiter, Store, StoreContextMut, Trap, Val, ValType,
     WasmBacktrace,
 };
 
@@ -45,6 +49,7 @@ impl Engines {
             module: Module::from_binary(&engine, &binary)?,
             binary,
             idle: None,
+            settings: settings.clone(),
         })
     }
 }
@@ -54,10 +59,13 @@ fn engine(settings: &Settings, watch: Watch) -> Result<Engine> {
     let Some(options) = settings.passes.options()? else {
         return Ok(Engine::new(&config)?);
     };
-    let injection = settings.inject.clone();
+    let (injection, has_ticks) = (settings.inject.clone(), settings.ticks);
     let builder = EngineBuilder::new(config, options.verify_each(true))
         .instrument(move |func, report| {
             probe::instrument(func, report, injection.as_ref());
+            if has_ticks {
+                ticks::instrument(func);
+            }
             if watch == Watch::Stores {
                 stores::instrument(func);
             }
@@ -103,6 +111,9 @@ fn config(settings: &Settings) -> Config {
         Bounds::Checked | Bounds::NoSignals => config.memory_reservation(0).memory_guard_size(0),
     };
     config.memory_reservation_for_growth(PAGE);
+    if settings.pooling {
+        use_pool(&mut config, settings.bounds);
+    }
     config.signals_based_traps(settings.bounds != Bounds::NoSignals);
 
     if settings.check_regalloc {
@@ -120,9 +131,29 @@ fn config(settings: &Settings) -> Config {
     config
 }
 
+/// A small pool, whose memories may grow as far as any other.
+fn use_pool(config: &mut Config, bounds: Bounds) {
+    const SLOTS: u32 = 16;
+    let mut pool = PoolingAllocationConfig::new();
+    pool.total_core_instances(SLOTS)
+        .total_memories(SLOTS)
+        .total_gc_heaps(SLOTS)
+        .total_tables(4 * SLOTS)
+        .total_stacks(SLOTS)
+        .max_memories_per_module(4)
+        .max_tables_per_module(16)
+        .table_elements(1000)
+        .max_memory_size(MAX_WATCHED);
+    config.allocation_strategy(pool);
+    if !matches!(bounds, Bounds::Reserved | Bounds::ThinGuard) {
+        config.memory_reservation(MAX_WATCHED as u64);
+    }
+}
+
 pub struct WasmBuild {
     module: Module,
     binary: Vec<u8>,
+    settings: Settings,
     /// An instance that has no state but its memories, which each run overwrites.
     idle: Option<(Store<Watcher>, Vec<Func>)>,
 }
@@ -134,16 +165,62 @@ struct Watcher {
     image: Image,
     trace: Trace,
     has_grown: bool,
+    is_async: bool,
+    script: Script,
 }
 
 impl Build for WasmBuild {
     fn run(&mut self, input: &Input) -> Result<Trace> {
+        let mut script = self.script(input)?;
+        if let Some(seed) = input.interrupts.filter(|_| self.settings.epochs) {
+            let (_, Epochs::Count(polls)) = self.call(input, script.with(Epochs::Count(0)))? else {
+                unreachable!("the callback keeps its role");
+            };
+            script.epochs = Epochs::Lead(Leader::new(seed, input, polls));
+        }
+        Ok(self.call(input, script)?.0)
+    }
+
+    fn replay(&mut self, input: &Input, lead: &Trace) -> Result<Trace> {
+        if input.interrupts.is_none() || !self.settings.epochs {
+            return self.run(input);
+        }
+        let script = self.script(input)?;
+        replay::search(lead, input.image, |mut follower| {
+            if self.idle.is_none() {
+                follower.charge_for_instance();
+            }
+            match self.call(input, script.with(Epochs::Follow(follower)))? {
+                (trace, Epochs::Follow(follower)) => Ok((trace, follower)),
+                _ => unreachable!("the callback keeps its role"),
+            }
+        })
+    }
+}
+
+impl WasmBuild {
+    /// What the host does about fuel. A first run shows how much the input needs.
+    fn script(&mut self, input: &Input) -> Result<Script> {
+        let Some(seed) = input.interrupts.filter(|_| self.settings.fuel) else {
+            return Ok(Script::quiet(input.fuel.filter(|_| self.settings.fuel)));
+        };
+        let (trace, _) = self.call(input, Script::default())?;
+        let left = trace.last().and_then(|end| end.fuel);
+        let used = PLENTY_OF_FUEL.saturating_sub(left.unwrap_or(PLENTY_OF_FUEL));
+        Ok(Script::for_fuel(seed, input, used, self.settings.is_async))
+    }
+
+    /// One call from a fresh state: its trace, and the epoch callback as it was left.
+    fn call(&mut self, input: &Input, script: Script) -> Result<(Trace, Epochs)> {
         let (mut store, functions) = match self.idle.take().map_or_else(|| self.instantiate(), Ok) {
             Ok(instance) => instance,
-            Err(error) => return Ok(undefined(format!("no instance: {error}"))),
+            Err(error) => return Ok((undefined(format!("no instance: {error}")), script.epochs)),
         };
         let Some(function) = functions.get(input.function % functions.len().max(1)) else {
-            return Ok(undefined("no function is exported".to_owned()));
+            return Ok((
+                undefined("no function is exported".to_owned()),
+                script.epochs,
+            ));
         };
         let ty = function.ty(&store);
         let arguments = ty
@@ -151,13 +228,20 @@ impl Build for WasmBuild {
             .zip(input.bits(0))
             .map(|(ty, bits)| argument(&ty, bits));
         let Some(arguments) = arguments.collect::<Option<Vec<_>>>() else {
-            return Ok(undefined("an argument cannot be made".to_owned()));
+            return Ok((
+                undefined("an argument cannot be made".to_owned()),
+                script.epochs,
+            ));
         };
 
-        reset(store.as_context_mut(), input)?;
+        reset(store.as_context_mut(), input, script)?;
         stores::begin(self.memories(&store));
         let mut results = vec![Val::I32(0); ty.results().len()];
-        let action = match function.call(&mut store, &arguments, &mut results) {
+        let outcome = match self.settings.is_async {
+            true => interrupts::call_async(&mut store, function, &arguments, &mut results),
+            false => function.call(&mut store, &arguments, &mut results),
+        };
+        let action = match outcome {
             Ok(()) => Action::Return(show(&results)),
             Err(error) => self.explain(&error),
         };
@@ -166,6 +250,7 @@ impl Build for WasmBuild {
 
         let watcher = store.data_mut();
         let trace = std::mem::take(&mut watcher.trace);
+        let epochs = std::mem::take(&mut watcher.script.epochs);
         let is_reusable = |item: &Extern| match item {
             // The limiter is not asked when a shared memory grows.
             Extern::SharedMemory(memory) => memory.size() == memory.ty().minimum(),
@@ -174,19 +259,14 @@ impl Build for WasmBuild {
         if !watcher.has_grown && watcher.externs.iter().all(is_reusable) {
             self.idle = Some((store, functions));
         }
-        Ok(trace)
+        Ok((trace, epochs))
     }
-}
 
-impl WasmBuild {
     fn instantiate(&self) -> Result<(Store<Watcher>, Vec<Func>)> {
         let mut store = Store::new(self.module.engine(), Watcher::default());
         store.limiter(|watcher| watcher);
-        store.epoch_deadline_callback(|store| {
-            host_call(store, "the epoch callback".to_owned())?;
-            Ok(UpdateDeadline::Continue(1))
-        });
-        reset_limits(store.as_context_mut(), None)?;
+        store.epoch_deadline_callback(interrupts::on_epoch);
+        reset_limits(store.as_context_mut(), Script::default())?;
 
         let mut memories = HashMap::new();
         let mut imports = Vec::new();
@@ -219,6 +299,7 @@ impl WasmBuild {
             .filter(|item| !matches!(item, Extern::Func(_)))
             .collect();
         watcher.has_grown = false;
+        watcher.is_async = self.settings.is_async;
         Ok((store, functions))
     }
 
@@ -297,7 +378,7 @@ fn host_function(store: &mut Store<Watcher>, ty: wasmtime::FuncType, index: usiz
             caller.as_context_mut(),
             format!("import {index} with {}", show(arguments)),
         )?;
-        // The next epoch check, if there is one, is seen as a call too.
+        // A deadline that was moved ahead may come due.
         caller.engine().increment_epoch();
         for (result, ty) in results.iter_mut().zip(&result_types) {
             *result = argument(ty, 1).ok_or_else(|| wasmtime::format_err!("no such result"))?;
@@ -308,7 +389,9 @@ fn host_function(store: &mut Store<Watcher>, ty: wasmtime::FuncType, index: usiz
 
 fn host_call(mut store: StoreContextMut<Watcher>, call: String) -> wasmtime::Result<()> {
     record(store.as_context_mut(), Action::Call(call));
-    wasmtime::ensure!(store.data().trace.len() < MAX_EVENTS, "too many calls");
+    let events = store.data().trace.iter();
+    let calls = events.filter(|event| matches!(event.action, Action::Call(_)));
+    wasmtime::ensure!(calls.count() < MAX_EVENTS, "too many calls");
     Ok(())
 }
 
@@ -345,20 +428,25 @@ fn show(values: &[Val]) -> String {
     format!("({})", values.join(", "))
 }
 
-fn reset_limits(mut store: StoreContextMut<Watcher>, fuel: Option<u64>) -> Result<()> {
-    store.set_epoch_deadline(1);
+fn reset_limits(mut store: StoreContextMut<Watcher>, script: Script) -> Result<()> {
+    store.set_epoch_deadline(matches!(script.epochs, Epochs::Ignore).into());
     if store.engine().get_consume_fuel() {
-        store.set_fuel(fuel.unwrap_or(PLENTY_OF_FUEL))?;
+        if store.data().is_async {
+            store
+                .fuel_async_yield_interval(script.yields.as_ref().map(|yields| yields.interval))?;
+        }
+        store.set_fuel(script.fuel.unwrap_or(PLENTY_OF_FUEL))?;
     }
+    store.data_mut().script = script;
     Ok(())
 }
 
-fn reset(mut store: StoreContextMut<Watcher>, input: &Input) -> Result<()> {
+fn reset(mut store: StoreContextMut<Watcher>, input: &Input, script: Script) -> Result<()> {
     store.data_mut().image = input.image;
     for_each_page(&mut store, |_, _, page| {
         page.copy_from_slice(input.image.bytes())
     });
-    reset_limits(store, input.fuel)
+    reset_limits(store, script)
 }
 
 fn record(mut store: StoreContextMut<Watcher>, action: Action) {
@@ -366,21 +454,26 @@ fn record(mut store: StoreContextMut<Watcher>, action: Action) {
     for_each_page(&mut store, |index, address, page| {
         trace::find_changes(&mut memory, index, address, page, image);
     });
-    let externs = store.data().externs.clone();
-    let state = externs.iter().map(|item| match item {
-        Extern::Global(global) => bits(&global.get(&mut store)),
-        Extern::Table(table) => table.size(&store).into(),
-        Extern::Memory(memory) => memory.size(&store).into(),
-        Extern::SharedMemory(memory) => memory.size().into(),
-        _ => 0,
-    });
     let event = Event {
         action,
-        state: state.collect(),
+        state: state(&mut store),
         fuel: store.get_fuel().ok(),
         memory,
     };
     store.data_mut().trace.push(event);
+}
+
+/// The globals, and the sizes of tables and memories.
+fn state(store: &mut StoreContextMut<Watcher>) -> Vec<u128> {
+    let externs = store.data().externs.clone();
+    let state = externs.iter().map(|item| match item {
+        Extern::Global(global) => bits(&global.get(&mut *store)),
+        Extern::Table(table) => table.size(&*store).into(),
+        Extern::Memory(memory) => memory.size(&*store).into(),
+        Extern::SharedMemory(memory) => memory.size().into(),
+        _ => 0,
+    });
+    state.collect()
 }
 
 /// Visits each watched page, with the number of its memory and its address.
