@@ -13,7 +13,7 @@
 //! The sandbox checker relies on the result, so this shares no code with the passes.
 
 use super::host::heap_definition;
-use cranelift_codegen::entity::SecondaryMap;
+use cranelift_codegen::entity::EntityRef;
 use cranelift_codegen::ir::{Function, Inst, Opcode, TrapCode, Value, types};
 
 const PAGE: u64 = 4096;
@@ -36,24 +36,38 @@ struct Access {
 
 impl Guards {
     pub fn of(func: &Function) -> Self {
-        let mut uses = SecondaryMap::<Value, u8>::with_capacity(func.dfg.num_values());
+        let dfg = &func.dfg;
+        let mut uses = vec![0_u8; dfg.num_values()];
+        let mut note_use = |value| {
+            let value = match dfg.value_is_alias(value) {
+                true => dfg.resolve_aliases(value),
+                false => value,
+            };
+            uses[value.index()] = uses[value.index()].saturating_add(1);
+        };
         let mut accesses = Vec::new();
-        for inst in func
-            .layout
-            .blocks()
-            .flat_map(|b| func.layout.block_insts(b))
-        {
-            for value in func.dfg.inst_values(inst) {
-                let count = &mut uses[func.dfg.resolve_aliases(value)];
-                *count = count.saturating_add(1);
+        for block in func.layout.blocks() {
+            let mut next = func.layout.first_inst(block);
+            while let Some(inst) = next {
+                next = func.layout.next_inst(inst);
+                // Every function comes here, and `inst_values` costs several times as much.
+                let data = &dfg.insts[inst];
+                if data.opcode().is_branch() {
+                    dfg.inst_values(inst).for_each(&mut note_use);
+                } else {
+                    let args = data.arguments(&dfg.value_lists);
+                    args.iter().copied().for_each(&mut note_use);
+                    if let Some(access) = Access::of(func, inst) {
+                        accesses.push(access);
+                    }
+                }
             }
-            accesses.extend(Access::of(func, inst));
         }
         let mut guards = Self::default();
         for access in accesses {
             let is_narrow = operands(func, access.index, Opcode::Uextend)
                 .is_some_and(|[index]| func.dfg.value_type(index) == types::I32);
-            if is_narrow && !access.is_guarded && uses[access.index] == 1 {
+            if is_narrow && !access.is_guarded && uses[access.index.index()] == 1 {
                 let reserved = (1 << 32) + if access.is_single_byte { 0 } else { PAGE };
                 guards.reserved_bytes = guards.reserved_bytes.max(reserved);
             } else {
@@ -99,6 +113,7 @@ fn is_constant(func: &Function, value: Value) -> bool {
 /// The operands of the instruction that defines `value`, if it has this opcode and that many.
 fn operands<const N: usize>(func: &Function, value: Value, opcode: Opcode) -> Option<[Value; N]> {
     let inst = func.dfg.value_def(value).inst()?;
-    let args = <[Value; N]>::try_from(func.dfg.inst_args(inst)).ok()?;
-    (func.dfg.insts[inst].opcode() == opcode).then(|| args.map(|arg| func.dfg.resolve_aliases(arg)))
+    let data = Some(&func.dfg.insts[inst]).filter(|data| data.opcode() == opcode)?;
+    let args = <[Value; N]>::try_from(data.arguments(&func.dfg.value_lists)).ok()?;
+    Some(args.map(|arg| func.dfg.resolve_aliases(arg)))
 }

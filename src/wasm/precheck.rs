@@ -17,6 +17,10 @@ pub(super) fn check(
     host: &WasmtimeHost,
     options: &Options,
 ) -> Result<(), Decline> {
+    // With no passes, every function tests the way in and out.
+    if options.interests().next().is_none() {
+        return Ok(());
+    }
     let shape = Shape::of(func);
     let is_met = |interest| match interest {
         Interest::FrontendCode => false,
@@ -25,8 +29,7 @@ pub(super) fn check(
         Interest::CheckedAccesses => host.guards.has_checks,
         Interest::Everything => true,
     };
-    // With no passes, every function tests the way in and out.
-    if options.interests().next().is_none() || options.interests().any(is_met) {
+    if options.interests().any(is_met) {
         Ok(())
     } else if shape.has_loop && options.interests().any(|own| own == Interest::Loops) {
         Err(Decline::Interruptible)

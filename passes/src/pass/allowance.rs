@@ -11,10 +11,11 @@ use crate::budget::Budget;
 use crate::host::Host;
 use crate::ir::flow::Edge;
 use crate::ir::insts;
-use cranelift_codegen::entity::{EntitySet, SecondaryMap};
+use cranelift_codegen::entity::{EntityRef, EntitySet};
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value, ValueListPool};
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
+use std::mem::replace;
 
 /// The passes may spend this many times what Cranelift alone is estimated to.
 const FACTOR: usize = 22;
@@ -68,47 +69,54 @@ pub(super) fn compile_steps(func: &Function) -> usize {
 
 /// The distinct instructions that the effects of `func` need, without constants and jumps.
 pub(crate) fn kept_insts(func: &Function) -> usize {
-    let leaders = leaders(func);
-    let has_effect = |&inst: &Inst| insts::has_effect(insts::opcode(func, inst));
-    let mut stack: Vec<Inst> = insts::all(func).filter(has_effect).collect();
-    let mut needed = EntitySet::with_capacity(func.dfg.num_insts());
-    needed.extend(stack.iter().copied());
+    let (leaders, mut stack) = leaders_and_effects(func);
+    let mut seen = vec![false; func.dfg.num_values()];
+    let mut needed = vec![false; func.dfg.num_insts()];
+    stack.iter().for_each(|inst| needed[inst.index()] = true);
     let mut count = 0;
     while let Some(inst) = stack.pop() {
         let is_free = insts::is_constant(func, inst) || insts::opcode(func, inst) == Opcode::Jump;
         count += usize::from(!is_free);
         insts::visit_operands(func, inst, |value| {
-            let def = func.dfg.value_def(leader(func, &leaders, value)).inst();
-            stack.extend(def.filter(|&def| needed.insert(def)));
+            if !replace(&mut seen[value.index()], true)
+                && let Some(def) = func.dfg.value_def(leader(func, &leaders, value)).inst()
+                && !replace(&mut needed[def.index()], true)
+            {
+                stack.push(def);
+            }
         });
     }
     count
 }
 
-type Leaders = SecondaryMap<Value, PackedOption<Value>>;
+type Leaders = Vec<PackedOption<Value>>;
 
-/// For each value that repeats an earlier one, that one. Dominance does not matter to an estimate.
-fn leaders(func: &Function) -> Leaders {
-    let mut leaders = Leaders::with_capacity(func.dfg.num_values());
+/// For each computed value, the first that it repeats, and the instructions that have effects.
+/// Dominance does not matter to an estimate.
+fn leaders_and_effects(func: &Function) -> (Leaders, Vec<Inst>) {
+    let mut leaders: Leaders = vec![None.into(); func.dfg.num_values()];
+    let mut effects = Vec::with_capacity(func.dfg.num_insts());
     let mut known = FxHashMap::with_capacity_and_hasher(func.dfg.num_insts(), Default::default());
     // Only branches and calls keep their operands in lists.
     let mut no_lists = ValueListPool::new();
     for inst in insts::all(func) {
         let mut data = func.dfg.insts[inst];
-        if let (false, &[result]) = (
-            insts::has_effect(data.opcode()),
-            func.dfg.inst_results(inst),
-        ) {
+        if insts::has_effect(data.opcode()) {
+            effects.push(inst);
+        } else if let &[result] = func.dfg.inst_results(inst) {
             for arg in data.arguments_mut(&mut no_lists) {
                 *arg = leader(func, &leaders, *arg);
             }
-            leaders[result] = (*known.entry(data).or_insert(result)).into();
+            leaders[result.index()] = (*known.entry(data).or_insert(result)).into();
         }
     }
-    leaders
+    (leaders, effects)
 }
 
 fn leader(func: &Function, leaders: &Leaders, value: Value) -> Value {
-    let value = func.dfg.resolve_aliases(value);
-    leaders[value].expand().unwrap_or(value)
+    // A value that has a leader is no alias, and most have one.
+    leaders[value.index()].expand().unwrap_or_else(|| {
+        let value = func.dfg.resolve_aliases(value);
+        leaders[value.index()].expand().unwrap_or(value)
+    })
 }

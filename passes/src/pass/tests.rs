@@ -107,6 +107,17 @@ fn all_attempts_share_one_budget_and_a_hopeless_nest_starves_no_other_loop() {
 }
 
 #[test]
+fn with_no_passes_no_budget_is_worked_out() {
+    let has_budget = |options| {
+        let mut func = function("function %f() {\nblock0:\nreturn\n}");
+        let report = Pipeline::new(options).run(&mut func, &*isa("x86_64", &[]), &NoHost);
+        report.unwrap().steps_left.is_some()
+    };
+    let options = [Options::default(), Options::default().no_passes()];
+    assert_eq!(options.map(has_budget), [true, false]);
+}
+
+#[test]
 fn the_late_passes_get_what_the_early_ones_left() {
     let is_starved = |steps_left| {
         let (mut func, isa) = (

@@ -51,8 +51,8 @@ impl Pipeline {
         host: &dyn Host,
     ) -> Result<Report, Error> {
         let early = self.options.passes.with_required().at(Stage::Early);
-        let budget = Budget::of(func, host);
-        self.run_passes(early, func, (isa, host), Origins::of(func), &budget)
+        let budget = self.budget(func, host);
+        self.run_passes(early, func, (isa, host), Origins::of(func), budget)
     }
 
     /// Runs Cranelift's optimizer as `isa` sets it, and then the late passes, whose runs it adds to
@@ -74,12 +74,18 @@ impl Pipeline {
             .map_err(|error| Error::Backend(Box::new(error)))?;
 
         let late = self.options.passes.with_required().at(Stage::Late);
-        let budget = (report.steps_left).map_or_else(|| Budget::of(func, host), Budget::new);
+        let budget = (report.steps_left.map(Budget::new)).or_else(|| self.budget(func, host));
         let runs = self
-            .run_passes(late, func, (isa, host), report.origins.clone(), &budget)?
+            .run_passes(late, func, (isa, host), report.origins.clone(), budget)?
             .runs;
         report.runs.extend(runs);
         Ok(())
+    }
+
+    /// None if no pass is chosen. A required pass cannot decline, so it needs no budget.
+    fn budget(&self, func: &Function, host: &dyn Host) -> Option<Budget> {
+        let any = self.options.passes.iter().next();
+        any.map(|_| Budget::of(func, host))
     }
 
     fn run_passes<'a>(
@@ -88,8 +94,9 @@ impl Pipeline {
         func: &mut Function,
         (isa, host): (&dyn TargetIsa, &dyn Host),
         mut origins: Origins,
-        budget: &Budget,
+        allowance: Option<Budget>,
     ) -> Result<Report, Error> {
+        let budget = &allowance.clone().unwrap_or_else(|| Budget::new(0));
         let mut runs = Vec::new();
         let mut latest = None;
         for row in rows {
@@ -109,7 +116,7 @@ impl Pipeline {
         Ok(Report {
             runs,
             origins,
-            steps_left: Some(budget.left()),
+            steps_left: allowance.as_ref().map(Budget::left),
         })
     }
 

@@ -7,7 +7,7 @@ use crate::pass::{Origins, Outcome, PassRun, Remark};
 pub struct Report {
     pub(super) runs: Vec<PassRun>,
     pub(super) origins: Origins,
-    /// What the early passes left of the function's budget.
+    /// What the early passes left of the function's budget, if it has been worked out.
     pub(crate) steps_left: Option<usize>,
 }
 

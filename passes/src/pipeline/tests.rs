@@ -42,7 +42,7 @@ fn run(options: Options, passes: &[Row], text: &str) -> (Function, Result<Report
         &mut func,
         (&*isa("x86_64", &[]), &NoHost),
         origins,
-        &Budget::new(0),
+        Some(Budget::new(0)),
     );
     (func, result)
 }
@@ -155,7 +155,7 @@ fn any_budget_gives_valid_code_and_no_nest_hands_on_a_loop_in_vain() {
                 &mut func,
                 (&*isa, &NoHost),
                 origins,
-                &Budget::new(steps),
+                Some(Budget::new(steps)),
             )
             .unwrap();
         let says = |start: &str| report.remarks().any(|it| it.to_string().starts_with(start));
