@@ -94,6 +94,14 @@ fn check_passes_under_other_settings() {
 }
 
 #[test]
+fn check_passes_on_a_nameless_module_with_debug_info() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::write(dir.path().join("nameless.wat"), kernel(1)).unwrap();
+    let (code, stdout, stderr) = bench(dir.path(), "--check nameless.wat -D debug-info=y");
+    assert_eq!((code, &*stdout, &*stderr), (0, "1 passed, 0 failed\n", ""));
+}
+
+#[test]
 fn a_failure_names_its_cause_and_spares_the_others() {
     let dir = tempfile::tempdir().unwrap();
     let random = command("(drop (call $random (i32.const 8) (i32.const 8)))");

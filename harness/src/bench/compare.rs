@@ -7,7 +7,11 @@ use super::settings::{Setting, Under};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 use std::time::Duration;
-use wasmtime::WasmFeatures;
+use wasmtime::{Module, WasmFeatures};
+
+/// A section that names its module `m`. The DWARF of a module with no name holds a count of the
+/// process's compilations, so no two of its artifacts are equal.
+const NAME_SECTION: &[u8] = b"\0\x09\x04name\0\x02\x01m";
 
 /// The figures of one program.
 #[derive(Debug, Serialize)]
@@ -91,8 +95,11 @@ pub(super) fn measure_with(
 
 /// Requires stock's artifact when no pass runs, and stock's output when they do.
 pub(super) fn check(case: &Case, engines: &Engines, settings: &[Setting]) -> Result<()> {
-    let stock = engines.compile_stock(&case.wasm)?;
-    let untouched = engines::compile(&engines.with_no_passes().build()?, &case.wasm)?;
+    // The section must not be taken for the rest of a module that is cut short.
+    Module::validate(engines.stock(), &case.wasm)?;
+    let named = [&case.wasm, NAME_SECTION].concat();
+    let stock = engines.compile_stock(&named)?;
+    let untouched = engines::compile(&engines.with_no_passes().build()?, &named)?;
     same_bytes(stock.bytes(), untouched.bytes())
         .context("with no passes, the artifact is not stock's")?;
     let flyjib = engines.compile_flyjib(&case.wasm)?;
