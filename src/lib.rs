@@ -16,8 +16,8 @@ pub mod wasm;
 
 pub use flyjib_passes::{
     Bulk, CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError, Heap, Host,
-    NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Poll, Remark, RemarkKind,
-    Report, Sandbox, passes, structure,
+    KernelText, NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Poll, Remark,
+    RemarkKind, Report, Sandbox, passes, structure,
 };
 pub use optimizer::{Optimizer, lowering_isa};
 #[doc(hidden)]

@@ -36,7 +36,7 @@ pub use host::{
     Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
     Ownership, PointerFacts, Poll, Sandbox,
 };
-pub use pass::{Outcome, PassRun, Remark, RemarkKind};
+pub use pass::{KernelText, Outcome, PassRun, Remark, RemarkKind};
 pub use pipeline::{Error, Options, PassInfo, Report, passes};
 
 #[doc(hidden)]

@@ -171,6 +171,17 @@ onPage("the graph tells loops and fast copies apart, and leads to a block", [NES
   await assertInSight(page, ".line.target");
 });
 
+onPage("the stage of a loop pass shows its kernels", [NEST], async (page) => {
+  await open(page, "f=0.0&view=ir&stage=input");
+  assert.equal(await count(page, ".kernels"), 0);
+
+  await press(page, "]");
+  const stages = ["lifted", "rescheduled", "in lanes"].map((stage) => `Kernel of block4, ${stage}`);
+  assert.deepEqual(await page.locator(".kernels summary").allTextContents(), stages);
+  await page.getByText(stages[2]).click();
+  assert.match(await page.locator(".kernels [open] pre").innerText(), /require .*in \d vectors of 2 lanes/s);
+});
+
 const crowded = Array.from({ length: 24 }, (_, index) => index + 1);
 const SPILLING = `target x86_64
 function %crowded(i64) -> i64 {

@@ -35,6 +35,8 @@ pub(super) struct Command {
     pub passes: Option<Vec<String>>,
     pub precise_output: bool,
     pub remarks: bool,
+    /// Whether the kernels of the named passes are checked, in place of the function.
+    pub kernels: bool,
     pub expect_fail: bool,
 }
 
@@ -60,6 +62,7 @@ impl Command {
             passes: None,
             precise_output: false,
             remarks: false,
+            kernels: false,
             expect_fail: false,
         };
         for option in &line.options {
@@ -72,6 +75,7 @@ impl Command {
                     command.precise_output = true;
                 }
                 (Kind::Optimize, TestOption::Flag("remarks")) => command.remarks = true,
+                (Kind::Optimize, TestOption::Flag("kernels")) => command.kernels = true,
                 (Kind::Compile, TestOption::Flag("expect-fail")) => command.expect_fail = true,
                 _ => bail!("`test {name}` has no option `{option}`"),
             }

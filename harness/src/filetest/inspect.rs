@@ -110,6 +110,13 @@ pub(super) fn optimize(test: &mut Test) -> Result<()> {
             runs = &runs[..=last];
             text = runs[last].text.clone().unwrap_or(text);
         }
+        if test.command.kernels {
+            text = runs
+                .iter()
+                .flat_map(|run| &run.kernels)
+                .map(ToString::to_string)
+                .collect();
+        }
         let remarks = runs.iter().flat_map(|run| &run.remarks);
         for remark in remarks.filter(|_| test.command.remarks) {
             let kind = match remark.kind {

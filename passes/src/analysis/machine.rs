@@ -35,6 +35,8 @@ pub(crate) struct Machine {
     pub registers: PerClass,
     /// How many of those survive a call.
     pub preserved: PerClass,
+    /// The width of the vectors that fast copies use.
+    pub vector_bits: u32,
     /// Whether a float or vector instruction overwrites an operand, and faults on an unaligned one.
     /// Cranelift 0.135 folds a float load into `cmpps` all the same; it does not fold a bitcast.
     pub is_legacy_sse: bool,
@@ -46,6 +48,7 @@ impl Machine {
         architecture: Architecture::X64(Level::Sse2),
         registers: [14, 16],
         preserved: [5, 0],
+        vector_bits: 128,
         is_legacy_sse: true,
     };
 
@@ -60,6 +63,7 @@ impl Machine {
                 architecture: Architecture::Aarch64,
                 registers: [26, 32],
                 preserved: [10, 0],
+                vector_bits: 128,
                 is_legacy_sse: false,
             },
             _ => return None,
@@ -91,6 +95,16 @@ impl Machine {
 
     pub fn is_x86(self) -> bool {
         matches!(self.architecture, Architecture::X64(_))
+    }
+
+    /// How many lanes of `bits` bits a vector has.
+    pub fn lanes(self, bits: u32) -> u32 {
+        self.vector_bits / bits
+    }
+
+    /// The vector of this lane type.
+    pub fn vector_of(self, lane: Type) -> Type {
+        lane.by(self.lanes(lane.bits())).expect("a vector type")
     }
 
     /// How many vectors a loop can hold without spilling.

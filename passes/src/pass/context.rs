@@ -26,6 +26,8 @@ pub(crate) struct PassContext<'a> {
     pub budget: &'a Budget,
     /// For the sandbox checker: each value that a late pass removed, and what stands for it.
     pub replaced: Vec<(Value, Value)>,
+    /// Whether the user asked to see this pass's work.
+    pub prints: bool,
     pub run: &'a mut PassRun,
     pub origins: &'a mut Origins,
 }
@@ -83,6 +85,11 @@ impl PassContext<'_> {
     /// Whether an earlier pass made `block`, for a fast copy.
     pub fn is_in_fast_copy(&self, block: Block) -> bool {
         self.origins.is_made(block)
+    }
+
+    /// Whether an earlier pass gave any loop a fast copy.
+    pub fn has_fast_copies(&self) -> bool {
+        self.origins.has_copies()
     }
 
     /// Whether an earlier pass gave the loop at `header` a fast copy.

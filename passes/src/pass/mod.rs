@@ -7,7 +7,7 @@ mod record;
 #[cfg(test)]
 mod tests;
 
-pub use record::{Outcome, PassRun, Remark, RemarkKind};
+pub use record::{KernelText, Outcome, PassRun, Remark, RemarkKind};
 
 pub(crate) use allowance::kept_insts;
 pub(crate) use context::{Limits, PassContext};

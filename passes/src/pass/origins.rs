@@ -57,6 +57,10 @@ impl Origins {
         (self.made.iter()).any(|(blocks, _)| blocks.contains(&block.index()))
     }
 
+    pub fn has_copies(&self) -> bool {
+        !self.made.is_empty()
+    }
+
     /// Whether a pass made blocks for the caller's loop at `header`.
     pub fn is_copied(&self, header: Block) -> bool {
         (self.made.iter()).any(|&(_, origin)| origin == header.into())

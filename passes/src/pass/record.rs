@@ -34,6 +34,28 @@ pub struct PassRun {
     pub parallel_loops: Vec<Block>,
     /// The function afterwards, if [`Options::print_after`](crate::pipeline::Options::print_after) asked.
     pub text: Option<String>,
+    /// The kernels that it planned on, if [`Options::print_after`](crate::pipeline::Options::print_after) asked.
+    pub kernels: Vec<KernelText>,
+}
+
+/// A loop or a nest in the kernel IR, at one stage. The text is for reading, and its form may change.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct KernelText {
+    /// The header of the loop.
+    pub header: Block,
+    /// `lifted`, `rescheduled` or `in lanes`.
+    pub stage: &'static str,
+    /// The kernel.
+    pub text: String,
+}
+
+/// The kernel under a heading, as comments of CLIF.
+impl fmt::Display for KernelText {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(f, "; kernel of {}, {}", self.header, self.stage)?;
+        (self.text.lines()).try_for_each(|line| writeln!(f, ";   {line}"))
+    }
 }
 
 /// What came of a pass.

@@ -146,6 +146,7 @@ impl Pipeline {
             fast_copies: Vec::new(),
             parallel_loops: Vec::new(),
             text: None,
+            kernels: Vec::new(),
         };
         let is_past_limit = self.steps > self.options.get_bisect_limit().unwrap_or(u64::MAX);
         if is_past_limit && row.selection != Selection::Required {
@@ -159,6 +160,7 @@ impl Pipeline {
             limits: self.options.limits,
             budget,
             replaced: Vec::new(),
+            prints: self.options.print_after.contains(pass),
             run: &mut run,
             origins,
         };

@@ -20,7 +20,7 @@ pub(super) const TABLE: &[Row] = &[
     early(nest::IDENTITY, Selection::ForTests),
     // A counter that lives in a slot is no counter to the loop passes.
     early(nest::PASS, Selection::Default).after(&["sroa"]),
-    // A nest is modelled in scalar form, and its fast copy may hand its inner loops on.
+    // A nest is modelled in scalar form.
     early(vectorize::PASS, Selection::Default).after(&["sroa", "loop-nest"]),
     early(thread_jumps::PASS, Selection::Default),
     // The loop passes know only the checks that the runtime made.

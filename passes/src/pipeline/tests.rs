@@ -144,8 +144,8 @@ block4:
 }";
 
 #[test]
-fn any_budget_gives_valid_code_and_no_nest_hands_on_a_loop_in_vain() {
-    let (isa, mut handed) = (isa("x86_64", &[]), Vec::new());
+fn any_budget_gives_valid_code_and_a_nest_all_its_lanes_or_none() {
+    let (isa, mut outcomes) = (isa("x86_64", &[]), Vec::new());
     for steps in (0..400_000).step_by(1999) {
         let (mut func, options) = (function(COLUMNS), Options::default().verify_each(true));
         let (rows, origins) = (options.passes.at(Stage::Early), Origins::of(&func));
@@ -159,9 +159,13 @@ fn any_budget_gives_valid_code_and_no_nest_hands_on_a_loop_in_vain() {
             )
             .unwrap();
         let says = |start: &str| report.remarks().any(|it| it.to_string().starts_with(start));
-        let is_handed = says("interchanged, handed on");
-        assert_eq!(is_handed, says("vectorized"), "with {steps} steps");
-        handed.push(is_handed);
+        let is_turned = says("interchanged");
+        assert_eq!(
+            is_turned,
+            says("interchanged, vectorized"),
+            "with {steps} steps"
+        );
+        outcomes.push(is_turned);
     }
-    assert!(handed.is_sorted() && !handed[0] && handed[handed.len() - 1]);
+    assert!(outcomes.is_sorted() && !outcomes[0] && outcomes[outcomes.len() - 1]);
 }

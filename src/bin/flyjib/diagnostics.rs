@@ -256,7 +256,10 @@ impl Diagnostics {
             }
         }
         if let Some(dump) = &run.text {
-            entries.push(Entry::Text(format!("; {name} after {pass}\n{dump}\n")));
+            let kernels: String = run.kernels.iter().map(ToString::to_string).collect();
+            entries.push(Entry::Text(format!(
+                "; {name} after {pass}\n{kernels}{dump}\n"
+            )));
         }
         entries
     }

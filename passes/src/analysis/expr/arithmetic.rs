@@ -3,7 +3,7 @@
 //! Of two operands that commute, the regular one is second. In a sum, all regular terms gather in
 //! the outermost addition. A mask or a pair of shifts that extends is written as an extension.
 
-use super::{Expr, Graph, Node, Range, Sign, int, mask, sign_extend};
+use super::{Expr, Graph, Node, Operator, Range, Sign, int, mask, sign_extend};
 use cranelift_codegen::ir::{Opcode, Type};
 
 impl Graph {
@@ -29,10 +29,8 @@ impl Graph {
     pub fn binary(&mut self, opcode: Opcode, a: Expr, b: Expr) -> Expr {
         use Opcode::*;
         let ty = self.ty(a);
-        let commutes = matches!(
-            opcode,
-            Imul | Band | Bor | Bxor | Smin | Smax | Umin | Umax | Fadd | Fmul | Fmin | Fmax
-        );
+        // A sum orders its operands by itself.
+        let commutes = opcode != Iadd && Operator::Apply(opcode).commutes();
         let (a, b) = if commutes { self.ordered(a, b) } else { (a, b) };
         let simpler = match opcode {
             _ if !ty.is_int() => None,

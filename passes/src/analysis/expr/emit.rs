@@ -1,4 +1,4 @@
-//! Turns invariant expressions into scalar CLIF.
+//! Turns invariant expressions and the formulas of statements into scalar CLIF.
 
 use super::{Expr, Graph, Node, Space, sign_extend};
 use crate::ir::insts;
@@ -28,6 +28,8 @@ pub(crate) struct Emitter<'a> {
     pub graph: &'a Graph,
     leaves: &'a dyn Leaves,
     values: FxHashMap<Expr, Value>,
+    /// The value of each [`Node::Operand`].
+    pub operands: Vec<Value>,
 }
 
 impl<'a> Emitter<'a> {
@@ -36,6 +38,7 @@ impl<'a> Emitter<'a> {
             graph,
             leaves,
             values: FxHashMap::default(),
+            operands: Vec::new(),
         }
     }
 
@@ -70,6 +73,7 @@ impl<'a> Emitter<'a> {
         match (node, &args[..]) {
             (Node::Const(bits), _) => constant(pos, ty, bits),
             (Node::Value(value), _) => value,
+            (Node::Operand(number), _) => self.operands[number as usize],
             (Node::Nullary(inst), _) => {
                 let data = pos.func.dfg.insts[inst];
                 let (inst, dfg) = pos.ins().build(data, ty);

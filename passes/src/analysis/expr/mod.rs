@@ -1,4 +1,4 @@
-//! Pure expressions over one loop, shared and kept in a canonical form.
+//! Pure expressions over one loop or nest, shared and kept in a canonical form.
 //!
 //! The loop passes reason here, not on CLIF: building an expression costs the function nothing,
 //! equal expressions are one [`Expr`], and each integer knows its [`Range`]. All integer arithmetic
@@ -7,7 +7,6 @@
 mod arithmetic;
 mod choice;
 mod clamp;
-#[cfg(test)]
 mod display;
 mod emit;
 mod linear;
@@ -17,6 +16,7 @@ mod rebuild;
 mod tests;
 
 pub(crate) use choice::Order;
+pub(crate) use display::Printer;
 pub(crate) use emit::{Emitter, Leaves, constant};
 pub(crate) use range::{Range, Sign};
 pub(crate) use rebuild::Memo;
@@ -32,6 +32,8 @@ use smallvec::{SmallVec, smallvec};
 /// Walks over expressions recurse, so depth is what bounds their stack.
 const MAX_DEPTH: u16 = 96;
 const MAX_NODES: usize = 20_000;
+/// The callers choose the numbers of [`Node::Later`] below this.
+const FIRST_FRESH: u32 = 1 << 16;
 
 /// A node of a [`Graph`].
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,6 +66,8 @@ pub(crate) enum Node {
     Carried(u32),
     /// What memory holds at this address when an iteration begins.
     Load(Space, Expr),
+    /// The operand of this number, in the formula of a statement. It may differ in each iteration.
+    Operand(u32),
     Unary(Opcode, Expr),
     /// Division is total here: one that would trap has some result.
     Binary(Opcode, Expr, Expr),
@@ -74,6 +78,35 @@ pub(crate) enum Node {
     /// The first operand is a condition: an `i8` that is 0 or 1.
     Select(Expr, Expr, Expr),
     Fma(Expr, Expr, Expr),
+}
+
+/// What a node does with its operands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operator {
+    Apply(Opcode),
+    Compare(IntCC),
+    FloatCompare(FloatCC),
+}
+
+impl Operator {
+    pub fn commutes(self) -> bool {
+        use Opcode::*;
+        matches!(
+            self,
+            Self::Apply(Iadd | Imul | Band | Bor | Bxor | Smin | Smax | Umin | Umax)
+                | Self::Apply(Fadd | Fmul | Fmin | Fmax)
+                | Self::Compare(IntCC::Equal)
+                | Self::FloatCompare(FloatCC::Equal | FloatCC::Unordered)
+        )
+    }
+
+    pub fn opcode(self) -> Opcode {
+        match self {
+            Self::Apply(opcode) => opcode,
+            Self::Compare(_) => Opcode::Icmp,
+            Self::FloatCompare(_) => Opcode::Fcmp,
+        }
+    }
 }
 
 /// What an expression is computed from.
@@ -95,7 +128,7 @@ struct Data {
     depth: u16,
 }
 
-/// The expressions of one loop.
+/// The expressions of one loop or nest.
 pub(crate) struct Graph {
     nodes: PrimaryMap<Expr, Data>,
     index: FxHashMap<(Node, Type), Expr>,
@@ -106,6 +139,7 @@ pub(crate) struct Graph {
     /// Values from before the loop that already hold an expression.
     held_by: FxHashMap<Expr, Value>,
     is_full: bool,
+    next_fresh: u32,
     /// It is charged for each expression that is built or visited. The callers decide when to stop.
     pub budget: Budget,
 }
@@ -120,6 +154,7 @@ impl Graph {
             reduced_sums: FxHashMap::default(),
             held_by: FxHashMap::default(),
             is_full: false,
+            next_fresh: FIRST_FRESH,
             budget,
         }
     }
@@ -185,6 +220,12 @@ impl Graph {
         self.intern(node, ty)
     }
 
+    /// A [`Node::Later`] that is not in use yet.
+    pub fn fresh(&mut self, ty: Type) -> Expr {
+        self.next_fresh += 1;
+        self.intern(Node::Later(self.next_fresh), ty)
+    }
+
     /// A value from before the loop, of which only the range is known.
     pub fn opaque(&mut self, value: Value, ty: Type, range: Range) -> Expr {
         let e = self.intern(Node::Value(value), ty);
@@ -199,18 +240,39 @@ impl Graph {
         self.held_by.entry(e).or_insert(value);
     }
 
+    /// None for a leaf, a load, a sum or an affine form.
+    pub fn operator(&self, e: Expr) -> Option<Operator> {
+        Some(match self.node(e) {
+            Node::Unary(opcode, _) | Node::Binary(opcode, ..) => Operator::Apply(opcode),
+            Node::Compare(cc, ..) => Operator::Compare(cc),
+            Node::FloatCompare(cc, ..) => Operator::FloatCompare(cc),
+            Node::Select(..) => Operator::Apply(Opcode::Select),
+            Node::Fma(..) => Operator::Apply(Opcode::Fma),
+            _ => return None,
+        })
+    }
+
     pub fn operands(&self, e: Expr) -> SmallVec<[Expr; 4]> {
         self.node_operands(self.node(e))
     }
 
     /// Everything that `roots` are computed from, themselves included, operands first.
     pub fn reachable(&self, roots: impl IntoIterator<Item = Expr>) -> Vec<Expr> {
+        self.reachable_while(roots, |_| true)
+    }
+
+    /// As [`reachable`](Self::reachable), but it looks only into the expressions that `is_open` accepts.
+    pub fn reachable_while(
+        &self,
+        roots: impl IntoIterator<Item = Expr>,
+        is_open: impl Fn(Expr) -> bool,
+    ) -> Vec<Expr> {
         let mut seen = EntitySet::new();
         let mut stack: Vec<Expr> = roots.into_iter().collect();
         while let Some(e) = stack.pop() {
             if seen.insert(e) {
                 self.budget.charge(3);
-                stack.extend(self.operands(e));
+                stack.extend(self.operands(e).into_iter().filter(|_| is_open(e)));
             }
         }
         seen.iter().collect()
@@ -222,6 +284,7 @@ impl Graph {
             | Node::Value(_)
             | Node::Nullary(_)
             | Node::Later(_)
+            | Node::Operand(_)
             | Node::Carried(_) => smallvec![],
             Node::Sum(id) => self.sums[id].terms.iter().map(|&(atom, _)| atom).collect(),
             Node::Load(_, a) | Node::Unary(_, a) => smallvec![a],
@@ -257,6 +320,7 @@ impl Graph {
             }
             _ if ty.is_int() && range.lo == range.hi => return self.constant(ty, range.lo),
             Node::Affine { .. } => inputs.iteration = true,
+            Node::Operand(_) => (inputs.iteration, inputs.stream) = (true, true),
             Node::Carried(variable) => inputs.carried = 1 << variable,
             Node::Load(..) => {
                 inputs.stream = inputs.iteration || inputs.carried != 0;

@@ -111,7 +111,7 @@ impl Model {
                 };
                 let value = value & mask(g.bits(e));
                 let above = (i128::from(value) - g.range(e).lo) & i128::from(mask(g.bits(e)));
-                assert!(above <= g.range(e).width(), "{}", g.display(vec![e]));
+                assert!(above <= g.range(e).width(), "{}", listing(g, e));
                 value
             });
             self.values.push(row);
@@ -121,12 +121,7 @@ impl Model {
 
     fn expect(&mut self, e: Expr, value: impl Fn(usize) -> u64) -> Known {
         let expected = std::array::from_fn(|sample| value(sample) & mask(self.graph.bits(e)));
-        assert_eq!(
-            self.evaluate(e),
-            expected,
-            "{}",
-            self.graph.display(vec![e])
-        );
+        assert_eq!(self.evaluate(e), expected, "{}", listing(&self.graph, e));
         self.pool.push(Known(e, expected));
         Known(e, expected)
     }
@@ -282,4 +277,10 @@ fn a_graph_that_grows_too_deep_says_so() {
     assert!(!graph.is_full());
     graph.mul(e, e);
     assert!(graph.is_full());
+}
+
+fn listing(g: &Graph, e: Expr) -> String {
+    let mut printer = super::Printer::new(g);
+    let text = printer.text(e);
+    format!("{}\n{text}", printer.definitions.join("\n"))
 }

@@ -5,13 +5,14 @@
 //! description is exact if accesses to different cells do not overlap within the iteration, which
 //! [`Streams`](super::Streams) sees to.
 
+use super::Test;
 use super::lift::Lifter;
-use super::memory::{Cell, Kind, Spaces};
+use super::memory::{Cell, Spaces};
 use super::operation::Translator;
 use super::precheck::is_plain;
-use super::{LoopRefusal, Test};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign};
-use crate::budget::Budget;
+use crate::loops::Refusal;
+
 use crate::host::Host;
 use crate::ir::flow::{Edge, Flow, Loop};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -27,6 +28,8 @@ pub(crate) enum Home {
     Param(Value),
     /// At an address that does not move.
     Cell(Cell),
+    /// In a register of the nest around the loop.
+    Nest,
 }
 
 /// Something that one iteration hands to the next.
@@ -43,12 +46,14 @@ pub(crate) struct Variable {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Access {
     pub cell: Cell,
+    /// Accesses to different arrays are known not to overlap. Only a nest knows of more than one.
+    pub array: usize,
     /// The part of the cell's address that is added without wrapping.
     pub offset: i64,
     pub is_store: bool,
     /// Whether every iteration that stays in the loop makes such an access to the cell.
     pub is_certain: bool,
-    pub pointer: Value,
+    pub pointer: Option<Value>,
 }
 
 /// A way out of the loop, or a trap.
@@ -82,8 +87,6 @@ pub(crate) struct Effects {
 }
 
 pub(crate) struct Body {
-    pub graph: Graph,
-    pub spaces: Spaces,
     /// The header's parameters, in order, and then the cells.
     pub variables: Vec<Variable>,
     pub effects: Effects,
@@ -96,27 +99,23 @@ impl Body {
         flow: &Flow,
         lp: &Loop,
         host: &dyn Host,
-        budget: Budget,
-    ) -> Result<Self, LoopRefusal> {
-        let (mut translator, mut spaces) = (Translator::new(budget), Spaces::default());
+        translator: &mut Translator,
+        spaces: &mut Spaces,
+    ) -> Result<Self, Refusal> {
         let entry = lp.entries(flow).next().expect("a preheader");
         let params = func.dfg.block_params(lp.header());
         let mut variables = Vec::new();
         for (&param, arg) in params.iter().zip(entry.args(func)) {
             if !is_plain(func.dfg.value_type(param)) {
-                return Err(LoopRefusal::Type(func.dfg.value_type(param)));
+                return Err(Refusal::Type(func.dfg.value_type(param)));
             }
             let init = translator.outer(func, arg.as_value().expect("an argument of a jump"));
-            add_variable(
-                &mut variables,
-                &mut translator.graph,
-                Home::Param(param),
-                init,
-            )?;
+            let g = &mut translator.graph;
+            variables.push(Variable::new(g, variables.len(), Home::Param(param), init)?);
         }
 
         for _ in 0..MAX_WALKS {
-            let lifter = Lifter::new((func, flow, lp), host, &mut translator, &mut spaces);
+            let lifter = Lifter::new((func, flow, lp), host, translator, spaces);
             let walk = lifter.walk(&mut variables)?;
             let g = &mut translator.graph;
             if g.is_full() {
@@ -129,21 +128,16 @@ impl Body {
                 variables.truncate(params.len());
                 for cell in walk.fixed_cells {
                     let init = cell.contents(g);
-                    add_variable(&mut variables, g, Home::Cell(cell), init)?;
+                    variables.push(Variable::new(g, variables.len(), Home::Cell(cell), init)?);
                 }
             } else if !solve_inductions(g, &mut variables)? {
                 let mut effects = walk.effects;
                 effects.tests.extend(merge_shadows(g, &mut variables));
-                let body = Self {
-                    graph: translator.graph,
-                    spaces,
-                    variables,
-                    effects,
-                };
+                let body = Self { variables, effects };
                 return walk.refusal.map_or(Ok(body), Err);
             }
         }
-        Err(LoopRefusal::TooLarge("expressions"))
+        Err(Refusal::TooLarge("expressions"))
     }
 
     /// Whether every iteration stores to `cell`.
@@ -152,9 +146,9 @@ impl Body {
         accesses.any(|access| access.cell == cell && access.is_store && access.is_certain)
     }
 
-    /// The loads at addresses that do not move, those of the heaps' own bases and lengths included.
-    pub(super) fn fixed_loads(&self) -> Vec<Expr> {
-        let (g, effects) = (&self.graph, &self.effects);
+    /// The loads at addresses that do not move.
+    pub fn fixed_loads(&self, g: &Graph) -> Vec<Expr> {
+        let effects = &self.effects;
         let mut roots: Vec<_> = self
             .variables
             .iter()
@@ -165,12 +159,7 @@ impl Body {
             roots.extend([exit.stay, exit.reached]);
             roots.extend(exit.branch.iter().flat_map(|(_, args)| args));
         }
-        for access in &effects.accesses {
-            roots.push(access.cell.address);
-            if let Kind::Heap { base, length, .. } = self.spaces[access.cell.space].kind {
-                roots.extend([base, length]);
-            }
-        }
+        roots.extend(effects.accesses.iter().map(|access| access.cell.address));
         let mut loads = g.reachable(roots);
         loads.retain(|&e| matches!(g.node(e), Node::Load(..)) && g.is_invariant(e));
         loads
@@ -178,36 +167,31 @@ impl Body {
 }
 
 impl Variable {
-    pub(super) fn refusal(&self) -> LoopRefusal {
-        LoopRefusal::Recurrence(match self.home {
+    /// The variable of this number, before anything is known of its next value.
+    pub fn new(g: &mut Graph, number: usize, home: Home, init: Expr) -> Result<Self, Refusal> {
+        if number == MAX_VARIABLES {
+            return Err(Refusal::TooLarge("variables"));
+        }
+        let current = g.leaf(Node::Carried(number as u32), g.ty(init));
+        Ok(Self {
+            home,
+            init,
+            current,
+            next: current,
+        })
+    }
+
+    pub(super) fn refusal(&self) -> Refusal {
+        Refusal::Recurrence(match self.home {
             Home::Param(param) => Some(param),
-            Home::Cell(_) => None,
+            Home::Cell(_) | Home::Nest => None,
         })
     }
 }
 
-fn add_variable(
-    variables: &mut Vec<Variable>,
-    g: &mut Graph,
-    home: Home,
-    init: Expr,
-) -> Result<(), LoopRefusal> {
-    if variables.len() == MAX_VARIABLES {
-        return Err(LoopRefusal::TooLarge("variables"));
-    }
-    let current = g.leaf(Node::Carried(variables.len() as u32), g.ty(init));
-    variables.push(Variable {
-        home,
-        init,
-        current,
-        next: current,
-    });
-    Ok(())
-}
-
 /// Gives each variable that steps evenly its closed form, and says whether that was news. If it
 /// was not, each closed form has just been confirmed by induction.
-fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, LoopRefusal> {
+fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, Refusal> {
     let mut solved_more = false;
     for variable in variables {
         let Variable { current, next, .. } = *variable;

@@ -4,10 +4,12 @@
 //! taken right after them is never assumed, so a counter that skips its bound or wraps needs no
 //! special care. The original loop, or the exit's own condition, decides what happens next.
 
+use super::Spaces;
+use super::Test;
 use super::affine::{Limit, Linearizer};
 use super::body::{Body, Exit};
-use super::{LoopRefusal, Test};
 use crate::analysis::expr::{Expr, Graph, Node, Order, Sign};
+use crate::loops::Refusal;
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
 
@@ -22,20 +24,20 @@ pub(crate) struct Count {
 
 impl Count {
     /// The exit that ends an iteration: every iteration reaches it, and only pure work follows it.
-    pub fn closing_exit(body: &Body) -> Option<&Exit> {
+    pub fn closing_exit<'a>(g: &Graph, body: &'a Body) -> Option<&'a Exit> {
         let exit = body.effects.exits.last()?;
-        let inputs = body.graph.inputs(exit.stay);
+        let inputs = g.inputs(exit.stay);
         let closes = exit.branch.is_some()
             && exit.position == body.effects.accesses.len()
-            && body.graph.as_const(exit.reached) == Some(1)
+            && g.as_const(exit.reached) == Some(1)
             && !inputs.stream
             && inputs.carried == 0;
         closes.then_some(exit)
     }
 
     /// With `closes`, the last counted iteration may take the closing exit.
-    pub fn of(body: &mut Body, closes: bool) -> Result<Self, LoopRefusal> {
-        let (g, mut linearizer) = (&mut body.graph, Linearizer::default());
+    pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body, closes: bool) -> Result<Self, Refusal> {
+        let mut linearizer = Linearizer::default();
         let (exits, mut bails) = (&body.effects.exits, Vec::new());
         let mut leaves_on_data = false;
         for (index, exit) in exits.iter().enumerate() {
@@ -48,11 +50,11 @@ impl Count {
                 }
             }
         }
-        let likely_most = linearizer.likely_most.ok_or(LoopRefusal::Uncounted)?;
+        let likely_most = linearizer.likely_most.ok_or(Refusal::Uncounted)?;
         let mut accesses = body.effects.accesses.iter();
-        let native = accesses.any(|access| body.spaces.is_native(access.cell.space));
+        let native = accesses.any(|access| spaces.is_native(access.cell.space));
         if leaves_on_data || native && !bails.is_empty() {
-            return Err(LoopRefusal::EarlyExit);
+            return Err(Refusal::EarlyExit);
         }
         let mut tests = linearizer.tests;
         tests.extend(&body.effects.tests);

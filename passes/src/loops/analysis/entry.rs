@@ -1,68 +1,80 @@
-//! Puts together everything that is tested before a fast copy runs.
+//! Collects the tests that run before a fast copy, for an innermost loop and for a nest alike.
 
-use super::affine::MAX_ITERATIONS;
-use super::{Body, Count, LoopRefusal, Streams, Test};
-use crate::analysis::expr::Expr;
+use super::memory::{Kind, Spaces};
+use super::streams::MAX_STRIDE;
+use crate::analysis::expr::{Expr, Graph, Sign, Space};
+use crate::loops::Refusal;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use rustc_hash::FxHashSet;
 
+/// Conditions that must all hold. Each is one branch, and may load only what those before it show
+/// to be readable.
+#[derive(Default)]
 pub(crate) struct Entry {
-    /// Conditions that must all hold. Each may load only what those before it show to be readable.
-    pub tests: Vec<Expr>,
-    /// How many iterations the fast copy then runs: a multiple of the group, as an `i64`.
-    pub iterations: Expr,
-    pub min_iterations: u64,
+    tests: Vec<Expr>,
+    /// The `i64` values since the last branch that must not be negative. One branch tests them all.
+    margins: Vec<Expr>,
 }
 
 impl Entry {
-    /// For a fast copy that runs `group` iterations at once, a power of two, and `min_iterations`
-    /// at least.
-    pub fn of(
-        body: &mut Body,
-        streams: &Streams,
-        count: &Count,
-        (group, min_iterations): (i64, u64),
-    ) -> Result<Self, LoopRefusal> {
-        let g = &mut body.graph;
-        let mut most = g.constant(types::I64, 2 * MAX_ITERATIONS);
-        let mut counting = Vec::new();
-        for &test in &count.tests {
-            counting.push(match test {
-                Test::Holds(condition) => condition,
-                Test::Limit(limit) => {
-                    let iterations = limit.iterations(g);
-                    most = g.binary(Opcode::Umin, most, iterations);
-                    limit.allows(g, min_iterations)
-                }
-            });
-        }
-        let iterations = g.binary_const(Opcode::Band, most, -group);
-        let last = g.binary_const(Opcode::Isub, iterations, 1);
+    pub fn require(&mut self, g: &mut Graph, condition: Expr) {
+        self.branch(g);
+        self.tests.push(condition);
+    }
 
-        // The count comes first, so that a short loop pays for little else. But it may be kept in
-        // a heap, and then it must be in bounds to be read.
-        let (later, mut tests): (Vec<_>, Vec<_>) = counting
-            .into_iter()
-            .partition(|&test| g.inputs(test).any_load);
-        let (fixed, moving): (Vec<_>, Vec<_>) = streams.0.iter().partition(|s| s.stride == 0);
-        for stream in fixed {
-            tests.extend(stream.bounds_tests(g, &body.spaces, last));
+    pub fn require_not_negative(&mut self, g: &Graph, margin: Expr) {
+        if g.bounds(margin, Sign::Signed).lo < 0 && !self.margins.contains(&margin) {
+            self.margins.push(margin);
         }
-        tests.extend(later);
-        tests.extend(streams.overlap_tests(g, &body.spaces, group, last)?);
-        for stream in moving {
-            tests.extend(stream.bounds_tests(g, &body.spaces, last));
-        }
+    }
 
-        if tests.iter().any(|&test| g.as_const(test) == Some(0)) {
-            return Err(LoopRefusal::NeverSafe);
+    /// Requires that no index from `start` up to `end` wraps or leaves its heap. Both are `i64`, and
+    /// far from its limits.
+    pub fn require_in_bounds(
+        &mut self,
+        g: &mut Graph,
+        (spaces, space): (&Spaces, Space),
+        [start, end]: [Expr; 2],
+    ) {
+        let Kind::Heap { length, index, .. } = spaces[space].kind else {
+            return;
+        };
+        // With room for one more stride, so that a count of bytes fits an index too.
+        let reach = spaces.reach(space, (1 << index.bits().min(60)) - MAX_STRIDE);
+        let limit = g.binary_const(Opcode::Umin, length, reach);
+        let room = g.sub(limit, end);
+        self.require_not_negative(g, start);
+        self.require_not_negative(g, room);
+    }
+
+    /// Tests the margins so far, so that what follows may rely on them.
+    pub fn branch(&mut self, g: &mut Graph) {
+        if !self.margins.is_empty() {
+            let signs = g.fold(Opcode::Bor, types::I64, &std::mem::take(&mut self.margins));
+            let holds = g.compare_const(IntCC::SignedGreaterThanOrEqual, signs, 0);
+            self.tests.push(holds);
+        }
+    }
+
+    /// The conditions that are not known to hold, each once.
+    pub fn finish(mut self, g: &mut Graph) -> Result<Vec<Expr>, Refusal> {
+        self.branch(g);
+        if g.is_full() {
+            return Err(Refusal::TooLarge("expressions"));
+        }
+        if self.tests.iter().any(|&test| g.as_const(test) == Some(0)) {
+            return Err(Refusal::NeverSafe);
         }
         let mut seen = FxHashSet::default();
-        tests.retain(|&test| g.as_const(test).is_none() && seen.insert(test));
-        Ok(Self {
-            tests,
-            iterations,
-            min_iterations,
-        })
+        (self.tests).retain(|&test| g.as_const(test).is_none() && seen.insert(test));
+        Ok(self.tests)
+    }
+
+    /// The condition that `distance` is none of the distances at which two ranges of memory would
+    /// meet, which are `first` and the `width` after it.
+    pub fn is_apart(g: &mut Graph, distance: Expr, first: Expr, width: Expr) -> Expr {
+        let into_conflicts = g.sub(distance, first);
+        g.compare(IntCC::UnsignedGreaterThan, into_conflicts, width)
     }
 }

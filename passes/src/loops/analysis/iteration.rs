@@ -1,11 +1,12 @@
 //! Sorts a loop's variables into first-order recurrences and reductions, and says what they end as.
 
 use super::body::Body;
-use super::memory::Cell;
+use super::memory::{Cell, Spaces};
 use super::reduction::{self, Reduction};
-use super::{Count, LoopRefusal, Test};
+use super::{Count, Test};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign, int};
 use crate::ir::flow::Edge;
+use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
@@ -20,7 +21,7 @@ pub(crate) struct Recurrence {
     pub reduction: Option<Reduction>,
     /// A `Node::Later`: the last `next` of a recurrence, or all of a reduction's terms combined.
     pub result: Expr,
-    refusal: LoopRefusal,
+    refusal: Refusal,
 }
 
 /// The closing exit, as the last iteration that ran sees it.
@@ -48,22 +49,27 @@ pub(crate) struct Iteration {
 }
 
 impl Iteration {
-    pub fn of(body: &mut Body) -> Result<(Self, Count), LoopRefusal> {
-        let mut iteration = Self {
+    /// One that does nothing.
+    pub fn empty(g: &mut Graph) -> Self {
+        Self {
             copies: 1,
-            stores: body.effects.stores.clone(),
+            stores: Vec::new(),
             bails: Vec::new(),
             recurrences: Vec::new(),
-            done: body.graph.leaf(Node::Later(0), types::I64),
+            done: g.leaf(Node::Later(0), types::I64),
             finals: Vec::new(),
             closing: None,
-        };
-        iteration.find_recurrences(body);
-        iteration.closing = iteration.find_closing(body);
-        let mut count = Count::of(body, iteration.closing.is_some())?;
+        }
+    }
+
+    pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body) -> Result<(Self, Count), Refusal> {
+        let mut iteration = Self::empty(g);
+        iteration.stores.clone_from(&body.effects.stores);
+        iteration.find_recurrences(g, body);
+        iteration.closing = iteration.find_closing(g, body);
+        let mut count = Count::of(g, spaces, body, iteration.closing.is_some())?;
         iteration.bails.clone_from(&count.bails);
 
-        let g = &mut body.graph;
         for variable in &body.variables {
             g.budget.check()?;
             let value = iteration.at_end(g, variable.next, variable.refusal())?;
@@ -113,8 +119,7 @@ impl Iteration {
     }
 
     /// Takes in the variables whose current value is used. The others only need their last.
-    fn find_recurrences(&mut self, body: &mut Body) {
-        let g = &mut body.graph;
+    fn find_recurrences(&mut self, g: &mut Graph, body: &Body) {
         let exits = body
             .effects
             .exits
@@ -133,12 +138,7 @@ impl Iteration {
         }
     }
 
-    fn push(
-        &mut self,
-        g: &mut Graph,
-        [current, init, next]: [Expr; 3],
-        refusal: LoopRefusal,
-    ) -> Expr {
+    fn push(&mut self, g: &mut Graph, [current, init, next]: [Expr; 3], refusal: Refusal) -> Expr {
         let result = g.leaf(Node::Later(1 + self.recurrences.len() as u32), g.ty(next));
         self.recurrences.push(Recurrence {
             current,
@@ -153,11 +153,11 @@ impl Iteration {
 
     /// Leaving by the closing exit spares the original loop a last iteration. It is left to that
     /// iteration if the exit needs a variable as it was before.
-    fn find_closing(&mut self, body: &mut Body) -> Option<Closing> {
-        let exit = Count::closing_exit(body)?;
+    fn find_closing(&mut self, g: &mut Graph, body: &Body) -> Option<Closing> {
+        let exit = Count::closing_exit(g, body)?;
         let (stay, (edge, args)) = (exit.stay, exit.branch.clone()?);
-        let (g, mut trial) = (&mut body.graph, self.clone());
-        let mut at_end = |e| trial.at_end(g, e, LoopRefusal::EarlyExit).ok();
+        let mut trial = self.clone();
+        let mut at_end = |e| trial.at_end(g, e, Refusal::EarlyExit).ok();
         let stay = at_end(stay)?;
         let args = args.into_iter().map(at_end).collect::<Option<_>>()?;
         let added = &trial.recurrences[self.recurrences.len()..];
@@ -168,12 +168,7 @@ impl Iteration {
     }
 
     /// `e` as the last iteration that ran computed it. Adds a recurrence for each piece of data in it.
-    fn at_end(
-        &mut self,
-        g: &mut Graph,
-        e: Expr,
-        refusal: LoopRefusal,
-    ) -> Result<Expr, LoopRefusal> {
+    fn at_end(&mut self, g: &mut Graph, e: Expr, refusal: Refusal) -> Result<Expr, Refusal> {
         // The body's variables have the lower half of the numbers.
         const FIRST_NEW: usize = 32;
         let last = g.binary_const(Opcode::Isub, self.done, 1);
@@ -194,8 +189,7 @@ impl Iteration {
                 self.push(g, [current, unread, e], refusal)
             })
         });
-        fits.then_some(value)
-            .ok_or(LoopRefusal::TooLarge("variables"))
+        fits.then_some(value).ok_or(Refusal::TooLarge("variables"))
     }
 
     /// Whether a recurrence's next value depends on its current one.
@@ -272,7 +266,7 @@ impl Iteration {
         g: &mut Graph,
         index: usize,
         tests: &mut Vec<Test>,
-    ) -> Result<(), LoopRefusal> {
+    ) -> Result<(), Refusal> {
         if !self.is_cyclic(g, index) {
             return Ok(());
         }

@@ -1,10 +1,10 @@
 //! Tells which memory an access reaches, and at which index.
 
-use super::LoopRefusal;
 use crate::analysis::expr::{Expr, Graph, Node, Space, int};
 use crate::analysis::heap_address::HeapAddress;
 use crate::host::Host;
 use crate::ir::insts::{defined_by, operands};
+use crate::loops::Refusal;
 use cranelift_codegen::entity::PrimaryMap;
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Endianness, Function, Inst, MemFlagsData, Opcode, Type,
@@ -66,7 +66,7 @@ pub(crate) struct SpaceData {
     concurrent: bool,
 }
 
-/// The memories of one loop.
+/// The memories of one loop or nest.
 #[derive(Default)]
 pub(crate) struct Spaces(PrimaryMap<Space, SpaceData>);
 
@@ -120,6 +120,21 @@ impl Spaces {
         match self[space].confinement {
             Confinement::Mask => most.min(LOW_HALF),
             _ => most,
+        }
+    }
+
+    pub fn index_type(&self, space: Space) -> Type {
+        match self[space].kind {
+            Kind::Heap { index, .. } => index,
+            _ => types::I64,
+        }
+    }
+
+    /// The `i64` `index` of `space` as a pointer, which can be compared with one into another space.
+    pub fn pointer(&self, g: &mut Graph, space: Space, index: Expr) -> Expr {
+        match self[space].kind {
+            Kind::Heap { base, .. } => g.add(base, index),
+            _ => index,
         }
     }
 
@@ -180,11 +195,11 @@ impl Spaces {
         (func, host): (&Function, &dyn Host),
         (access, base): (Inst, Inst),
         (index, guarded): (Type, bool),
-    ) -> Result<Space, LoopRefusal> {
+    ) -> Result<Space, Refusal> {
         let heap = host.heap(func, base).filter(|heap| !heap.shared);
-        let heap = heap.ok_or(LoopRefusal::SharedMemory)?;
+        let heap = heap.ok_or(Refusal::SharedMemory)?;
         if !is_runtime_pointer(func, func.dfg.inst_args(base)[0]) {
-            return Err(LoopRefusal::RuntimeState(Opcode::Load));
+            return Err(Refusal::RuntimeState(Opcode::Load));
         }
         let length = Kind::Field {
             offset: offset_of(func, base).wrapping_add(heap.length_offset),
@@ -221,7 +236,7 @@ impl Spaces {
         func: &Function,
         host: &dyn Host,
         inst: Inst,
-    ) -> Result<Option<(Space, Value, i64)>, LoopRefusal> {
+    ) -> Result<Option<(Space, Value, i64)>, Refusal> {
         Ok(match address(func, host, inst)? {
             Address::Field(_) => None,
             Address::Native(pointer) => Some((
@@ -277,30 +292,26 @@ pub(super) fn offset_of(func: &Function, inst: Inst) -> i32 {
 }
 
 /// Takes apart the address of the load or store `inst`.
-pub(super) fn address(
-    func: &Function,
-    host: &dyn Host,
-    inst: Inst,
-) -> Result<Address, LoopRefusal> {
+pub(super) fn address(func: &Function, host: &dyn Host, inst: Inst) -> Result<Address, Refusal> {
     let (flags, opcode) = (flags_of(func, inst), func.dfg.insts[inst].opcode());
     let pointer = func.dfg.inst_args(inst)[usize::from(opcode.can_store())];
     if flags.explicit_endianness() == Some(Endianness::Big) {
-        return Err(LoopRefusal::ByteOrder);
+        return Err(Refusal::ByteOrder);
     }
     if func.dfg.value_type(pointer) != types::I64 {
-        return Err(LoopRefusal::Type(func.dfg.value_type(pointer)));
+        return Err(Refusal::Type(func.dfg.value_type(pointer)));
     }
     if host.sandbox().is_none() {
         let safe = flags.notrap() || host.accesses_never_trap();
         return safe
             .then_some(Address::Native(pointer))
-            .ok_or(LoopRefusal::MayTrap);
+            .ok_or(Refusal::MayTrap);
     }
     if opcode == Opcode::Load && flags.notrap() && is_runtime_pointer(func, pointer) {
         return Ok(Address::Field(pointer));
     }
     heap_address(func, host, pointer, offset_of(func, inst).into())
-        .ok_or(LoopRefusal::RuntimeState(opcode))
+        .ok_or(Refusal::RuntimeState(opcode))
 }
 
 /// Whether `pointer` is the context, or a constant pointer kept in it.

@@ -3,6 +3,7 @@
 use super::precheck::is_plain;
 use crate::analysis::expr::{Expr, Graph, Node, Range, Sign, int};
 use crate::budget::Budget;
+use crate::ir::insts::is_scalar_constant;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Function, Inst, InstructionData, Opcode, Type, Value, types};
 use rustc_hash::FxHashMap;
@@ -52,7 +53,7 @@ pub(crate) fn classify(opcode: Opcode) -> Class {
 }
 
 /// The graph of one loop, with what it holds for values from before the loop.
-pub(super) struct Translator {
+pub(crate) struct Translator {
     pub graph: Graph,
     outer: FxHashMap<Value, Expr>,
     nullary: FxHashMap<InstructionData, Inst>,
@@ -67,34 +68,12 @@ impl Translator {
         }
     }
 
-    /// The result of a pure or partial instruction, where it has one.
-    pub fn apply(&mut self, func: &Function, inst: Inst, args: &[Expr]) -> Expr {
-        let (g, data) = (&mut self.graph, func.dfg.insts[inst]);
-        let ty = func.dfg.value_type(func.dfg.first_result(inst));
-        match (data, args) {
-            (InstructionData::UnaryImm { imm, .. }, _) => g.constant(ty, imm.bits()),
-            (InstructionData::UnaryIeee32 { imm, .. }, _) => g.constant(ty, imm.bits()),
-            (InstructionData::UnaryIeee64 { imm, .. }, _) => g.constant(ty, imm.bits()),
-            (InstructionData::IntCompare { cond, .. }, &[a, b]) => g.compare(cond, a, b),
-            (InstructionData::FloatCompare { cond, .. }, &[a, b]) => g.float_compare(cond, a, b),
-            (_, &[a]) => match data.opcode() {
-                Opcode::FcvtToUint => g.unary(Opcode::FcvtToUintSat, a, ty),
-                Opcode::FcvtToSint => g.unary(Opcode::FcvtToSintSat, a, ty),
-                Opcode::Bmask => {
-                    let set = g.truth(a);
-                    let bit = g.resize(set, ty, Sign::Unsigned);
-                    g.neg(bit)
-                }
-                opcode => g.unary(opcode, a, ty),
-            },
-            (_, &[a, b]) => g.binary(data.opcode(), a, b),
-            (_, &[a, b, c]) if data.opcode() == Opcode::Fma => g.fma(a, b, c),
-            (_, &[condition, a, b]) => {
-                let condition = g.truth(condition);
-                g.select(condition, a, b)
-            }
-            _ => g.leaf(Node::Nullary(*self.nullary.entry(data).or_insert(inst)), ty),
+    /// As [`Graph::instruction`], and equal instructions with no operands give one expression.
+    pub fn apply(&mut self, func: &Function, mut inst: Inst, args: &[Expr]) -> Expr {
+        if args.is_empty() && !is_scalar_constant(func, inst) {
+            inst = *self.nullary.entry(func.dfg.insts[inst]).or_insert(inst);
         }
+        self.graph.instruction(func, inst, args)
     }
 
     /// A condition under which a partial instruction does not trap.
@@ -159,6 +138,36 @@ fn is_followed(func: &Function, inst: Inst, depth: u32) -> bool {
 }
 
 impl Graph {
+    /// The result of a pure or partial instruction, where it has one.
+    pub fn instruction(&mut self, func: &Function, inst: Inst, args: &[Expr]) -> Expr {
+        let (g, data) = (self, func.dfg.insts[inst]);
+        let ty = func.dfg.value_type(func.dfg.first_result(inst));
+        match (data, args) {
+            (InstructionData::UnaryImm { imm, .. }, _) => g.constant(ty, imm.bits()),
+            (InstructionData::UnaryIeee32 { imm, .. }, _) => g.constant(ty, imm.bits()),
+            (InstructionData::UnaryIeee64 { imm, .. }, _) => g.constant(ty, imm.bits()),
+            (InstructionData::IntCompare { cond, .. }, &[a, b]) => g.compare(cond, a, b),
+            (InstructionData::FloatCompare { cond, .. }, &[a, b]) => g.float_compare(cond, a, b),
+            (_, &[a]) => match data.opcode() {
+                Opcode::FcvtToUint => g.unary(Opcode::FcvtToUintSat, a, ty),
+                Opcode::FcvtToSint => g.unary(Opcode::FcvtToSintSat, a, ty),
+                Opcode::Bmask => {
+                    let set = g.truth(a);
+                    let bit = g.resize(set, ty, Sign::Unsigned);
+                    g.neg(bit)
+                }
+                opcode => g.unary(opcode, a, ty),
+            },
+            (_, &[a, b]) => g.binary(data.opcode(), a, b),
+            (_, &[a, b, c]) if data.opcode() == Opcode::Fma => g.fma(a, b, c),
+            (_, &[condition, a, b]) => {
+                let condition = g.truth(condition);
+                g.select(condition, a, b)
+            }
+            _ => g.leaf(Node::Nullary(inst), ty),
+        }
+    }
+
     /// The test with which LLVM guards the conversion of `x` to an integer of `bits`.
     pub fn converts(&mut self, x: Expr, bits: u32, sign: Sign) -> Expr {
         let top = self.float(self.ty(x), 2f64.powi(sign.pick(bits, bits - 1) as i32));

@@ -4,10 +4,11 @@
 //! or another store. Cells that do not move are loaded before all iterations and stored after them, so
 //! they must overlap no store at all. Accesses of one iteration to one cell were already merged.
 
-use super::LoopRefusal;
-use super::memory::{Kind, Spaces};
+use super::Entry;
+use super::memory::Spaces;
 use super::streams::{Member, Stream, Streams, distance, readings};
 use crate::analysis::expr::{Expr, Graph};
+use crate::loops::Refusal;
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
 use std::ops::RangeInclusive;
@@ -22,26 +23,29 @@ impl Streams {
         spaces: &Spaces,
         group: i64,
         last: Expr,
-    ) -> Result<Vec<Expr>, LoopRefusal> {
+    ) -> Result<Vec<Expr>, Refusal> {
         let mut tests = Vec::new();
         let accesses: usize = self.0.iter().map(|stream| stream.members.len()).sum();
         g.budget.spend(accesses.pow(2) * group as usize / 2)?;
         for (index, a) in self.0.iter().enumerate() {
             if a.stores && (Pair { a, b: a, group }).conflicts_at(0) {
-                return Err(LoopRefusal::Dependence);
+                return Err(Refusal::Dependence);
             }
             for b in &self.0[index + 1..] {
-                if (a.stores || b.stores) && spaces.may_alias(a.space, b.space) {
+                if (a.stores || b.stores)
+                    && a.array == b.array
+                    && spaces.may_alias(a.space, b.space)
+                {
                     let test = Pair { a, b, group }.test(g, spaces, last);
                     match g.as_const(test) {
-                        Some(0) => return Err(LoopRefusal::Dependence),
+                        Some(0) => return Err(Refusal::Dependence),
                         Some(_) => {}
                         None => tests.push(test),
                     }
                 }
             }
             if tests.len() > MAX_TESTS {
-                return Err(LoopRefusal::TooLarge("overlap tests"));
+                return Err(Refusal::TooLarge("overlap tests"));
             }
         }
         Ok(tests)
@@ -122,13 +126,12 @@ impl Pair<'_> {
         }
 
         // Modulo the width of an index, a short interval only gains false conflicts.
-        let [from, to] = [b, a].map(|stream| match spaces[stream.space].kind {
-            _ if fixed && same_memory => stream.start,
-            Kind::Heap { base, .. } => {
+        let [from, to] = [b, a].map(|stream| match fixed && same_memory {
+            true => stream.start,
+            false => {
                 let index = stream.wide_start(g);
-                g.add(base, index)
+                spaces.pointer(g, stream.space, index)
             }
-            _ => stream.start,
         });
         let distance = g.sub(to, from);
         let last = g.resize(last, g.ty(distance), crate::analysis::expr::Sign::Unsigned);
@@ -137,8 +140,7 @@ impl Pair<'_> {
             g.binary_const(Opcode::Iadd, travel, constant)
         };
         let (first, width) = (edge(low, down), edge(high - low, up - down));
-        let into_hull = g.sub(distance, first);
-        let apart = g.compare(IntCC::UnsignedGreaterThan, into_hull, width);
+        let apart = Entry::is_apart(g, distance, first, width);
 
         // An update in place may fall between the conflicts.
         let in_place = b.lo - a.lo;

@@ -1,39 +1,39 @@
 //! A quick look that spares most loops the full analysis.
 
-use super::LoopRefusal;
 use super::operation::{self, Class};
 use crate::ir::flow::Loop;
+use crate::loops::Refusal;
 use cranelift_codegen::ir::{Function, Inst, Type, types};
 
 const MAX_BLOCKS: usize = 64;
 const MAX_INSTS: usize = 1200;
 
-pub(crate) fn precheck(func: &Function, lp: &Loop) -> Result<(), LoopRefusal> {
+pub(crate) fn precheck(func: &Function, lp: &Loop) -> Result<(), Refusal> {
     if func.layout.is_cold(lp.header()) {
-        return Err(LoopRefusal::Cold);
+        return Err(Refusal::Cold);
     }
     if lp.blocks().len() > MAX_BLOCKS {
-        return Err(LoopRefusal::TooLarge("blocks"));
+        return Err(Refusal::TooLarge("blocks"));
     }
     if lp.insts(func).nth(MAX_INSTS).is_some() {
-        return Err(LoopRefusal::TooLarge("instructions"));
+        return Err(Refusal::TooLarge("instructions"));
     }
     let mut opcodes = lp.insts(func).map(|inst| func.dfg.insts[inst].opcode());
     if opcodes.any(|opcode| opcode.is_call()) {
-        return Err(LoopRefusal::Call);
+        return Err(Refusal::Call);
     }
     lp.insts(func)
         .try_for_each(|inst| precheck_inst(func, inst))
 }
 
 /// Whether the loop analyses know `inst` and its types.
-pub(crate) fn precheck_inst(func: &Function, inst: Inst) -> Result<(), LoopRefusal> {
+pub(crate) fn precheck_inst(func: &Function, inst: Inst) -> Result<(), Refusal> {
     let opcode = func.dfg.insts[inst].opcode();
     if opcode.is_call() {
-        return Err(LoopRefusal::Call);
+        return Err(Refusal::Call);
     }
     if operation::classify(opcode) == Class::Unknown {
-        return Err(LoopRefusal::Instruction(opcode));
+        return Err(Refusal::Instruction(opcode));
     }
     let values = func
         .dfg
@@ -43,7 +43,7 @@ pub(crate) fn precheck_inst(func: &Function, inst: Inst) -> Result<(), LoopRefus
     let mut types = values.map(|&value| func.dfg.value_type(value));
     types
         .find(|&ty| !is_plain(ty))
-        .map_or(Ok(()), |ty| Err(LoopRefusal::Type(ty)))
+        .map_or(Ok(()), |ty| Err(Refusal::Type(ty)))
 }
 
 /// Whether expressions can have this type.

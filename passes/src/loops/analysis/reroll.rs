@@ -1,166 +1,51 @@
-//! Undoes unrolling.
+//! Undoes unrolling, in an innermost loop and in a nest alike.
 //!
 //! ```text
 //! for i in (0..n).step_by(2) { b[i] = f(a[i]); b[i + 1] = f(a[i + 1]) }
 //!     =>  for i in 0..n { b[i] = f(a[i]) }
 //! ```
 //!
-//! The rolled iteration is guessed. It is accepted only if unrolling it again gives exactly the
-//! original's stores, terms, bails and next values, so a bad guess costs speed and nothing else.
+//! The caller describes the body by a counter that goes some times as far, and says what each
+//! statement is one step of that counter later. The rolled body is guessed. It is accepted only if
+//! unrolling it gives exactly the original back, so a bad guess costs speed and nothing else.
 
-use super::{Cell, Iteration, Spaces};
-use crate::analysis::expr::{Expr, Graph, Memo, Node};
+use crate::budget::Budget;
 
 const MAX_COPIES: i64 = 32;
 
-impl Iteration {
-    /// The shortest iteration of which this one is several copies.
-    pub fn rerolled(self, g: &mut Graph, spaces: &Spaces) -> Self {
-        let mut roots = self.roots();
-        roots.extend(self.stores.iter().map(|&(cell, _)| cell.contents(g)));
-        // The strides of the accesses, in elements.
-        let mut strides = Vec::new();
-        for e in g.reachable(roots) {
-            if let Node::Load(_, address) = g.node(e)
-                && let Some((_, stride)) = g.as_strided(address).filter(|at| at.1 != 0)
-            {
-                strides.push((stride, i64::from(g.ty(e).bytes())));
-            }
-        }
-        let divides = |copies: &i64| {
-            !strides.is_empty()
-                && strides
-                    .iter()
-                    .all(|(stride, size)| stride % (size * copies) == 0)
-        };
-        let mut candidates = (2..=MAX_COPIES).rev().filter(divides);
-        let rolled = candidates.find_map(|copies| {
-            let rolled = self.roll(g, copies)?;
-            // Where copies share one load, each would get its own, and under a race those can differ.
-            let [before, after] =
-                [&self, &rolled].map(|iteration| iteration.racing_loads(g, spaces));
-            (before == after * copies).then_some(rolled)
-        });
-        rolled.unwrap_or(self)
-    }
-
-    fn racing_loads(&self, g: &Graph, spaces: &Spaces) -> i64 {
-        let races = |&e: &Expr| {
-            matches!(g.node(e), Node::Load(space, _) if spaces.is_concurrent(space))
-                && !g.is_invariant(e)
-        };
-        g.reachable(self.roots()).into_iter().filter(races).count() as i64
-    }
-
-    fn roll(&self, g: &mut Graph, copies: i64) -> Option<Self> {
-        g.budget.check().ok()?;
-        let mut iteration = self.slowed(g, copies)?;
-        let mut unroller = Unroller {
-            memo: iteration.guess_recurrences(g)?,
-            g,
-            copies,
-        };
-        for recurrence in &mut iteration.recurrences {
-            if let Some(reduction) = &mut recurrence.reduction {
-                reduction.terms = unroller.first_exprs(&reduction.terms)?;
-                continue;
-            }
-            let unrolled = (0..copies).fold(recurrence.current, |e, _| unroller.next(e));
-            if unrolled != recurrence.next {
-                return None;
-            }
-            recurrence.next = unroller.next(recurrence.current);
-        }
-        iteration.bails = unroller.first_exprs(&iteration.bails)?;
-        iteration.stores = unroller.firsts(iteration.stores, |unroller, (cell, value)| {
-            let address = unroller.next(cell.address);
-            (Cell { address, ..cell }, unroller.next(value))
-        })?;
-        Some(iteration)
-    }
-
-    /// The same work, described by a counter that goes `copies` times as far.
-    fn slowed(&self, g: &mut Graph, copies: i64) -> Option<Self> {
-        let (mut memo, mut divisible) = (Memo::default(), true);
-        let mut slow = |e| {
-            g.rebuild(e, &mut memo, &mut |g, e| match g.node(e) {
-                Node::Affine { start, step } => {
-                    let step = g.divide_exactly(step, copies);
-                    divisible &= step.is_some();
-                    Some(step.map_or(e, |step| g.affine(start, step)))
-                }
-                _ => g.is_invariant(e).then_some(e),
-            })
-        };
-        let mut iteration = self.clone();
-        iteration.copies = copies;
-        iteration.map_roots(&mut slow);
-        for (cell, _) in &mut iteration.stores {
-            cell.address = slow(cell.address);
-        }
-        divisible.then_some(iteration)
-    }
-
-    /// Maps each recurrence to what it probably becomes after one copy.
-    fn guess_recurrences(&self, g: &mut Graph) -> Option<Memo> {
-        let recurrences = || self.recurrences.iter().filter(|r| r.reduction.is_none());
-        // What each would hold if the loop had always been running, in terms of memory alone.
-        let (mut steady, mut solved) = (Vec::new(), 0);
-        while let Some(recurrence) = recurrences().find(|recurrence| {
-            g.inputs(recurrence.current).carried & solved == 0
-                && g.inputs(recurrence.next).carried & !solved == 0
-        }) {
-            let next = g.substitute(recurrence.next, &mut steady.iter().copied().collect());
-            steady.push((
-                recurrence.current,
-                g.advance(next, -self.copies, &mut Memo::default()),
-            ));
-            solved |= g.inputs(recurrence.current).carried;
-        }
-        let moving = steady.iter().filter(|&&(_, value)| !g.is_invariant(value));
-        let mut as_recurrence: Memo = moving.map(|&(current, value)| (value, current)).collect();
-        let guesses = steady.iter().map(|&(current, value)| {
-            let later = g.advance(value, 1, &mut Memo::default());
-            (current, g.substitute(later, &mut as_recurrence))
-        });
-        (steady.len() == recurrences().count()).then(|| guesses.collect())
-    }
+/// The numbers of copies that are worth a try, most first. Each of `strides` is the bytes by which
+/// an access moves in one iteration, and its size.
+pub(crate) fn factors(strides: &[(i64, i64)]) -> impl Iterator<Item = i64> {
+    (2..=MAX_COPIES).rev().filter(|copies| {
+        let divides = |&(stride, size): &(i64, i64)| stride % (size * copies) == 0;
+        strides.iter().all(divides)
+    })
 }
 
-struct Unroller<'a> {
-    g: &'a mut Graph,
-    copies: i64,
-    /// What expressions are one copy later.
-    memo: Memo,
-}
-
-impl Unroller<'_> {
-    fn next(&mut self, e: Expr) -> Expr {
-        self.g.advance(e, 1, &mut self.memo)
-    }
-
-    fn first_exprs(&mut self, exprs: &[Expr]) -> Option<Vec<Expr>> {
-        self.firsts(exprs.to_vec(), Self::next)
-    }
-
-    /// The items of the first copy, if all `items` are those and their successors.
-    fn firsts<T: Copy + PartialEq>(
-        &mut self,
-        mut items: Vec<T>,
-        next: impl Fn(&mut Self, T) -> T,
-    ) -> Option<Vec<T>> {
-        let mut firsts = Vec::new();
-        while !items.is_empty() {
-            self.g.budget.spend(items.len().pow(2) / 4).ok()?;
-            let successors: Vec<T> = items.iter().map(|&item| next(self, item)).collect();
-            let first = items.iter().find(|item| !successors.contains(item));
-            let mut item = *first.unwrap_or(&items[0]);
-            firsts.push(item);
-            for _ in 0..self.copies {
-                items.remove(items.iter().position(|&other| other == item)?);
-                item = next(self, item);
-            }
+/// If `statements` are `copies` copies of fewer: for each of those, the positions of its copies in
+/// the order of the iterations. `next` gives a statement as it is one copy later.
+pub(crate) fn copies_of<T>(
+    statements: &[T],
+    (copies, budget): (i64, &Budget),
+    mut next: impl FnMut(&T) -> T,
+    is_same: impl Fn(&T, &T) -> bool,
+) -> Option<Vec<Vec<usize>>> {
+    (statements.len() as i64 % copies == 0).then_some(())?;
+    let successors: Vec<T> = statements.iter().map(&mut next).collect();
+    let (mut left, mut found) = (Vec::from_iter(0..statements.len()), Vec::new());
+    while !left.is_empty() {
+        budget.spend(left.len().pow(2) / 4).ok()?;
+        let follows =
+            |&later: &usize, &earlier: &usize| is_same(&successors[earlier], &statements[later]);
+        let is_first = |own| !left.iter().any(|other| follows(own, other));
+        let mut positions = vec![left.remove(left.iter().position(is_first).unwrap_or(0))];
+        for copy in 1..copies as usize {
+            let at = left
+                .iter()
+                .position(|own| follows(own, &positions[copy - 1]))?;
+            positions.push(left.remove(at));
         }
-        Some(firsts)
+        found.push(positions);
     }
+    Some(found)
 }

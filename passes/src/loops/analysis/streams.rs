@@ -1,9 +1,10 @@
 //! Groups accesses that move together, and keeps them inside their heaps.
 
-use super::LoopRefusal;
+use super::Entry;
 use super::body::Body;
 use super::memory::{Cell, Kind, Spaces};
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
+use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use std::collections::BTreeSet;
@@ -11,7 +12,7 @@ use std::collections::BTreeSet;
 /// Accesses further apart than this are different streams. It is far below a page, so a byte
 /// between two accesses through native pointers is as readable as they are.
 const MAX_SPREAD: i64 = 512;
-const MAX_STRIDE: i64 = 256;
+pub(super) const MAX_STRIDE: i64 = 256;
 /// A larger constant in an address counts as a part of its base.
 const MAX_CONSTANT: i64 = 1 << 40;
 
@@ -19,6 +20,8 @@ const MAX_CONSTANT: i64 = 1 << 40;
 #[derive(Clone, Debug)]
 pub(crate) struct Stream {
     pub space: Space,
+    /// See [`Access::array`](super::Access::array).
+    pub array: usize,
     /// No access's index, before its static offset, is below it.
     pub start: Expr,
     pub stride: i64,
@@ -62,31 +65,22 @@ impl Stream {
         g.resize(self.start, types::I64, Sign::Unsigned)
     }
 
-    /// Conditions under which no index wraps or leaves the heap up to iteration `last`.
-    pub fn bounds_tests(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Vec<Expr> {
+    /// Requires that no index wraps or leaves the heap up to iteration `last`.
+    pub fn require_in_bounds(&self, g: &mut Graph, spaces: &Spaces, last: Expr, entry: &mut Entry) {
         let Kind::Heap { length, index, .. } = spaces[self.space].kind else {
-            return Vec::new();
+            return;
         };
-        let at_most = |g: &mut Graph, a, b| g.compare(IntCC::UnsignedLessThanOrEqual, a, b);
         let start = self.wide_start(g);
-        let travel = g.binary_const(Opcode::Imul, last, self.stride.abs());
-        let (mut tests, mut limit) = (Vec::new(), length);
-        if index == types::I32 {
-            // With room for one more stride, so that a count of bytes fits an index too.
-            let reach = spaces.reach(self.space, (1 << 32) - MAX_STRIDE);
-            limit = g.binary_const(Opcode::Umin, length, reach);
-        } else {
+        if index != types::I32 {
             // So that the sums below cannot overflow.
-            tests.push(at_most(g, start, length));
+            let is_modest = g.compare(IntCC::UnsignedLessThanOrEqual, start, length);
+            entry.require(g, is_modest);
         }
-        let mut end = g.binary_const(Opcode::Iadd, start, self.hi);
-        if self.stride < 0 {
-            tests.push(at_most(g, travel, start));
-        } else {
-            end = g.add(end, travel);
-        }
-        tests.push(at_most(g, end, limit));
-        tests
+        let travel = g.binary_const(Opcode::Imul, last, self.stride);
+        let mut ends = [start, g.binary_const(Opcode::Iadd, start, self.hi)];
+        let moving = &mut ends[usize::from(self.stride >= 0)];
+        *moving = g.add(*moving, travel);
+        entry.require_in_bounds(g, (spaces, self.space), ends);
     }
 }
 
@@ -94,20 +88,20 @@ impl Stream {
 pub(crate) struct Streams(pub Vec<Stream>);
 
 impl Streams {
-    pub fn of(body: &mut Body) -> Result<Self, LoopRefusal> {
-        let g = &mut body.graph;
+    pub fn of(g: &mut Graph, body: &Body) -> Result<Self, Refusal> {
         let mut streams: Vec<Stream> = Vec::new();
         for (position, access) in body.effects.accesses.iter().enumerate() {
             g.budget.check()?;
             let strided = g.as_strided(access.cell.address);
-            let (address, stride) = strided.ok_or(LoopRefusal::Address(access.pointer))?;
+            let (address, stride) = strided.ok_or(Refusal::Address(access.pointer))?;
             if !(-MAX_STRIDE..=MAX_STRIDE).contains(&stride) {
-                return Err(LoopRefusal::Stride(stride));
+                return Err(Refusal::Stride(stride));
             }
             let index = g.binary_const(Opcode::Isub, address, access.offset);
             let size = i64::from(access.cell.ty.bytes());
             let home = streams.iter().enumerate().find_map(|(at, stream)| {
-                let same = stream.space == access.cell.space && stream.stride == stride;
+                let same = (stream.space, stream.array, stream.stride)
+                    == (access.cell.space, access.array, stride);
                 let ahead = distance(g, stream.start, index).filter(|_| same)?;
                 let offset = ahead + access.offset;
                 let spread = stream.hi.max(offset + size) - stream.lo.min(offset);
@@ -116,6 +110,7 @@ impl Streams {
             let (at, ahead) = home.unwrap_or_else(|| {
                 streams.push(Stream {
                     space: access.cell.space,
+                    array: access.array,
                     start: index,
                     stride,
                     lo: access.offset,
@@ -147,7 +142,7 @@ impl Streams {
         }
         for (index, a) in streams.iter().enumerate() {
             if streams[..index].iter().any(|b| interleave(g, a, b)) {
-                return Err(LoopRefusal::TooLarge("the spread of accesses"));
+                return Err(Refusal::TooLarge("the spread of accesses"));
             }
         }
         Ok(Self(streams))

@@ -3,12 +3,12 @@
 //! The sorting is a guess from an example. It is made true by the test that different arrays do not
 //! overlap, so a wrong guess only sends the nest to its original.
 
-use super::Refusal;
 use super::logic::{Definition, Logic};
-use super::term::{Cell, Place};
 use super::tree::{self, Item, Kind, Nest};
 use crate::analysis::expr::Space;
 use crate::analysis::sets::Poly;
+use crate::loops::Refusal;
+use crate::loops::kernel::{Cell, Place};
 use rustc_hash::FxHashMap;
 
 const MAX_ARRAYS: usize = 32;
@@ -30,7 +30,7 @@ pub(super) fn identify(nest: &mut Nest, logic: &Logic) -> Result<(), Refusal> {
     let mut clusters = Vec::new();
     gather(&nest.body, logic, &[Vec::new()], &mut clusters)?;
     if clusters.len() > MAX_ARRAYS {
-        return Err(Refusal::too_large("arrays"));
+        return Err(Refusal::TooLarge("arrays"));
     }
     let mut arrays = FxHashMap::default();
     for (array, cluster) in clusters.into_iter().enumerate() {
@@ -187,7 +187,7 @@ impl Span {
                 known.push(new);
             }
             if known.len() > MAX_ENDS {
-                return Err(Refusal::too_large("the spread of accesses"));
+                return Err(Refusal::TooLarge("the spread of accesses"));
             }
         }
         Ok(())

@@ -1,8 +1,8 @@
 //! Bounds a polynomial over a part of the nest, and turns what cannot be proved into a test.
 
-use super::Refusal;
 use super::logic::{Definition, Logic, MAX_SIZE, depth_of, scratch};
 use crate::analysis::sets::{Monomial, Poly, Var, exactly, gcd};
+use crate::loops::Refusal;
 
 /// No counter exceeds this, because no loop's count does.
 pub(super) const MAX_COUNT: i64 = 1 << 31;

@@ -3,9 +3,9 @@
 use super::guard::Case;
 use super::logic::{Logic, counter, depth_of, primed};
 use super::model::{Model, Statement};
-use super::term::Place;
 use crate::analysis::sets::Poly;
 use crate::budget::Exhausted;
+use crate::loops::kernel::Place;
 use cranelift_codegen::ir::Block;
 
 /// Instances of two statements that touch one place, at least one of them to write it.

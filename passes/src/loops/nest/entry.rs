@@ -3,16 +3,16 @@
 //! Its arithmetic is exact. Each parameter and each product is bounded by an earlier test, so that
 //! no sum can overflow 64 bits.
 
-use super::Refusal;
 use super::arrays::{Array, Span};
 use super::bounds::MAX_WIDE;
 use super::guard::Guard;
-use super::lift::Surroundings;
+use crate::loops::Refusal;
+
 use super::logic::{Definition, Logic, MAX_SIZE};
-use super::term::Cell;
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::analysis::sets::{Monomial, Poly, Var};
-use crate::loops::analysis::{LoopRefusal, MemoryKind, Spaces};
+use crate::loops::analysis::{Entry, Spaces};
+use crate::loops::kernel::Cell;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use std::collections::BTreeMap;
@@ -20,13 +20,6 @@ use std::collections::BTreeMap;
 const MAX_PRODUCT: i128 = 1 << 31;
 const MAX_SUM: i128 = 1 << 61;
 const MAX_PAIRS: usize = 64;
-
-pub(super) struct Entry {
-    /// Conditions that must all hold, the likeliest to fail first.
-    pub tests: Vec<Expr>,
-    /// What the fast copy's parameters are, as `i64`.
-    pub unknowns: BTreeMap<Var, Expr>,
-}
 
 /// What the test must show, besides what the logic assumes.
 pub(super) struct Demands<'a> {
@@ -38,15 +31,15 @@ pub(super) struct Demands<'a> {
     pub used: Vec<Var>,
 }
 
+/// The tests, the likeliest to fail first, and what the fast copy's parameters are, as `i64`.
 pub(super) fn build(
     demands: &Demands,
     logic: &Logic,
-    around: &mut Surroundings,
-) -> Result<Entry, Refusal> {
+    spaces: &Spaces,
+) -> Result<(Vec<Expr>, BTreeMap<Var, Expr>), Refusal> {
     let mut builder = Builder {
         logic,
-        g: &mut around.graph,
-        spaces: &around.spaces,
+        g: &mut logic.graph(),
         unknowns: BTreeMap::new(),
         limits: Vec::new(),
     };
@@ -73,52 +66,70 @@ pub(super) fn build(
         .arrays
         .iter()
         .map(|array| (array.space, &array.span));
-    let mut extents = Vec::new();
-    for (space, span) in own.chain(touched.iter().map(|(&space, span)| (space, span))) {
-        let extent = builder.extent(span)?;
-        margins.extend(
-            extent
-                .into_iter()
-                .flat_map(|extent| builder.in_bounds(space, extent)),
-        );
-        extents.push(extent);
-    }
-    margins.extend(builder.apart(demands.arrays, &extents)?);
+    let extents = own.chain(touched.iter().map(|(&space, span)| (space, span)));
+    let extents = extents.map(|(space, span)| Ok((space, builder.extent(span)?)));
+    let extents = extents.collect::<Result<Vec<_>, Refusal>>()?;
     for var in demands.used.iter().copied().chain(logic.bounded()) {
         builder.unknown(var)?;
     }
 
     let limits = builder.limits_hold();
-    let Builder { g, unknowns, .. } = builder;
-    // One test of all the signs.
-    let all = margins
-        .into_iter()
-        .fold(g.constant(types::I64, 0), |all, margin| {
-            match g.bounds(margin, Sign::Signed).lo {
-                0.. => all,
-                _ => g.binary(Opcode::Bor, all, margin),
-            }
-        });
-    let mut tests = [
-        work,
-        limits,
-        g.compare_const(IntCC::SignedGreaterThanOrEqual, all, 0),
-    ]
-    .to_vec();
-    if g.is_full() {
-        return Err(Refusal::too_large("expressions"));
+    let (Builder { g, unknowns, .. }, mut entry) = (builder, Entry::default());
+    entry.require(g, work);
+    entry.require(g, limits);
+    for margin in margins {
+        entry.require_not_negative(g, margin);
     }
-    if tests.iter().any(|&test| g.as_const(test) == Some(0)) {
-        return Err(LoopRefusal::NeverSafe.into());
+    for (space, extent) in extents
+        .iter()
+        .filter_map(|&(space, extent)| Some((space, extent?)))
+    {
+        entry.require_in_bounds(g, (spaces, space), extent);
     }
-    tests.retain(|&test| g.as_const(test).is_none());
-    Ok(Entry { tests, unknowns })
+    let arrays = demands.arrays.iter().zip(&extents);
+    let arrays: Vec<_> = arrays
+        .filter_map(|(array, own)| Some((array, own.1?)))
+        .collect();
+    let apart = are_apart(g, spaces, &arrays)?;
+    entry.require(g, apart);
+    Ok((entry.finish(g)?, unknowns))
+}
+
+/// The condition that each array that is written overlaps no other, given where each starts and ends.
+fn are_apart(
+    g: &mut Graph,
+    spaces: &Spaces,
+    arrays: &[(&Array, [Expr; 2])],
+) -> Result<Expr, Refusal> {
+    let mut conditions = Vec::new();
+    for (index, a) in arrays.iter().enumerate() {
+        let may_clash = |b: &&(&Array, _)| {
+            (a.0.is_written || b.0.is_written) && spaces.may_alias(a.0.space, b.0.space)
+        };
+        for b in arrays[..index].iter().filter(may_clash) {
+            // Two heaps may be one, so pointers are compared. An empty array counts as one byte.
+            let [(from, own), (to, other)] = [a, b].map(|&(array, [start, end])| {
+                let size = g.sub(end, start);
+                let size = g.binary_const(Opcode::Smax, size, 1);
+                (
+                    spaces.pointer(g, array.space, start),
+                    g.binary_const(Opcode::Isub, size, 1),
+                )
+            });
+            let (distance, first, width) = (g.sub(to, from), g.neg(other), g.add(own, other));
+            conditions.push(Entry::is_apart(g, distance, first, width));
+        }
+    }
+    if conditions.len() > MAX_PAIRS {
+        return Err(Refusal::TooLarge("overlap tests"));
+    }
+    Ok((conditions.into_iter()).fold(g.boolean(true), |all, one| g.and(all, one)))
 }
 
 struct Builder<'a> {
     logic: &'a Logic,
     g: &'a mut Graph,
-    spaces: &'a Spaces,
+
     unknowns: BTreeMap<Var, Expr>,
     /// Values that must be below a power of two, read as unsigned.
     limits: Vec<(Expr, i128)>,
@@ -268,51 +279,5 @@ impl Builder<'_> {
             extreme(&span.ends, Opcode::Smax)?,
         );
         Ok(start.zip(end).map(Into::into))
-    }
-
-    /// Values that are not negative if no index from `start` to `end` wraps or leaves its heap.
-    fn in_bounds(&mut self, space: Space, [start, end]: [Expr; 2]) -> [Expr; 2] {
-        let MemoryKind::Heap { length, index, .. } = self.spaces[space].kind else {
-            return [start; 2];
-        };
-        let reach = self.spaces.reach(space, 1 << index.bits().min(60));
-        let limit = self.g.binary_const(Opcode::Umin, length, reach);
-        [start, self.g.sub(limit, end)]
-    }
-
-    /// Values that are not negative if each array that is written overlaps no other.
-    fn apart(
-        &mut self,
-        arrays: &[Array],
-        extents: &[Option<[Expr; 2]>],
-    ) -> Result<Vec<Expr>, Refusal> {
-        let arrays: Vec<_> = arrays
-            .iter()
-            .zip(extents)
-            .filter_map(|(array, &extent)| Some((array, extent?)))
-            .collect();
-        let mut margins = Vec::new();
-        for (index, &(a, first)) in arrays.iter().enumerate() {
-            for &(b, second) in &arrays[..index] {
-                if !(a.is_written || b.is_written) || !self.spaces.may_alias(a.space, b.space) {
-                    continue;
-                }
-                // Two heaps may be one.
-                let [x, y] = [a, b].map(|array| match self.spaces[array.space].kind {
-                    MemoryKind::Heap { base, .. } => base,
-                    _ => self.g.constant(types::I64, 0),
-                });
-                let lead = self.g.sub(x, y);
-                let first = first.map(|e| self.g.add(e, lead));
-                let (after, before) = (
-                    self.g.sub(first[0], second[1]),
-                    self.g.sub(second[0], first[1]),
-                );
-                margins.push(self.g.binary(Opcode::Band, after, before));
-            }
-        }
-        (margins.len() <= MAX_PAIRS)
-            .then_some(margins)
-            .ok_or(Refusal::too_large("overlap tests"))
     }
 }

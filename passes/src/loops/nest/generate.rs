@@ -4,15 +4,13 @@
 //! for all the statements in it, and each statement is guarded by whatever is left. So bounds need
 //! only be wide enough.
 
-use super::Refusal;
-use super::code::{Code, CodeBlock, CodeLoop, Range};
 use super::guard::{Case, trim};
 use super::logic::{Logic, MAX_LEVELS, counter, depth_of, level};
 use super::model::Model;
-use super::schedule::{Axis, Blocks, Lanes, Schedule, first};
-use super::term::Scalar;
-use super::tree::Assign;
+use super::schedule::{Axis, Blocks, Schedule, first};
 use crate::analysis::sets::{Poly, Var};
+use crate::loops::Refusal;
+use crate::loops::kernel::{Assign, Code, CodeBlock, CodeLoop, Lanes, Range, Scalar};
 
 pub(super) fn generate(
     model: &Model,
@@ -76,7 +74,7 @@ impl Scope<'_> {
         self.levels += 1;
         (self.levels <= MAX_LEVELS)
             .then(|| level(self.levels - 1))
-            .ok_or(Refusal::too_large("depth"))
+            .ok_or(Refusal::TooLarge("depth"))
     }
 
     fn position(&self, axis: &Axis, statement: usize) -> Poly {
@@ -118,7 +116,7 @@ impl Scope<'_> {
         let conditions = trim(self.logic, &self.context, shared);
         self.context.extend_from_slice(&conditions);
         let body = match schedule {
-            Schedule::Statement(_) => vec![Code::Assign(group.swap_remove(0).assign)],
+            Schedule::Statement(_) => vec![Code::Assign(group.swap_remove(0).assign, None)],
             Schedule::Sequence(parts) => {
                 let mut body = Vec::new();
                 for part in parts {
@@ -193,13 +191,9 @@ impl Scope<'_> {
         }
         let body = self.generate(body, group)?;
         Ok(Code::Loop(Box::new(CodeLoop {
-            var,
-            range,
-            step: 1,
             lanes,
             fresh,
-            kept: Vec::new(),
-            body,
+            ..CodeLoop::new(var, range, body)
         })))
     }
 
@@ -226,13 +220,8 @@ impl Scope<'_> {
                 .extend([-&offset + (size - 1), offset]);
         }
         Ok(CodeLoop {
-            var,
-            range,
             step: size,
-            lanes: Lanes::One,
-            fresh: Vec::new(),
-            kept: Vec::new(),
-            body: Vec::new(),
+            ..CodeLoop::new(var, range, Vec::new())
         })
     }
 
@@ -380,16 +369,11 @@ impl Scope<'_> {
             });
         let body = own
             .into_iter()
-            .map(|instances| Code::Assign(instances.assign))
+            .map(|instances| Code::Assign(instances.assign, None))
             .collect();
         let lp = CodeLoop {
-            var,
-            range,
-            step: 1,
-            lanes: Lanes::One,
             fresh,
-            kept: Vec::new(),
-            body,
+            ..CodeLoop::new(var, range, body)
         };
         is_exact.then_some((conditions, lp)).ok_or(Refusal::Illegal)
     }

@@ -1,10 +1,11 @@
 //! The unknowns of one nest, what is assumed of them, and proofs from that.
 
-use super::Refusal;
 use super::guard::Guard;
-use crate::analysis::expr::Expr;
+use crate::analysis::expr::{Expr, Graph};
 use crate::analysis::sets::{Monomial, Poly, Solver, Var};
 use crate::budget::Budget;
+use crate::loops::Refusal;
+use std::cell::{RefCell, RefMut};
 
 /// The deepest nest that is analysed.
 pub(super) const MAX_DEPTH: usize = 6;
@@ -52,6 +53,7 @@ pub(super) enum Definition {
     Max(Poly, Poly),
 }
 
+#[derive(Clone)]
 struct Unknown {
     definition: Definition,
     /// What the definition implies, with no choice in it.
@@ -71,6 +73,8 @@ struct Unknown {
 pub(super) struct Logic {
     /// Once it is spent nothing more is proved, and the nest is refused.
     pub budget: Budget,
+    /// Any step may add a formula to it, which changes nothing that is known.
+    graph: RefCell<Graph>,
     /// Whether another thread may store to the nest's cells. Then a cell is not known to hold what
     /// was last read from it or written to it.
     pub may_race: bool,
@@ -84,12 +88,41 @@ pub(super) struct Logic {
 impl Logic {
     pub fn new(budget: Budget) -> Self {
         Self {
+            graph: RefCell::new(Graph::new(budget.clone())),
             budget,
             may_race: false,
             unknowns: Vec::new(),
             assumed: Vec::new(),
             tested: Vec::new(),
         }
+    }
+
+    /// What is known so far, for proofs that `budget` pays for. It has no formulas.
+    pub fn with_budget(&self, budget: Budget) -> Self {
+        Self {
+            may_race: self.may_race,
+            unknowns: self.unknowns.clone(),
+            assumed: self.assumed.clone(),
+            ..Self::new(budget)
+        }
+    }
+
+    /// The unknowns that are values from before the nest.
+    pub fn params(&self) -> impl Iterator<Item = (Var, Expr)> {
+        self.unknowns
+            .iter()
+            .filter_map(|unknown| match unknown.definition {
+                Definition::Param(e, _) => Some((unknown.roots[0], e)),
+                _ => None,
+            })
+    }
+
+    pub fn graph(&self) -> RefMut<'_, Graph> {
+        self.graph.borrow_mut()
+    }
+
+    pub fn into_graph(self) -> Graph {
+        self.graph.into_inner()
     }
 
     pub fn solver(&self) -> Solver<'_> {
@@ -271,7 +304,7 @@ impl Logic {
             return Ok(());
         }
         if self.is_empty([&poly]) {
-            return Err(crate::loops::analysis::LoopRefusal::NeverSafe.into());
+            return Err(Refusal::NeverSafe);
         }
         self.assumed
             .retain(|old| old.distance_from(&poly).is_none());

@@ -21,7 +21,7 @@
 //! | [`canonicalize`] | the same without unrolling, remainders and cached values |
 //! | [`arrays`], [`subscripts`], [`model`], [`dependences`] | the polyhedral model |
 //! | [`schedule`] | an order, by a cost model, and a check of it |
-//! | [`generate`], [`registers`], [`entry`], [`emit`] | its loops, the test, and CLIF |
+//! | [`generate`], [`registers`], [`entry`] | the kernel's loops, and its tests |
 //!
 //! [`Refusal`] lists the cases left alone. Each nest pays from its share of the function's
 //! [budget](crate::budget) for all of these steps, and for the code that it adds.
@@ -29,11 +29,10 @@
 mod arrays;
 mod bounds;
 mod canonicalize;
-mod code;
 mod dependences;
 mod elements;
-mod emit;
 mod entry;
+mod equality;
 mod generate;
 mod guard;
 mod lift;
@@ -41,7 +40,6 @@ mod logic;
 mod model;
 mod plan;
 mod privatization;
-mod refusal;
 mod region;
 mod registers;
 mod schedule;
@@ -49,7 +47,6 @@ mod split;
 mod subject;
 mod subscripts;
 mod summary;
-mod term;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -58,11 +55,14 @@ mod worklist;
 use crate::analysis::machine::Machine;
 use crate::analysis::sets::exactly;
 use crate::budget::Budget;
-use crate::loops::analysis::LoopRefusal;
+use crate::ir::flow::defining_block;
+use crate::loops::Refusal;
+use crate::loops::emit;
+use crate::loops::form::close_nest;
+use crate::loops::kernel::{Departure, Kernel, Trace, written_size};
 use crate::pass::{Interest, Pass, PassContext, kept_insts};
 use cranelift_codegen::ir::{Block, Function};
-use plan::{Analysis, Plan};
-use refusal::Refusal;
+use plan::Analysis;
 use region::Region;
 use subject::Subject;
 use summary::{Census, Summary};
@@ -102,8 +102,6 @@ const MAX_MODELS: usize = 16;
 const MAX_ATTEMPTS: usize = 128;
 /// About 40 ms. However large its function, a nest that needs more is hopeless.
 const MAX_STEPS: usize = 4_000_000;
-/// About what `vectorize` spends on a loop that is handed to it, with its code.
-const HANDED_STEPS: usize = 90_000;
 
 fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function> {
     let mut subject = Subject::of(original, cx.host);
@@ -114,13 +112,13 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
     let (mut attempts, mut models) = (0, 0);
     while let Some((header, size)) = worklist.pop() {
         attempts += 1;
-        let mut census = None;
+        let (mut census, mut trace) = (None, Trace::new(cx, header));
         let outcome = match Machine::of(cx.isa) {
-            None => Err(LoopRefusal::Target.into()),
+            None => Err(Refusal::Target),
             _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
             Some(target) => subject.region(header).and_then(|region| {
                 let share = budget.fair_share(size, worklist.size_left());
-                attempt(&region, (mode, target), &share, &mut census)
+                attempt(&region, (mode, target), &share, (&mut census, &mut trace))
             }),
         };
         models += usize::from(census.is_some());
@@ -131,9 +129,10 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
             names
         });
         // What gains nothing as a whole has no part that would.
-        if !matches!(outcome, Ok(_) | Err(Refusal::Unprofitable(_))) {
+        if !matches!(outcome, Ok(_) | Err(Refusal::SmallGain(_))) {
             worklist.descend(header);
         }
+        trace.report(cx);
         Summary { outcome, census }.report(cx, original, header);
     }
     subject.finish()
@@ -144,35 +143,50 @@ fn attempt(
     region: &Region,
     (mode, target): (Mode, Machine),
     budget: &Budget,
-    census: &mut Option<Census>,
+    (census, trace): (&mut Option<Census>, &mut Trace),
 ) -> Result<(Function, Block, Vec<&'static str>), Refusal> {
     let planning = budget.share(MAX_STEPS);
     let plan = exactly(|| {
         let analysis = Analysis::of(region, &planning)?;
         *census = Some(Census::of(region, &analysis));
-        Plan::of(region, analysis, mode, target.vector_registers())
+        analysis.into_kernel(region, (mode, target), trace)
     });
     // After an overflow the census may call a loop parallel that is not.
     census.take_if(|_| plan.is_none());
     // A proof that runs out of steps fails like any other, so only the budget knows the cause.
     planning.check()?;
-    let plan = plan.ok_or(Refusal::Overflow)??;
+    let (kernel, names) = plan.ok_or(Refusal::Overflow)??;
+    trace.show_finished(&kernel);
 
     let func = region.control.func;
-    let writing = code::written_size(&plan.code).saturating_mul(20);
+    let writing = written_size(&kernel.body).saturating_mul(20);
     budget.afford(writing.saturating_add(50 * func.dfg.num_insts()))?;
-    let written = exactly(|| emit::version(region, &plan, target));
-    let (versioned, fast_copy) = written.ok_or(Refusal::Overflow)??;
-    // A fast copy is slower than `vectorize` alone unless the loops that it hands on are vectorized.
-    let handed = plan.schedule.handed_loops() * HANDED_STEPS;
-    let paid = budget
-        .share(budget.left().saturating_sub(handed))
-        .afford_code(
-            kept_insts(&versioned).saturating_sub(kept_insts(func)),
-            versioned.dfg.num_blocks() - func.dfg.num_blocks(),
-        );
+    let (mut versioned, preheader) =
+        close(region, &kernel).ok_or(Refusal::TooLarge("values used after it"))?;
+    let fast_copy =
+        exactly(|| emit::version(&mut versioned, preheader, &kernel, region.control.host));
+    let fast_copy = fast_copy.ok_or(Refusal::Overflow)?;
+    let paid = budget.afford_code(
+        kept_insts(&versioned).saturating_sub(kept_insts(func)),
+        versioned.dfg.num_blocks() - func.dfg.num_blocks(),
+    );
     // The price of code includes writing and counting it, which has been done either way.
     paid.inspect_err(|_| budget.charge(30 * versioned.dfg.num_insts()))?;
-    let names = summary::transformations(&plan.model, &plan.schedule);
     Ok((versioned, fast_copy, names))
+}
+
+/// A copy of the function in which `region` has loop form, and its preheader. None if the nest then
+/// leaves with a value that `kernel` does not have.
+fn close(region: &Region, kernel: &Kernel) -> Option<(Function, Block)> {
+    let (func, preheader) = close_nest(region.control.func, region.control.flow, &region.blocks)?;
+    let Departure { edge, results } = kernel.exit.departure()?;
+    let is_known = |value| {
+        results.iter().any(|result| result.0 == value)
+            || defining_block(&func, value).is_some_and(|block| !region.blocks.contains(block))
+    };
+    let is_complete = edge
+        .args(&func)
+        .filter_map(|arg| arg.as_value())
+        .all(is_known);
+    is_complete.then_some((func, preheader))
 }

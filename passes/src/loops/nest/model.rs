@@ -1,12 +1,12 @@
 //! A nest as statements, each with the integer points at which it runs.
 
-use super::Refusal;
 use super::guard::{Case, trim};
 use super::logic::{Definition, Logic, counter};
 use super::privatization;
-use super::term::{Place, Scalar};
-use super::tree::{self, Assign, Item, Kind, Nest};
+use super::tree::{self, Item, Kind, Nest};
 use crate::analysis::sets::Poly;
+use crate::loops::Refusal;
+use crate::loops::kernel::{Assign, Place, Scalar};
 use cranelift_codegen::ir::{Block, Type};
 
 pub(super) const MAX_STATEMENTS: usize = 48;
@@ -106,7 +106,7 @@ impl Model {
             .flat_map(|item| item.guard.cases(context).map(move |case| (item, case)))
         {
             if self.statements.len().max(self.loops.len()) == MAX_STATEMENTS {
-                return Err(Refusal::too_large("statements"));
+                return Err(Refusal::TooLarge("statements"));
             }
             let lp = match &item.kind {
                 Kind::Loop(lp) => lp,

@@ -1,25 +1,26 @@
 //! Decides whether a nest gets a fast copy, and everything about it. Changes nothing.
 
 use super::arrays::{self, Array};
-use super::code::Code;
 use super::dependences::{self, Dependence};
-use super::entry::{self, Demands, Entry};
+use super::entry::{self, Demands};
 use super::generate::generate;
-use super::lift::{Surroundings, lift};
+use super::lift::lift;
 use super::logic::{Logic, counter};
 use super::model::Model;
 use super::region::Region;
 use super::schedule::{Estimator, Freedom, Order, Schedule, is_legal, search};
-use super::term::Scalar;
 use super::tree::Nest;
-use super::{Mode, Refusal, canonicalize, elements, registers, split, subscripts};
-use crate::analysis::sets::{Poly, Var};
+use super::{MAX_STEPS, Mode, canonicalize, elements, registers, split, subscripts, summary};
+use crate::analysis::machine::Machine;
+use crate::analysis::sets::{Poly, Var, exactly};
 use crate::budget::Budget;
-use crate::ir::flow::Edge;
-use cranelift_codegen::ir::{Block, Type, Value};
+use crate::loops::Refusal;
+use crate::loops::analysis::Spaces;
+use crate::loops::cost::MIN_GAIN;
+use crate::loops::kernel::{Code, Departure, Exit, Kernel, Scalar, Stage, Trace};
+use crate::loops::vectorize::{Formulas, choose_lanes};
+use std::collections::{BTreeMap, BTreeSet};
 
-/// The estimates are rough, so a narrow win is none.
-const MIN_GAIN: f64 = 1.15;
 /// Cycles for the test before the nest, and for running out of line.
 const ENTRY_COST: f64 = 150.0;
 /// With fewer iterations of its innermost loop in all, a nest is left to the original.
@@ -33,16 +34,16 @@ pub(super) struct Analysis {
     pub nest: Nest,
     pub model: Model,
     pub dependences: Vec<Dependence>,
-    surroundings: Surroundings,
+    spaces: Spaces,
     arrays: Vec<Array>,
 }
 
 impl Analysis {
     pub fn of(region: &Region, budget: &Budget) -> Result<Self, Refusal> {
         let mut logic = Logic::new(budget.clone());
-        let (mut nest, surroundings) = lift(region, &mut logic)?;
+        let (mut nest, spaces) = lift(region, &mut logic)?;
         arrays::identify(&mut nest, &logic)?;
-        elements::unify(&mut nest)?;
+        elements::unify(&mut nest, &mut logic.graph())?;
         canonicalize::restore_loops(&mut nest, &mut logic);
         let arrays = arrays::measure(&nest, &logic)?;
         subscripts::recover(&mut nest, &mut logic)?;
@@ -56,7 +57,7 @@ impl Analysis {
             nest,
             model,
             dependences,
-            surroundings,
+            spaces,
             arrays,
         })
     }
@@ -92,9 +93,7 @@ impl Analysis {
                 let attempt = |freedom| {
                     let choice = find(estimator, freedom)?;
                     match before / (choice.cost.cycles + ENTRY_COST) {
-                        gain @ ..MIN_GAIN => {
-                            Err(Refusal::Unprofitable(((gain - 1.0) * 100.0) as u32))
-                        }
+                        gain @ ..MIN_GAIN => Err(Refusal::SmallGain(((gain - 1.0) * 100.0) as u32)),
                         _ => self.carry_out(choice.schedule),
                     }
                 };
@@ -137,82 +136,102 @@ impl Analysis {
             .flat_map(Poly::vars);
         vars.filter(|&var| !self.logic.moves(var)).collect()
     }
-}
 
-pub(super) struct Plan {
-    pub header: Block,
-    pub exit: Edge,
-    pub surroundings: Surroundings,
-    pub entry: Entry,
-    pub schedule: Schedule,
-    pub code: Vec<Code>,
-    pub scalars: Vec<Type>,
-    /// The scalars that last throughout the nest.
-    pub globals: Vec<Scalar>,
-    pub results: Vec<(Value, Scalar)>,
-    pub model: Model,
-}
+    /// Shows the statements in the original's order. That takes proofs, which the plan does not pay for.
+    fn show_lifted(&self, trace: &mut Trace) {
+        let all: Vec<_> = (0..self.model.statements.len()).collect();
+        let logic = self.logic.with_budget(Budget::new(MAX_STEPS));
+        let code = exactly(|| {
+            generate(
+                &self.model,
+                &logic,
+                &Schedule::original(&self.model, &all, 0),
+            )
+        });
+        if let Some(Ok(code)) = code {
+            self.show(trace, Stage::Lifted, &code);
+        }
+    }
 
-impl Plan {
-    pub fn of(
+    fn show(&self, trace: &mut Trace, stage: Stage, code: &[Code]) {
+        trace.show(stage, &self.logic.graph(), &self.spaces, |text| {
+            text.parameters(self.logic.params());
+            text.code(code);
+        });
+    }
+
+    /// The kernel, and the names of the transformations that lead to it.
+    pub fn into_kernel(
+        self,
         region: &Region,
-        mut analysis: Analysis,
-        mode: Mode,
-        registers: u32,
-    ) -> Result<Self, Refusal> {
-        let statements = analysis.model.statements.iter();
+        (mode, target): (Mode, Machine),
+        trace: &mut Trace,
+    ) -> Result<(Kernel, Vec<&'static str>), Refusal> {
+        if trace.is_on() {
+            self.show_lifted(trace);
+        }
+        let statements = self.model.statements.iter();
         let size: usize = statements.map(|own| own.assign.value.size + 1).sum();
-        analysis.logic.budget.spend(100 * size)?;
-        let mut estimator = Estimator::new(&analysis.model, &analysis.logic, registers);
-        let (schedule, mut code) = analysis.choose(&mut estimator, mode)?;
-        registers::keep_cells(&mut code, &analysis.logic);
-        let lengths = analysis.lengths(&estimator);
+        self.logic.budget.spend(100 * size)?;
+        let mut formulas = Formulas::new(target);
+        let mut estimator = Estimator::new(&self.model, &self.logic, &mut formulas);
+        let (schedule, mut body) = self.choose(&mut estimator, mode)?;
+        registers::keep_cells(&mut body, &self.logic);
+        self.show(trace, Stage::Rescheduled, &body);
+
+        let lengths = self.lengths(&estimator);
+        let has_blocks = (schedule.nodes()).any(|node| matches!(node, Schedule::Blocks(_)));
         let least = match mode {
-            Mode::Best
-                if schedule
-                    .nodes()
-                    .any(|node| matches!(node, Schedule::Blocks(_))) =>
-            {
-                MIN_SIDE.pow(lengths.len().min(3) as u32)
-            }
+            Mode::Best if has_blocks => MIN_SIDE.pow(lengths.len().min(3) as u32),
             Mode::Best => MIN_WORK,
             Mode::Identity | Mode::Stress => 0,
         };
         let demands = Demands {
             work: (lengths, least),
-            arrays: &analysis.arrays,
-            probes: &analysis.nest.probes,
-            used: analysis.parameters(),
+            arrays: &self.arrays,
+            probes: &self.nest.probes,
+            used: self.parameters(),
         };
-        let entry = entry::build(&demands, &analysis.logic, &mut analysis.surroundings)?;
-        analysis.logic.budget.check()?;
-        let Analysis {
-            nest,
-            model,
-            surroundings,
-            ..
-        } = analysis;
-        let used = model
-            .statements
+        let (tests, parameters) = entry::build(&demands, &self.logic, &self.spaces)?;
+
+        let (globals, mut graph) = (self.globals(), self.logic.into_graph());
+        choose_lanes(&mut graph, &self.spaces, &mut formulas, &mut body)?;
+        let last_value = |own: Scalar| (own, graph.fresh(self.nest.scalars[own.0]));
+        let globals: BTreeMap<_, _> = globals.into_iter().map(last_value).collect();
+        let results = self
+            .nest
+            .results
             .iter()
-            .flat_map(|statement| statement.scalars());
-        let mut globals: Vec<_> = used
-            .chain(nest.results.iter().map(|result| result.1))
-            .collect();
-        globals.retain(|scalar| model.scalars[scalar.0].1 == 0);
-        globals.sort_unstable();
-        globals.dedup();
-        Ok(Self {
+            .map(|(value, scalar)| (*value, globals[scalar]));
+        let departure = Departure {
+            edge: region.main_exit(region.root)?,
+            results: results.collect(),
+        };
+        graph.budget.check()?;
+        if graph.is_full() {
+            return Err(Refusal::TooLarge("expressions"));
+        }
+        let names = summary::transformations(&self.model, &schedule, &body);
+        let kernel = Kernel {
             header: region.header(),
-            exit: region.main_exit(region.root)?,
-            surroundings,
-            entry,
-            schedule,
-            code,
-            scalars: nest.scalars,
-            globals,
-            results: nest.results,
-            model,
-        })
+            target,
+            graph,
+            spaces: self.spaces,
+            tests,
+            parameters,
+            scalars: self.nest.scalars,
+            globals: globals.into_iter().collect(),
+            body,
+            exit: Exit::Leave(departure),
+        };
+        Ok((kernel, names))
+    }
+
+    /// The scalars that last throughout the nest.
+    fn globals(&self) -> BTreeSet<Scalar> {
+        let used = self.model.statements.iter().flat_map(|own| own.scalars());
+        let all = used.chain(self.nest.results.iter().map(|result| result.1));
+        all.filter(|scalar| self.model.scalars[scalar.0].1 == 0)
+            .collect()
     }
 }

@@ -2,9 +2,9 @@
 
 use super::guard::Guard;
 use super::logic::Logic;
-use super::term::{Place, Scalar};
 use super::tree::{self, Item, Kind, Nest};
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Place, Scalar};
 
 /// For each scalar, how many loops from the top hold all its uses and never hand it to their next
 /// iteration. Such a scalar acts as an array with those loops' counters for subscripts.

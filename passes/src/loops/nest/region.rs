@@ -4,11 +4,11 @@
 //! by its count. Every other way out, and every block that the model cannot describe, is *barred*:
 //! the test before the nest must show that no branch leads there.
 
-use super::Refusal;
 use super::logic::MAX_DEPTH;
 use crate::host::{Bulk, CallSite, Host};
 use crate::ir::flow::{Edge, Flow, Forest, Loop, LoopId, defining_block, ends_badly};
-use crate::loops::analysis::{LoopRefusal, precheck_inst};
+use crate::loops::Refusal;
+use crate::loops::analysis::precheck_inst;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use rustc_hash::FxHashSet;
 
@@ -47,12 +47,12 @@ impl<'a> Region<'a> {
         } = control;
         let header = forest.header(root);
         if func.layout.is_cold(header) {
-            return Err(LoopRefusal::Cold.into());
+            return Err(Refusal::Cold);
         }
         let blocks = forest.blocks(flow, root, MAX_BLOCKS);
-        let blocks = blocks.ok_or(Refusal::too_large("blocks"))?;
+        let blocks = blocks.ok_or(Refusal::TooLarge("blocks"))?;
         if blocks.insts(func).nth(MAX_INSTS).is_some() {
-            return Err(Refusal::too_large("instructions"));
+            return Err(Refusal::TooLarge("instructions"));
         }
         let mut region = Self {
             control,
@@ -61,7 +61,7 @@ impl<'a> Region<'a> {
             barred: FxHashSet::default(),
         };
         if region.loops().any(|lp| region.depth(lp) >= MAX_DEPTH) {
-            return Err(Refusal::too_large("depth"));
+            return Err(Refusal::TooLarge("depth"));
         }
         let reason = region.bar_blocks()?;
         // A loop that always runs, but could never finish an iteration, would fail much later.
@@ -78,11 +78,11 @@ impl<'a> Region<'a> {
     }
 
     /// Bars each block that cannot be described or leads only to such, and returns the first cause.
-    fn bar_blocks(&mut self) -> Result<LoopRefusal, Refusal> {
-        let (control, mut reason) = (self.control, LoopRefusal::Irreducible);
+    fn bar_blocks(&mut self) -> Result<Refusal, Refusal> {
+        let (control, mut reason) = (self.control, Refusal::Irreducible);
         let Control { func, flow, .. } = control;
         let precheck = |inst| match precheck_inst(func, inst) {
-            Err(LoopRefusal::Call) if control.bulk(inst).is_some() => Ok(()),
+            Err(Refusal::Call) if control.bulk(inst).is_some() => Ok(()),
             verdict => verdict,
         };
         for &block in self.blocks.blocks().iter().rev() {
@@ -92,7 +92,7 @@ impl<'a> Region<'a> {
                 .clone()
                 .any(|to| retreats(to) && !flow.dominates(to, block))
             {
-                return Err(LoopRefusal::Irreducible.into());
+                return Err(Refusal::Irreducible);
             }
             let refusal = func.layout.block_insts(block).try_for_each(precheck).err();
             reason = refusal.unwrap_or(reason);
@@ -166,7 +166,7 @@ impl<'a> Region<'a> {
             .flat_map(|block| Edge::leaving(func, block))
             .filter(is_exit);
         let best = exits.min_by_key(|edge| ends_badly(func, edge.target(func)));
-        best.ok_or(LoopRefusal::Uncounted.into())
+        best.ok_or(Refusal::Uncounted)
     }
 
     /// Each value of the region that is used outside it, with the block of that use.

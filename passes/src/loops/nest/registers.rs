@@ -3,13 +3,10 @@
 //! Such a cell does not move with the loop, is touched in its first iteration, and is never reached
 //! there by another address or from another lane.
 
-use super::code::{Code, CodeLoop, Written};
 use super::guard::Case;
 use super::logic::{Logic, scratch};
-use super::schedule::Lanes;
-use super::term::Cell;
-use super::tree::Assign;
 use crate::analysis::sets::{Poly, Var};
+use crate::loops::kernel::{Assign, Cell, Code, CodeLoop, Lanes, Written};
 
 pub(super) fn keep_cells(body: &mut [Code], logic: &Logic) {
     let scope = Scope {
@@ -42,7 +39,7 @@ impl Scope<'_> {
     fn walk(&self, body: &mut [Code]) {
         for code in body {
             match code {
-                Code::Assign(_) => {}
+                Code::Assign(..) | Code::Innermost(_) => {}
                 Code::If(conditions, body) => self.given(conditions).walk(body),
                 Code::Loop(lp) => self.clone().enter(lp),
                 Code::Block(block) => {
@@ -68,7 +65,7 @@ impl Scope<'_> {
                 }
             }
             let target = assign.place.as_cell().filter(is_fixed);
-            stored.extend(target.filter(|_| !assign.is_conditional()));
+            stored.extend(target.filter(|_| !assign.is_conditional));
         });
         let mut accesses: Vec<(&Cell, bool, Case)> = Vec::new();
         for code in lp.body.iter().filter(|_| !candidates.is_empty()) {
@@ -114,7 +111,7 @@ impl Scope<'_> {
     ) {
         for code in body {
             match code {
-                Code::Assign(assign) => visit(assign, moving),
+                Code::Assign(assign, _) => visit(assign, moving),
                 Code::Loop(lp)
                     if lp
                         .range

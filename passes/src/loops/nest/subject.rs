@@ -2,12 +2,11 @@
 //!
 //! Each fast copy renames values that later nests use, so nests are planned one after another.
 
-use super::Refusal;
 use super::region::{Control, Region};
 use crate::host::Host;
 use crate::ir::flow::{Flow, Forest, make_editable};
 use crate::ir::ssa::params;
-use crate::loops::analysis::LoopRefusal;
+use crate::loops::Refusal;
 use cranelift_codegen::ir::{Block, Function};
 use std::borrow::Cow;
 
@@ -41,10 +40,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn region(&mut self, header: Block) -> Result<Region<'_>, Refusal> {
-        let root = self
-            .forest
-            .innermost(header)
-            .ok_or(LoopRefusal::Irreducible)?;
+        let root = self.forest.innermost(header).ok_or(Refusal::Irreducible)?;
         // A frontend's redundant parameters hide counters. Most functions never need them removed.
         if let Cow::Borrowed(_) = self.func {
             Region::of(self.control(), root)?;

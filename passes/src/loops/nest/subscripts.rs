@@ -4,13 +4,13 @@
 //! addresses are equal just when their rows and their rests are. That is proved, or tested before
 //! the nest. The rests are then split in the same way.
 
-use super::Refusal;
 use super::arrays::Span;
 use super::guard::Case;
 use super::logic::{Definition, Logic, MAX_DEPTH, counter};
-use super::term::Cell;
 use super::tree::{self, Nest};
 use crate::analysis::sets::{Poly, gcd};
+use crate::loops::Refusal;
+use crate::loops::kernel::Cell;
 use rustc_hash::FxHashMap;
 
 /// One address of an array, and each place where it is used.

@@ -1,11 +1,12 @@
 //! Says what a nest is, and what its schedule does to it.
 
-use super::Refusal;
 use super::dependences::parallel_loops;
 use super::model::Model;
 use super::plan::Analysis;
 use super::region::Region;
-use super::schedule::{Axis, Lanes, Schedule};
+use super::schedule::{Axis, Schedule};
+use crate::loops::Refusal;
+use crate::loops::kernel::{Code, Lanes};
 use crate::pass::{PassContext, RemarkKind};
 use cranelift_codegen::ir::{Block, Function};
 use std::fmt;
@@ -84,7 +85,11 @@ impl fmt::Display for Summary {
 }
 
 /// The transformations that `schedule` makes, by the names of their counters.
-pub(super) fn transformations(model: &Model, schedule: &Schedule) -> Vec<&'static str> {
+pub(super) fn transformations(
+    model: &Model,
+    schedule: &Schedule,
+    code: &[Code],
+) -> Vec<&'static str> {
     let (mut axes, mut lanes, mut loops) = (Vec::<&Axis>::new(), Vec::new(), Vec::new());
     let (mut tiled, mut blocked, mut interchanged) = (false, false, false);
     for node in schedule.nodes() {
@@ -141,12 +146,23 @@ pub(super) fn transformations(model: &Model, schedule: &Schedule) -> Vec<&'stati
             "jammed",
             lanes.iter().any(|own| matches!(own, Lanes::Jammed(_))),
         ),
-        ("vectorized", lanes.iter().any(|own| own.is_vector())),
-        ("handed on", lanes.contains(&Lanes::Handed)),
+        (
+            "vectorized",
+            lanes.iter().any(|own| own.is_vector()) || has_prefix(code),
+        ),
     ];
     found
         .into_iter()
         .filter(|own| own.1)
         .map(|own| own.0)
         .collect()
+}
+
+fn has_prefix(body: &[Code]) -> bool {
+    body.iter().any(|code| match code {
+        Code::If(_, body) => has_prefix(body),
+        Code::Loop(lp) => lp.prefix.is_some() || has_prefix(&lp.body),
+        Code::Block(block) => has_prefix(&block.rest),
+        Code::Assign(..) | Code::Innermost(_) => false,
+    })
 }

@@ -3,14 +3,13 @@
 use super::dependences::{self, Dependence};
 use super::logic::{Logic, MAX_DEPTH, counter, depth_of};
 use super::model::{Model, ModelLoop, Statement};
-use super::schedule::{Lanes, Schedule, is_legal};
-use super::term::{Cell, Op, Place, Term};
-use super::tree::Assign;
+use super::schedule::{Schedule, is_legal};
 use crate::analysis::expr::Space;
 use crate::analysis::sets::Poly;
 use crate::budget::Budget;
+use crate::loops::kernel::{Assign, Cell, Lanes, Place, Term};
 use cranelift_codegen::entity::EntityRef;
-use cranelift_codegen::ir::{Opcode, types::I32};
+use cranelift_codegen::ir::types::I32;
 use fastrand::Rng;
 use std::rc::Rc;
 
@@ -51,13 +50,10 @@ fn model(rng: &mut Rng) -> Model {
         let mut domain: Vec<_> = counters.flat_map(|x| [-&x + (SIDE - 1), x]).collect();
         domain.push(affine(rng, DEPTH) - &affine(rng, DEPTH));
         let reads = [cell(rng), cell(rng)].map(|place| Term::read(place, I32));
-        let value = Term::new(Op::Apply(Opcode::Iadd), I32, reads.into());
+        let value = Term::combine(&mut logic().graph(), &reads, |g, own| g.add(own[0], own[1]));
         let loops = (0..DEPTH).map(|depth| depth + if depth < shared { 0 } else { DEPTH * index });
         Statement {
-            assign: Assign {
-                place: cell(rng),
-                value,
-            },
+            assign: Assign::new(cell(rng), value),
             domain,
             loops: loops.collect(),
         }

@@ -1,9 +1,9 @@
 //! A nest as a tree of counted loops and guarded assignments.
 
 use super::guard::{Case, Guard};
-use super::logic::{Logic, counter};
-use super::term::{Cell, Op, Place, Scalar, Term};
+use super::logic::counter;
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Assign, Cell, Place, Scalar, Term};
 use cranelift_codegen::ir::{Block, Type, Value};
 
 #[derive(Default)]
@@ -29,12 +29,6 @@ pub(super) enum Kind {
     Loop(Loop),
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Assign {
-    pub place: Place,
-    pub value: Term,
-}
-
 /// Its counter runs from 0 to `count - 1`, and not at all if `count` is not positive.
 #[derive(Clone)]
 pub(super) struct Loop {
@@ -43,56 +37,6 @@ pub(super) struct Loop {
     pub depth: usize,
     pub count: Poly,
     pub body: Vec<Item>,
-}
-
-impl Assign {
-    /// What it reads, and last what it writes.
-    pub fn places(&self) -> impl Iterator<Item = &Place> {
-        self.value.reads().chain([&self.place])
-    }
-
-    /// Whether the original may leave the place alone.
-    pub fn is_conditional(&self) -> bool {
-        self.value.op == Op::IfChanged
-    }
-
-    /// What the place holds afterwards.
-    pub fn result(&self) -> &Term {
-        match self.is_conditional() {
-            true => &self.value.args[0],
-            false => &self.value,
-        }
-    }
-
-    pub fn cells(&self) -> impl Iterator<Item = &Cell> {
-        self.places().filter_map(Place::as_cell)
-    }
-
-    pub fn polys(&self) -> impl Iterator<Item = &Poly> {
-        let target = self.place.as_cell().map(|cell| &cell.address);
-        self.value.polys().chain(target)
-    }
-
-    pub fn map(&self, map: &impl Fn(&Poly) -> Poly) -> Self {
-        Self {
-            place: self.place.map(map),
-            value: self.value.map(map),
-        }
-    }
-
-    pub fn map_places(&mut self, map: &mut impl FnMut(&Place) -> Option<Place>) {
-        let mut on_leaf = |leaf: &Term| Some(Term::read(map(leaf.as_read()?)?, leaf.ty));
-        self.value = self.value.map_leaves(&mut on_leaf);
-        self.place = map(&self.place).unwrap_or_else(|| self.place.clone());
-    }
-
-    pub fn is_same(&self, other: &Self, logic: &Logic, case: &[Poly]) -> bool {
-        // One of the two was made for the comparison.
-        logic.budget.charge(30 + 20 * self.value.size);
-        self.value.size == other.value.size
-            && self.place.is_same(&other.place, logic, case)
-            && self.value.is_same(&other.value, logic, case)
-    }
 }
 
 impl Loop {
@@ -109,7 +53,7 @@ impl Item {
     pub fn assign(guard: Guard, place: Place, value: Term) -> Self {
         Self {
             guard,
-            kind: Kind::Assign(Assign { place, value }),
+            kind: Kind::Assign(Assign::new(place, value)),
         }
     }
 

@@ -1,4 +1,4 @@
-//! Runs innermost loops on 128-bit vectors.
+//! Chooses lanes for kernels, and as a pass runs innermost loops on vectors.
 //!
 //! ```text
 //!                             if enough iterations, in bounds, no overlap, no wrap:
@@ -20,29 +20,31 @@
 //! [`Refusal`] lists the cases left alone. The cost is linear in the function, plus each loop's
 //! share of the [budget](crate::budget), which pays for its analysis, its trials and its code.
 
-mod code;
-mod cost;
-mod emit;
-mod kernel;
+mod body;
+mod entry;
 mod lanes;
+mod lone;
+mod nested;
 mod plan;
-mod refusal;
-mod rewrite;
+mod prefix;
+mod reroll;
 mod speculate;
+mod summary;
 #[cfg(test)]
 mod tests;
 
+pub(super) use nested::{Formulas, choose_lanes};
+
 use crate::analysis::machine::Machine;
-use crate::ir::flow::{Flow, Loop, leaf_loops};
-use crate::loops::analysis::{LoopRefusal, precheck};
+use crate::ir::flow::{Flow, Forest, Loop, leaf_loops};
+use crate::loops::analysis::precheck;
 use crate::loops::form::LoopForm;
+use crate::loops::kernel::{Code, Innermost, Kernel, Trace};
+use crate::loops::{Refusal, emit};
 use crate::pass::RemarkKind::{Applied, Missed};
 use crate::pass::{Interest, Pass, PassContext};
 use cranelift_codegen::ir::Function;
-use plan::Plan;
-use refusal::Refusal;
-
-pub(crate) use lanes::vector_of;
+use std::cell::OnceCell;
 
 pub(crate) const PASS: Pass = Pass {
     name: "vectorize",
@@ -65,65 +67,87 @@ fn most_loops(func: &Function) -> usize {
 }
 
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
-    let flow = Flow::of(original);
+    let (flow, forest) = (Flow::of(original), OnceCell::new());
     let mut loops = leaf_loops(&flow);
-    // `loop-nest` leaves warm the loops that it hands on. The user never wrote the others.
-    loops.retain(|lp| !(original.layout.is_cold(lp.header()) && cx.is_in_fast_copy(lp.header())));
-    let target = Machine::of(cx.isa).ok_or(LoopRefusal::Target);
+    loops.retain(|lp| !cx.is_in_fast_copy(lp.header()));
+    let target = Machine::of(cx.isa).ok_or(Refusal::Target);
     let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
         cx.count("loops declined", 1);
-        cx.remark(Missed, original, Some(lp.header()), refusal);
+        // The verdict on a nest that has a fast copy stands for the loops in it.
+        let forest = cx
+            .has_fast_copies()
+            .then(|| forest.get_or_init(|| Forest::of(&flow)));
+        let is_covered = forest.is_some_and(|forest| {
+            let mut around =
+                std::iter::successors(forest.innermost(lp.header()), |&lp| forest.parent(lp));
+            around.any(|lp| cx.has_fast_copy(forest.header(lp)))
+        });
+        if !is_covered {
+            cx.remark(Missed, original, Some(lp.header()), refusal);
+        }
     };
     loops.retain(|lp| {
         let verdict = target.and_then(|_| precheck(original, lp));
-        verdict.map_err(|why| decline(cx, lp, why.into())).is_ok()
+        verdict.map_err(|why| decline(cx, lp, why)).is_ok()
     });
     let target = target.ok().filter(|_| !loops.is_empty())?;
 
     let mut form = LoopForm::of(original, &flow, &loops);
     for lp in &form.unclosed {
-        decline(cx, lp, LoopRefusal::TooLarge("values used after it").into());
+        decline(cx, lp, Refusal::TooLarge("values used after it"));
     }
 
-    let mut plans = Vec::new();
+    let mut kernels = Vec::new();
     let budget = cx.budget.for_loops();
     let size = |lp: &Loop| lp.insts(&form.func).count();
     let mut size_left: usize = form.loops.iter().map(size).sum();
     for lp in &form.loops {
         size_left -= size(lp);
-        let plan = if plans.len() < most_loops(original) {
-            Plan::of(
-                &form,
-                lp,
-                cx.host,
-                target,
-                &budget.fair_share(size(lp), size_left),
-            )
-        } else {
-            Err(Refusal::TooManyLoops)
+        let (share, mut trace) = (
+            budget.fair_share(size(lp), size_left),
+            Trace::new(cx, lp.header()),
+        );
+        let kernel = match kernels.len() < most_loops(original) {
+            true => lone::kernel((&form, lp), (cx.host, target), &share, &mut trace),
+            false => Err(Refusal::TooManyLoops),
         };
-        match plan {
-            Ok(plan) => plans.push(plan),
-            Err(refusal) => decline(cx, lp, refusal),
+        match kernel {
+            Ok(kernel) => {
+                let preheader = lp.entries(&form.flow).next().expect("a preheader").source;
+                kernels.push((kernel, preheader, trace));
+            }
+            Err(refusal) => {
+                trace.report(cx);
+                decline(cx, lp, refusal);
+            }
         }
     }
 
-    if plans.len() > FEW_LOOPS {
-        plans
-            .iter_mut()
-            .flat_map(|plan| &mut plan.kernels)
-            .for_each(|kernel| kernel.unroll = 1);
-    }
-
-    for plan in &plans {
-        let first = form.func.dfg.num_blocks();
-        let fast_copy = rewrite::apply(&mut form.func, plan, cx.host);
-        cx.made_for_loop(&form.func, first, plan.header);
-        cx.fast_copy(fast_copy);
-        cx.remark(Applied, original, Some(plan.header), plan.summary());
-        for (stat, amount) in plan.stats() {
+    let count = kernels.len();
+    for (mut kernel, preheader, mut trace) in kernels {
+        let (header, lp) = (kernel.header, only_loop(&mut kernel));
+        let bodies = lp.lanes.iter_mut().flat_map(|lanes| &mut lanes.bodies);
+        bodies
+            .filter(|_| count > FEW_LOOPS)
+            .for_each(|body| body.unroll = 1);
+        cx.remark(Applied, original, Some(header), lp.summary());
+        for (stat, amount) in lp.stats() {
             cx.count(stat, amount);
         }
+        trace.show_finished(&kernel);
+        trace.report(cx);
+
+        let first = form.func.dfg.num_blocks();
+        let fast_copy = emit::version(&mut form.func, preheader, &kernel, cx.host);
+        cx.made_for_loop(&form.func, first, header);
+        cx.fast_copy(fast_copy);
     }
-    (!plans.is_empty()).then_some(form.func)
+    (count > 0).then_some(form.func)
+}
+
+fn only_loop(kernel: &mut Kernel) -> &mut Innermost {
+    match &mut kernel.body[..] {
+        [Code::Innermost(lp)] => lp,
+        _ => unreachable!("the kernel of a lone loop is that loop"),
+    }
 }

@@ -1,12 +1,13 @@
 //! Guesses that invariants are small.
 //!
 //! Wasm passes a `uint8_t` as an `i32` and leaves no trace of its range, and an `int` gain is
-//! mostly small too. Where such a guess allows much narrower lanes, a second kernel is made for it,
+//! mostly small too. Where such a guess allows much narrower lanes, a second body is made for it,
 //! and one more test picks it.
 
-use super::kernel::{Kernel, Setting};
+use super::body::Setting;
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign};
 use crate::loops::analysis::Iteration;
+use crate::loops::kernel::VectorBody;
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
 
@@ -16,14 +17,14 @@ const MAX_GUESSES: usize = 6;
 /// An invariant, and the signed range that it is guessed to be in.
 type Guess = (Expr, Range);
 
-/// A kernel that is clearly cheaper than `general`, if some guesses allow one.
-pub(super) fn kernel(
+/// A body that is clearly cheaper than `general`, if some guesses allow one.
+pub(super) fn body(
     g: &mut Graph,
     iteration: &Iteration,
     setting: Setting,
-    general: &Kernel,
-) -> Option<Kernel> {
-    let pays = |kernel: &Kernel| kernel.cost * 10 <= general.cost * 7;
+    general: &VectorBody,
+) -> Option<VectorBody> {
+    let pays = |body: &VectorBody| body.cost * 10 <= general.cost * 7;
     let tight = guesses(g, iteration, setting.shape.narrowest)?;
     let shorts = Range::of_type(16, Sign::Signed);
     let loose: Vec<Guess> = tight
@@ -33,19 +34,16 @@ pub(super) fn kernel(
 
     let trials =
         [loose, tight].map(|guesses| Some((trial(g, iteration, setting, &guesses)?, guesses)));
-    let trials = trials
-        .into_iter()
-        .flatten()
-        .filter(|(kernel, _)| pays(kernel));
-    let (mut best, mut guesses) = trials.min_by_key(|(kernel, _)| kernel.cost)?;
+    let trials = trials.into_iter().flatten().filter(|(body, _)| pays(body));
+    let (mut best, mut guesses) = trials.min_by_key(|(body, _)| body.cost)?;
 
     // A guess that gains nothing could only fail.
     for index in (0..guesses.len()).rev() {
         let mut fewer = guesses.clone();
         fewer.remove(index);
-        let kernel = trial(g, iteration, setting, &fewer);
-        if let Some(kernel) = kernel.filter(|kernel| kernel.cost <= best.cost) {
-            (best, guesses) = (kernel, fewer);
+        let body = trial(g, iteration, setting, &fewer);
+        if let Some(body) = body.filter(|body| body.cost <= best.cost) {
+            (best, guesses) = (body, fewer);
         }
     }
     Some(best)
@@ -56,7 +54,7 @@ fn trial(
     iteration: &Iteration,
     setting: Setting,
     guesses: &[Guess],
-) -> Option<Kernel> {
+) -> Option<VectorBody> {
     guesses.first()?;
     g.budget.check().ok()?;
     let (mut condition, mut clamped) = (g.boolean(true), Memo::default());
@@ -72,10 +70,10 @@ fn trial(
         |g: &mut Graph, e| (g.is_regular(e) || matches!(g.node(e), Node::Load(..))).then_some(e);
     let mut iteration = iteration.clone();
     iteration.map_roots(|e| g.rebuild(e, &mut clamped, &mut keep));
-    let kernel = Kernel::of(g, &iteration, setting).ok()?;
-    Some(Kernel {
+    let body = VectorBody::of(g, &iteration, setting).ok()?;
+    Some(VectorBody {
         condition: Some(condition),
-        ..kernel
+        ..body
     })
 }
 

@@ -1,13 +1,13 @@
 //! Checks the cost tables against Cranelift, and the limits that filetests are too small for.
 
-use super::code::{Half, Op, Vector, VectorInst};
-use super::cost::{ZIPS, unzip};
-use super::emit;
 use crate::analysis::expr::{Emitter, Expr, Graph, Leaves, Sign, Space};
 use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::ir::insts::cast;
 use crate::loops::analysis::Combine;
+use crate::loops::cost::vector::{ZIPS, unzip};
+use crate::loops::emit::instructions as emit;
+use crate::loops::kernel::vector::{Half, Op, Vector, VectorInst};
 use crate::testing::{function, isa, optimized};
 use cranelift_codegen::Context;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};

@@ -11,7 +11,7 @@ use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use flyjib::cli::contain_panic;
 use flyjib::wasm::Versions;
-use flyjib::{Listing, Outcome, PassRun};
+use flyjib::{KernelText, Listing, Outcome, PassRun};
 use serde::Serialize;
 
 /// What the page unpacks when a function is opened. `page/data.js` has the same types.
@@ -30,6 +30,8 @@ struct Stage {
     /// From the stage before, or from nothing.
     edits: Vec<Edit>,
     fast_copies: Vec<String>,
+    /// The heading and the text of each kernel that the pass planned on, at each of its stages.
+    kernels: Vec<(String, String)>,
 }
 
 #[derive(Serialize)]
@@ -85,7 +87,15 @@ fn stages(versions: &Versions, runs: &[PassRun]) -> Vec<Stage> {
     let mut add = |name, text: &str, run: Option<&PassRun>| {
         let lines = lines::of(text);
         let fast_copies = run.iter().flat_map(|run| &run.fast_copies);
+        let kernels = run.iter().flat_map(|run| &run.kernels);
+        let titled = |kernel: &KernelText| {
+            (
+                format!("{}, {}", kernel.header, kernel.stage),
+                kernel.text.clone(),
+            )
+        };
         stages.push(Stage {
+            kernels: kernels.map(titled).collect(),
             name,
             edits: difference::between(&previous, &lines),
             fast_copies: fast_copies.map(ToString::to_string).collect(),

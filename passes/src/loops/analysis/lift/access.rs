@@ -2,7 +2,7 @@
 
 use super::{Lifter, read};
 use crate::analysis::expr::{Expr, Sign, Space, int};
-use crate::loops::analysis::LoopRefusal;
+use crate::loops::Refusal;
 use crate::loops::analysis::body::Access;
 use crate::loops::analysis::memory::{self, Address, Cell, Kind};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -15,7 +15,7 @@ impl Lifter<'_> {
         &mut self,
         inst: Inst,
         narrow: Option<(Type, Sign)>,
-    ) -> Result<Expr, LoopRefusal> {
+    ) -> Result<Expr, Refusal> {
         let address = memory::address(self.func, self.host, inst)?;
         if let Address::Field(_) = address {
             return Ok(self
@@ -36,7 +36,7 @@ impl Lifter<'_> {
         inst: Inst,
         value: Expr,
         narrow: Option<Type>,
-    ) -> Result<(), LoopRefusal> {
+    ) -> Result<(), Refusal> {
         let g = self.graph();
         let value = narrow.map_or(value, |ty| g.resize(value, ty, Sign::Unsigned));
         let ty = g.ty(value);
@@ -46,9 +46,9 @@ impl Lifter<'_> {
         Ok(())
     }
 
-    fn access(&mut self, inst: Inst, address: Address, ty: Type) -> Result<Cell, LoopRefusal> {
+    fn access(&mut self, inst: Inst, address: Address, ty: Type) -> Result<Cell, Refusal> {
         if self.effects.accesses.len() == MAX_ACCESSES {
-            return Err(LoopRefusal::TooLarge("accesses"));
+            return Err(Refusal::TooLarge("accesses"));
         }
         let flags = memory::flags_of(self.func, inst);
         let is_store = self.func.dfg.insts[inst].opcode().can_store();
@@ -79,10 +79,10 @@ impl Lifter<'_> {
             }
         };
         let g = &mut self.translator.graph;
-        let pointer = self.func.dfg.inst_args(inst)[usize::from(is_store)];
+        let pointer = Some(self.func.dfg.inst_args(inst)[usize::from(is_store)]);
         // No later walk can mend that, and it is how most loops fail.
         if g.inputs(index).stream {
-            return Err(LoopRefusal::Address(pointer));
+            return Err(Refusal::Address(pointer));
         }
         let index = self.linearizer.linearize(g, index).unwrap_or(index);
         let cell = Cell {
@@ -93,6 +93,7 @@ impl Lifter<'_> {
         self.path.certain.extend([(cell, false), (cell, is_store)]);
         self.effects.accesses.push(Access {
             cell,
+            array: 0,
             offset,
             is_store,
             is_certain: false,

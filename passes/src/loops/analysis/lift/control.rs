@@ -3,7 +3,7 @@
 use super::{Lifter, Path, read};
 use crate::analysis::expr::Expr;
 use crate::ir::flow::{Edge, ends_badly};
-use crate::loops::analysis::LoopRefusal;
+use crate::loops::Refusal;
 use crate::loops::analysis::body::Exit;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Inst, Opcode};
@@ -12,13 +12,13 @@ const MAX_CASES: usize = 64;
 
 impl Lifter<'_> {
     /// Merges what the ways into `block` bring.
-    pub(super) fn enter(&mut self, block: Block) -> Result<(), LoopRefusal> {
+    pub(super) fn enter(&mut self, block: Block) -> Result<(), Refusal> {
         let edges = self.flow.incoming(block);
         if edges
             .iter()
             .any(|edge| self.position(edge.source) >= self.ends.len())
         {
-            return Err(LoopRefusal::Irreducible);
+            return Err(Refusal::Irreducible);
         }
         let args = edges.iter().map(|&edge| self.arguments(edge));
         let args = args.collect::<Result<Vec<_>, _>>()?;
@@ -123,7 +123,7 @@ impl Lifter<'_> {
         block: Block,
         inst: Inst,
         args: &[Expr],
-    ) -> Result<Vec<Expr>, LoopRefusal> {
+    ) -> Result<Vec<Expr>, Refusal> {
         let (func, &[operand]) = (self.func, args) else {
             return Ok(Vec::new());
         };
@@ -133,7 +133,7 @@ impl Lifter<'_> {
         let conditions = match func.dfg.insts[inst].opcode() {
             Opcode::Brif => vec![set, g.not(set)],
             Opcode::BrTable if edges.len() > MAX_CASES + 1 => {
-                return Err(LoopRefusal::TooLarge("cases"));
+                return Err(Refusal::TooLarge("cases"));
             }
             Opcode::BrTable => {
                 let cases = edges.len() as u32 - 1;
@@ -155,7 +155,7 @@ impl Lifter<'_> {
             if !self.lp.contains(edge.target(func)) {
                 let (stay, args) = (self.graph().not(taken), self.arguments(edge)?);
                 if self.graph().inputs(stay).stream && !ends_badly(func, edge.target(func)) {
-                    return Err(LoopRefusal::EarlyExit);
+                    return Err(Refusal::EarlyExit);
                 }
                 self.exit(block, stay, Some((edge, args)));
             }

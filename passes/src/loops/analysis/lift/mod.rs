@@ -3,7 +3,6 @@
 mod access;
 mod control;
 
-use super::LoopRefusal;
 use super::affine::Linearizer;
 use super::body::{Effects, Home, Variable};
 use super::memory::{Cell, Spaces};
@@ -11,6 +10,8 @@ use super::operation::{Class, Translator, classify};
 use crate::analysis::expr::{Expr, Graph, Memo};
 use crate::host::Host;
 use crate::ir::flow::{Edge, Flow, Loop};
+use crate::loops::Refusal;
+use crate::loops::cost::Price;
 use cranelift_codegen::ir::{Block, Function, Opcode, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -20,7 +21,7 @@ pub(super) struct Walk {
     /// The cells that are stored to and do not move.
     pub fixed_cells: Vec<Cell>,
     /// Stands only if no more variables are solved.
-    pub refusal: Option<LoopRefusal>,
+    pub refusal: Option<Refusal>,
 }
 
 /// What is known at one point of an iteration.
@@ -74,11 +75,12 @@ impl<'a> Lifter<'a> {
     }
 
     /// Follows one iteration from the variables' current values, and sets their next ones.
-    pub fn walk(mut self, variables: &mut [Variable]) -> Result<Walk, LoopRefusal> {
+    pub fn walk(mut self, variables: &mut [Variable]) -> Result<Walk, Refusal> {
         for variable in variables.iter() {
             match variable.home {
                 Home::Param(param) => drop(self.values.insert(param, variable.current)),
                 Home::Cell(cell) => self.path.stored.push((cell, variable.current)),
+                Home::Nest => {}
             }
         }
         let back_edge = self.lp.back_edges(self.flow).next().expect("a back edge");
@@ -95,8 +97,8 @@ impl<'a> Lifter<'a> {
         let args = self.next_parameters(back_edge)?;
         for (index, variable) in variables.iter_mut().enumerate() {
             variable.next = match variable.home {
-                Home::Param(_) => args[index],
                 Home::Cell(cell) => read(&mut self.translator.graph, &self.path, cell),
+                _ => args[index],
             };
         }
         Ok(self.finish())
@@ -104,7 +106,7 @@ impl<'a> Lifter<'a> {
 
     /// The arguments of the back edge, simplified by what holds when it is taken. Rust's `..=`
     /// needs that: it steps by the result of its exit test.
-    fn next_parameters(&mut self, back_edge: Edge) -> Result<Vec<Expr>, LoopRefusal> {
+    fn next_parameters(&mut self, back_edge: Edge) -> Result<Vec<Expr>, Refusal> {
         let (args, facts) = (self.arguments(back_edge)?, self.path_along(back_edge).facts);
         let (g, mut known) = (self.graph(), Memo::default());
         for fact in facts
@@ -140,7 +142,7 @@ impl<'a> Lifter<'a> {
         let wandering = accesses
             .iter()
             .find(|access| !g.is_regular(access.cell.address));
-        let refusal = wandering.map(|access| LoopRefusal::Address(access.pointer));
+        let refusal = wandering.map(|access| Refusal::Address(access.pointer));
 
         self.path
             .stored
@@ -153,7 +155,7 @@ impl<'a> Lifter<'a> {
         Walk {
             effects: self.effects,
             fixed_cells,
-            refusal: refusal.or(speculative.then_some(LoopRefusal::ConditionalAccess)),
+            refusal: refusal.or(speculative.then_some(Refusal::ConditionalAccess)),
         }
     }
 
@@ -168,11 +170,11 @@ impl<'a> Lifter<'a> {
         }
     }
 
-    fn arguments(&mut self, edge: Edge) -> Result<Vec<Expr>, LoopRefusal> {
+    fn arguments(&mut self, edge: Edge) -> Result<Vec<Expr>, Refusal> {
         let values = edge.args(self.func).filter_map(|arg| arg.as_value());
         let lifted = values.map(|value| match self.func.dfg.value_type(value) {
             ty if super::precheck::is_plain(ty) => Ok(self.value(value)),
-            ty => Err(LoopRefusal::Type(ty)),
+            ty => Err(Refusal::Type(ty)),
         });
         lifted.collect()
     }
@@ -182,7 +184,7 @@ impl<'a> Lifter<'a> {
     }
 
     /// Returns roughly how many machine instructions the block takes.
-    fn lift_block(&mut self, block: Block) -> Result<u32, LoopRefusal> {
+    fn lift_block(&mut self, block: Block) -> Result<u32, Refusal> {
         let func = self.func;
         let (mut weight, mut conditions) = (0, Vec::new());
         for inst in func.layout.block_insts(block) {
@@ -211,7 +213,7 @@ impl<'a> Lifter<'a> {
                     conditions = self.control(block, inst, &args)?;
                     None
                 }
-                Class::Unknown => return Err(LoopRefusal::Instruction(opcode)),
+                Class::Unknown => return Err(Refusal::Instruction(opcode)),
             };
             if let Some(result) = result {
                 self.values.insert(func.dfg.first_result(inst), result);
@@ -223,21 +225,14 @@ impl<'a> Lifter<'a> {
     }
 
     fn weigh(&self, opcode: Opcode, args: &[Expr], result: Option<Expr>) -> u32 {
-        use Opcode::*;
         let g = &self.translator.graph;
         let is_field = |&e: &Expr| self.spaces.is_field(g, e);
         match opcode {
-            Jump | Nop | Uextend | Ireduce | Icmp => 0,
-            Iadd if args.iter().any(is_field) => 0,
+            Opcode::Iadd if args.iter().any(is_field) => 0,
             _ if result.as_ref().is_some_and(is_field) => 0,
             _ if opcode.can_load() => 1,
             _ if result.is_some_and(|e| g.is_invariant(e)) => 0,
-            Udiv | Sdiv | Urem | Srem if g.as_const(args[1]).is_some() => 4,
-            Udiv | Sdiv | Urem | Srem | Fdiv | Sqrt => 14,
-            FcvtToUint | FcvtToSint | FcvtToUintSat | FcvtToSintSat | Fmin | Fmax => 4,
-            Select | SelectSpectreGuard | Brif | FcvtFromSint | FcvtFromUint => 2,
-            BrTable => 8,
-            _ => 1,
+            _ => Price::of(g, opcode, args).instructions,
         }
     }
 }

@@ -10,9 +10,9 @@
 //! sound if the cell is overwritten anyway, and nothing looks at it meanwhile.
 
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Place, Scalar};
 use crate::loops::nest::logic::Logic;
 use crate::loops::nest::privatization;
-use crate::loops::nest::term::{Place, Scalar};
 use crate::loops::nest::tree::{self, Item, Kind, Nest};
 
 pub(super) fn into_cells(nest: &mut Nest, logic: &Logic) {
@@ -58,7 +58,7 @@ fn home(body: &[Item], scalar: &Place, logic: &Logic, context: &[Poly]) -> Optio
     let cell = end
         .place
         .as_cell()
-        .filter(|cell| cell.ty == start.value.ty)?;
+        .filter(|cell| cell.ty == start.value.ty && !end.is_conditional)?;
     let mut users = body[first..last]
         .iter()
         .filter(|item| item.mentions(scalar));

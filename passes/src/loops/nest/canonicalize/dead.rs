@@ -2,8 +2,8 @@
 
 use crate::analysis::sets::Poly;
 use crate::budget::Budget;
+use crate::loops::kernel::{Cell, Place};
 use crate::loops::nest::guard::{Case, Guard};
-use crate::loops::nest::term::{Cell, Place};
 use crate::loops::nest::tree::{self, Item, Kind, Nest};
 
 /// Each sweep looks through one more iteration of a loop. What is left then is harmless.

@@ -2,10 +2,10 @@
 
 use super::substitution::{Frame, Substitution};
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Assign, Place, Term};
 use crate::loops::nest::guard::Guard;
 use crate::loops::nest::logic::{Logic, MAX_DEPTH, counter};
-use crate::loops::nest::term::{MAX_TERM, Place, Term};
-use crate::loops::nest::tree::{self, Assign, Item, Kind, Loop, Nest};
+use crate::loops::nest::tree::{self, Item, Kind, Loop, Nest};
 
 /// How many earlier assignments to one scalar are tried.
 const MAX_SOURCES: usize = 3;
@@ -57,18 +57,26 @@ impl Sweep<'_> {
         }
     }
 
-    fn assign(&mut self, guard: Guard, Assign { place, mut value }: Assign) {
+    fn assign(
+        &mut self,
+        guard: Guard,
+        Assign {
+            place,
+            mut value,
+            is_conditional,
+        }: Assign,
+    ) {
         let mut settled: Vec<Place> = Vec::new();
         let mut steps = MAX_COPIES * value.size;
         loop {
             if place.as_scalar().is_some() && value.as_read() == Some(&place) {
                 return;
             }
-            let is_open = |leaf: &&Term| {
+            let is_open = |leaf: &Term| {
                 leaf.as_read()
                     .is_some_and(|read| read.as_scalar().is_some() && !settled.contains(read))
             };
-            let Some(leaf) = value.parts().find(is_open).filter(|_| steps > 0).cloned() else {
+            let Some(leaf) = value.leaves().find(is_open).filter(|_| steps > 0) else {
                 break;
             };
             steps -= 1;
@@ -77,7 +85,7 @@ impl Sweep<'_> {
                 .frames
                 .iter()
                 .map(|frame| frame.before.len());
-            let work = 30 + 6 * value.size + earlier.sum::<usize>();
+            let work = 30 + 2 * value.size + earlier.sum::<usize>();
             if self.substitution.logic.budget.spend(work).is_err() {
                 break;
             }
@@ -85,18 +93,21 @@ impl Sweep<'_> {
             let mut candidates = self.candidates(&leaf, &guard).into_iter();
             let equal =
                 candidates.find(|candidate| self.substitution.are_equal(&guard, &leaf, candidate));
-            match equal.map(|equal| value.replace(scalar, &equal)) {
-                Some(better) if better.size <= MAX_TERM => {
+            let graph = || self.substitution.logic.graph();
+            match equal.and_then(|equal| value.replace(&mut graph(), scalar, &equal)) {
+                Some(better) => {
                     value = better;
                     self.changes += 1;
                 }
                 _ => settled.push(scalar.clone()),
             }
         }
-        self.substitution
-            .top()
-            .before
-            .push(Item::assign(guard, place, value));
+        let kind = Kind::Assign(Assign {
+            place,
+            value,
+            is_conditional,
+        });
+        self.substitution.top().before.push(Item { guard, kind });
     }
 
     /// What the scalar `leaf` was last assigned, and the cells that it was stored to since.

@@ -2,17 +2,17 @@
 
 use super::reroll::{is_open, reroll, straight};
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Assign, Cell, Place, Term};
 use crate::loops::nest::guard::Guard;
 use crate::loops::nest::logic::{Logic, counter};
-use crate::loops::nest::term::{Cell, Place, Term};
-use crate::loops::nest::tree::{Assign, Item, Kind, Loop};
+use crate::loops::nest::tree::{Item, Kind, Loop};
 
 pub(super) fn pieces(body: &mut Vec<Item>, logic: &Logic, context: &[Poly]) {
     for item in body.iter_mut() {
         if let Kind::Loop(lp) = &mut item.kind {
             let inside = lp.inside(item.guard.within(context));
             pieces(&mut lp.body, logic, &inside);
-            reroll(lp, logic, &inside);
+            reroll(lp, logic);
         }
     }
     let merger = Merger { logic, context };
@@ -67,32 +67,26 @@ impl Merger<'_> {
             let Some(model) = model.filter(|model| model.place == step.place) else {
                 continue;
             };
-            let starts_from = |start: &&Term| {
-                let value = model.value.replace(&model.place, start);
-                start.size == 1
-                    && start.as_read() != Some(&model.place)
-                    && self.are_same(
-                        &guard,
-                        &Assign {
-                            value,
-                            ..model.clone()
-                        },
-                        step,
-                    )
+            let starts_from = |start: &Term| {
+                let value = model
+                    .value
+                    .replace(&mut self.logic.graph(), &model.place, start);
+                let first_step = value.map(|value| Assign {
+                    value,
+                    ..model.clone()
+                });
+                start.as_read() != Some(&model.place)
+                    && first_step.is_some_and(|own| self.are_same(&guard, &own, step))
             };
-            let start = step
-                .value
-                .parts()
-                .filter(|part| part.ty == step.value.ty)
+            let invariants = step.value.invariants(&self.logic.graph());
+            let starts = step.value.leaves().chain(invariants);
+            let Some(value) = starts
+                .filter(|start| start.ty == step.value.ty)
                 .find(starts_from)
-                .cloned();
-            let Some(value) = start else {
+            else {
                 continue;
             };
-            let first = Assign {
-                place: model.place.clone(),
-                value,
-            };
+            let first = Assign::new(model.place.clone(), value);
             let to_item = |assign| Item {
                 guard: guard.clone(),
                 kind: Kind::Assign(assign),

@@ -9,8 +9,8 @@
 //! Under a race two reads can disagree. This keeps one read for each of the original's loads.
 
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Place, Term};
 use crate::loops::nest::logic::Logic;
-use crate::loops::nest::term::{MAX_TERM, Place, Term};
 use crate::loops::nest::tree::{self, Item, Kind, Nest};
 
 /// Leaves the scalars' own assignments dead.
@@ -42,9 +42,11 @@ fn sink(body: &mut [Item], logic: &Logic, context: &[Poly], mentions: &[usize]) 
                     && later[user].guard.implies(&item.guard, logic, context)
                     && !disturbs(&later[..user], &own.value, logic, context)
                     && let Kind::Assign(user) = &mut later[user].kind
-                    && user.value.size + own.value.size <= MAX_TERM
+                    && let Some(value) =
+                        user.value
+                            .replace(&mut logic.graph(), &own.place, &own.value)
                 {
-                    user.value = user.value.replace(&own.place, &own.value);
+                    user.value = value;
                 }
             }
         }

@@ -1,9 +1,9 @@
 //! Proves two terms equal at a point, by substituting the assignments before it, backwards.
 
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Place, Term};
 use crate::loops::nest::guard::{Case, Guard};
 use crate::loops::nest::logic::{Logic, counter};
-use crate::loops::nest::term::{MAX_TERM, Place, Term};
 use crate::loops::nest::tree::{self, Item, Kind};
 
 /// How often one proof may split on a guard. Each split recurses.
@@ -174,19 +174,20 @@ impl Substitution<'_> {
         if logic.may_race && assign.cells().next().is_some() {
             return None;
         }
-        let mut is_exact = logic
-            .budget
-            .spend(5 * (goal[0].size + goal[1].size))
-            .is_ok();
-        let earlier = goal.each_ref().map(|term| {
-            term.map_leaves(&mut |leaf| {
-                let read = leaf
-                    .as_read()
-                    .filter(|read| read.may_overlap(&assign.place, logic, case))?;
-                is_exact &= read.is_same(&assign.place, logic, case);
-                is_exact.then(|| assign.value.clone())
+        logic.budget.spend(2 * (goal[0].size + goal[1].size)).ok()?;
+        let earlier = |term: &Term| {
+            let written = term
+                .reads()
+                .filter(|read| read.may_overlap(&assign.place, logic, case));
+            let written: Vec<_> = written.collect();
+            written
+                .iter()
+                .all(|read| read.is_same(&assign.place, logic, case))
+                .then_some(())?;
+            term.substitute(&mut logic.graph(), |read| {
+                written.contains(&read).then(|| assign.value.clone())
             })
-        });
-        (is_exact && earlier.iter().all(|term| term.size <= MAX_TERM)).then_some(earlier)
+        };
+        Some([earlier(&goal[0])?, earlier(&goal[1])?])
     }
 }

@@ -5,12 +5,12 @@ use super::integers::REACH;
 use crate::analysis::expr::{Sign, Space};
 use crate::host::Bulk;
 use crate::ir::insts::{constant, definition};
-use crate::loops::analysis::{LoopRefusal, MemoryKind};
-use crate::loops::nest::Refusal;
+use crate::loops::Refusal;
+use crate::loops::analysis::MemoryKind;
+use crate::loops::kernel::{Cell, Term};
 use crate::loops::nest::bounds::MAX_COUNT;
 use crate::loops::nest::guard::Guard;
 use crate::loops::nest::logic::{MAX_DEPTH, counter};
-use crate::loops::nest::term::{Cell, Op, Term};
 use crate::loops::nest::tree::{Item, Kind, Loop};
 use cranelift_codegen::ir::types::I8;
 use cranelift_codegen::ir::{Block, Inst, Opcode, Value};
@@ -26,27 +26,23 @@ impl Lifter<'_> {
         let (&[.., target, source, length], true) =
             (args, self.predicate.is_empty() && depth < MAX_DEPTH)
         else {
-            return Err(LoopRefusal::Call.into());
+            return Err(Refusal::Call);
         };
         let length = self.unguarded(block, length)?;
         let count = self
             .integer_at(block, length, REACH)
-            .ok_or(LoopRefusal::Uncounted)?;
+            .ok_or(Refusal::Uncounted)?;
         let mut count = count.exact(self.func.dfg.value_type(length).bits(), Sign::Unsigned);
         if !self.logic.is_affine(&count.poly) || count.poly.largest_factor() >= 1 << 12 {
-            return Err(LoopRefusal::Uncounted.into());
+            return Err(Refusal::Uncounted);
         }
         self.logic.mark_count(&count.poly);
         count.conditions.push(-&count.poly + MAX_COUNT);
         self.require_all(&count.conditions)?;
 
-        let value = match (bulk, constant::bits(self.func, source)) {
-            (Bulk::Fill, Some(byte)) => Term::new(Op::Const(byte as u64 & 0xff), I8, Vec::new()),
-            (Bulk::Fill, None) => match self.term_at(block, source)? {
-                byte if byte.ty == I8 => byte,
-                wide => Term::new(Op::Apply(Opcode::Ireduce), I8, vec![wide]),
-            },
-            (Bulk::Copy, _) => Term::read(self.byte(block, source)?.into(), I8),
+        let value = match bulk {
+            Bulk::Fill => self.low_bits(block, source, I8)?,
+            Bulk::Copy => Term::read(self.byte(block, source)?.into(), I8),
         };
         let body = vec![Item::assign(
             Guard::always(),
@@ -97,24 +93,17 @@ impl Lifter<'_> {
 
     /// The heap whose base is `base`, as the nest's own accesses name it.
     fn heap_at(&mut self, base: Value) -> Option<Space> {
-        let (func, host, around) = (self.func, self.host, &mut self.surroundings);
-        let base = around.spaces.runtime_field(
-            &mut around.graph,
-            func,
-            host,
-            func.dfg.value_def(base).inst()?,
-        )?;
+        let (func, host, spaces) = (self.func, self.host, &mut self.spaces);
+        let (g, load) = (&mut self.logic.graph(), func.dfg.value_def(base).inst()?);
+        let base = spaces.runtime_field(g, func, host, load)?;
         let mut accesses = self
             .region
             .blocks
             .insts(func)
             .filter(|&inst| func.dfg.insts[inst].load_store_offset().is_some());
         accesses.find_map(|inst| {
-            let (space, ..) = around
-                .spaces
-                .locate(&mut around.graph, func, host, inst)
-                .ok()??;
-            matches!(around.spaces[space].kind, MemoryKind::Heap { base: own, .. } if own == base)
+            let (space, ..) = spaces.locate(g, func, host, inst).ok()??;
+            matches!(spaces[space].kind, MemoryKind::Heap { base: own, .. } if own == base)
                 .then_some(space)
         })
     }

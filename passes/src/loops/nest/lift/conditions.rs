@@ -6,8 +6,7 @@ use crate::analysis::expr::Sign;
 use crate::analysis::sets::Poly;
 use crate::ir::flow::{Edge, LoopId};
 use crate::ir::insts::{constant, definition};
-use crate::loops::analysis::LoopRefusal;
-use crate::loops::nest::Refusal;
+use crate::loops::Refusal;
 use crate::loops::nest::guard::{Case, Guard};
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
@@ -46,7 +45,7 @@ impl Lifter<'_> {
             (Opcode::Nop, _) => return Ok(()),
             (Opcode::Jump, _) => return self.follow(lp, edges[0], self.guard.clone()),
             (Opcode::Brif | Opcode::Trapz | Opcode::Trapnz, &[value]) => value,
-            _ => return Err(LoopRefusal::Instruction(opcode).into()),
+            _ => return Err(Refusal::Instruction(opcode)),
         };
         let forced = match opcode {
             Opcode::Brif => (0..2).find(|&side| self.is_barred(lp, edges[1 - side])),
@@ -86,7 +85,7 @@ impl Lifter<'_> {
         let sides = self.sides(block, value, &mut conditions, MAX_LOGIC);
         let sides = sides.ok_or(Refusal::Condition(value))?;
         self.require_all(&conditions)?;
-        self.require_all(self.likeliest(&sides[side]).ok_or(LoopRefusal::NeverSafe)?)
+        self.require_all(self.likeliest(&sides[side]).ok_or(Refusal::NeverSafe)?)
     }
 
     /// The case that holds in an example's first iteration, or else any.

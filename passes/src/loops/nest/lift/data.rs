@@ -1,24 +1,24 @@
 //! Lifts loads, stores and the arithmetic between them.
 
 use super::Lifter;
-use super::conditions::peel;
-use super::integers::{REACH, is_less};
-use super::predicates::{Branch, select};
-use crate::analysis::expr::{Sign, Space, mask};
+use crate::loops::Refusal;
+
+use super::integers::REACH;
+use super::predicates::Branch;
+use crate::analysis::expr::{Expr, Graph, Node, Sign, Space};
 use crate::ir::flow::{Edge, defining_block};
-use crate::ir::insts::constant;
-use crate::loops::analysis::{Class, LoopRefusal, classify};
-use crate::loops::nest::Refusal;
+use crate::ir::insts::{constant, is_scalar_constant};
+use crate::loops::analysis::{Class, classify};
+use crate::loops::kernel::{Assign, Cell, MAX_TERM, Operand, Place, Term};
 use crate::loops::nest::guard::Guard;
 use crate::loops::nest::logic::counter;
-use crate::loops::nest::term::{Cell, MAX_TERM, Op, Place, Term};
-use crate::loops::nest::tree::{Assign, Kind};
-use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, Inst, InstructionData, Opcode, Type, Value, types};
+use crate::loops::nest::tree::Kind;
+
+use cranelift_codegen::ir::{Block, Inst, Opcode, Type, Value, types};
 
 impl Lifter<'_> {
     pub(super) fn assign(&mut self, place: Place, value: Term) -> Result<(), Refusal> {
-        self.push(self.guard.clone(), Kind::Assign(Assign { place, value }))
+        self.push(self.guard.clone(), Kind::Assign(Assign::new(place, value)))
     }
 
     /// Keeps what `term` is now in a new scalar, as the term of `value`.
@@ -61,10 +61,11 @@ impl Lifter<'_> {
     ) -> Result<(), Refusal> {
         let target = edge.target(self.func);
         for &position in positions {
-            let argument = self.argument(edge, position).ok_or(LoopRefusal::Call)?;
+            let argument = self.argument(edge, position).ok_or(Refusal::Call)?;
             let place = self.web(self.func.dfg.block_params(target)[position]);
-            let value = select(predicate, self.term_at(target, argument)?, &place);
-            self.push(guard.clone(), Kind::Assign(Assign { place, value }))?;
+            let value = self.term_at(target, argument)?;
+            let value = self.select(predicate, value, &place);
+            self.push(guard.clone(), Kind::Assign(Assign::new(place, value)))?;
         }
         Ok(())
     }
@@ -91,7 +92,7 @@ impl Lifter<'_> {
                     .get(1)
                     .and_then(|&arg| constant::signed(self.func, arg));
                 if divisor.is_none_or(|divisor| divisor <= 0) {
-                    return Err(LoopRefusal::Instruction(opcode).into());
+                    return Err(Refusal::Instruction(opcode));
                 }
             }
             _ => {}
@@ -119,8 +120,7 @@ impl Lifter<'_> {
         };
         self.hold(result, Term::read(cell.into(), ty))?;
         if let Some((_, sign)) = narrow {
-            let extend = Op::Apply(sign.pick(Opcode::Uextend, Opcode::Sextend));
-            let extended = Term::new(extend, wide, vec![self.terms[&result].clone()]);
+            let extended = self.resize(self.terms[&result].clone(), wide, sign);
             self.terms.insert(result, extended);
         }
         Ok(())
@@ -138,38 +138,53 @@ impl Lifter<'_> {
             .resolve_aliases(self.func.dfg.inst_args(inst)[0]);
         let mut term = self.term_at(block, value)?;
         // Later users can then read it back from memory.
-        if !term.args.is_empty() && defining_block(self.func, value) == Some(block) {
+        if term.size > 1 && defining_block(self.func, value) == Some(block) {
             self.hold(value, term)?;
             term = self.terms[&value].clone();
         }
         if let Some(ty) = narrow {
-            term = Term::new(Op::Apply(Opcode::Ireduce), ty, vec![term]);
+            term = self.resize(term, ty, Sign::Unsigned);
         }
         let opcode = self.func.dfg.insts[inst].opcode();
         let cell = self
             .cell(block, inst, term.ty)?
-            .ok_or(LoopRefusal::RuntimeState(opcode))?;
+            .ok_or(Refusal::RuntimeState(opcode))?;
         let place = cell.into();
-        let mut value = select(&self.predicate, term, &place);
-        if !self.predicate.is_empty() {
-            value = Term::new(Op::IfChanged, value.ty, vec![value]);
-        }
-        self.assign(place, value)
+        let assign = Assign {
+            value: self.select(&self.predicate, term, &place),
+            place,
+            is_conditional: !self.predicate.is_empty(),
+        };
+        self.push(self.guard.clone(), Kind::Assign(assign))
+    }
+
+    fn resize(&self, term: Term, ty: Type, sign: Sign) -> Term {
+        Term::combine(&mut self.logic.graph(), &[term], |g, parts| {
+            g.resize(parts[0], ty, sign)
+        })
+    }
+
+    pub(super) fn low_bits(
+        &mut self,
+        user: Block,
+        value: Value,
+        ty: Type,
+    ) -> Result<Term, Refusal> {
+        let term = self.term_at(user, value)?;
+        Ok(self.resize(term, ty, Sign::Unsigned))
     }
 
     /// None for a field of the runtime's state.
     fn cell(&mut self, block: Block, inst: Inst, ty: Type) -> Result<Option<Cell>, Refusal> {
-        let around = &mut self.surroundings;
-        let Some((space, index, offset)) =
-            around
-                .spaces
-                .locate(&mut around.graph, self.func, self.host, inst)?
-        else {
+        let found = self
+            .spaces
+            .locate(&mut self.logic.graph(), self.func, self.host, inst)?;
+        let Some((space, index, offset)) = found else {
             return Ok(None);
         };
         // Only a heap can be read where the original might not have touched it.
-        if !self.predicate.is_empty() && around.spaces.is_native(space) {
-            return Err(LoopRefusal::ConditionalAccess.into());
+        if !self.predicate.is_empty() && self.spaces.is_native(space) {
+            return Err(Refusal::ConditionalAccess);
         }
         self.cell_at(block, (space, index, offset), ty).map(Some)
     }
@@ -198,7 +213,7 @@ impl Lifter<'_> {
                 monomial.vars().for_each(|var| self.logic.mark_size(var));
             }
         }
-        self.logic.may_race |= self.surroundings.spaces.is_concurrent(space);
+        self.logic.may_race |= self.spaces.is_concurrent(space);
         let cell = Cell {
             space,
             array: 0,
@@ -207,7 +222,7 @@ impl Lifter<'_> {
             ty,
         };
         // The offset is added without wrapping, so the index alone must be in bounds too.
-        if offset != 0 && !self.surroundings.spaces.is_native(space) {
+        if offset != 0 && !self.spaces.is_native(space) {
             let index = Cell {
                 address: found.poly,
                 ty: types::I8,
@@ -226,18 +241,18 @@ impl Lifter<'_> {
     }
 
     fn term_within(&mut self, user: Block, value: Value, reach: u32) -> Result<Term, Refusal> {
-        const TOO_LARGE: Refusal = Refusal::Loop(LoopRefusal::TooLarge("expressions"));
+        const TOO_LARGE: Refusal = Refusal::TooLarge("expressions");
         let value = self.func.dfg.resolve_aliases(value);
         let mut term = match self.terms.get(&value) {
             Some(known) => known.clone(),
             None => self.translate(value, reach.checked_sub(1).ok_or(TOO_LARGE)?)?,
         };
-        if term.size > MAX_TERM {
+        if term.size > MAX_TERM || self.logic.graph().is_full() {
             return Err(TOO_LARGE);
         }
         self.logic.budget.spend(15)?;
         self.terms.insert(value, term.clone());
-        for (depth, last) in self.loops_left(value, user).ok_or(LoopRefusal::Uncounted)? {
+        for (depth, last) in self.loops_left(value, user).ok_or(Refusal::Uncounted)? {
             if term
                 .polys()
                 .any(|poly| self.in_iteration(poly, depth, &last).is_none())
@@ -253,24 +268,19 @@ impl Lifter<'_> {
     fn translate(&mut self, value: Value, reach: u32) -> Result<Term, Refusal> {
         let dfg = &self.func.dfg;
         let (ty, inst) = (dfg.value_type(value), dfg.value_def(value).inst());
-        let leaf = |op| Ok(Term::new(op, ty, Vec::new()));
+
         if !crate::loops::analysis::is_plain(ty) {
-            return Err(LoopRefusal::Type(ty).into());
+            return Err(Refusal::Type(ty));
         }
-        match inst.map(|inst| dfg.insts[inst]) {
-            Some(InstructionData::UnaryImm { imm, .. }) => {
-                return leaf(Op::Const(imm.bits() as u64 & mask(ty.bits())));
-            }
-            Some(InstructionData::UnaryIeee32 { imm, .. }) => {
-                return leaf(Op::Const(imm.bits().into()));
-            }
-            Some(InstructionData::UnaryIeee64 { imm, .. }) => return leaf(Op::Const(imm.bits())),
-            _ => {}
-        }
-        let Some(home) =
-            defining_block(self.func, value).filter(|&b| self.region.blocks.contains(b))
-        else {
-            return leaf(Op::Outer(value));
+        let is_constant = inst.is_some_and(|inst| is_scalar_constant(self.func, inst));
+        let home = defining_block(self.func, value).filter(|&b| self.region.blocks.contains(b));
+        let Some(home) = home.filter(|_| !is_constant) else {
+            let g = &mut self.logic.graph();
+            let e = match inst.filter(|_| is_constant) {
+                Some(inst) => g.instruction(self.func, inst, &[]),
+                None => g.leaf(Node::Value(value), ty),
+            };
+            return Ok(Term::invariant(g, e));
         };
         let is_pure = |&inst: &Inst| {
             let class = classify(dfg.insts[inst].opcode());
@@ -290,33 +300,20 @@ impl Lifter<'_> {
                 .all(|term| term.0.part(|var| self.logic.moves(var)).degree() <= 1);
             if inst.is_none() || is_simple && is_linear && integer.conditions.is_empty() {
                 self.require_everywhere(&integer.conditions)?;
-                return leaf(Op::Index(integer.poly));
+                return Ok(Term::operand(Operand::Index(integer.poly.into()), ty));
             }
         }
-        let inst = inst.ok_or(LoopRefusal::Recurrence(Some(value)))?;
-        let (data, mut args) = (dfg.insts[inst], dfg.inst_args(inst).to_vec());
-        let op = match (data.opcode(), data.cond_code(), data.fp_cond_code()) {
-            (_, Some(cc), _) => Op::Compare(cc),
-            (.., Some(cc)) => Op::FloatCompare(cc),
-            (opcode @ (Opcode::SelectSpectreGuard | Opcode::Bmask), ..) => {
-                return Err(LoopRefusal::Instruction(opcode).into());
-            }
-            (Opcode::Select, ..) => {
-                let (condition, negated) = peel(self.func, args[0]);
-                args[0] = condition;
-                args[1..].rotate_left(usize::from(negated));
-                Op::Apply(Opcode::Select)
-            }
-            (opcode, ..) => Op::Apply(opcode),
-        };
-        let args = args
-            .into_iter()
-            .map(|arg| self.term_within(home, arg, reach));
-        Ok(as_extremum(Term::new(
-            op,
-            ty,
-            args.collect::<Result<_, _>>()?,
-        )))
+        let inst = inst.ok_or(Refusal::Recurrence(Some(value)))?;
+        if dfg.insts[inst].opcode() == Opcode::SelectSpectreGuard {
+            return Err(Refusal::Instruction(Opcode::SelectSpectreGuard));
+        }
+        let parts = dfg
+            .inst_args(inst)
+            .iter()
+            .map(|&arg| self.term_within(home, arg, reach));
+        let parts = parts.collect::<Result<Vec<_>, _>>()?;
+        let build = |g: &mut Graph, args: &[Expr]| g.instruction(self.func, inst, args);
+        Ok(Term::combine(&mut self.logic.graph(), &parts, build))
     }
 
     /// Terms are shared between blocks, so their conditions may rely on no guard or counter.
@@ -328,22 +325,4 @@ impl Lifter<'_> {
             .iter()
             .try_for_each(|condition| self.logic.require(&[], &[], condition))
     }
-}
-
-/// `if a < b { a } else { b }` as a minimum, and its like.
-fn as_extremum(term: Term) -> Term {
-    if let (Op::Apply(Opcode::Select), [condition, a, b]) = (&term.op, &term.args[..])
-        && let (&Op::Compare(cc), [x, y]) = (&condition.op, &condition.args[..])
-        && !matches!(cc, IntCC::Equal | IntCC::NotEqual)
-        && ((a, b) == (x, y) || (a, b) == (y, x))
-    {
-        let opcode = match (is_less(cc) == (a == x), cc.unsigned() == cc) {
-            (true, true) => Opcode::Umin,
-            (true, false) => Opcode::Smin,
-            (false, true) => Opcode::Umax,
-            (false, false) => Opcode::Smax,
-        };
-        return Term::new(Op::Apply(opcode), term.ty, vec![a.clone(), b.clone()]);
-    }
-    term
 }

@@ -4,8 +4,7 @@ use super::Lifter;
 use super::integers::{Integer, REACH, is_less};
 use crate::analysis::sets::Poly;
 use crate::ir::flow::Edge;
-use crate::loops::analysis::LoopRefusal;
-use crate::loops::nest::Refusal;
+use crate::loops::Refusal;
 use crate::loops::nest::bounds::MAX_COUNT;
 use crate::loops::nest::guard::Guard;
 use crate::loops::nest::logic::{MAX_LEVELS, counter, level};
@@ -68,7 +67,7 @@ impl Lifter<'_> {
                 let bits = self.func.dfg.value_type(param).bits();
                 let error = step.map(|step| (step - &current.poly.per(iteration)).modulo(bits));
                 let next = next.filter(|_| error.is_some_and(|error| error.is_zero()));
-                self.require_all(&next.ok_or(LoopRefusal::Recurrence(Some(param)))?.conditions)?;
+                self.require_all(&next.ok_or(Refusal::Recurrence(Some(param)))?.conditions)?;
             }
         }
         Ok(())
@@ -152,7 +151,7 @@ impl Lifter<'_> {
         let comparison = self.comparison(exit.source, self.func.dfg.inst_args(exit.inst)[0], REACH);
         // It looked ahead, where more will be known.
         self.integers = before;
-        let (cc, [a, b]) = comparison.ok_or(LoopRefusal::Uncounted)?;
+        let (cc, [a, b]) = comparison.ok_or(Refusal::Uncounted)?;
         let stay = if exit.index == 0 { cc.complement() } else { cc };
 
         let mut gap = if is_less(stay) {
@@ -167,15 +166,13 @@ impl Lifter<'_> {
         if let (IntCC::NotEqual, Some(up @ 1..)) = (stay, step) {
             (gap, step) = (-gap, Some(-up));
         }
-        let closing = -step
-            .filter(|&step| step < 0)
-            .ok_or(LoopRefusal::Uncounted)?;
+        let closing = -step.filter(|&step| step < 0).ok_or(Refusal::Uncounted)?;
         let first = gap.replace(iteration, &0.into());
         if stay == IntCC::Equal
             || self.logic.hides(&gap, iteration)
             || !self.logic.is_affine(&first)
         {
-            return Err(LoopRefusal::Uncounted.into());
+            return Err(Refusal::Uncounted);
         }
         // An order lasts while the gap is positive, or not negative.
         let slack = match stay {
@@ -184,7 +181,7 @@ impl Lifter<'_> {
         };
         let last = self.logic.floor(&(&first + slack), closing);
         let last = last.filter(|last| last.largest_factor() < 1 << 12 && last.degree() <= 3);
-        let last = last.ok_or(LoopRefusal::Uncounted)?;
+        let last = last.ok_or(Refusal::Uncounted)?;
         self.logic.mark_count(&last);
 
         let mut once = vec![last.clone(), -&last + (MAX_COUNT - 2)];
@@ -197,7 +194,7 @@ impl Lifter<'_> {
         for condition in &conditions {
             once.push(
                 self.in_iteration(condition, depth, &last)
-                    .ok_or(LoopRefusal::Uncounted)?,
+                    .ok_or(Refusal::Uncounted)?,
             );
         }
         self.require_all(&once)?;

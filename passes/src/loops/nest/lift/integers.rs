@@ -128,10 +128,7 @@ impl Lifter<'_> {
 
     /// `value` as an unknown, if it is the same throughout the nest and can be had before it.
     fn parameter(&mut self, value: Value, is_outer: bool) -> Option<Integer> {
-        let (ty, graph) = (
-            self.func.dfg.value_type(value),
-            &mut self.surroundings.graph,
-        );
+        let (ty, mut graph) = (self.func.dfg.value_type(value), self.logic.graph());
         let expr = match self.func.dfg.value_def(value).inst() {
             _ if is_outer => graph.leaf(Node::Value(value), ty),
             Some(inst) if self.func.dfg.inst_args(inst).is_empty() => {
@@ -143,11 +140,9 @@ impl Lifter<'_> {
                     .find(|&i| self.func.dfg.insts[i] == data);
                 graph.leaf(Node::Nullary(first?), ty)
             }
-            inst => self
-                .surroundings
-                .spaces
-                .runtime_field(graph, self.func, self.host, inst?)?,
+            inst => (self.spaces).runtime_field(&mut graph, self.func, self.host, inst?)?,
         };
+        drop(graph);
         Some(Integer::new(
             self.logic.define(Definition::Param(expr, ty.bits()))?,
             &[],

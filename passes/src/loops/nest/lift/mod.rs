@@ -12,17 +12,17 @@ mod integers;
 mod predicates;
 mod webs;
 
-use super::Refusal;
 use super::guard::{Case, Guard};
 use super::logic::{Logic, counter};
 use super::region::{Control, Region};
-use super::term::{Place, Scalar, Term};
 use super::tree::{Item, Kind, Loop, Nest};
-use crate::analysis::expr::Graph;
+use crate::loops::Refusal;
+use crate::loops::kernel::{Place, Scalar, Term};
+
 use crate::analysis::sets::Poly;
 use crate::host::Host;
 use crate::ir::flow::{Edge, LoopId, defining_block};
-use crate::loops::analysis::{Class, LoopRefusal, Spaces, classify};
+use crate::loops::analysis::{Class, Spaces, classify};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use induction::Steps;
 use integers::Integer;
@@ -33,20 +33,10 @@ use webs::Webs;
 const MAX_ITEMS: usize = 600;
 const MAX_CASES: usize = 6;
 
-/// What the tests before the nest are made of.
-pub(super) struct Surroundings {
-    pub graph: Graph,
-    pub spaces: Spaces,
-}
-
-pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Surroundings), Refusal> {
-    let mut surroundings = Surroundings {
-        graph: Graph::new(logic.budget.clone()),
-        spaces: Spaces::default(),
-    };
+pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Spaces), Refusal> {
+    let mut spaces = Spaces::default();
     let mut steps = Steps::default();
-    let mut attempt =
-        |steps: &mut Steps| Lifter::new(region, logic, &mut surroundings, steps).run();
+    let mut attempt = |steps: &mut Steps| Lifter::new(region, logic, &mut spaces, steps).run();
     let nest = attempt(&mut steps).or_else(|refusal| {
         // A pointer may run on through an inner loop. A trial finds how far it goes in one iteration.
         steps.is_trial = true;
@@ -60,7 +50,7 @@ pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Surround
             Err(refusal)
         }
     })?;
-    Ok((nest, surroundings))
+    Ok((nest, spaces))
 }
 
 struct Lifter<'a> {
@@ -68,7 +58,7 @@ struct Lifter<'a> {
     region: &'a Region<'a>,
     host: &'a dyn Host,
     logic: &'a mut Logic,
-    surroundings: &'a mut Surroundings,
+    spaces: &'a mut Spaces,
     steps: &'a mut Steps,
     webs: Webs,
     /// Its body is the one that is being built.
@@ -96,7 +86,7 @@ impl<'a> Lifter<'a> {
     fn new(
         region: &'a Region,
         logic: &'a mut Logic,
-        surroundings: &'a mut Surroundings,
+        spaces: &'a mut Spaces,
         steps: &'a mut Steps,
     ) -> Self {
         Self {
@@ -104,7 +94,7 @@ impl<'a> Lifter<'a> {
             region,
             host: region.control.host,
             logic,
-            surroundings,
+            spaces,
             steps,
             webs: Webs::of(region),
             nest: Nest::default(),
@@ -129,7 +119,7 @@ impl<'a> Lifter<'a> {
             .collect();
         // The fast copy is entered in one place, where only one edge's arguments have names.
         let [entry] = entries[..] else {
-            return Err(Refusal::too_large("entries"));
+            return Err(Refusal::TooLarge("entries"));
         };
         self.take(entry, Guard::always());
         let exit = self.lift_loop(self.region.root)?;
@@ -163,7 +153,7 @@ impl<'a> Lifter<'a> {
         self.guard = union.unwrap_or(Guard::NEVER);
         self.logic.budget.spend(50 * ways.len())?;
         if self.guard.0.len() > MAX_CASES {
-            return Err(Refusal::too_large("conditions"));
+            return Err(Refusal::TooLarge("conditions"));
         }
         Ok(())
     }
@@ -178,7 +168,7 @@ impl<'a> Lifter<'a> {
         self.nest.body.push(Item { guard, kind });
         (self.items <= MAX_ITEMS)
             .then_some(())
-            .ok_or(Refusal::too_large("statements"))
+            .ok_or(Refusal::TooLarge("statements"))
     }
 
     /// Adds `lp` to the body at hand, and returns its main exit.
@@ -322,7 +312,7 @@ impl<'a> Lifter<'a> {
 
     fn follow(&mut self, lp: LoopId, edge: Edge, guard: Guard) -> Result<(), Refusal> {
         if self.is_barred(lp, edge) && !guard.is_never() {
-            return Err(LoopRefusal::NeverSafe.into());
+            return Err(Refusal::NeverSafe);
         }
         self.take(edge, guard);
         Ok(())

@@ -3,10 +3,10 @@
 use super::Lifter;
 use super::conditions::peel;
 use crate::ir::flow::Edge;
-use crate::loops::nest::Refusal;
+use crate::loops::Refusal;
+use crate::loops::kernel::{Place, Term};
 use crate::loops::nest::guard::Guard;
-use crate::loops::nest::term::{Op, Place, Term};
-use cranelift_codegen::ir::{Block, Opcode, Value};
+use cranelift_codegen::ir::{Block, Value};
 
 const MAX_NESTING: usize = 4;
 
@@ -20,17 +20,20 @@ pub(super) struct Branch {
 /// The branches on data that lead to a block, outermost first.
 pub(super) type Predicate = Vec<Branch>;
 
-/// `value` where `predicate` holds, and else what `place` holds.
-pub(super) fn select(predicate: &[Branch], value: Term, place: &Place) -> Term {
-    let (ty, old) = (value.ty, Term::read(place.clone(), value.ty));
-    predicate.iter().rev().fold(value, |new, branch| {
-        let mut args = vec![branch.condition.clone(), new, old.clone()];
-        args[1..].rotate_left(usize::from(!branch.is_set));
-        Term::new(Op::Apply(Opcode::Select), ty, args)
-    })
-}
-
 impl Lifter<'_> {
+    /// `value` where `predicate` holds, and else what `place` holds.
+    pub(super) fn select(&self, predicate: &[Branch], value: Term, place: &Place) -> Term {
+        let (g, old) = (&mut self.logic.graph(), Term::read(place.clone(), value.ty));
+        predicate.iter().rev().fold(value, |new, branch| {
+            let mut parts = [branch.condition.clone(), new, old.clone()];
+            parts[1..].rotate_left(usize::from(!branch.is_set));
+            Term::combine(g, &parts, |g, parts| {
+                let condition = g.truth(parts[0]);
+                g.select(condition, parts[1], parts[2])
+            })
+        })
+    }
+
     pub(super) fn predicate_of(&self, edge: Edge) -> &[Branch] {
         &self.predicates[&(edge.inst, edge.index)]
     }

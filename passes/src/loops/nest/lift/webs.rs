@@ -18,7 +18,7 @@ pub(super) struct Webs {
     /// The members of each web, and the blocks that have one as a parameter.
     webs: Vec<(Vec<Value>, Vec<Block>)>,
     /// The scalar of each web that has one.
-    pub scalars: FxHashMap<usize, crate::loops::nest::term::Scalar>,
+    pub scalars: FxHashMap<usize, crate::loops::kernel::Scalar>,
 }
 
 impl Webs {

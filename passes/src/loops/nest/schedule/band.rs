@@ -4,10 +4,11 @@
 //! which is one of its counters or a bound, skewed by its outermost counter and shifted. Any axes
 //! that are legal one by one may be tiled and permuted together.
 
-use super::cost::Cost;
+use super::estimate::Cost;
 use super::search::{Choice, Freedom, Search, cheaper};
-use super::{Axis, Blocks, Dimension, Lanes, Schedule, work};
+use super::{Axis, Blocks, Dimension, Schedule, work};
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::Lanes;
 use crate::loops::nest::dependences::{Dependence, later};
 use crate::loops::nest::logic::{MAX_DEPTH, counter, depth_of};
 use std::rc::Rc;
@@ -140,7 +141,7 @@ impl Search<'_> {
     fn time_tiles(&mut self, band: Band) -> Option<Choice> {
         let depth = self.order.model.statements[band.main].depth();
         let sizes = STENCIL_TILES.get(depth - band.top - 2)?;
-        let moves = |cell: &crate::loops::nest::term::Cell| cell.address.has(counter(band.top));
+        let moves = |cell: &crate::loops::kernel::Cell| cell.address.has(counter(band.top));
         if self.order.model.statements[band.main]
             .assign
             .cells()

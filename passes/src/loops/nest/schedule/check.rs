@@ -3,13 +3,13 @@
 //! The pairs of each dependence are followed down the schedule. A loop must reverse none of them,
 //! and hands on those that it may put into one iteration. None may be left over at the end.
 
-use super::{Axis, Blocks, Lanes, Schedule, first};
+use super::{Axis, Blocks, Schedule, first};
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::{Lanes, Scalar};
 use crate::loops::nest::dependences::{Dependence, distance, later};
 use crate::loops::nest::guard::Case;
 use crate::loops::nest::logic::{Logic, depth_of};
 use crate::loops::nest::model::Model;
-use crate::loops::nest::term::Scalar;
 
 pub(in crate::loops::nest) fn is_legal(
     (model, logic, dependences): (&Model, &Logic, &[Dependence]),
@@ -68,7 +68,7 @@ impl Pairs<'_> {
         let is_second = match lanes {
             Lanes::Jammed(_) => self.jammed.replace(gap.clone()).is_some(),
             Lanes::Vectors { .. } => std::mem::replace(&mut self.has_vectors, true),
-            Lanes::One | Lanes::Handed => false,
+            Lanes::One | Lanes::Deferred => false,
         };
         !is_second && self.pass(gap, lanes.iterations(), inside)
     }

@@ -2,49 +2,21 @@
 
 mod band;
 mod check;
-mod cost;
+mod estimate;
 mod order;
 mod search;
 mod traffic;
 mod work;
 
 pub(super) use check::is_legal;
-pub(super) use cost::Estimator;
+pub(super) use estimate::Estimator;
 pub(super) use order::Order;
 pub(super) use search::{Freedom, search};
 
 use super::model::Model;
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::Lanes;
 use std::rc::Rc;
-
-/// How many iterations of a loop run side by side: each statement does them all before the next starts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Lanes {
-    One,
-    /// One after the other, which is unroll-and-jam.
-    Jammed(i64),
-    /// In `count` vectors of `width` lanes. Inside jammed lanes, if there are both.
-    Vectors {
-        count: i64,
-        width: i64,
-    },
-    /// One, in an innermost loop that is left to `vectorize`.
-    Handed,
-}
-
-impl Lanes {
-    pub fn iterations(self) -> i64 {
-        match self {
-            Self::One | Self::Handed => 1,
-            Self::Jammed(count) => count,
-            Self::Vectors { count, width } => count * width,
-        }
-    }
-
-    pub fn is_vector(self) -> bool {
-        matches!(self, Self::Vectors { .. })
-    }
-}
 
 /// For each of some statements, an affine function of its counters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -122,20 +94,6 @@ impl Schedule {
             }
             Some(node)
         })
-    }
-
-    /// How many loops it leaves to `vectorize`.
-    pub fn handed_loops(&self) -> usize {
-        let is_handed = |node: &&Self| {
-            matches!(
-                node,
-                Self::Loop {
-                    lanes: Lanes::Handed,
-                    ..
-                }
-            )
-        };
-        self.nodes().filter(is_handed).count()
     }
 
     pub fn statements(&self) -> impl Iterator<Item = usize> {

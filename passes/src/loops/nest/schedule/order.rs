@@ -3,12 +3,12 @@
 //! A dependence is *live* until a loop is known to carry it. The answers here look at one axis at a
 //! time, which is quick and errs towards no.
 
-use super::{Dimension, Lanes, bound, first, loops, work};
+use super::{Dimension, bound, first, loops, work};
 use crate::analysis::sets::{Poly, Var};
+use crate::loops::kernel::{Lanes, Scalar};
 use crate::loops::nest::dependences::{Dependence, distance};
 use crate::loops::nest::logic::{Logic, MAX_DEPTH, primed};
 use crate::loops::nest::model::Model;
-use crate::loops::nest::term::Scalar;
 use rustc_hash::FxHashMap;
 use std::cell::RefCell;
 
@@ -29,8 +29,9 @@ impl<'a> Order<'a> {
         logic.budget.charge(12 * constraints.sum::<usize>());
         let flow = |dependence: &Dependence| {
             let (read, target) = (dependence.flows_into.as_ref()?, dependence.target);
-            let latency = work::latency(&model.statements[target].assign.value, read);
-            Some((work::counters_of(read, model), latency.unwrap_or(0.0)))
+            let latency =
+                work::latency(&logic.graph(), &model.statements[target].assign.value, read);
+            Some((work::counters_of(read, model), latency))
         };
         Self {
             model,

@@ -5,10 +5,11 @@
 //! A group then tries each counter for its next loop, with and without lanes, and the tilings of
 //! [`band`](super::band).
 
-use super::cost::{Cost, Estimator};
+use super::estimate::{Cost, Estimator};
 use super::order::{Order, by_counter};
-use super::{Dimension, Lanes, Schedule, bound, first, loops, work};
+use super::{Dimension, Schedule, bound, first, loops, work};
 use crate::analysis::sets::Poly;
+use crate::loops::kernel::Lanes;
 use crate::loops::nest::dependences::{Dependence, distance};
 use crate::loops::nest::logic::{MAX_DEPTH, counter, depth_of};
 use rustc_hash::{FxBuildHasher, FxHashMap};
@@ -193,7 +194,7 @@ impl Search<'_> {
                 else {
                     break;
                 };
-                if lanes == Lanes::Handed && !self.suits_vectorize(live, depth) {
+                if lanes == Lanes::Deferred && !self.may_defer_lanes(live, depth) {
                     continue;
                 }
                 let inner = [path, &[Dimension::Loop(depth, lanes)]].concat();
@@ -213,8 +214,8 @@ impl Search<'_> {
         best
     }
 
-    /// A guess at whether `vectorize` can take an innermost loop: it reorders sums of integers.
-    fn suits_vectorize(&self, live: &[usize], depth: usize) -> bool {
+    /// A guess at whether the search for lanes can take an innermost loop: it reorders sums of integers.
+    fn may_defer_lanes(&self, live: &[usize], depth: usize) -> bool {
         let model = self.order.model;
         live.iter().all(|&at| {
             let Dependence {
@@ -269,7 +270,7 @@ impl Search<'_> {
             && self.estimator.is_dense(group, depth)
             && (width.is_none() || self.freedom == Freedom::Baseline)
         {
-            options.push(Lanes::Handed);
+            options.push(Lanes::Deferred);
         }
         let is_filter =
             self.freedom != Freedom::Stress && self.estimator.is_filter(group[0], depth);

@@ -1,22 +1,20 @@
-//! The operations of each statement, in the form that the cost model reads.
+//! The operations of each statement, in the form that the estimates read.
 
 use super::first;
+use crate::analysis::expr::{Expr, Graph, Node, Operator};
 use crate::analysis::sets::Poly;
+use crate::loops::cost::{Price, Unit};
+use crate::loops::kernel::{Operand, Place, Term};
 use crate::loops::nest::logic::{MAX_DEPTH, counter, depth_of};
-use crate::loops::nest::model::{Model, Statement};
-use crate::loops::nest::term::{Op, Place, Term};
-use cranelift_codegen::ir::Opcode;
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use crate::loops::nest::model::Model;
+use cranelift_codegen::ir::Type;
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, PartialEq)]
-pub(super) enum Unit {
+pub(super) enum Kind {
     Load(Place),
     Store(Place),
-    Add,
-    Multiply,
-    Divide,
-    Other,
+    Compute(Unit),
     /// A constant, or a value from before the nest.
     Held,
 }
@@ -24,7 +22,7 @@ pub(super) enum Unit {
 pub(super) struct Operation {
     /// Equal for equal operations of different statements.
     pub id: usize,
-    pub unit: Unit,
+    pub kind: Kind,
     /// The counters that it depends on.
     pub counters: u8,
     /// For an access, those that move it by one element.
@@ -33,40 +31,109 @@ pub(super) struct Operation {
     pub is_repeated: bool,
     /// Those of each operand.
     pub operands: Vec<u8>,
-    /// The width of its lanes, if it has a vector form.
-    pub lane_bits: Option<u32>,
     /// Whether it is a store that must test for a change first.
     pub is_conditional: bool,
 }
 
+/// What makes two operations equal.
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Operand(Operand, Type),
+    Invariant(Expr),
+    /// With the ids of its operands.
+    Operator(Operator, Type, Vec<usize>),
+}
+
 /// The distinct operations of each statement, its store last.
-pub(super) fn operations(model: &Model) -> Vec<Vec<Operation>> {
-    let mut known = FxHashMap::default();
-    let mut of_statement = |(index, statement): (usize, &Statement)| {
-        let (mut list, earlier) = (Vec::new(), known.len());
-        let value = add(statement.assign.result(), model, &mut known, &mut list);
-        let (place, ty) = (&statement.assign.place, statement.assign.value.ty);
+pub(super) fn operations(model: &Model, g: &Graph) -> Vec<Vec<Operation>> {
+    let (mut ids, mut all) = (FxHashMap::default(), Vec::new());
+    for (index, statement) in model.statements.iter().enumerate() {
+        let (assign, earlier) = (&statement.assign, ids.len());
+        let mut list = of_term(&assign.value, model, g, &mut ids);
         for operation in &mut list {
             operation.is_repeated = operation.id < earlier;
         }
         list.push(Operation {
             id: usize::MAX - index,
-            unit: Unit::Store(place.clone()),
-            counters: counters_of(place, model),
-            contiguous: contiguous(place),
+            kind: Kind::Store(assign.place.clone()),
+            counters: counters_of(&assign.place, model),
+            contiguous: contiguous(&assign.place),
             is_repeated: false,
-            operands: vec![value],
-            lane_bits: Some(ty.bits()).filter(|&bits| bits >= 32),
-            is_conditional: statement.assign.is_conditional(),
+            operands: Vec::from_iter(list.last().map(|value| value.counters)),
+            is_conditional: assign.is_conditional,
         });
-        list
+        all.push(list);
+    }
+    all
+}
+
+fn of_term(
+    term: &Term,
+    model: &Model,
+    g: &Graph,
+    ids: &mut FxHashMap<Key, usize>,
+) -> Vec<Operation> {
+    let mut operation = |key, kind, counters| {
+        let next = ids.len();
+        Operation {
+            id: *ids.entry(key).or_insert(next),
+            contiguous: if let Kind::Load(place) = &kind {
+                contiguous(place)
+            } else {
+                0
+            },
+            kind,
+            counters,
+            is_repeated: false,
+            operands: Vec::new(),
+            is_conditional: false,
+        }
     };
-    model
-        .statements
-        .iter()
-        .enumerate()
-        .map(&mut of_statement)
-        .collect()
+    let mut list = Vec::new();
+    for (operand, ty) in &term.operands {
+        let kind =
+            (operand.as_read()).map_or(Kind::Compute(Unit::Other), |read| Kind::Load(read.clone()));
+        list.push(operation(
+            Key::Operand(operand.clone(), *ty),
+            kind,
+            counters_in_operand(operand, model),
+        ));
+    }
+    let mut positions = FxHashMap::default();
+    for e in term.nodes(g) {
+        if let Node::Operand(number) = g.node(e) {
+            positions.insert(e, number as usize);
+            continue;
+        }
+        let own = match g.operator(e).zip(Price::of_node(g, e)) {
+            None => operation(Key::Invariant(e), Kind::Held, 0),
+            Some((operator, price)) => {
+                let parts: Vec<&Operation> = g
+                    .operands(e)
+                    .iter()
+                    .map(|own| &list[positions[own]])
+                    .collect();
+                let key =
+                    Key::Operator(operator, g.ty(e), parts.iter().map(|own| own.id).collect());
+                let operands: Vec<_> = parts.iter().map(|own| own.counters).collect();
+                let counters = operands.iter().fold(0, |all, own| all | own);
+                Operation {
+                    operands,
+                    ..operation(key, Kind::Compute(price.unit), counters)
+                }
+            }
+        };
+        positions.insert(e, list.len());
+        list.push(own);
+    }
+    list
+}
+
+pub(super) fn counters_in_operand(operand: &Operand, model: &Model) -> u8 {
+    match operand {
+        Operand::Read(place) => counters_of(place, model),
+        Operand::Index(poly) => counters_in(poly),
+    }
 }
 
 fn counters_in(poly: &Poly) -> u8 {
@@ -90,97 +157,29 @@ pub(super) fn counters_of(place: &Place, model: &Model) -> u8 {
     }
 }
 
-fn add(
-    term: &Term,
-    model: &Model,
-    known: &mut FxHashMap<Term, usize>,
-    list: &mut Vec<Operation>,
-) -> u8 {
-    use Opcode::*;
-    let operands: Vec<u8> = term
-        .args
-        .iter()
-        .map(|arg| add(arg, model, known, list))
-        .collect();
-    let (unit, own) = match &term.op {
-        Op::Const(_) | Op::Outer(_) => (Unit::Held, 0),
-        Op::Index(poly) => (Unit::Other, counters_in(poly)),
-        Op::Read(place) => (Unit::Load(place.clone()), counters_of(place, model)),
-        Op::Apply(Fadd | Fsub) => (Unit::Add, 0),
-        Op::Apply(Fmul | Fma | Imul) => (Unit::Multiply, 0),
-        Op::Apply(Fdiv | Sqrt) => (Unit::Divide, 0),
-        _ => (Unit::Other, 0),
-    };
-    let (counters, next) = (
-        operands.iter().fold(own, |all, more| all | more),
-        known.len(),
-    );
-    let id = *known.entry(term.clone()).or_insert(next);
-    if list.iter().all(|operation| operation.id != id) {
-        list.push(Operation {
-            id,
-            unit,
-            counters,
-            contiguous: term.as_read().map_or(0, contiguous),
-            is_repeated: false,
-            operands,
-            lane_bits: lane_bits(term),
-            is_conditional: false,
-        });
-    }
-    counters
-}
-
-/// Only operations that keep their lanes' width, and that Wasm's own vectors have.
-fn lane_bits(term: &Term) -> Option<u32> {
-    use Opcode::*;
-    let bits = if is_comparison(term) {
-        term.args[0].ty.bits()
-    } else {
-        term.ty.bits()
-    };
-    let is_supported = match term.op {
-        Op::Read(_) => true,
-        Op::Apply(Fadd | Fsub | Fmul | Fdiv | Sqrt | Fneg | Fabs | Fmin | Fmax) => true,
-        Op::Apply(Iadd | Isub | Ineg | Band | Bor | Bxor | Bnot) => term.ty.is_int(),
-        Op::Apply(Imul | Iabs | Smin | Smax | Umin | Umax) => bits == 32,
-        Op::Apply(Ishl | Ushr | Sshr) => bits == 32 && matches!(term.args[1].op, Op::Const(_)),
-        Op::Apply(Select) => is_comparison(&term.args[0]) && term.args[0].args[0].ty.bits() == bits,
-        Op::Compare(cc) => bits == 32 || cc.unsigned() != cc || cc == IntCC::Equal,
-        Op::FloatCompare(cc) => {
-            use FloatCC::*;
-            matches!(
-                cc,
-                Equal | NotEqual | LessThan | LessThanOrEqual | GreaterThan | GreaterThanOrEqual
-            )
-        }
-        _ => false,
-    };
-    (is_supported && bits >= 32).then_some(bits)
-}
-
 /// The cycles from reading `place` to the value of `term`.
-pub(super) fn latency(term: &Term, place: &Place) -> Option<f64> {
-    use Opcode::*;
-    if term.as_read() == Some(place) {
-        return Some(0.0);
+pub(super) fn latency(g: &Graph, term: &Term, place: &Place) -> f64 {
+    let mut latencies = FxHashMap::<Expr, f64>::default();
+    for e in term.nodes(g) {
+        let own = match (g.node(e), Price::of_node(g, e)) {
+            (Node::Operand(number), _) => {
+                (term.operands[number as usize].0.as_read() == Some(place)).then_some(0.0)
+            }
+            (_, None) => None,
+            (_, Some(price)) => {
+                let operands = g
+                    .operands(e)
+                    .into_iter()
+                    .filter_map(|own| latencies.get(&own).copied());
+                operands
+                    .reduce(f64::max)
+                    .map(|before| before + price.latency)
+            }
+        };
+        latencies.extend(own.map(|own| (e, own)));
     }
-    let own = match term.op {
-        Op::Apply(Fdiv | Sqrt) => 14.0,
-        Op::Apply(Fadd | Fsub | Fmul | Fma | Imul) => 3.5,
-        _ => 1.0,
-    };
-    let operands = term.args.iter().filter_map(|arg| latency(arg, place));
-    Some(operands.reduce(f64::max)? + own)
-}
-
-/// Whether each comparison in `term` is the condition of a selection.
-pub(super) fn selects_by_comparisons(term: &Term) -> bool {
-    let count = |wanted: fn(&Term) -> bool| term.parts().filter(|part| wanted(part)).count();
-    count(is_comparison)
-        == count(|part| part.op == Op::Apply(Opcode::Select) && is_comparison(&part.args[0]))
-}
-
-fn is_comparison(term: &Term) -> bool {
-    matches!(term.op, Op::Compare(_) | Op::FloatCompare(_))
+    (term
+        .formula()
+        .and_then(|formula| latencies.get(&formula).copied()))
+    .unwrap_or(0.0)
 }

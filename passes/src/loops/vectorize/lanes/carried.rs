@@ -2,32 +2,16 @@
 
 use super::integer::with_sign;
 use super::permute::Pick;
-use super::{Lanes, Lowering, ints, vector_of};
+use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Range, Sign, int};
 use crate::loops::analysis::{Combine, Recurrence};
+use crate::loops::kernel::vector::{Op, Register, Vector};
+use crate::loops::kernel::{Extract, Outcome};
 use crate::loops::vectorize::MAX_UNROLL;
-use crate::loops::vectorize::code::{Op, Register, Vector};
 use cranelift_codegen::ir::{Opcode, types};
 
 /// `Node::Later` numbers from here on are scalars taken out of registers.
 const FIRST_EXTRACTED: u32 = 1000;
-
-#[derive(Clone, Copy, Debug)]
-pub(in crate::loops::vectorize) enum Extract {
-    Lane(u8),
-    All(Combine),
-}
-
-/// How a recurrence's result comes out of a register after the loop.
-#[derive(Clone, Copy, Debug)]
-pub(in crate::loops::vectorize) struct Outcome {
-    pub register: Register,
-    pub extract: Extract,
-    /// Stands for the extracted scalar.
-    pub scalar: Expr,
-    /// The result, in terms of that scalar.
-    pub value: Expr,
-}
 
 /// Vectors whose lanes, all added together, make a part of a sum.
 struct Addends {
@@ -39,7 +23,7 @@ struct Addends {
 
 impl Lowering<'_> {
     pub(super) fn induction(&mut self, start: Expr, step: Expr, width: u32) -> Option<Lanes> {
-        let (ty, shape) = (ints(width), self.shape);
+        let (ty, shape) = (self.ints(width), self.shape);
         let iterations = |lane| u64::from(shape.turn(lane));
         let offsets = match self.g.as_const(step) {
             Some(step) => self.constant(ty, |lane| iterations(lane).wrapping_mul(step))?,
@@ -102,7 +86,7 @@ impl Lowering<'_> {
     /// Returns it, its contents, and the recurrence's next values.
     fn last_vector(&mut self, recurrence: &Recurrence) -> Option<(Register, Vector, Lanes)> {
         let (ty, bits) = (
-            vector_of(self.g.ty(recurrence.next)),
+            self.vector_of(self.g.ty(recurrence.next)),
             self.g.bits(recurrence.next),
         );
         let next = self.low(recurrence.next, bits)?;
@@ -132,7 +116,7 @@ impl Lowering<'_> {
                 let lane = if self.shape.backward {
                     0
                 } else {
-                    128 / ty.bits() - 1
+                    self.code.target.lanes(ty.bits()) - 1
                 };
                 (
                     self.last_vector(recurrence)?.0,
@@ -178,14 +162,14 @@ impl Lowering<'_> {
     fn tree(&mut self, opcode: Opcode, width: u32, mut vectors: Lanes) -> Option<Vector> {
         while vectors.len() > 1 {
             let pair = [vectors.remove(0), vectors.remove(0)];
-            vectors.push(self.code.push(Op::Apply(opcode), ints(width), &pair)?);
+            vectors.push(self.code.push(Op::Apply(opcode), self.ints(width), &pair)?);
         }
         vectors.pop()
     }
 
     fn sum(&mut self, terms: &[Expr], width: u32) -> Option<(Register, Combine, Sign)> {
-        let zero = self.constant(ints(width), |_| 0)?;
-        let (register, mut total) = self.code.register(ints(width), zero)?;
+        let zero = self.constant(self.ints(width), |_| 0)?;
+        let (register, mut total) = self.code.register(self.ints(width), zero)?;
         for &term in terms {
             let (term, [plus, minus]) = match self.g.node(term) {
                 Node::Binary(Opcode::Isub, a, b) if self.g.as_const(a) == Some(0) => {
@@ -200,7 +184,7 @@ impl Lowering<'_> {
                     let part = self.spread(addends.1, width)?;
                     Some([self
                         .code
-                        .push(Op::Apply(opcode), ints(width), &[total, part])?])
+                        .push(Op::Apply(opcode), self.ints(width), &[total, part])?])
                 })
                 .collect();
             [total] = self.cheapest(options)?;
@@ -264,7 +248,7 @@ impl Lowering<'_> {
             if let Some(total) = room_for(vectors.len() * if pooled { 1 } else { MAX_UNROLL }) {
                 let mut sum = self.tree(Opcode::Iadd, width, vectors)?;
                 if !pooled {
-                    sum = self.code.push(Op::Pool, ints(width), &[sum])?;
+                    sum = self.code.push(Op::Pool, self.ints(width), &[sum])?;
                 }
                 (vectors, range, pooled) = (Lanes::from_elem(sum, 1), total, true);
             }
@@ -273,7 +257,7 @@ impl Lowering<'_> {
             }
             vectors = self.each(
                 Op::AddPairs(sign_for(range, width)?),
-                ints(width),
+                self.ints(width),
                 &[&vectors],
             )?;
             (width, range) = (2 * width, range.plus(range));
@@ -307,10 +291,10 @@ impl Lowering<'_> {
             {
                 let identity = self.g.identity(opcode, int(width));
                 let init = self.splat_vector(identity, width)?;
-                let (register, so_far) = self.code.register(ints(width), init)?;
-                let next = self
-                    .code
-                    .push(Op::Apply(opcode), ints(width), &[so_far, folded])?;
+                let (register, so_far) = self.code.register(self.ints(width), init)?;
+                let next =
+                    self.code
+                        .push(Op::Apply(opcode), self.ints(width), &[so_far, folded])?;
                 self.code.set_next(register, next);
                 options.push((
                     self.code.added_cost(&[next]),
@@ -331,7 +315,7 @@ impl Lowering<'_> {
         terms: &[Expr],
         init: Expr,
     ) -> Option<(Register, Combine, Sign)> {
-        let (ty, bits) = (vector_of(self.g.ty(init)), self.g.bits(init));
+        let (ty, bits) = (self.vector_of(self.g.ty(init)), self.g.bits(init));
         let op = if how == Combine::FloatMin {
             Op::PseudoMin
         } else {

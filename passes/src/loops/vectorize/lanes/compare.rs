@@ -1,8 +1,8 @@
 //! Conditions as masks, and selections by them.
 
-use super::{Lanes, Lowering, Query, ints, vector_of};
+use super::{Lanes, Lowering, Query};
 use crate::analysis::expr::{Expr, Node, Order, Range, Sign, int, mask};
-use crate::loops::vectorize::code::Op;
+use crate::loops::kernel::vector::Op;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Opcode, types};
 use smallvec::SmallVec;
@@ -44,7 +44,7 @@ impl Lowering<'_> {
             },
             Node::FloatCompare(cc, a, b) => {
                 (width == self.g.bits(a)).then_some(())?;
-                let ty = vector_of(self.g.ty(a));
+                let ty = self.vector_of(self.g.ty(a));
                 let (a, b) = (self.low(a, width)?, self.low(b, width)?);
                 self.each(Op::FloatCompare(cc), ty, &[&a, &b])
             }
@@ -76,7 +76,7 @@ impl Lowering<'_> {
             |sign| self.g.bounds(a, sign).union(self.g.bounds(b, sign)).width() >> width == 0;
         let sign = Sign::BOTH.into_iter().find(|&sign| close(sign))?;
         let (a, b) = (self.operand(a, width, sign)?, self.operand(b, width, sign)?);
-        self.each(Op::Compare(IntCC::Equal), ints(width), &[&a, &b])
+        self.each(Op::Compare(IntCC::Equal), self.ints(width), &[&a, &b])
     }
 
     fn order_mask(&mut self, order: Order, width: u32) -> Option<Lanes> {
@@ -93,7 +93,7 @@ impl Lowering<'_> {
                     ..order
                 }
                 .code();
-                options.push(self.each(Op::Compare(cc), ints(width), &[&small, &large]));
+                options.push(self.each(Op::Compare(cc), self.ints(width), &[&small, &large]));
             }
         }
         self.cheapest(options)
@@ -145,7 +145,7 @@ impl Lowering<'_> {
 
     fn masked(&mut self, op: Op, e: Expr, mask: &Lanes, width: u32) -> Option<Lanes> {
         let lanes = self.low(e, width)?;
-        self.each(op, ints(width), &[&lanes, mask])
+        self.each(op, self.ints(width), &[&lanes, mask])
     }
 
     fn float_select(&mut self, [condition, a, b]: [Expr; 3], width: u32) -> Option<Lanes> {
@@ -160,7 +160,7 @@ impl Lowering<'_> {
             Node::FloatCompare(FloatCC::LessThan, x, y) if (x, y) == (b, a) => Op::PseudoMax,
             _ => return None,
         };
-        let ty = vector_of(self.g.ty(a));
+        let ty = self.vector_of(self.g.ty(a));
         let (a, b) = (self.low(a, width)?, self.low(b, width)?);
         self.each(op, ty, &[&a, &b])
     }

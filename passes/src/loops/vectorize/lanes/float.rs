@@ -1,16 +1,16 @@
 //! Floating-point operations and conversions. Each lane does exactly what the scalar code does.
 
-use super::{Lanes, Lowering, ints, vector_of};
+use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Range, Sign};
-use crate::loops::vectorize::code::{Op, Vector};
-use crate::loops::vectorize::cost::zip;
+use crate::loops::cost::vector::zip;
+use crate::loops::kernel::vector::{Op, Vector};
 use cranelift_codegen::ir::types::{F32, F32X4, F64X2, I8X16, I32X4};
 use cranelift_codegen::ir::{Opcode, Type};
 
 impl Lowering<'_> {
     pub(super) fn float(&mut self, e: Expr) -> Option<Lanes> {
         use Opcode::*;
-        let (ty, bits) = (vector_of(self.g.ty(e)), self.g.bits(e));
+        let (ty, bits) = (self.vector_of(self.g.ty(e)), self.g.bits(e));
         let sign_bit = 1u64 << (bits - 1);
         let opcode = match self.g.node(e) {
             Node::Unary(Bitcast, a) => return self.low(a, bits),
@@ -93,7 +93,7 @@ impl Lowering<'_> {
         {
             let opcode = lanes.pick(Opcode::FcvtFromUint, Opcode::FcvtFromSint);
             let operand = self.operand(a, bits, sign)?;
-            options.push(self.each(Op::Apply(opcode), ints(bits), &[&operand]));
+            options.push(self.each(Op::Apply(opcode), self.ints(bits), &[&operand]));
         }
         if bits == 64 && bounds.within(Range::of_type(32, Sign::Signed)) {
             let words = self.operand(a, 32, sign);

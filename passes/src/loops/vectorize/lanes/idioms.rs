@@ -4,8 +4,8 @@ use super::integer::with_sign;
 use super::permute::Pick;
 use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Range, Sign};
-use crate::loops::vectorize::code::Op;
-use crate::loops::vectorize::cost::zip;
+use crate::loops::cost::vector::zip;
+use crate::loops::kernel::vector::Op;
 use cranelift_codegen::ir::{Opcode, types};
 
 impl Lowering<'_> {

@@ -1,9 +1,9 @@
 //! Integer operations in lanes of a given width.
 
 use super::permute::Pick;
-use super::{Lanes, Lowering, ints};
+use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Sign, int, mask};
-use crate::loops::vectorize::code::{Half, Op, Vector};
+use crate::loops::kernel::vector::{Half, Op, Vector};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
@@ -77,7 +77,7 @@ impl Lowering<'_> {
     fn count_ones(&mut self, lanes: Lanes, width: u32) -> Option<Lanes> {
         let mut counts = self.apply(Opcode::Popcnt, 8, &[&lanes])?;
         for at in [8, 16].into_iter().filter(|&at| at < width) {
-            counts = self.each(Op::AddPairs(Sign::Signed), ints(at), &[&counts])?;
+            counts = self.each(Op::AddPairs(Sign::Signed), self.ints(at), &[&counts])?;
         }
         if width < 64 {
             return Some(counts);
@@ -164,7 +164,7 @@ impl Lowering<'_> {
         let halves = pairs.flat_map(|(a, b)| [Half::Low, Half::High].map(|half| ([a, b], half)));
         let push = |(args, half): ([Vector; 2], _)| {
             self.code
-                .push(Op::WideMul(sign, half), ints(width / 2), &args)
+                .push(Op::WideMul(sign, half), self.ints(width / 2), &args)
         };
         halves.map(push).collect()
     }
@@ -201,7 +201,7 @@ impl Lowering<'_> {
                 .then(|| self.operand(a, width, sign))??,
         };
         // The original wraps its amount at its own width, and a vector shift at the lanes'.
-        let (ty, bits) = (ints(width), self.g.bits(a));
+        let (ty, bits) = (self.ints(width), self.g.bits(a));
         let all_sign = self
             .g
             .as_const(amount)

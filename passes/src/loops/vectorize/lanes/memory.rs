@@ -4,9 +4,9 @@
 //! may race, all uses of an element take it whole from one vector, so that they agree on it.
 
 use super::permute::Pick;
-use super::{Lanes, Lowering, ints, vector_of};
+use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Sign, Space};
-use crate::loops::vectorize::code::{Op, Place, Vector};
+use crate::loops::kernel::vector::{Op, Place, Vector};
 use cranelift_codegen::ir::{Opcode, Type};
 use std::ops::Range;
 
@@ -42,12 +42,12 @@ impl Lowering<'_> {
         let may_race = self.may_race(&layout);
         let is_typed = plain || may_race && layout.is_contiguous();
         let ty = if is_typed && !self.code.target.is_legacy_sse {
-            vector_of(self.g.ty(e))
+            self.vector_of(self.g.ty(e))
         } else {
-            ints(8)
+            self.ints(8)
         };
         if plain {
-            let offsets = (own_start..).step_by(16).take(self.shape.vectors(width));
+            let offsets = (own_start..).step_by(16).take(self.vectors(width));
             let stream = layout.stream;
             return offsets
                 .map(|offset| self.load_vector(Place { stream, offset }, ty))
@@ -69,12 +69,15 @@ impl Lowering<'_> {
         let layout = self.layout_of(e)?;
         let doubles =
             layout.is_contiguous() && width == 2 * self.g.bits(e) && !self.may_race(&layout);
-        let halves = (0..self.shape.vectors(width) as i64).map(|half| {
+        let halves = (0..self.vectors(width) as i64).map(|half| {
             let place = Place {
                 stream: layout.stream,
                 offset: layout.offsets[0] + 8 * half,
             };
-            doubles.then(|| self.code.push(Op::LoadWide(place, sign), ints(width), &[]))?
+            doubles.then(|| {
+                self.code
+                    .push(Op::LoadWide(place, sign), self.ints(width), &[])
+            })?
         });
         let extending = halves.collect();
         let padded = (sign == Sign::Unsigned)

@@ -15,48 +15,21 @@ mod permute;
 mod stores;
 mod width;
 
-pub(super) use carried::{Extract, Outcome};
-
-use super::code::{Code, Op, Vector};
 use crate::analysis::expr::{Expr, Graph, Node, Sign, int};
 use crate::loops::analysis::{Iteration, Spaces, Streams};
+use crate::loops::kernel::Shape;
+use crate::loops::kernel::vector::{Op, Vector, VectorCode};
 use cranelift_codegen::ir::{Opcode, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 /// The vectors that hold a group's values, lowest lanes first.
-type Lanes = SmallVec<[Vector; 4]>;
+pub(super) type Lanes = SmallVec<[Vector; 4]>;
 
 /// Queries nest, through recurrences too, and each takes stack.
 const MAX_DEPTH: u32 = 224;
 
 const WIDTHS: [u32; 4] = [8, 16, 32, 64];
-
-/// How iterations are laid out in lanes.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Shape {
-    /// The iterations in a group.
-    pub lanes: u32,
-    /// The narrowest lane at which they fill whole vectors.
-    pub narrowest: u32,
-    /// Whether the first iteration has the last lane, as suits a loop that walks down through memory.
-    pub backward: bool,
-}
-
-impl Shape {
-    /// The iteration of a lane, or the lane of an iteration.
-    fn turn(self, index: u32) -> u32 {
-        if self.backward {
-            self.lanes - 1 - index
-        } else {
-            index
-        }
-    }
-
-    fn vectors(self, width: u32) -> usize {
-        (self.lanes * width / 128) as usize
-    }
-}
 
 /// What was asked of an expression, at some width.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -68,7 +41,7 @@ enum Query {
 
 pub(super) struct Lowering<'a> {
     pub g: &'a mut Graph,
-    pub code: Code,
+    pub code: VectorCode,
     pub iteration: &'a Iteration,
     pub streams: &'a Streams,
     pub spaces: &'a Spaces,
@@ -80,7 +53,7 @@ pub(super) struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     pub fn new(
         g: &'a mut Graph,
-        code: Code,
+        code: VectorCode,
         (iteration, streams, spaces): (&'a Iteration, &'a Streams, &'a Spaces),
         shape: Shape,
     ) -> Self {
@@ -115,7 +88,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Lanes of `width` bits that agree with `e` in all the bits that both have.
-    fn low(&mut self, e: Expr, width: u32) -> Option<Lanes> {
+    pub fn low(&mut self, e: Expr, width: u32) -> Option<Lanes> {
         self.memoized((Query::Low, e, width), |this| this.find_low(e, width))
     }
 
@@ -149,6 +122,12 @@ impl<'a> Lowering<'a> {
             _ if !this.g.ty(e).is_int() && width != this.g.bits(e) => None,
             Node::Load(..) => {
                 (width == this.g.bits(e)).then(|| this.load(e, width, permute::Pick::Zero))?
+            }
+            Node::Operand(number) => {
+                let ty = this.vector_of(this.g.ty(e));
+                let fits = width == this.g.bits(e) && this.vectors(width) == 1;
+                let input = fits.then(|| this.code.push(Op::Input(number), ty, &[]))??;
+                Some(Lanes::from_elem(input, 1))
             }
             Node::Affine { start, step } => this.induction(start, step, width),
             Node::Carried(_) => (width == this.g.bits(e)).then(|| this.recurrence(e))?,
@@ -190,6 +169,19 @@ impl<'a> Lowering<'a> {
         lanes
     }
 
+    fn vector_of(&self, lane: Type) -> Type {
+        self.code.target.vector_of(lane)
+    }
+
+    fn ints(&self, width: u32) -> Type {
+        self.vector_of(int(width))
+    }
+
+    /// How many vectors a group takes in lanes of `width` bits.
+    fn vectors(&self, width: u32) -> usize {
+        (self.shape.lanes / self.code.target.lanes(width)) as usize
+    }
+
     fn widths(&self) -> impl Iterator<Item = u32> + use<> {
         let narrowest = self.shape.narrowest;
         WIDTHS.into_iter().filter(move |&width| width >= narrowest)
@@ -211,14 +203,14 @@ impl<'a> Lowering<'a> {
 
     fn splat(&mut self, e: Expr, width: u32) -> Option<Lanes> {
         let vector = self.splat_vector(e, width)?;
-        Some(Lanes::from_elem(vector, self.shape.vectors(width)))
+        Some(Lanes::from_elem(vector, self.vectors(width)))
     }
 
     fn splat_vector(&mut self, mut e: Expr, width: u32) -> Option<Vector> {
         if self.g.ty(e).is_int() {
             e = self.g.resize(e, int(width), Sign::Unsigned);
         }
-        let ty = vector_of(self.g.ty(e));
+        let ty = self.vector_of(self.g.ty(e));
         match self.g.as_const(e) {
             Some(bits) => self.constant(ty, |_| bits),
             None => self.code.push(Op::Splat(e), ty, &[]),
@@ -247,23 +239,14 @@ impl<'a> Lowering<'a> {
 
     /// An integer instruction on each set of corresponding vectors.
     fn apply(&mut self, opcode: Opcode, width: u32, operands: &[&Lanes]) -> Option<Lanes> {
-        self.each(Op::Apply(opcode), ints(width), operands)
+        self.each(Op::Apply(opcode), self.ints(width), operands)
     }
 
     fn shift(&mut self, opcode: Opcode, width: u32, lanes: &Lanes, by: u32) -> Option<Lanes> {
         let amount = self.g.constant(int(32), by);
         match by {
             0 => Some(lanes.clone()),
-            _ => self.each(Op::Shift(opcode, amount), ints(width), &[lanes]),
+            _ => self.each(Op::Shift(opcode, amount), self.ints(width), &[lanes]),
         }
     }
-}
-
-/// The 128-bit vector of this lane type.
-pub(crate) fn vector_of(lane: Type) -> Type {
-    lane.by(128 / lane.bits()).expect("a 128-bit vector")
-}
-
-fn ints(width: u32) -> Type {
-    vector_of(int(width))
 }

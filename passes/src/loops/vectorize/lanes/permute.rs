@@ -1,8 +1,8 @@
 //! Assembles a vector from bytes of others, with the shuffles that the target does best.
 
 use super::Lowering;
-use crate::loops::vectorize::code::{Bytes, Op, Vector, ZERO_BYTE};
-use crate::loops::vectorize::cost::{ZIPS, unzip};
+use crate::loops::cost::vector::{ZIPS, unzip};
+use crate::loops::kernel::vector::{Bytes, Op, Vector, ZERO_BYTE};
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::types::I8X16;
 use smallvec::SmallVec;

@@ -8,10 +8,10 @@
 
 use super::memory::Layout;
 use super::permute::Pick;
-use super::{Lanes, Lowering, ints};
+use super::{Lanes, Lowering};
 use crate::analysis::expr::Node;
 use crate::loops::analysis::Cell;
-use crate::loops::vectorize::code::{Manner, Place, Store, Vector};
+use crate::loops::kernel::vector::{Manner, Place, Store, Vector};
 use std::collections::{BTreeMap, BTreeSet};
 
 /// One store of the original, in all the iterations of a group.
@@ -103,10 +103,10 @@ impl Lowering<'_> {
             let is_enclosed = certain.range(..=offset).next().is_some()
                 && certain.range(offset + 15..).next().is_some();
             let (ty, manner) = (
-                ints(8 * stride as u32),
+                self.ints(8 * stride as u32),
                 match is_enclosed {
                     true => Manner::Always,
-                    false => Manner::IfChanged(self.load_vector(place, ints(8))?),
+                    false => Manner::IfChanged(self.load_vector(place, self.ints(8))?),
                 },
             );
             stores.push(Store {
@@ -126,7 +126,7 @@ impl Lowering<'_> {
         for (at, pick) in (0..).zip(&mut picks) {
             *pick = match bytes.get(&(place.offset + i64::from(at))) {
                 Some(&pick) => pick,
-                None => Pick::Byte(self.load_vector(place, ints(8))?, at),
+                None => Pick::Byte(self.load_vector(place, self.ints(8))?, at),
             };
         }
         let options =
@@ -152,7 +152,7 @@ impl Lowering<'_> {
             }
         };
         self.code.commit(lanes);
-        let ty = ints(cell.ty.bits());
+        let ty = self.ints(cell.ty.bits());
         let firsts = layout.offsets.iter().step_by(ty.lane_count() as usize);
         let store = |(index, &offset): (usize, &i64)| Store {
             place: Place {

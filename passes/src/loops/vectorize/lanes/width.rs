@@ -1,10 +1,10 @@
 //! Moves values between lanes of different widths.
 
-use super::{Lanes, Lowering, ints};
+use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Range, Sign, mask};
-use crate::loops::vectorize::code::{Half, Op};
-use crate::loops::vectorize::cost::unzip;
-use crate::loops::vectorize::emit::widening;
+use crate::loops::cost::vector::unzip;
+use crate::loops::kernel::vector::widening;
+use crate::loops::kernel::vector::{Half, Op};
 use cranelift_codegen::ir::{Opcode, Type, types};
 
 impl Lowering<'_> {
@@ -36,7 +36,7 @@ impl Lowering<'_> {
             .flat_map(|&v| [Half::Low, Half::High].map(|half| (v, half)));
         let push = |(v, half)| {
             self.code
-                .push(Op::Apply(widening(sign, half)), ints(from), &[v])
+                .push(Op::Apply(widening(sign, half)), self.ints(from), &[v])
         };
         let wider = halves.map(push).collect::<Option<_>>()?;
         self.widen(wider, from * 2, to, sign)
@@ -89,7 +89,7 @@ impl Lowering<'_> {
     /// Signed lanes, saturated to half their width.
     pub(super) fn pack(&mut self, lanes: &Lanes, from: u32, sign: Sign) -> Option<Lanes> {
         let opcode = sign.pick(Opcode::Unarrow, Opcode::Snarrow);
-        self.in_pairs(Op::Apply(opcode), ints(from), lanes)
+        self.in_pairs(Op::Apply(opcode), self.ints(from), lanes)
     }
 
     pub(super) fn in_pairs(&mut self, op: Op, ty: Type, lanes: &Lanes) -> Option<Lanes> {

@@ -45,7 +45,7 @@
  * @typedef {{bytes: number, spills: number, reloads: number}} Size
  *
  * @typedef {object} Code
- * @property {{name: string, edits: Edit[], fast_copies: string[]}[]} stages
+ * @property {{name: string, edits: Edit[], fast_copies: string[], kernels: [heading: string, text: string][]}[]} stages
  * @property {Assembly} stock
  * @property {Assembly | null} flyjib
  *

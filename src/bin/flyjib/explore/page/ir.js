@@ -92,7 +92,16 @@ export function irView(subject, place) {
     rows.jumpTo(Math.max(start, 0));
     if (finder.value) seek(1, isFound);
   };
-  return { element: html("div", { class: "view ir" }, stageBar(subject, place), tools, lost, rows.element), settle };
+  return { element: html("div", { class: "view ir" }, stageBar(subject, place), tools, lost, drawKernels(stage), rows.element), settle };
+}
+
+/**
+ * The kernels that a loop pass planned on, each folded until it is asked for.
+ * @param {Stage} stage
+ */
+function drawKernels({ kernels }) {
+  const folds = kernels.map(([heading, text]) => html("details", {}, html("summary", {}, `Kernel of ${heading}`), html("pre", {}, text)));
+  return folds.length > 0 && html("div", { class: "kernels" }, folds);
 }
 
 /**

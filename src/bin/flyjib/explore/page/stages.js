@@ -32,10 +32,11 @@ export class Stage {
    * @param {Code["stages"][number]} packed
    * @param {Stage | undefined} previous
    */
-  constructor({ name, edits, fast_copies }, previous) {
+  constructor({ name, edits, fast_copies, kernels }, previous) {
     this.name = name;
     this.previous = previous;
     this.fastEntries = fast_copies;
+    this.kernels = kernels;
     /** The lines of this stage and of the one before, merged. */
     this.merged = merge(previous?.lines ?? [], edits, previous ? "added" : "kept");
     /** @type {string[]} */

@@ -26,7 +26,7 @@ const PAGE: i64 = 4096;
 
 /// Where a store goes: `offset` bytes after `index` in its space, which is at `address`.
 #[derive(Clone, Copy)]
-pub(crate) struct Site {
+pub(super) struct Site {
     pub space: Space,
     pub index: Value,
     pub address: Value,
@@ -35,7 +35,7 @@ pub(crate) struct Site {
 
 /// A scalar, or the lanes of a vector, before and after some iterations.
 #[derive(Clone, Copy)]
-pub(crate) struct Change {
+pub(super) struct Change {
     /// As integers. No lane is partly stored and partly not.
     pub ty: Type,
     /// The bytes from one lane to the next.

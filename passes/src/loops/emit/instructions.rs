@@ -1,17 +1,17 @@
 //! Turns single vector operations into CLIF, in the shapes that Cranelift's lowering rules match.
 
-use super::code::{Bytes, Half, Op, VectorInst};
 use crate::analysis::expr::{Emitter, Sign};
 use crate::analysis::machine::{Architecture, Level, Machine};
 use crate::ir::insts::cast;
 use crate::loops::analysis::Combine;
+use crate::loops::kernel::vector::{Bytes, Half, Op, VectorInst, widening};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
 
-/// The result of a step that neither loads nor reads a register.
-pub(super) fn step(
+/// The result of an instruction that neither loads nor takes its value from outside the code.
+pub(crate) fn step(
     pos: &mut FuncCursor,
     scalars: &mut Emitter,
     target: Machine,
@@ -73,7 +73,7 @@ pub(super) fn step(
 }
 
 /// A whole vector, or half of one that is extended to `ty`.
-pub(super) fn load(
+pub(crate) fn load(
     pos: &mut FuncCursor,
     ty: Type,
     extension: Option<Sign>,
@@ -91,7 +91,7 @@ pub(super) fn load(
 }
 
 /// All lanes of `vector` combined into a scalar.
-pub(super) fn across_lanes(pos: &mut FuncCursor, how: Combine, mut vector: Value) -> Value {
+pub(crate) fn across_lanes(pos: &mut FuncCursor, how: Combine, mut vector: Value) -> Value {
     let ty = pos.func.dfg.value_type(vector);
     for bits in [64, 32, 16, 8]
         .into_iter()
@@ -113,13 +113,6 @@ pub(super) fn across_lanes(pos: &mut FuncCursor, how: Combine, mut vector: Value
         vector = combine(pos, how, upper, vector);
     }
     pos.ins().extractlane(vector, 0)
-}
-
-pub(super) fn widening(sign: Sign, half: Half) -> Opcode {
-    match half {
-        Half::Low => sign.pick(Opcode::UwidenLow, Opcode::SwidenLow),
-        Half::High => sign.pick(Opcode::UwidenHigh, Opcode::SwidenHigh),
-    }
 }
 
 fn apply(pos: &mut FuncCursor, opcode: Opcode, ty: Type, args: &[Value]) -> Value {

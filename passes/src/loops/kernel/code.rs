@@ -1,21 +1,53 @@
-//! The loops of a fast copy, with nothing left to decide.
+//! The loops, conditions and statements of a kernel.
 
-use super::guard::Case;
-use super::schedule::Lanes;
-use super::term::{Cell, Scalar};
-use super::tree::Assign;
+use super::vector::VectorFormula;
+use super::{Assign, Cell, Innermost, Prefix, Scalar};
 use crate::analysis::sets::{Poly, Var};
+use std::rc::Rc;
 
-pub(super) enum Code {
-    Assign(Assign),
-    If(Case, Vec<Code>),
+pub(crate) enum Code {
+    /// With the vector form of its value, if some operand differs between the lanes of a vector.
+    Assign(Assign, Option<Rc<VectorFormula>>),
+    /// Runs its body if none of the polynomials is negative.
+    If(Vec<Poly>, Vec<Code>),
     Loop(Box<CodeLoop>),
     Block(Box<CodeBlock>),
+    /// A loop that is a whole kernel.
+    Innermost(Box<Innermost>),
+}
+
+/// How many iterations of a loop run side by side: each statement does them all before the next starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Lanes {
+    One,
+    /// One after the other, which is unroll-and-jam.
+    Jammed(i64),
+    /// In `count` vectors of `width` lanes. Inside jammed lanes, if there are both.
+    Vectors {
+        count: i64,
+        width: i64,
+    },
+    /// As many as the search for lanes will find best, in an innermost loop.
+    Deferred,
+}
+
+impl Lanes {
+    pub fn iterations(self) -> i64 {
+        match self {
+            Self::One | Self::Deferred => 1,
+            Self::Jammed(count) => count,
+            Self::Vectors { count, width } => count * width,
+        }
+    }
+
+    pub fn is_vector(self) -> bool {
+        matches!(self, Self::Vectors { .. })
+    }
 }
 
 /// From the greatest of `lower` to the least of `upper`, both included.
 #[derive(Clone, Default)]
-pub(super) struct Range {
+pub(crate) struct Range {
     pub lower: Vec<Poly>,
     pub upper: Vec<Poly>,
 }
@@ -49,7 +81,7 @@ impl Range {
     }
 }
 
-pub(super) struct CodeLoop {
+pub(crate) struct CodeLoop {
     pub var: Var,
     pub range: Range,
     /// The size of a tile, or else 1.
@@ -59,49 +91,75 @@ pub(super) struct CodeLoop {
     pub fresh: Vec<Scalar>,
     /// The cells that stay in registers while it runs, and how it writes them.
     pub kept: Vec<(Cell, Written)>,
+    /// Runs most of the iterations in vectors, before `body` runs the rest.
+    pub prefix: Option<Prefix>,
     pub body: Vec<Code>,
 }
 
 /// Whether the original stores to a cell during a loop.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Written {
+pub(crate) enum Written {
     Never,
     Maybe,
     Always,
 }
 
 /// One register tile: `rest` up to a kernel's range, the kernel, and `rest` from there on.
-pub(super) struct CodeBlock {
+pub(crate) struct CodeBlock {
     /// The first lane of each outer axis.
     pub lanes: Vec<(Var, Lanes)>,
     /// The first and the last position that `rest` covers, on the inner axis.
     pub piece: [Var; 2],
     pub rest: Vec<Code>,
     /// The first whose conditions hold, and whose range is not empty, runs.
-    pub kernels: Vec<(Case, CodeLoop)>,
+    pub kernels: Vec<(Vec<Poly>, CodeLoop)>,
 }
 
 impl CodeLoop {
+    /// One that runs `body` for each value in `range`.
+    pub fn new(var: Var, range: Range, body: Vec<Code>) -> Self {
+        Self {
+            var,
+            range,
+            step: 1,
+            lanes: Lanes::One,
+            fresh: Vec::new(),
+            kept: Vec::new(),
+            prefix: None,
+            body,
+        }
+    }
+
+    /// How many values its variable takes, if that is a constant.
+    pub fn length(&self) -> Option<i64> {
+        match (&self.range.lower[..], &self.range.upper[..]) {
+            ([lower], [upper]) => upper.distance_from(lower).map(|gap| gap + 1),
+            _ => None,
+        }
+    }
+
     /// A loop with lanes is written again, with fewer, for the iterations that are left over.
     fn written_size(&self) -> usize {
         let copies = match self.lanes {
-            Lanes::One | Lanes::Handed => 1,
+            Lanes::One | Lanes::Deferred => 1,
             Lanes::Jammed(count) => count + 1,
             Lanes::Vectors { count, .. } => count + 2,
         };
-        written_size(&self.body).saturating_mul(copies as usize)
+        let prefix = self.prefix.as_ref().map_or(0, |own| own.innermost.size());
+        written_size(&self.body).saturating_mul(copies as usize) + prefix
     }
 }
 
 /// About how many terms, of values and of addresses, the emitter visits for `body`.
-pub(super) fn written_size(body: &[Code]) -> usize {
+pub(crate) fn written_size(body: &[Code]) -> usize {
     let size = |code: &Code| match code {
-        Code::Assign(assign) => {
+        Code::Assign(assign, _) => {
             let addresses = assign.polys().map(|poly| poly.terms().len());
             assign.value.size + addresses.sum::<usize>()
         }
         Code::If(_, body) => written_size(body),
         Code::Loop(lp) => lp.written_size(),
+        Code::Innermost(lp) => lp.size(),
         Code::Block(block) => {
             let copies = block.lanes.iter().map(|own| match own.1 {
                 Lanes::Vectors { count, .. } => count as usize,
@@ -115,11 +173,19 @@ pub(super) fn written_size(body: &[Code]) -> usize {
 }
 
 impl Code {
+    pub fn as_assign(&self) -> Option<&Assign> {
+        match self {
+            Self::Assign(assign, _) => Some(assign),
+            _ => None,
+        }
+    }
+
     /// Calls `visit` on each assignment, with the constraints that hold when it runs.
-    pub fn visit<'a>(&'a self, case: &mut Case, visit: &mut impl FnMut(&'a Assign, &[Poly])) {
+    pub fn visit<'a>(&'a self, case: &mut Vec<Poly>, visit: &mut impl FnMut(&'a Assign, &[Poly])) {
         let outside = case.len();
         let body = match self {
-            Self::Assign(assign) => return visit(assign, case),
+            Self::Innermost(_) => return,
+            Self::Assign(assign, _) => return visit(assign, case),
             Self::If(conditions, body) => {
                 case.extend_from_slice(conditions);
                 body

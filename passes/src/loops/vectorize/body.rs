@@ -1,17 +1,19 @@
 //! The vector code for one group of iterations, and what it costs.
 
-use super::code::{Code, Op, Store, Vector};
-use super::lanes::{Lowering, Outcome, Shape};
-use super::{MAX_UNROLL, Refusal};
-use crate::analysis::expr::{Expr, Graph, Node};
+use super::MAX_UNROLL;
+use super::lanes::Lowering;
+use crate::analysis::expr::{Graph, Node};
 use crate::analysis::machine::Machine;
-use crate::loops::analysis::{Iteration, LoopRefusal, Spaces, Streams};
+use crate::loops::Refusal;
+use crate::loops::analysis::{Iteration, Spaces, Streams};
+use crate::loops::kernel::vector::{Op, Store, Vector, VectorCode};
+use crate::loops::kernel::{Shape, VectorBody};
 use cranelift_codegen::ir::Opcode;
 
 /// Registers that a loop's temporaries need, besides those of its invariants.
 const TEMPORARIES: u32 = 5;
 
-/// What a kernel is made for.
+/// What a vector body is made for.
 #[derive(Clone, Copy)]
 pub(super) struct Setting<'a> {
     pub streams: &'a Streams,
@@ -20,27 +22,9 @@ pub(super) struct Setting<'a> {
     pub target: Machine,
 }
 
-pub(super) struct Kernel {
-    /// What must hold of the invariants, beyond the tests that all kernels share.
-    pub condition: Option<Expr>,
-    pub code: Code,
-    /// Every vector that is needed, operands first.
-    pub vectors: Vec<Vector>,
-    /// If one of these is not zero, the group is left to the original loop.
-    pub bails: Vec<Vector>,
-    pub stores: Vec<Store>,
-    /// One for each of the iteration's recurrences.
-    pub outcomes: Vec<Outcome>,
-    /// Instructions for one group, not counting the loop's own.
-    pub cost: u32,
-    /// Instructions before and after the loop.
-    pub setup: u32,
-    pub unroll: usize,
-}
-
 impl Shape {
     /// Fills whole vectors with the narrowest data, and does whole iterations of the original.
-    pub fn of(g: &mut Graph, iteration: &Iteration) -> Self {
+    pub(super) fn of(g: &mut Graph, iteration: &Iteration, target: Machine) -> Self {
         let mut roots = iteration.roots();
         roots.extend(iteration.stores.iter().map(|&(cell, _)| cell.contents(g)));
         let carried = iteration
@@ -67,7 +51,7 @@ impl Shape {
         if !has_stream {
             narrowest = narrowest.min(32);
         }
-        let (natural, copies) = (128 / narrowest, iteration.copies as u32);
+        let (natural, copies) = (target.lanes(narrowest), iteration.copies as u32);
         Self {
             lanes: copies * (natural >> copies.trailing_zeros()).max(1),
             narrowest,
@@ -76,10 +60,14 @@ impl Shape {
     }
 }
 
-impl Kernel {
-    pub fn of(g: &mut Graph, iteration: &Iteration, setting: Setting) -> Result<Self, Refusal> {
+impl VectorBody {
+    pub(super) fn of(
+        g: &mut Graph,
+        iteration: &Iteration,
+        setting: Setting,
+    ) -> Result<Self, Refusal> {
         let parts = (iteration, setting.streams, setting.spaces);
-        let code = Code::new(setting.target, &g.budget);
+        let code = VectorCode::new(setting.target, &g.budget);
         let mut lowering = Lowering::new(g, code, parts, setting.shape);
         let lowered = (|| {
             let stores = lowering.stores()?;
@@ -131,32 +119,9 @@ impl Kernel {
             cost,
         })
     }
-
-    /// About how many instructions its loops have.
-    pub fn size(&self) -> usize {
-        let copies = if self.unroll > 1 { self.unroll + 1 } else { 1 };
-        let body = self.vectors.len().max(self.cost as usize) + self.stores.len();
-        copies * body + 12 * self.streams().len() + self.setup as usize
-    }
-
-    /// The streams that the kernel reads or writes, in order.
-    pub fn streams(&self) -> Vec<usize> {
-        let loads = self
-            .vectors
-            .iter()
-            .filter_map(|&vector| match self.code[vector].op {
-                Op::Load(place) | Op::LoadWide(place, _) => Some(place.stream),
-                _ => None,
-            });
-        let stores = self.stores.iter().map(|store| store.place.stream);
-        let mut streams: Vec<_> = loads.chain(stores).collect();
-        streams.sort_unstable();
-        streams.dedup();
-        streams
-    }
 }
 
-const TOO_MUCH_CODE: Refusal = Refusal::Loop(LoopRefusal::TooLarge("vector code"));
+const TOO_MUCH_CODE: Refusal = Refusal::TooLarge("vector code");
 
 fn explain(lowering: &Lowering) -> Refusal {
     if let Err(exhausted) = lowering.g.budget.check() {

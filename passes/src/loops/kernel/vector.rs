@@ -1,6 +1,6 @@
 //! Straight-line vector code, kept apart from the function so that alternatives can be tried.
 //!
-//! A vector here is 128 bits with no type. Each operation says how it reads them.
+//! A vector here has no type. Each operation says how it reads them.
 
 use crate::analysis::expr::{Expr, Sign};
 use crate::analysis::machine::Machine;
@@ -10,31 +10,38 @@ use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Opcode, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+use std::fmt;
 
 /// About 10 ms. However large its function, a search that needs more is hopeless.
 const MAX_STEPS: usize = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Vector(u32);
-entity_impl!(Vector, "x");
+pub(crate) struct Vector(u32);
+entity_impl!(Vector, "w");
 
 /// A vector that one pass through the code hands to the next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) struct Register(u32);
+pub(crate) struct Register(u32);
 entity_impl!(Register, "r");
 
-pub(super) type Bytes = [u8; 16];
+pub(crate) type Bytes = [u8; 16];
 
 /// A byte offset in a stream, from where the first of the iterations at hand is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Place {
+pub(crate) struct Place {
     pub stream: usize,
     pub offset: i64,
 }
 
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "stream{}{:+}", self.stream, self.offset)
+    }
+}
+
 /// The lanes of `vector`, read as `ty`, stored `stride` bytes apart from `place` on.
 #[derive(Clone, Copy)]
-pub(super) struct Store {
+pub(crate) struct Store {
     pub place: Place,
     pub vector: Vector,
     pub ty: Type,
@@ -43,7 +50,7 @@ pub(super) struct Store {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Manner {
+pub(crate) enum Manner {
     Always,
     /// Only as far as it differs from this, which memory held.
     IfChanged(Vector),
@@ -64,16 +71,18 @@ impl Store {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Half {
+pub(crate) enum Half {
     Low,
     High,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) enum Op {
+pub(crate) enum Op {
     Splat(Expr),
     Constant(Bytes),
     Read(Register),
+    /// The operand of this number, in a [`VectorFormula`].
+    Input(u32),
     Load(Place),
     /// Loads 8 bytes and doubles the width of each lane.
     LoadWide(Place, Sign),
@@ -108,11 +117,18 @@ pub(super) enum Op {
     Pool,
 }
 
+pub(crate) fn widening(sign: Sign, half: Half) -> Opcode {
+    match half {
+        Half::Low => sign.pick(Opcode::UwidenLow, Opcode::SwidenLow),
+        Half::High => sign.pick(Opcode::UwidenHigh, Opcode::SwidenHigh),
+    }
+}
+
 /// Selects zero in an [`Op::Table`].
-pub(super) const ZERO_BYTE: u8 = 0x80;
+pub(crate) const ZERO_BYTE: u8 = 0x80;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(super) struct VectorInst {
+pub(crate) struct VectorInst {
     pub op: Op,
     /// How the operands are read. With no operands, the type of the result.
     pub ty: Type,
@@ -129,13 +145,13 @@ struct Data {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct RegisterData {
+pub(crate) struct RegisterData {
     pub ty: Type,
     pub init: Vector,
     pub next: Vector,
 }
 
-pub(super) struct Code {
+pub(crate) struct VectorCode {
     pub target: Machine,
     vectors: PrimaryMap<Vector, Data>,
     index: FxHashMap<VectorInst, Vector>,
@@ -145,7 +161,7 @@ pub(super) struct Code {
     has_given_up: bool,
 }
 
-impl std::ops::Index<Vector> for Code {
+impl std::ops::Index<Vector> for VectorCode {
     type Output = VectorInst;
 
     fn index(&self, vector: Vector) -> &VectorInst {
@@ -153,7 +169,7 @@ impl std::ops::Index<Vector> for Code {
     }
 }
 
-impl Code {
+impl VectorCode {
     pub fn new(target: Machine, budget: &Budget) -> Self {
         Self {
             target,
@@ -188,7 +204,10 @@ impl Code {
             args: args.into(),
         };
         let cost = self.target.cost(&step).filter(|_| !self.is_over_budget())?;
-        let moves = matches!(op, Op::Read(_) | Op::Load(_) | Op::LoadWide(..) | Op::Pool);
+        let moves = matches!(
+            op,
+            Op::Read(_) | Op::Input(_) | Op::Load(_) | Op::LoadWide(..) | Op::Pool
+        );
         let invariant = !moves && args.iter().all(|&arg| self.is_invariant(arg));
         let vectors = &mut self.vectors;
         Some(*self.index.entry(step).or_insert_with_key(|step| {
@@ -259,4 +278,14 @@ impl Code {
             .map(|&vector| self.vectors[vector].cost)
             .sum()
     }
+}
+
+/// The vector form of a statement's formula, for one vector of each operand.
+pub(crate) struct VectorFormula {
+    pub code: VectorCode,
+    /// Every vector that is needed, operands first.
+    pub vectors: Vec<Vector>,
+    pub result: Vector,
+    /// For each operand that is the same in all lanes, the leaf that stands for it.
+    pub scalars: Vec<Option<Expr>>,
 }

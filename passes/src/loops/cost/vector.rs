@@ -3,15 +3,15 @@
 //! The figures count the instructions in Cranelift's lowering rules. An operation that has no
 //! rule, or whose rule calls a library, has no cost here and is never used.
 
-use super::code::{Bytes, Manner, Op, Store, VectorInst};
 use crate::analysis::expr::Sign;
 use crate::analysis::machine::{Architecture, Level, Machine};
+use crate::loops::kernel::vector::{Bytes, Manner, Op, Store, VectorInst};
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 
 impl Machine {
     /// The cost of `count` vector instructions, in scalar instructions.
-    pub(super) fn against_scalar(self, count: u32) -> u32 {
+    pub(crate) fn against_scalar(self, count: u32) -> u32 {
         match self.is_legacy_sse {
             // Two-operand instructions need copies, and cannot read unaligned memory.
             true => count + count / 2,
@@ -19,25 +19,31 @@ impl Machine {
         }
     }
 
-    /// A store of the changes costs what its usual way does. In a private heap that is the test of
-    /// the page. Elsewhere it is the test of the mask, and a share of the loop over the lanes.
-    pub(super) fn store_cost(self, store: &Store, is_private: bool) -> u32 {
+    pub(crate) fn store_cost(self, store: &Store, is_private: bool) -> u32 {
         let lanes = store.ty.lane_count();
-        let high_bits = if self.is_x86() { 1 } else { 6 };
         match store.manner {
             Manner::Always if store.is_contiguous() => 1,
             Manner::Always => 2 * lanes,
-            Manner::IfChanged(_) if is_private => 5,
-            Manner::IfChanged(_) => 5 + high_bits + 2 * lanes,
+            Manner::IfChanged(_) => 1 + self.change_test_cost(lanes, is_private),
         }
     }
 
-    pub(super) fn cost(self, step: &VectorInst) -> Option<u32> {
+    /// What a store of the changes in `lanes` lanes adds on its usual way. In a private heap that is
+    /// the test of the page. Elsewhere it is the test of the mask, and a share of the loop over lanes.
+    pub(crate) fn change_test_cost(self, lanes: u32, is_private: bool) -> u32 {
+        let high_bits = if self.is_x86() { 1 } else { 6 };
+        match is_private || lanes == 1 {
+            true => 4,
+            false => 4 + high_bits + 2 * lanes,
+        }
+    }
+
+    pub(crate) fn cost(self, step: &VectorInst) -> Option<u32> {
         let bits = step.ty.lane_bits();
         match step.op {
             Op::Splat(_) | Op::Constant(_) | Op::Load(_) | Op::AndNot | Op::Pool => Some(1),
-            Op::Read(_) => Some(0),
-            Op::Apply(Opcode::Fdiv | Opcode::Sqrt) => Some(14),
+            Op::Read(_) | Op::Input(_) => Some(0),
+            Op::Apply(Opcode::Fdiv | Opcode::Sqrt) => Some(super::DIVISION),
             Op::AddPairs(_) if bits == 32 => Some(3),
             Op::Apply(opcode) if is_everywhere(opcode, bits) => Some(1),
             op => match self.architecture {
@@ -162,7 +168,7 @@ fn aarch64_cost(op: Op, bits: u32) -> Option<u32> {
 }
 
 /// Interleaves groups of `size` bytes from the low or high halves of two vectors.
-pub(super) const fn zip(size: usize, first_byte: usize) -> Bytes {
+pub(crate) const fn zip(size: usize, first_byte: usize) -> Bytes {
     let (mut mask, mut at) = ([0; 16], 0);
     while at < 16 {
         let group = at / size;
@@ -173,12 +179,12 @@ pub(super) const fn zip(size: usize, first_byte: usize) -> Bytes {
 }
 
 /// Takes the even groups of `size` bytes from two vectors.
-pub(super) fn unzip(size: usize) -> Bytes {
+pub(crate) fn unzip(size: usize) -> Bytes {
     std::array::from_fn(|at| (at / size * 2 * size + at % size) as u8)
 }
 
 /// The masks of [`zip`], which every target has as instructions.
-pub(super) const ZIPS: [Bytes; 8] = [
+pub(crate) const ZIPS: [Bytes; 8] = [
     zip(1, 0),
     zip(1, 8),
     zip(2, 0),

@@ -3,12 +3,15 @@
 //! Sizes that are known only at run time are taken to be large.
 
 use super::traffic::{self, Extents, FAR, Level, NEAR, Stream};
-use super::work::{self, Operation, Unit};
-use super::{Dimension, Lanes, loops};
+use super::work::{self, Kind, Operation};
+use super::{Dimension, loops};
+use crate::analysis::machine::Machine;
 use crate::analysis::sets::Poly;
+use crate::loops::cost::{DIVISION, Demand, LOOP_CONTROL, Unit};
+use crate::loops::kernel::{Lanes, Place};
 use crate::loops::nest::logic::{Logic, MAX_DEPTH, counter, depth_of};
 use crate::loops::nest::model::{Model, Statement};
-use crate::loops::nest::term::Place;
+use crate::loops::vectorize::Formulas;
 use smallvec::SmallVec;
 
 /// Cycles to start a loop, which covers its share of mispredicted exits.
@@ -20,9 +23,6 @@ const RELATIVE_CODE_COST: f64 = 5e-4;
 const ABSOLUTE_CODE_COST: f64 = 2e-5;
 /// Instructions around a loop.
 const LOOP_CODE: f64 = 15.0;
-/// Instructions to test whether a conditional store may be made, and to store one lane of it alone.
-const STORE_TEST: f64 = 4.0;
-const LANE_STORE: f64 = 3.0;
 
 #[derive(Clone, Default)]
 pub(in crate::loops::nest) struct Cost {
@@ -40,35 +40,27 @@ impl Cost {
 
 pub(in crate::loops::nest) struct Estimator<'a> {
     model: &'a Model,
-    registers: f64,
+    target: Machine,
     may_race: bool,
     /// Cycles that an instruction must save to be worth compiling.
     code_price: f64,
     operations: Vec<Vec<Operation>>,
-    /// For each statement and depth, its [`vector_width`](Self::vector_width).
-    widths: Vec<[Option<i64>; MAX_DEPTH]>,
+    /// For each statement and depth.
+    forms: Vec<[Option<VectorForm>; MAX_DEPTH]>,
     extents: Vec<Extents>,
     streams: Vec<Vec<Stream>>,
 }
 
-/// What one iteration of an innermost loop asks of the processor.
-#[derive(Default)]
-struct Demand {
-    instructions: f64,
-    loads: f64,
-    stores: f64,
-    adds: f64,
-    multiplies: f64,
-    divides: f64,
-    shuffles: f64,
-    addresses: f64,
-    registers: f64,
-    /// Instructions before and after the loop.
-    setup: f64,
+/// The vector code of a statement along one counter.
+#[derive(Clone, Copy)]
+struct VectorForm {
+    width: i64,
+    /// The instructions that it takes beyond one for each operation.
+    excess: f64,
 }
 
 impl<'a> Estimator<'a> {
-    pub fn new(model: &'a Model, logic: &Logic, registers: u32) -> Self {
+    pub fn new(model: &'a Model, logic: &Logic, formulas: &mut Formulas) -> Self {
         let cells = model
             .statements
             .iter()
@@ -90,15 +82,23 @@ impl<'a> Estimator<'a> {
         } else {
             size.min(1201.0)
         };
-        let operations = work::operations(model);
-        let widths = model.statements.iter().zip(&operations);
-        let widths = widths.map(|(statement, list)| vector_widths(statement, list));
+        let operations = work::operations(model, &logic.graph());
+        let forms = model
+            .statements
+            .iter()
+            .zip(&operations)
+            .map(|(statement, list)| {
+                std::array::from_fn(|depth| {
+                    vector_form((statement, list), depth, (model, logic), formulas)
+                })
+            });
+        let forms = forms.collect();
         Self {
             model,
-            registers: registers.into(),
+            target: formulas.target,
             may_race: logic.may_race,
             code_price: 0.0,
-            widths: widths.collect(),
+            forms,
             operations,
             extents: model
                 .statements
@@ -140,7 +140,9 @@ impl<'a> Estimator<'a> {
 
     /// The lanes in a vector, if `group` has vector code along the counter at `depth`.
     pub(super) fn vector_width(&self, group: &[usize], depth: usize) -> Option<i64> {
-        let mut widths = group.iter().map(|&statement| self.widths[statement][depth]);
+        let mut widths = group
+            .iter()
+            .map(|&statement| Some(self.forms[statement][depth]?.width));
         let first = widths.next()?;
         first.filter(|_| widths.all(|other| other == first))
     }
@@ -276,8 +278,6 @@ impl<'a> Estimator<'a> {
         let Some((_, innermost)) = loops(path).next_back() else {
             return group.len() as f64;
         };
-        let spills = (demand.registers + 1.0 - self.registers).max(0.0);
-        let reloads = (demand.addresses - (self.registers - 7.0)).max(0.0);
         let jammed = loops(path)
             .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(_)).then(|| lanes.iterations()));
         let iterations = levels[path.len() - 1].iterations;
@@ -289,26 +289,15 @@ impl<'a> Estimator<'a> {
                 1.0
             }
             * (0.4 + iterations / 40.0).min(1.0);
-        let vector_ops = demand.adds + demand.multiplies + demand.shuffles;
-        let limits = [
-            (demand.instructions + 3.0 * spills + reloads) / 4.5,
-            (demand.loads + spills + reloads) / 2.0,
-            demand.stores + spills / 2.0,
-            demand.adds.max(demand.multiplies) / 2.0,
-            vector_ops / 3.5,
-            demand.divides * 4.5,
-            chain,
-        ];
-        let most = limits.into_iter().fold(1.0, f64::max);
-        let mut iteration = most + 0.1 * limits[0];
+        let mut iteration = demand.cycles(self.target, chain);
         let mut entry = ENTRY + demand.setup / 3.0;
-        if innermost == Lanes::Handed {
+        if innermost == Lanes::Deferred {
             let narrowest = self
                 .streams_of(group)
                 .iter()
                 .map(|stream| stream.size)
                 .fold(8.0, f64::min);
-            iteration /= (16.0 / narrowest).min(6.0);
+            iteration /= (f64::from(self.target.vector_bits / 8) / narrowest).min(6.0);
             entry += 30.0;
         }
         let entries: f64 = levels[..path.len() - 1]
@@ -327,17 +316,21 @@ impl<'a> Estimator<'a> {
                 Lanes::Vectors { count, width: own } => {
                     (vector, width) = ((1 << depth, count as f64), own as f64)
                 }
-                Lanes::One | Lanes::Handed => {}
+                Lanes::One | Lanes::Deferred => {}
             }
         }
         let times =
             |counters: u8, (bit, count): (u8, f64)| if counters & bit != 0 { count } else { 1.0 };
         let mut demand = Demand {
-            instructions: 3.0,
+            instructions: LOOP_CONTROL.into(),
             ..Demand::default()
         };
         let (mut seen, mut loaded) = (SmallVec::<[usize; 32]>::new(), 0.0f64);
-        for list in group.iter().map(|&statement| &self.operations[statement]) {
+        for &statement in group {
+            let list = &self.operations[statement];
+            let across = self.forms[statement].get(u8::trailing_zeros(vector.0) as usize);
+            let excess = across.copied().flatten().map_or(0.0, |form| form.excess);
+            demand.instructions += excess * jam.1 * vector.1;
             let mut live = 0.0;
             // Cranelift computes a value where it is first used, so loads wait in registers for a store.
             let stores = list.last().is_some_and(|store| store.counters & inner != 0);
@@ -348,7 +341,7 @@ impl<'a> Estimator<'a> {
                 seen.push(operation.id);
                 let copies = times(operation.counters, jam) * times(operation.counters, vector);
                 let is_wide = operation.counters & vector.0 != 0;
-                if let Unit::Load(Place::Cell(_)) | Unit::Store(Place::Cell(_)) = operation.unit {
+                if let Kind::Load(Place::Cell(_)) | Kind::Store(Place::Cell(_)) = operation.kind {
                     let is_scattered = is_wide && operation.contiguous & vector.0 == 0;
                     let accesses = copies * if is_scattered { width } else { 1.0 };
                     let addresses = if is_scattered {
@@ -357,14 +350,14 @@ impl<'a> Estimator<'a> {
                         times(operation.counters & !inner, jam)
                     };
                     let shuffles = accesses - copies;
-                    let is_load = matches!(operation.unit, Unit::Load(_));
-                    let tests = match operation.is_conditional {
-                        true if self.may_race && is_wide => {
-                            accesses * STORE_TEST + copies * width * LANE_STORE
-                        }
-                        true => accesses * STORE_TEST,
-                        false => 0.0,
+                    let is_load = matches!(operation.kind, Kind::Load(_));
+                    let lanes = if is_wide && !is_scattered {
+                        width as u32
+                    } else {
+                        1
                     };
+                    let test = self.target.change_test_cost(lanes, !self.may_race);
+                    let tests = accesses * f64::from(u32::from(operation.is_conditional) * test);
                     if operation.counters & inner == 0 {
                         demand.setup += accesses + addresses + shuffles + tests;
                         demand.registers += if is_load { copies } else { 0.0 };
@@ -382,19 +375,19 @@ impl<'a> Estimator<'a> {
                     live += if is_load && !stores { copies } else { 0.0 };
                     continue;
                 }
-                let count = match operation.unit {
-                    Unit::Store(_) if operation.counters & inner == 0 => &mut demand.registers,
-                    Unit::Held => &mut demand.registers,
-                    Unit::Load(_) | Unit::Store(_) => continue,
+                let count = match operation.kind {
+                    Kind::Store(_) if operation.counters & inner == 0 => &mut demand.registers,
+                    Kind::Held => &mut demand.registers,
+                    Kind::Load(_) | Kind::Store(_) => continue,
                     _ if operation.counters & inner == 0
                         && operation.id != list[list.len() - 2].id =>
                     {
                         continue;
                     }
-                    Unit::Add => &mut demand.adds,
-                    Unit::Multiply => &mut demand.multiplies,
-                    Unit::Divide => &mut demand.divides,
-                    Unit::Other => &mut demand.instructions,
+                    Kind::Compute(Unit::Add) => &mut demand.adds,
+                    Kind::Compute(Unit::Multiply) => &mut demand.multiplies,
+                    Kind::Compute(Unit::Divide) => &mut demand.divides,
+                    Kind::Compute(Unit::Other) => &mut demand.instructions,
                 };
                 *count += copies;
                 // An operand that is the same in all lanes is broadcast.
@@ -414,16 +407,36 @@ impl<'a> Estimator<'a> {
     }
 }
 
-/// For each depth, the lanes in a vector, if `statement` has vector code along that counter.
-fn vector_widths(statement: &Statement, list: &[Operation]) -> [Option<i64>; MAX_DEPTH] {
-    // A comparison has a vector form only as the mask of a selection.
-    let masks_only = work::selects_by_comparisons(&statement.assign.value);
-    std::array::from_fn(|depth| {
-        let is_varying = |operation: &&Operation| operation.counters >> depth & 1 == 1;
-        let bits = list.last().filter(is_varying)?.lane_bits?;
-        let mut varying = list.iter().filter(is_varying);
-        (masks_only && varying.all(|own| own.lane_bits == Some(bits)))
-            .then_some(128 / i64::from(bits))
+/// None unless all that the counter at `depth` moves is read or written at one width, of 32 bits or
+/// more. Narrower data is better left to the search for the lanes of a whole loop.
+fn vector_form(
+    (statement, list): (&Statement, &[Operation]),
+    depth: usize,
+    (model, logic): (&Model, &Logic),
+    formulas: &mut Formulas,
+) -> Option<VectorForm> {
+    let (value, moves) = (&statement.assign.value, |counters: u8| {
+        counters >> depth & 1 == 1
+    });
+    (moves(list.last()?.counters) && value.ty.bits() >= 32).then_some(())?;
+    let operands = value.operands.iter();
+    let varies = operands.map(|own| moves(work::counters_in_operand(&own.0, model)));
+    let formula = formulas
+        .of(&mut logic.graph(), value, varies.collect())
+        .ok()?;
+    let counted = list
+        .iter()
+        .filter(|own| moves(own.counters))
+        .map(|own| match own.kind {
+            // The divider limits a loop by itself.
+            Kind::Compute(Unit::Divide) => DIVISION,
+            Kind::Compute(_) => 1,
+            _ => 0,
+        });
+    let cost = formula.map_or(0, |own| own.code.cost_of(&own.vectors));
+    Some(VectorForm {
+        width: formulas.target.lanes(value.ty.bits()).into(),
+        excess: cost.saturating_sub(counted.sum()).into(),
     })
 }
 

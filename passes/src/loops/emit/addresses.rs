@@ -1,11 +1,10 @@
 //! Polynomials and addresses.
 
-use super::Writer;
+use super::{Site, Writer};
 use crate::analysis::expr::Space;
 use crate::analysis::sets::{Monomial, Poly, Var};
 use crate::ir::insts::iconst;
-use crate::loops::analysis::version::MAX_OFFSET;
-use crate::loops::analysis::{MemoryKind, Site};
+use crate::loops::analysis::MAX_OFFSET;
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Type, Value};
@@ -64,7 +63,7 @@ impl Writer<'_> {
 
     /// Outer loops' terms come first, so that Cranelift can hoist their sum.
     pub(super) fn poly(&mut self, poly: &Poly, ty: Type) -> Value {
-        let is_fixed = |var: &Var| self.plan.entry.unknowns.contains_key(var);
+        let is_fixed = |var: &Var| self.kernel.parameters.contains_key(var);
         let mut moving: Vec<_> = poly.vars().filter(|var| !is_fixed(var)).collect();
         moving.sort_unstable();
         moving.dedup();
@@ -104,7 +103,7 @@ impl Writer<'_> {
     fn stepped(&mut self, var: Var, stride: &Poly, ty: Type) -> Option<Value> {
         let is_fixed = stride
             .vars()
-            .all(|var| self.plan.entry.unknowns.contains_key(&var));
+            .all(|var| self.kernel.parameters.contains_key(&var));
         let stepping = self
             .stepping
             .as_mut()
@@ -156,10 +155,7 @@ impl Writer<'_> {
         });
         let (at, offset) = found.expect("a base for each access");
         let start = self.bases[at].site.unwrap_or_else(|| {
-            let ty = match self.plan.surroundings.spaces[space].kind {
-                MemoryKind::Heap { index, .. } => index,
-                _ => I64,
-            };
+            let ty = self.kernel.spaces.index_type(space);
             let index = self.poly(&self.bases[at].start.clone(), ty);
             let span = (space, index, self.bases[at].size);
             Site {

@@ -1,63 +1,111 @@
-//! Emits a plan. Nothing here can fail.
+//! The loops over the groups of an innermost loop.
 //!
 //! ```text
-//! preheader:  tests ------------------------------------------+
-//!             splats                                          |
-//! unrolled:   several groups; again --+                       |
-//! single:     one group; again        +-- a bail, if none ran-+
-//! finish:     variables out of vectors                        v
-//!             the closing exit, or else ----------> the original loop
+//!             splats
+//! unrolled:   several groups; again --+
+//! single:     one group; again        +-- a bail, if none ran --> the fallback
+//! finish:     variables out of vectors
 //! ```
 
-use super::code::{Manner, Op, Place, Register, Store, Vector};
-use super::emit;
-use super::kernel::Kernel;
-use super::lanes::Extract;
-use super::plan::Plan;
-use crate::analysis::expr::Emitter;
+use super::version::Versions;
+use super::{Change, Site, Writer, instructions};
+use crate::analysis::expr::{Emitter, Expr};
 use crate::analysis::sets::gcd;
-use crate::host::Host;
 use crate::ir::insts::cast;
-use crate::loops::analysis::version::Versions;
-use crate::loops::analysis::{Change, Home, Site};
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use crate::loops::analysis::Home;
+use crate::loops::kernel::vector::{Manner, Op, Place, Register, Store, Vector};
+use crate::loops::kernel::{Extract, Innermost, VectorBody};
+use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value, types};
+use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Type, Value, types};
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use std::cmp::Ordering;
 
-/// Adds the fast copy, and returns a block that runs when it is taken.
-pub(super) fn apply(func: &mut Function, plan: &Plan, host: &dyn Host) -> Block {
-    let pos = &mut FuncCursor::new(func);
-    let versions = &Versions::open(pos, (plan.preheader, plan.header), &plan.body.spaces, host);
-    let mut scalars = Emitter::new(&plan.body.graph, versions);
-    versions.require(&mut scalars, pos, &plan.entry.tests);
-    // After this, nothing is loaded that could send control back to the loop's start.
-    let cells = versions.preload(&mut scalars, pos, &plan.body);
-    let fast_copy = pos.current_block().expect("the last test's block");
+impl Writer<'_> {
+    /// Runs the groups of `lp` once its tests have passed, or goes to `fallback` if none can run.
+    /// Afterwards its count and its recurrences' results have values, and so have its finals.
+    pub(super) fn innermost(&mut self, lp: &Innermost, fallback: Block) {
+        // After this, nothing is loaded that could send control back to the loop's start.
+        let (graph, iteration) = (&self.kernel.graph, &lp.iteration);
+        self.values(&lp.body.fixed_loads(graph));
+        let cells = self.cell_sites(lp);
 
-    for kernel in &plan.kernels {
-        let otherwise = kernel.condition.map(|condition| {
-            let (holds, otherwise) = (scalars.value(pos, condition), pos.func.dfg.make_block());
-            let next = pos.func.dfg.make_block();
-            pos.ins().brif(holds, next, &[], otherwise, &[]);
-            versions.start(pos, next);
-            otherwise
-        });
-        FastCopy::new(plan, kernel, versions, scalars.clone()).emit(pos, &cells);
-        if let Some(otherwise) = otherwise {
-            versions.start(pos, otherwise);
+        let results = iteration.recurrences.iter().map(|own| own.result);
+        let results: Vec<Expr> = [iteration.done].into_iter().chain(results).collect();
+        let bodies = &lp.in_lanes().bodies;
+        let join = (bodies.len() > 1).then(|| self.new_block(results.iter().map(|&e| graph.ty(e))));
+        let mut values = Vec::new();
+        for body in bodies {
+            let otherwise = body.condition.map(|condition| {
+                let otherwise = self.new_block([]);
+                self.require(&[condition], otherwise);
+                otherwise
+            });
+            values = Groups::new(lp, body, self.versions, self.invariants.clone(), fallback)
+                .emit(&mut self.pos);
+            if let Some(join) = join {
+                self.pos.ins().jump(join, &args(&values));
+                self.start(otherwise.unwrap_or(join));
+                values = self.pos.func.dfg.block_params(join).to_vec();
+            }
+        }
+        for (e, value) in results.into_iter().zip(values) {
+            self.invariants.bind(e, value);
+        }
+
+        for (number, site) in cells {
+            let (variable, new) = (
+                lp.body.variables[number],
+                self.value(iteration.finals[number]),
+            );
+            if matches!(variable.home, Home::Cell(cell) if lp.body.always_stores(cell)) {
+                self.pos
+                    .ins()
+                    .store(self.versions.flags(site.space), new, site.address, 0);
+            } else {
+                let change =
+                    Change::contiguous(graph.ty(variable.init), self.value(variable.init), new);
+                (self.versions).store_changes(
+                    &mut self.invariants,
+                    &mut self.pos,
+                    (site, change),
+                    None,
+                );
+            }
         }
     }
-    fast_copy
+
+    /// The number and the site of each variable that lives in a cell.
+    fn cell_sites(&mut self, lp: &Innermost) -> Vec<(usize, Site)> {
+        let mut sites = Vec::new();
+        for (number, variable) in lp.body.variables.iter().enumerate() {
+            if let Home::Cell(cell) = variable.home {
+                let (space, index) = (cell.space, self.value(cell.address));
+                let (emitter, pos) = (&mut self.invariants, &mut self.pos);
+                let address =
+                    self.versions
+                        .fixed_address(emitter, pos, (space, cell.address), cell.ty);
+                sites.push((
+                    number,
+                    Site {
+                        space,
+                        index,
+                        address,
+                        offset: 0,
+                    },
+                ));
+            }
+        }
+        sites
+    }
 }
 
-/// The loops of one kernel. Their blocks take a counter, the registers, and then the pages.
-struct FastCopy<'a> {
-    plan: &'a Plan,
-    kernel: &'a Kernel,
+/// The loops of one vector body. Their blocks take a counter, the registers, and then the pages.
+struct Groups<'a> {
+    lp: &'a Innermost,
+    body: &'a VectorBody,
     versions: &'a Versions<'a>,
     scalars: Emitter<'a>,
     values: SecondaryMap<Vector, PackedOption<Value>>,
@@ -71,33 +119,37 @@ struct FastCopy<'a> {
     counter_ty: Type,
     /// Where to go when a group must be left to the original loop.
     bail: Option<Block>,
+    /// Where to go when no group has run.
+    fallback: Block,
 }
 
-impl<'a> FastCopy<'a> {
+impl<'a> Groups<'a> {
     fn new(
-        plan: &'a Plan,
-        kernel: &'a Kernel,
+        lp: &'a Innermost,
+        body: &'a VectorBody,
         versions: &'a Versions<'a>,
         scalars: Emitter<'a>,
+        fallback: Block,
     ) -> Self {
-        let reads = kernel
+        let reads = body
             .vectors
             .iter()
-            .filter_map(|&vector| match kernel.code[vector].op {
+            .filter_map(|&vector| match body.code[vector].op {
                 Op::Read(register) => Some((vector, register)),
                 _ => None,
             });
-        let streams = kernel.streams();
-        let used = || streams.iter().map(|&index| &plan.streams.0[index]);
+        let streams = body.streams();
+        let used = || streams.iter().map(|&index| &lp.streams.0[index]);
         let is_paged = |&stream: &usize| {
-            let mut own = kernel.stores.iter().filter(|it| it.place.stream == stream);
-            plan.body.spaces.is_private(plan.streams.0[stream].space)
+            let mut own = body.stores.iter().filter(|it| it.place.stream == stream);
+            versions.spaces.is_private(lp.streams.0[stream].space)
                 && own.any(|store| store.manner != Manner::Always)
         };
-        let index_types = used().map(|stream| plan.body.graph.ty(stream.start));
+        let graph = scalars.graph;
+        let index_types = used().map(|stream| graph.ty(stream.start));
         Self {
-            plan,
-            kernel,
+            lp,
+            body,
             versions,
             scalars,
             values: SecondaryMap::new(),
@@ -110,19 +162,21 @@ impl<'a> FastCopy<'a> {
             paged: streams.iter().copied().filter(is_paged).collect(),
             streams,
             bail: None,
+            fallback,
         }
     }
 
-    fn emit(mut self, pos: &mut FuncCursor, cells: &[Site]) {
-        let (kernel, versions) = (self.kernel, self.versions);
+    /// Returns how many iterations ran, and then the result of each recurrence.
+    fn emit(mut self, pos: &mut FuncCursor) -> Vec<Value> {
+        let (body, versions) = (self.body, self.versions);
 
         self.emit_invariants(pos);
-        let iterations = self.scalars.value(pos, self.plan.entry.iterations);
+        let iterations = self.scalars.value(pos, self.lp.in_lanes().iterations);
         let end = pos.ins().imul_imm_s(iterations, self.unit);
         let end = resize(pos, end, self.counter_ty);
         let mut state = vec![pos.ins().iconst(self.counter_ty, 0)];
         for &(_, register) in &self.reads {
-            let data = kernel.code.registers[register];
+            let data = body.code.registers[register];
             state.push(cast(pos, self.value(data.init), data.ty));
         }
         state.extend(self.paged.iter().map(|_| versions.no_page(pos)));
@@ -132,8 +186,8 @@ impl<'a> FastCopy<'a> {
             let (more, state) = (pos.ins().icmp(IntCC::NotEqual, state[0], end), args(state));
             pos.ins().brif(more, single, &state, finish, &state);
         };
-        if kernel.unroll > 1 {
-            let step = self.unit * self.plan.group() * kernel.unroll as i64;
+        if body.unroll > 1 {
+            let step = self.unit * self.lp.group() * body.unroll as i64;
             let (unrolled, after) = (self.state_block(pos), pos.func.dfg.make_block());
             let enough = pos
                 .ins()
@@ -141,7 +195,7 @@ impl<'a> FastCopy<'a> {
             pos.ins()
                 .brif(enough, unrolled, &args(&state), single, &args(&state));
 
-            state = self.emit_pass(pos, unrolled, kernel.unroll);
+            state = self.emit_pass(pos, unrolled, body.unroll);
             let last_start = pos.ins().iadd_imm_s(end, -step);
             let more = pos
                 .ins()
@@ -159,15 +213,15 @@ impl<'a> FastCopy<'a> {
             versions.start(pos, bail);
             let state = pos.func.dfg.block_params(bail).to_vec();
             pos.ins()
-                .brif(state[0], finish, &args(&state), versions.original, &[]);
+                .brif(state[0], finish, &args(&state), self.fallback, &[]);
         }
-        self.emit_finish(pos, finish, cells);
+        self.emit_finish(pos, finish)
     }
 
     /// Everything that both loops use, since neither dominates the other.
     fn emit_invariants(&mut self, pos: &mut FuncCursor) {
-        let code = &self.kernel.code;
-        for &vector in &self.kernel.vectors {
+        let code = &self.body.code;
+        for &vector in &self.body.vectors {
             if code.is_invariant(vector) {
                 self.compute(pos, vector);
             } else if let Op::Shift(_, amount) = code[vector].op {
@@ -175,7 +229,7 @@ impl<'a> FastCopy<'a> {
             }
         }
         for &number in &self.streams {
-            self.scalars.value(pos, self.plan.streams.0[number].start);
+            self.scalars.value(pos, self.lp.streams.0[number].start);
         }
     }
 
@@ -184,7 +238,7 @@ impl<'a> FastCopy<'a> {
         let registers = self
             .reads
             .iter()
-            .map(|&(_, r)| self.kernel.code.registers[r].ty);
+            .map(|&(_, r)| self.body.code.registers[r].ty);
         let pages = self.paged.iter().map(|_| types::I64);
         for ty in [self.counter_ty].into_iter().chain(registers).chain(pages) {
             pos.func.dfg.append_block_param(block, ty);
@@ -197,23 +251,24 @@ impl<'a> FastCopy<'a> {
     }
 
     fn compute(&mut self, pos: &mut FuncCursor, vector: Vector) {
-        let (code, step) = (&self.kernel.code, &self.kernel.code[vector]);
+        let (code, step) = (&self.body.code, &self.body.code[vector]);
         let args: Vec<Value> = step.args.iter().map(|&arg| self.value(arg)).collect();
-        self.values[vector] = emit::step(pos, &mut self.scalars, code.target, step, &args).into();
+        self.values[vector] =
+            instructions::step(pos, &mut self.scalars, code.target, step, &args).into();
     }
 
     /// One pass through a loop that starts with `block`. Returns the state after it.
     fn emit_pass(&mut self, pos: &mut FuncCursor, block: Block, groups: usize) -> Vec<Value> {
         self.versions.start(pos, block);
         let mut state = pos.func.dfg.block_params(block).to_vec();
-        let iterations = self.plan.group() * groups as i64;
+        let iterations = self.lp.group() * groups as i64;
         let addresses = self.addresses(pos, &state, iterations);
         let mut pools = FxHashMap::default();
         for group in 0..groups {
-            let plan = self.plan;
+            let lp = self.lp;
             let at = |place: Place| {
                 let (site, origin) = addresses[&place.stream];
-                let travel = plan.streams.0[place.stream].stride * plan.group() * group as i64;
+                let travel = lp.streams.0[place.stream].stride * lp.group() * group as i64;
                 Site {
                     offset: (place.offset + travel - origin) as i32,
                     ..site
@@ -222,8 +277,8 @@ impl<'a> FastCopy<'a> {
             for (&(vector, _), &value) in self.reads.iter().zip(&state[1..]) {
                 self.values[vector] = value.into();
             }
-            for &vector in &self.kernel.vectors {
-                let step = &self.kernel.code[vector];
+            for &vector in &self.body.vectors {
+                let step = &self.body.code[vector];
                 let (place, extension) = match step.op {
                     Op::Load(place) => (place, None),
                     Op::LoadWide(place, sign) => (place, Some(sign)),
@@ -231,20 +286,20 @@ impl<'a> FastCopy<'a> {
                 };
                 let site = at(place);
                 let operands = (self.versions.flags(site.space), site.address, site.offset);
-                self.values[vector] = emit::load(pos, step.ty, extension, operands).into();
+                self.values[vector] = instructions::load(pos, step.ty, extension, operands).into();
             }
             self.emit_arithmetic(pos, &mut pools, group + 1 == groups);
-            for &bail in &self.kernel.bails {
+            for &bail in &self.body.bails {
                 let (any, target) = (pos.ins().vany_true(self.value(bail)), self.bail_block(pos));
                 self.versions.leave_if(pos, any, (target, &args(&state)));
             }
-            for store in &self.kernel.stores {
+            for store in &self.body.stores {
                 let slot = self.paged.iter().position(|&it| it == store.place.stream);
                 let page = slot.map(|slot| &mut state[1 + self.reads.len() + slot]);
                 self.emit_store(pos, store, at(store.place), page);
             }
             for (&(_, register), value) in self.reads.iter().zip(&mut state[1..]) {
-                let data = self.kernel.code.registers[register];
+                let data = self.body.code.registers[register];
                 if let Some(next) = self.values[data.next].expand() {
                     *value = cast(pos, next, data.ty);
                 }
@@ -295,13 +350,8 @@ impl<'a> FastCopy<'a> {
         pools: &mut FxHashMap<Vector, Value>,
         last_group: bool,
     ) {
-        let code = &self.kernel.code;
-        for &vector in self
-            .kernel
-            .vectors
-            .iter()
-            .filter(|&&v| !code.is_invariant(v))
-        {
+        let code = &self.body.code;
+        for &vector in self.body.vectors.iter().filter(|&&v| !code.is_invariant(v)) {
             let step = &code[vector];
             match step.op {
                 Op::Read(_) | Op::Load(_) | Op::LoadWide(..) => {}
@@ -331,7 +381,7 @@ impl<'a> FastCopy<'a> {
     ) -> FxHashMap<usize, (Site, i64)> {
         let mut addresses = FxHashMap::default();
         for number in self.streams.clone() {
-            let stream = &self.plan.streams.0[number];
+            let stream = &self.lp.streams.0[number];
             let extent = stream.extent(iterations);
             let start = self.scalars.value(pos, stream.start);
             let first = pos.ins().iadd_imm_s(start, extent.start);
@@ -348,7 +398,7 @@ impl<'a> FastCopy<'a> {
                 .versions
                 .may_fail(stream.space)
                 .then(|| self.bail_block(pos));
-            let fail = (fail.unwrap_or(self.versions.original), &state[..]);
+            let fail = (fail.unwrap_or(self.fallback), &state[..]);
             let span = (stream.space, index, extent.end - extent.start);
             let address = self.versions.address(&mut self.scalars, pos, span, fail);
             let site = Site {
@@ -367,64 +417,22 @@ impl<'a> FastCopy<'a> {
         *self.bail.insert(block)
     }
 
-    fn emit_finish(&mut self, pos: &mut FuncCursor, block: Block, cells: &[Site]) {
+    fn emit_finish(&mut self, pos: &mut FuncCursor, block: Block) -> Vec<Value> {
         self.versions.start(pos, block);
-        let (state, iteration) = (
-            pos.func.dfg.block_params(block).to_vec(),
-            &self.plan.iteration,
-        );
+        let state = pos.func.dfg.block_params(block).to_vec();
         let done = pos.ins().udiv_imm_u(state[0], self.unit);
-        self.scalars
-            .bind(iteration.done, resize(pos, done, types::I64));
-        for (outcome, recurrence) in self.kernel.outcomes.iter().zip(&iteration.recurrences) {
+        let mut results = vec![resize(pos, done, types::I64)];
+        for outcome in &self.body.outcomes {
             let slot = self.reads.iter().position(|&(_, r)| r == outcome.register);
             let vector = state[1 + slot.expect("an outcome's register is needed")];
             let scalar = match outcome.extract {
                 Extract::Lane(lane) => pos.ins().extractlane(vector, lane),
-                Extract::All(combine) => emit::across_lanes(pos, combine, vector),
+                Extract::All(combine) => instructions::across_lanes(pos, combine, vector),
             };
             self.scalars.bind(outcome.scalar, scalar);
-            let result = self.scalars.value(pos, outcome.value);
-            self.scalars.bind(recurrence.result, result);
+            results.push(self.scalars.value(pos, outcome.value));
         }
-
-        let (mut params, mut cells) = (Vec::new(), cells.iter());
-        for (variable, &value) in self.plan.body.variables.iter().zip(&iteration.finals) {
-            let value = self.scalars.value(pos, value);
-            match variable.home {
-                Home::Param(_) => params.push(value),
-                Home::Cell(cell) => {
-                    let site = *cells.next().expect("a site for each cell");
-                    if self.plan.body.always_stores(cell) {
-                        (pos.ins()).store(self.versions.flags(cell.space), value, site.address, 0);
-                        continue;
-                    }
-                    let old = self.scalars.value(pos, variable.init);
-                    let change = Change::contiguous(cell.ty, old, value);
-                    (self.versions).store_changes(&mut self.scalars, pos, (site, change), None);
-                }
-            }
-        }
-        if let Some(closing) = &iteration.closing {
-            let stay = self.scalars.value(pos, closing.stay);
-            let results: Vec<_> = closing
-                .args
-                .iter()
-                .map(|&e| self.scalars.value(pos, e))
-                .collect();
-            let exit = closing.edge.target(pos.func);
-            // Cranelift reports a trap that a branch leads straight to at the branch.
-            pos.set_srcloc(pos.func.srcloc(closing.edge.inst));
-            pos.ins().brif(
-                stay,
-                self.versions.resume,
-                &args(&params),
-                exit,
-                &args(&results),
-            );
-        } else {
-            pos.ins().jump(self.versions.resume, &args(&params));
-        }
+        results
     }
 }
 

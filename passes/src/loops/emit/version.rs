@@ -1,11 +1,10 @@
-//! Emits the test that picks between a loop's fast copy and the original, and addresses for the
-//! fast copy that cannot leave the sandbox even if that test is wrong.
+//! Makes room for a fast copy beside its original, and emits addresses for it that cannot leave the
+//! sandbox even if the test before it is wrong.
 
-use super::memory::{Confinement, Kind, LOW_HALF};
-use super::{Body, Home, Site, Spaces};
 use crate::analysis::expr::{Emitter, Expr, Leaves, Space};
 use crate::host::Host;
 use crate::ir::flow::Edge;
+use crate::loops::analysis::{Confinement, LOW_HALF, MemoryKind as Kind, Spaces};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -13,13 +12,11 @@ use cranelift_codegen::ir::{
 };
 use std::cell::OnceCell;
 
-pub(crate) use super::memory::MAX_OFFSET;
-
 /// A block with its arguments.
-pub(crate) type Target<'a> = (Block, &'a [BlockArg]);
+pub(super) type Target<'a> = (Block, &'a [BlockArg]);
 
 /// The two versions of one loop.
-pub(crate) struct Versions<'a> {
+pub(super) struct Versions<'a> {
     pub(super) spaces: &'a Spaces,
     spectre_guards: bool,
     /// Where a failed bounds check leads if the tests rule that out.
@@ -67,23 +64,9 @@ impl<'a> Versions<'a> {
     /// Starts `block`. It is marked cold so that it is laid out of line: a long loop does not feel
     /// two more jumps, and a short one falls through to the original.
     pub fn start(&self, pos: &mut FuncCursor, block: Block) {
-        self.start_warm(pos, block);
-        pos.func.layout.set_cold(block);
-    }
-
-    /// Starts `block` without marking it cold.
-    pub fn start_warm(&self, pos: &mut FuncCursor, block: Block) {
         pos.func.layout.insert_block(block, self.original);
+        pos.func.layout.set_cold(block);
         pos.goto_bottom(block);
-    }
-
-    /// Goes on if all `tests` hold, and else to the original loop.
-    pub fn require(&self, emitter: &mut Emitter, pos: &mut FuncCursor, tests: &[Expr]) {
-        for &test in tests {
-            let (holds, next) = (emitter.value(pos, test), pos.func.dfg.make_block());
-            pos.ins().brif(holds, next, &[], self.original, &[]);
-            self.start(pos, next);
-        }
     }
 
     /// Goes to `target` if `condition` holds, and else on.
@@ -102,30 +85,7 @@ impl<'a> Versions<'a> {
         self.spaces[space].confinement == Confinement::Check && !self.spectre_guards
     }
 
-    /// Loads all that does not move, once the tests have passed. Returns the site of each
-    /// variable that lives in a cell.
-    pub fn preload(&self, emitter: &mut Emitter, pos: &mut FuncCursor, body: &Body) -> Vec<Site> {
-        for e in body.fixed_loads() {
-            emitter.value(pos, e);
-        }
-        let cells = body
-            .variables
-            .iter()
-            .filter_map(|variable| match variable.home {
-                Home::Cell(cell) => Some(cell),
-                Home::Param(_) => None,
-            });
-        cells
-            .map(|cell| Site {
-                space: cell.space,
-                index: emitter.value(pos, cell.address),
-                address: self.fixed_address(emitter, pos, (cell.space, cell.address), cell.ty),
-                offset: 0,
-            })
-            .collect()
-    }
-
-    /// The address of the `size` bytes from `index`, where `size` is at most [`MAX_OFFSET`].
+    /// The address of the `size` bytes from `index`, where `size` is at most [`MAX_OFFSET`](crate::loops::analysis::MAX_OFFSET).
     ///
     /// The tests before the loop keep them in bounds. Where no guard pages would make up for a
     /// wrong test, they are checked again: out of bounds, the address is null or `fail` is taken.
@@ -197,7 +157,7 @@ impl<'a> Versions<'a> {
     }
 
     /// The address of a cell that does not move. Only for use before the fast copy starts.
-    fn fixed_address(
+    pub fn fixed_address(
         &self,
         emitter: &mut Emitter,
         pos: &mut FuncCursor,

@@ -1,12 +1,14 @@
-//! Why a loop cannot be analysed.
+//! Why a loop or a nest is left alone.
 
 use crate::budget::Exhausted;
 use cranelift_codegen::ir::{Opcode, Type, Value};
 use std::fmt;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum LoopRefusal {
+pub(crate) enum Refusal {
     Target,
+    TooManyLoops,
+    TooManyNests,
     Cold,
     Call,
     Instruction(Opcode),
@@ -19,25 +21,48 @@ pub(crate) enum LoopRefusal {
     ByteOrder,
     MayTrap,
     ConditionalAccess,
-    Address(Value),
+    Address(Option<Value>),
     Stride(i64),
     Uncounted,
     EarlyExit,
     Recurrence(Option<Value>),
     Dependence,
     NeverSafe,
+    NoWork,
+    NoLowering(Opcode, Type),
+    NoShuffle,
+    /// In instructions for one group of iterations.
+    CostlyLanes {
+        vector: u32,
+        scalar: u32,
+    },
+    TooShort {
+        needed: u64,
+    },
+    BackEdges,
+    Condition(Value),
+    Subscript(Value),
+    Periodic,
+    Unbounded,
+    Overflow,
+    Shape,
+    Illegal,
+    /// The estimated gain of the best schedule, in percent.
+    SmallGain(u32),
 }
 
-impl From<Exhausted> for LoopRefusal {
+impl From<Exhausted> for Refusal {
     fn from(_: Exhausted) -> Self {
         Self::OverBudget
     }
 }
 
-impl fmt::Display for LoopRefusal {
+impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
+            Self::TooManyLoops => write!(f, "the function is past the limit on vectorized loops"),
+            Self::TooManyNests => write!(f, "the function is past the limit on nests"),
             Self::Cold => write!(f, "the loop is marked cold"),
             Self::Call => write!(f, "the loop makes a call"),
             Self::Instruction(opcode) => write!(f, "the loop holds a `{opcode}`"),
@@ -64,7 +89,8 @@ impl fmt::Display for LoopRefusal {
                     "an access through a native pointer is made on some paths only"
                 )
             }
-            Self::Address(address) => {
+            Self::Address(None) => write!(f, "an address does not move by a constant step"),
+            Self::Address(Some(address)) => {
                 write!(f, "the address {address} does not move by a constant step")
             }
             Self::Stride(bytes) => write!(f, "an access moves by {bytes} bytes an iteration"),
@@ -81,6 +107,45 @@ impl fmt::Display for LoopRefusal {
             ),
             Self::Dependence => write!(f, "a store meets an access of a nearby iteration"),
             Self::NeverSafe => write!(f, "the test before the loop could never pass"),
+            Self::NoWork => write!(f, "the loop only counts"),
+            Self::NoLowering(opcode, ty) => {
+                write!(f, "the target has no vector form of this `{opcode}.{ty}`")
+            }
+            Self::NoShuffle => write!(f, "the accesses cannot be gathered into whole vectors"),
+            Self::CostlyLanes { vector, scalar } => write!(
+                f,
+                "vector code would cost about {vector} instructions where scalar code costs {scalar}"
+            ),
+            Self::TooShort { needed } => write!(
+                f,
+                "the loop ends before the {needed} iterations that would pay"
+            ),
+            Self::BackEdges => write!(f, "a loop has several back edges"),
+            Self::Condition(value) => write!(
+                f,
+                "the branch on {value} depends on more than counters and sizes"
+            ),
+            Self::Subscript(value) => {
+                write!(f, "the address {value} is no sum of counters times strides")
+            }
+            Self::Periodic => write!(f, "the nest divides a counter, or clamps one in an address"),
+            Self::Unbounded => write!(
+                f,
+                "an index has no bound that could be tested before the nest"
+            ),
+            Self::Overflow => write!(f, "its arithmetic has coefficients that are too large"),
+            Self::Shape => write!(
+                f,
+                "the accesses to an array do not agree on its rows and elements"
+            ),
+            Self::Illegal => write!(
+                f,
+                "the best order that was found could not be shown to be safe"
+            ),
+            Self::SmallGain(gain) => write!(
+                f,
+                "the best order that was found would gain only about {gain}%"
+            ),
         }
     }
 }

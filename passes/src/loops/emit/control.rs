@@ -1,11 +1,11 @@
 //! Loops and branches.
 
 use super::addresses::Stepping;
-use super::{Variable, Writer};
+use super::{Offsets, Variable, Writer};
 use crate::analysis::sets::Poly;
 use crate::ir::flow::Edge;
-use crate::loops::nest::code::{Code, CodeBlock, CodeLoop};
-use crate::loops::nest::schedule::Lanes;
+use crate::loops::kernel::{CodeBlock, CodeLoop, Lanes, Prefix, Written};
+
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I64};
@@ -87,10 +87,10 @@ impl Writer<'_> {
     /// With all its lanes while there are iterations for them, and then with fewer.
     pub(super) fn whole_loop(&mut self, lp: &CodeLoop) {
         let [mut next, last] = self.ends(lp);
-        let mut left = match (&lp.range.lower[..], &lp.range.upper[..]) {
-            ([lower], [upper]) => upper.distance_from(lower).map(|gap| gap + 1),
-            _ => None,
-        };
+        let mut left = lp.length();
+        if let Some(prefix) = &lp.prefix {
+            next = self.prefix(lp, prefix, [next, last]);
+        }
         let narrower = match lp.lanes {
             Lanes::Vectors { count, width } if count * width > 8 => {
                 Some(Lanes::Vectors { count: 1, width })
@@ -107,6 +107,40 @@ impl Writer<'_> {
     }
 
     /// Returns the first value that it did not reach.
+    fn prefix(&mut self, lp: &CodeLoop, prefix: &Prefix, [first, last]: [Value; 2]) -> Value {
+        let (variables, invariants) = (self.variables.clone(), self.invariants.clone());
+        let (skip, runs, done) = (self.new_block([]), self.new_block([]), self.join(1));
+        let is_empty = self.pos.ins().icmp(IntCC::SignedGreaterThan, first, last);
+        self.pos.ins().brif(is_empty, skip, &[], runs, &[]);
+        self.start(runs);
+
+        let (innermost, kept) = (&prefix.innermost, self.load_kept(&lp.kept));
+        self.unknowns.insert(lp.var, first);
+        let remaining = self.pos.ins().isub(last, first);
+        self.invariants.bind(prefix.remaining, remaining);
+        for (leaf, input) in &prefix.inputs {
+            let value = self.term(input, None, &Offsets::new());
+            self.invariants.bind(*leaf, value);
+        }
+        self.require(&innermost.in_lanes().tests, skip);
+        self.innermost(innermost, skip);
+        for (home, &e) in prefix.homes.iter().zip(&innermost.iteration.finals) {
+            let value = self.value(e);
+            self.write(home, Written::Always, &Offsets::new(), value);
+        }
+        self.store_kept(kept);
+        let count = self.value(innermost.iteration.done);
+        let next = self.pos.ins().iadd(first, count);
+        self.jump(done, &[next]);
+
+        (self.variables, self.invariants) = (variables, invariants);
+        self.start(skip);
+        self.jump(done, &[first]);
+        self.start(done);
+        self.receive::<1>(done)[0]
+    }
+
+    /// Returns the first value that it did not reach.
     fn counted_loop(&mut self, lp: &CodeLoop, lanes: Lanes, [first, last]: [Value; 2]) -> Value {
         let last = self.pos.ins().iadd_imm_s(last, 1 - lanes.iterations());
         let (runs, done) = (
@@ -117,9 +151,8 @@ impl Writer<'_> {
         );
         self.unless(runs, done, &[first]);
         let kept = self.load_kept(&lp.kept);
-        let is_innermost = lp.body.iter().all(|code| matches!(code, Code::Assign(_)));
-        // `vectorize` keeps a page of its own.
-        if is_innermost && lanes != Lanes::Handed {
+        let is_innermost = lp.body.iter().all(|code| code.as_assign().is_some());
+        if is_innermost {
             self.declare_pages(lp, lanes);
         }
 
@@ -128,11 +161,7 @@ impl Writer<'_> {
             self.pos.current_block().expect("an open block"),
         );
         self.jump(header, &[first]);
-        // `vectorize` passes over cold loops.
-        match lanes {
-            Lanes::Handed => self.versions.start_warm(&mut self.pos, header),
-            _ => self.start(header),
-        }
+        self.start(header);
         let [current] = self.receive(header);
         self.unknowns.insert(lp.var, current);
         self.stepping = is_innermost.then(|| Stepping {

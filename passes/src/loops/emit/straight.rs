@@ -2,18 +2,15 @@
 //!
 //! A value stays scalar until it meets a vector, so what all lanes share is computed once.
 
-use super::{Element, Offsets, Variable, Writer};
-use crate::analysis::expr::{Space, constant};
+use super::{Change, Element, Offsets, Variable, Writer, instructions};
+use crate::analysis::expr::{Emitter, Space, constant};
 use crate::analysis::sets::Poly;
 use crate::ir::insts::cast;
-use crate::loops::analysis::Change;
-use crate::loops::nest::code::{Code, CodeLoop, Written};
-use crate::loops::nest::schedule::Lanes;
-use crate::loops::nest::term::{Cell, Op, Place, Scalar, Term};
-use crate::loops::nest::tree::Assign;
-use crate::loops::vectorize::vector_of;
+use crate::loops::kernel::vector::{Op, VectorFormula};
+use crate::loops::kernel::{Cell, Code, CodeLoop, Lanes, Operand, Place, Scalar, Term, Written};
+use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::I8X16;
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
+use cranelift_codegen::ir::{InstBuilder, Type, Value};
 
 /// A cell in one lane or vector.
 #[derive(Clone)]
@@ -21,6 +18,8 @@ pub(super) struct Located {
     cell: Cell,
     /// How far apart the lanes are, for a vector.
     stride: Option<Poly>,
+    /// That of the cell, or of the vector.
+    ty: Type,
 }
 
 pub(super) type Loaded = (Located, Value);
@@ -39,25 +38,17 @@ impl Located {
         })
     }
 
-    fn ty(&self) -> Type {
-        if self.stride.is_some() {
-            vector_of(self.cell.ty)
-        } else {
-            self.cell.ty
-        }
-    }
-
     /// One access, or one for each lane if they are not side by side.
     fn pieces(&self) -> Vec<(Space, Poly, i64)> {
         let Cell { space, address, .. } = &self.cell;
         match &self.stride {
             Some(stride) if stride.as_constant() != Some(self.cell.size()) => {
-                let lanes = 0..16 / self.cell.size();
+                let lanes = 0..i64::from(self.ty.lane_count());
                 lanes
                     .map(|lane| (*space, address.plus(stride, lane), self.cell.size()))
                     .collect()
             }
-            _ => vec![(*space, address.clone(), self.ty().bytes().into())],
+            _ => vec![(*space, address.clone(), self.ty.bytes().into())],
         }
     }
 
@@ -105,11 +96,13 @@ impl Writer<'_> {
 
     fn locate(&self, cell: &Cell, offsets: &Offsets) -> Located {
         let vector = self.lanes.iter().find(|own| own.1.is_vector());
+        let stride = vector
+            .map(|own| cell.address.per(own.0))
+            .filter(|stride| !stride.is_zero());
         Located {
             cell: cell.map(&|poly| self.in_lane(poly, offsets)),
-            stride: vector
-                .map(|own| cell.address.per(own.0))
-                .filter(|stride| !stride.is_zero()),
+            ty: (stride.as_ref()).map_or(cell.ty, |_| self.kernel.target.vector_of(cell.ty)),
+            stride,
         }
     }
 
@@ -117,7 +110,7 @@ impl Writer<'_> {
     pub(super) fn declare(&mut self, scalars: &[Scalar]) -> Vec<Variable> {
         let mut declared = Vec::new();
         for &scalar in scalars {
-            let mut zero = constant(&mut self.pos, self.plan.scalars[scalar.0], 0);
+            let mut zero = constant(&mut self.pos, self.kernel.scalars[scalar.0], 0);
             if self.lanes.iter().any(|own| own.1.is_vector()) {
                 zero = self.spread(zero);
             }
@@ -143,9 +136,9 @@ impl Writer<'_> {
             .map(Lanes::iterations)
             .max();
         for code in &lp.body {
-            if let Code::Assign(assign) = code
-                && let Some(cell) = assign.place.as_cell().filter(|_| assign.is_conditional())
-                && self.plan.surroundings.spaces.is_private(cell.space)
+            if let Some(assign) = code.as_assign()
+                && let Some(cell) = assign.place.as_cell().filter(|_| assign.is_conditional)
+                && self.kernel.spaces.is_private(cell.space)
             {
                 let none = self.versions.no_page(&mut self.pos);
                 let pages =
@@ -200,25 +193,36 @@ impl Writer<'_> {
 
     pub(super) fn straight(&mut self, run: &[Code]) {
         let assigns = run.iter().filter_map(|code| match code {
-            Code::Assign(assign) => Some(assign),
+            Code::Assign(assign, formula) => Some((assign, formula.as_deref())),
             _ => None,
         });
         let copies = self.copies();
-        let cells = assigns.clone().flat_map(|assign| assign.cells());
+        let cells = assigns.clone().flat_map(|own| own.0.cells());
         let located =
             cells.flat_map(|cell| copies.iter().map(|offsets| self.locate(cell, offsets)));
         let in_memory = located.filter(|located| !self.variables.contains_key(&located.variable()));
         self.choose_bases(in_memory.flat_map(|located| located.pieces()).collect());
-        for (assign, offsets) in
-            assigns.flat_map(|assign| copies.iter().map(move |offsets| (assign, offsets)))
-        {
-            let value = self.term(assign.result(), offsets);
-            self.write(assign, offsets, value);
+        for (assign, formula) in assigns {
+            let manner = if assign.is_conditional {
+                Written::Maybe
+            } else {
+                Written::Always
+            };
+            for offsets in &copies {
+                let value = self.term(&assign.value, formula, offsets);
+                self.write(&assign.place, manner, offsets, value);
+            }
         }
     }
 
-    fn write(&mut self, assign: &Assign, offsets: &Offsets, mut value: Value) {
-        let (variable, located) = match &assign.place {
+    pub(super) fn write(
+        &mut self,
+        place: &Place,
+        manner: Written,
+        offsets: &Offsets,
+        mut value: Value,
+    ) {
+        let (variable, located) = match place {
             Place::Scalar(scalar) => (self.scalar(*scalar, offsets), None),
             Place::Cell(cell) => {
                 let located = self.locate(cell, offsets);
@@ -227,16 +231,16 @@ impl Writer<'_> {
         };
         let held = self.variables.get(&variable).map(|&old| self.type_of(old));
         if held
-            .or(located.as_ref().map(Located::ty))
+            .or(located.as_ref().map(|own| own.ty))
             .is_some_and(Type::is_vector)
         {
             value = self.spread(value);
         }
         match located.filter(|_| held.is_none()) {
             Some(located) => {
-                if assign.is_conditional() {
+                if manner == Written::Maybe {
                     // It is the very read that `value` was made of, so a racing store is no change.
-                    let old = self.read(&assign.place, offsets);
+                    let old = self.read(place, offsets);
                     let jammed = self
                         .lanes
                         .iter()
@@ -274,9 +278,9 @@ impl Writer<'_> {
     }
 
     fn load(&mut self, located: &Located) -> Value {
-        let (ty, pieces) = (located.ty(), located.pieces());
+        let (ty, pieces) = (located.ty, located.pieces());
         let piece_ty = match pieces.len() {
-            1 if ty.is_vector() && self.target.is_legacy_sse => I8X16,
+            1 if ty.is_vector() && self.kernel.target.is_legacy_sse => I8X16,
             1 => ty,
             _ => located.cell.ty,
         };
@@ -339,50 +343,66 @@ impl Writer<'_> {
     fn spread(&mut self, value: Value) -> Value {
         match self.type_of(value) {
             ty if ty.is_vector() => value,
-            ty => self.pos.ins().splat(vector_of(ty), value),
+            ty => self
+                .pos
+                .ins()
+                .splat(self.kernel.target.vector_of(ty), value),
         }
     }
 
-    fn term(&mut self, term: &Term, offsets: &Offsets) -> Value {
-        use Opcode::{Bitcast, Ishl, Select, Sshr, Ushr};
-        let mut args: Vec<_> = term
-            .args
+    /// The value of `term` in one lane, or in one vector if an operand is a vector there.
+    pub(super) fn term(
+        &mut self,
+        term: &Term,
+        formula: Option<&VectorFormula>,
+        offsets: &Offsets,
+    ) -> Value {
+        let operands = term.operands.iter().map(|(operand, ty)| match operand {
+            Operand::Read(place) => self.read(place, offsets),
+            Operand::Index(poly) => self.poly(&self.in_lane(poly, offsets), *ty),
+        });
+        let operands: Vec<_> = operands.collect();
+        let Some(scalar) = term.formula() else {
+            return operands[0];
+        };
+        // The iterations that are left over after the vectors run one by one.
+        let is_wide = operands
             .iter()
-            .map(|arg| self.term(arg, offsets))
-            .collect();
-        let is_wide = args.iter().any(|&arg| self.type_of(arg).is_vector());
-        let operands = match term.op {
-            _ if !is_wide => &mut [][..],
-            Op::Apply(Ishl | Ushr | Sshr) => &mut args[..1],
-            Op::Apply(Select) => &mut args[1..],
-            _ => &mut args[..],
+            .any(|&value| self.type_of(value).is_vector());
+        let mut emitter = Emitter::new(&self.kernel.graph, self.versions);
+        let Some(VectorFormula {
+            code,
+            vectors,
+            result,
+            scalars,
+        }) = formula.filter(|_| is_wide)
+        else {
+            emitter.operands = operands;
+            return emitter.value(&mut self.pos, scalar);
         };
-        operands
-            .iter_mut()
-            .for_each(|operand| *operand = self.spread(*operand));
-        let ty = args
-            .last()
-            .filter(|_| is_wide)
-            .map_or(term.ty, |_| vector_of(term.ty));
-        let (inst, dfg) = match (&term.op, &args[..]) {
-            (&Op::Const(bits), _) => return constant(&mut self.pos, ty, bits),
-            (&Op::Outer(value), _) => return value,
-            (Op::Index(poly), _) => return self.poly(&self.in_lane(poly, offsets), ty),
-            (Op::Read(place), _) => return self.read(place, offsets),
-            (&Op::Compare(cc), &[a, b]) => return self.pos.ins().icmp(cc, a, b),
-            (&Op::FloatCompare(cc), &[a, b]) => return self.pos.ins().fcmp(cc, a, b),
-            (Op::Apply(Select), &[mask, a, b]) if self.type_of(mask).is_vector() => {
-                let mask = cast(&mut self.pos, mask, ty);
-                return self.pos.ins().bitselect(mask, a, b);
-            }
-            (Op::Apply(Bitcast), &[a]) => {
-                return self.pos.ins().bitcast(ty, MemFlagsData::new(), a);
-            }
-            (&Op::Apply(opcode), &[a]) => self.pos.ins().Unary(opcode, ty, a),
-            (&Op::Apply(opcode), &[a, b]) => self.pos.ins().Binary(opcode, ty, a, b),
-            (&Op::Apply(opcode), &[a, b, c]) => self.pos.ins().Ternary(opcode, ty, a, b, c),
-            (op, _) => unreachable!("{op:?} has {} operands", args.len()),
-        };
-        dfg.first_result(inst)
+        for (leaf, &value) in scalars.iter().zip(&operands) {
+            leaf.inspect(|&leaf| emitter.bind(leaf, value));
+        }
+        let mut values = SecondaryMap::with_default(operands[0]);
+        for &vector in vectors {
+            values[vector] = match code[vector].op {
+                Op::Input(number) => self.spread(operands[number as usize]),
+                _ => {
+                    let args: Vec<_> = code[vector].args.iter().map(|&arg| values[arg]).collect();
+                    instructions::step(
+                        &mut self.pos,
+                        &mut emitter,
+                        code.target,
+                        &code[vector],
+                        &args,
+                    )
+                }
+            };
+        }
+        cast(
+            &mut self.pos,
+            values[*result],
+            code.target.vector_of(term.ty),
+        )
     }
 }

@@ -1,0 +1,235 @@
+//! Writes a kernel as CLIF, beside the loop that it stands for. Nothing here can fail.
+//!
+//! ```text
+//! preheader:  tests ------> the original loop --+
+//!             the kernel ---^-------------------+-> the exit block
+//! ```
+//!
+//! | Module | Writes |
+//! |---|---|
+//! | [`version`] | the tests, and addresses that cannot leave the sandbox |
+//! | [`control`] | loops and branches |
+//! | [`straight`], [`addresses`] | statements, for each lane |
+//! | [`innermost`] | the loops over groups of an innermost loop |
+//! | [`instructions`], [`changes`] | vector operations, and conditional stores |
+//!
+//! Every scalar and kept cell passes through every join as a block parameter. The caller removes
+//! those that turn out trivial.
+
+mod addresses;
+mod changes;
+mod control;
+mod innermost;
+pub(super) mod instructions;
+mod straight;
+mod version;
+
+use super::analysis::MemoryKind;
+use super::kernel::{Code, Departure, Exit, Kernel, Lanes, Scalar};
+use crate::analysis::expr::{Emitter, Expr};
+use crate::analysis::sets::{Poly, Var};
+use crate::host::Host;
+use addresses::{AddressBase, Arithmetic, Stepping};
+use changes::{Change, Site};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use std::collections::BTreeMap;
+use straight::Loaded;
+use version::Versions;
+
+/// Gives the loop that `preheader` enters a fast copy, and returns a block that runs when that is taken.
+pub(super) fn version(
+    func: &mut Function,
+    preheader: Block,
+    kernel: &Kernel,
+    host: &dyn Host,
+) -> Block {
+    let mut pos = FuncCursor::new(func);
+    let versions = &Versions::open(&mut pos, (preheader, kernel.header), &kernel.spaces, host);
+    let mut writer = Writer {
+        pos,
+        kernel,
+        versions,
+        invariants: Emitter::new(&kernel.graph, versions),
+        unknowns: BTreeMap::new(),
+        lanes: Vec::new(),
+        variables: BTreeMap::new(),
+        scalar_lanes: vec![0; kernel.scalars.len()],
+        loaded: Vec::new(),
+        computed: FxHashMap::default(),
+        bases: Vec::new(),
+        stepping: None,
+    };
+    let fast_copy = writer.enter();
+    writer.body(&kernel.body);
+    writer.exit();
+    fast_copy
+}
+
+/// For each loop with lanes around a statement, how many iterations a lane lies after the first.
+type Offsets = SmallVec<[i64; 2]>;
+
+/// Something that the fast copy keeps in an SSA value.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Variable {
+    Scalar(Scalar, Offsets),
+    Cell(Element),
+    /// The page that conditional stores to an array last wrote, in one jammed lane.
+    Page(usize, i64),
+}
+
+/// A cell of one lane, or with `stride` those of one vector.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Element {
+    array: usize,
+    address: Poly,
+    bits: u32,
+    is_float: bool,
+    stride: Option<Poly>,
+}
+
+struct Writer<'a> {
+    pos: FuncCursor<'a>,
+    kernel: &'a Kernel,
+    versions: &'a Versions<'a>,
+    invariants: Emitter<'a>,
+    /// Parameters and loop variables, as `i64`.
+    unknowns: BTreeMap<Var, Value>,
+    /// The enclosing loops that have lanes.
+    lanes: Vec<(Var, Lanes)>,
+    variables: BTreeMap<Variable, Value>,
+    /// For each scalar, how many of those loops it has a value for each lane of.
+    scalar_lanes: Vec<usize>,
+    /// What the straight code at hand has found memory to hold.
+    loaded: Vec<Loaded>,
+    computed: FxHashMap<(Block, Arithmetic), Value>,
+    bases: Vec<AddressBase>,
+    stepping: Option<Stepping>,
+}
+
+impl Writer<'_> {
+    /// Writes the tests and what the whole kernel uses, and returns the block after the tests.
+    fn enter(&mut self) -> Block {
+        let kernel = self.kernel;
+        self.require(&kernel.tests, self.versions.original);
+        if kernel.tests.is_empty() {
+            let first = self.new_block([]);
+            self.pos.ins().jump(first, &[]);
+            self.start(first);
+        }
+        let fast_copy = self.pos.current_block().expect("an open block");
+        for space in kernel.spaces.all() {
+            if let MemoryKind::Heap { base, length, .. } = kernel.spaces[space].kind {
+                self.values(&[base, length]);
+            }
+        }
+        // Values of its own keep the fast copy's spills out of the original's loops. Cranelift has no
+        // copy instruction, but cannot see that a test which has passed is no longer needed.
+        let last_test = kernel
+            .tests
+            .last()
+            .filter(|_| !kernel.parameters.is_empty());
+        let ones = last_test.map(|&test| {
+            let holds = self.value(test);
+            self.pos.ins().bmask(I64, holds)
+        });
+        for (&var, &e) in &kernel.parameters {
+            let value = self.value(e);
+            let own = ones.map_or(value, |ones| self.pos.ins().band(value, ones));
+            self.unknowns.insert(var, own);
+        }
+        self.declare(&Vec::from_iter(kernel.globals.iter().map(|own| own.0)));
+        fast_copy
+    }
+
+    /// Goes on if all `tests` hold, and else to `fallback`.
+    fn require(&mut self, tests: &[Expr], fallback: Block) {
+        for &test in tests {
+            let (holds, next) = (self.value(test), self.new_block([]));
+            self.pos.ins().brif(holds, next, &[], fallback, &[]);
+            self.start(next);
+        }
+    }
+
+    fn body(&mut self, body: &[Code]) {
+        for run in body.chunk_by(|a, b| a.as_assign().and(b.as_assign()).is_some()) {
+            match &run[0] {
+                Code::Assign(..) => self.straight(run),
+                Code::If(conditions, body) => self.branch(conditions, |writer| writer.body(body)),
+                Code::Loop(lp) => self.whole_loop(lp),
+                Code::Block(block) => self.block(block),
+                Code::Innermost(lp) => self.innermost(lp, self.versions.original),
+            }
+        }
+    }
+
+    fn exit(&mut self) {
+        let (kernel, resume) = (self.kernel, self.versions.resume);
+        for &(scalar, leaf) in &kernel.globals {
+            let value = self.variables[&Variable::Scalar(scalar, Offsets::new())];
+            self.invariants.bind(leaf, value);
+        }
+        match &kernel.exit {
+            Exit::Resume(args) => {
+                let args = self.values(args);
+                self.pos.ins().jump(resume, &args);
+            }
+            Exit::Leave(departure) => {
+                let (exit, results) = self.depart(departure);
+                self.pos.ins().jump(exit, &results);
+            }
+            Exit::Branch {
+                stay,
+                args,
+                departure,
+            } => {
+                let (stay, args) = (self.value(*stay), self.values(args));
+                let (exit, results) = self.depart(departure);
+                self.pos.ins().brif(stay, resume, &args, exit, &results);
+            }
+        }
+    }
+
+    /// The target and the arguments of the branch that leaves, which must come next.
+    fn depart(&mut self, Departure { edge, results }: &Departure) -> (Block, Vec<BlockArg>) {
+        let args: Vec<_> = edge.args(self.pos.func).collect();
+        let mut result = |value| {
+            let known = results.iter().find(|result| result.0 == value);
+            known.map_or(value, |result| self.value(result.1))
+        };
+        let args = args
+            .into_iter()
+            .map(|arg| arg.map_value(&mut result))
+            .collect();
+        // Cranelift reports a trap that a branch leads straight to at the branch.
+        self.pos.set_srcloc(self.pos.func.srcloc(edge.inst));
+        (edge.target(self.pos.func), args)
+    }
+
+    fn value(&mut self, e: Expr) -> Value {
+        self.invariants.value(&mut self.pos, e)
+    }
+
+    fn values(&mut self, exprs: &[Expr]) -> Vec<BlockArg> {
+        exprs.iter().map(|&e| self.value(e).into()).collect()
+    }
+
+    fn type_of(&self, value: Value) -> Type {
+        self.pos.func.dfg.value_type(value)
+    }
+
+    fn new_block(&mut self, types: impl IntoIterator<Item = Type>) -> Block {
+        let block = self.pos.func.dfg.make_block();
+        for ty in types {
+            self.pos.func.dfg.append_block_param(block, ty);
+        }
+        block
+    }
+
+    fn start(&mut self, block: Block) {
+        self.versions.start(&mut self.pos, block);
+    }
+}

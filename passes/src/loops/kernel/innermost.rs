@@ -1,0 +1,137 @@
+//! An innermost loop of a kernel, whose iterations run in groups, one to a lane.
+
+use super::vector::{Op, Register, Store, Vector, VectorCode};
+use super::{Place, Term};
+use crate::analysis::expr::Expr;
+use crate::loops::analysis::{Body, Combine, Count, Iteration, Streams};
+
+/// It runs some first iterations, and hands its variables to scalar code for the rest.
+pub(crate) struct Innermost {
+    pub body: Body,
+    pub streams: Streams,
+    pub iteration: Iteration,
+    pub count: Count,
+    /// None until lanes are chosen.
+    pub lanes: Option<InLanes>,
+}
+
+pub(crate) struct InLanes {
+    pub shape: Shape,
+    /// The conditions under which it runs, as far as the kernel's own tests do not cover them.
+    pub tests: Vec<Expr>,
+    /// How many iterations it then runs: a multiple of the group, as an `i64`.
+    pub iterations: Expr,
+    pub min_iterations: u64,
+    /// The first whose condition holds runs. The last has none.
+    pub bodies: Vec<VectorBody>,
+}
+
+/// An [`Innermost`] loop within a nest.
+pub(crate) struct Prefix {
+    pub innermost: Box<Innermost>,
+    /// The leaves that the nest supplies, each with its value in the first iteration.
+    pub inputs: Vec<(Expr, Term)>,
+    /// The leaf for the number of iterations after the first.
+    pub remaining: Expr,
+    /// Where each of the loop's variables lives.
+    pub homes: Vec<Place>,
+}
+
+impl Innermost {
+    pub fn in_lanes(&self) -> &InLanes {
+        self.lanes.as_ref().expect("lanes are chosen first")
+    }
+
+    /// The original's iterations in one group.
+    pub fn group(&self) -> i64 {
+        i64::from(self.in_lanes().shape.lanes) / self.iteration.copies
+    }
+
+    /// About how many instructions its loops have.
+    pub fn size(&self) -> usize {
+        self.in_lanes().bodies.iter().map(VectorBody::size).sum()
+    }
+}
+
+/// How iterations are laid out in lanes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shape {
+    /// The iterations in a group.
+    pub lanes: u32,
+    /// The narrowest lane at which they fill whole vectors.
+    pub narrowest: u32,
+    /// Whether the first iteration has the last lane, as suits a loop that walks down through memory.
+    pub backward: bool,
+}
+
+impl Shape {
+    /// The iteration of a lane, or the lane of an iteration.
+    pub fn turn(self, index: u32) -> u32 {
+        if self.backward {
+            self.lanes - 1 - index
+        } else {
+            index
+        }
+    }
+}
+
+/// The vector code for one group of iterations.
+pub(crate) struct VectorBody {
+    /// What must hold of the invariants, beyond the tests that all bodies share.
+    pub condition: Option<Expr>,
+    pub code: VectorCode,
+    /// Every vector that is needed, operands first.
+    pub vectors: Vec<Vector>,
+    /// If one of these is not zero, the group is left to the original loop.
+    pub bails: Vec<Vector>,
+    pub stores: Vec<Store>,
+    /// One for each of the iteration's recurrences.
+    pub outcomes: Vec<Outcome>,
+    /// Instructions for one group, not counting the loop's own.
+    pub cost: u32,
+    /// Instructions before and after the loop.
+    pub setup: u32,
+    pub unroll: usize,
+}
+
+impl VectorBody {
+    /// About how many instructions its loops have.
+    pub fn size(&self) -> usize {
+        let copies = if self.unroll > 1 { self.unroll + 1 } else { 1 };
+        let body = self.vectors.len().max(self.cost as usize) + self.stores.len();
+        copies * body + 12 * self.streams().len() + self.setup as usize
+    }
+
+    /// The streams that it reads or writes, in order.
+    pub fn streams(&self) -> Vec<usize> {
+        let loads = self
+            .vectors
+            .iter()
+            .filter_map(|&vector| match self.code[vector].op {
+                Op::Load(place) | Op::LoadWide(place, _) => Some(place.stream),
+                _ => None,
+            });
+        let stores = self.stores.iter().map(|store| store.place.stream);
+        let mut streams: Vec<_> = loads.chain(stores).collect();
+        streams.sort_unstable();
+        streams.dedup();
+        streams
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Extract {
+    Lane(u8),
+    All(Combine),
+}
+
+/// How a recurrence's result comes out of a register after the loop.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Outcome {
+    pub register: Register,
+    pub extract: Extract,
+    /// Stands for the extracted scalar.
+    pub scalar: Expr,
+    /// The result, in terms of that scalar.
+    pub value: Expr,
+}

@@ -1,0 +1,58 @@
+//! The tests before an innermost loop's vector code, and the count that they allow.
+
+use crate::analysis::expr::{Expr, Graph};
+use crate::loops::Refusal;
+use crate::loops::analysis::{Entry, MAX_ITERATIONS, Spaces, Test};
+use crate::loops::kernel::Innermost;
+use cranelift_codegen::ir::{Opcode, types};
+
+/// Who sees to it that a loop's accesses stay in their heaps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Bounds {
+    Tested,
+    /// The test before the nest around it has.
+    Known,
+}
+
+/// The tests for running at least `least` iterations, `group` at once, which is a power of two; and
+/// how many iterations then run.
+pub(super) fn tests(
+    g: &mut Graph,
+    (lp, spaces, bounds): (&Innermost, &Spaces, Bounds),
+    group: i64,
+    least: u64,
+) -> Result<(Vec<Expr>, Expr), Refusal> {
+    let mut most = g.constant(types::I64, 2 * MAX_ITERATIONS);
+    let mut counting = Vec::new();
+    for &test in &lp.count.tests {
+        counting.push(match test {
+            Test::Holds(condition) => condition,
+            Test::Limit(limit) => {
+                let iterations = limit.iterations(g);
+                most = g.binary(Opcode::Umin, most, iterations);
+                limit.allows(g, least)
+            }
+        });
+    }
+    let iterations = g.binary_const(Opcode::Band, most, -group);
+    let last = g.binary_const(Opcode::Isub, iterations, 1);
+
+    // The count comes first, so that a short loop pays for little else. But it may be kept in a
+    // heap, and then it must be in bounds to be read.
+    let (loading, plain): (Vec<_>, Vec<_>) =
+        (counting.into_iter()).partition(|&test| g.inputs(test).any_load);
+    let streams = lp.streams.0.iter().filter(|_| bounds == Bounds::Tested);
+    let (fixed, moving): (Vec<_>, Vec<_>) = streams.partition(|stream| stream.stride == 0);
+    let mut entry = Entry::default();
+    plain.into_iter().for_each(|test| entry.require(g, test));
+    for stream in fixed {
+        stream.require_in_bounds(g, spaces, last, &mut entry);
+        entry.branch(g);
+    }
+    let overlap = lp.streams.overlap_tests(g, spaces, group, last)?;
+    (loading.into_iter().chain(overlap)).for_each(|test| entry.require(g, test));
+    for stream in moving {
+        stream.require_in_bounds(g, spaces, last, &mut entry);
+    }
+    Ok((entry.finish(g)?, iterations))
+}

@@ -1,0 +1,61 @@
+//! Says what became of a loop that was vectorized.
+
+use crate::loops::kernel::Innermost;
+use crate::loops::kernel::vector::{Manner, Op};
+use std::fmt;
+
+impl Innermost {
+    pub(super) fn summary(&self) -> impl fmt::Display + use<> {
+        let chosen = self.in_lanes();
+        let (lanes, copies, body) = (chosen.shape.lanes, self.iteration.copies, &chosen.bodies[0]);
+        let (unroll, cost, needed) = (body.unroll, body.cost, chosen.min_iterations);
+        let guesses = body.condition.is_some();
+        fmt::from_fn(move |f| {
+            let plural = if cost == 1 { "" } else { "s" };
+            write!(
+                f,
+                "vectorized with {lanes} lanes in about {cost} instruction{plural}"
+            )?;
+            if copies > 1 {
+                write!(f, ", rerolled from {copies} copies")?;
+            }
+            if unroll > 1 {
+                write!(f, ", unrolled {unroll} times")?;
+            }
+            if guesses {
+                write!(f, ", specialized for small invariants")?;
+            }
+            write!(f, ", from {needed} iterations on")
+        })
+    }
+
+    pub(super) fn stats(&self) -> [(&'static str, usize); 9] {
+        let recurrences = &self.iteration.recurrences;
+        let reductions = recurrences.iter().filter(|r| r.reduction.is_some()).count();
+        let chosen = self.in_lanes();
+        let body = &chosen.bodies[0];
+        let mut ops = body.vectors.iter().map(|&vector| body.code[vector].op);
+        let shuffles = ops.any(|op| matches!(op, Op::Shuffle(_) | Op::Table(_)));
+        let is_conditional = body.stores.iter().any(|it| it.manner != Manner::Always);
+        [
+            ("loops vectorized", 1),
+            ("loops rerolled", usize::from(self.iteration.copies > 1)),
+            ("loops run backward", usize::from(chosen.shape.backward)),
+            ("loops with shuffles", usize::from(shuffles)),
+            (
+                "loops with tests on data",
+                usize::from(!body.bails.is_empty()),
+            ),
+            (
+                "loops specialized for small invariants",
+                chosen.bodies.len() - 1,
+            ),
+            ("loops with conditional stores", usize::from(is_conditional)),
+            ("reductions", reductions),
+            (
+                "recurrences and last values",
+                recurrences.len() - reductions,
+            ),
+        ]
+    }
+}
