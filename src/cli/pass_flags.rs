@@ -33,6 +33,10 @@ pub struct PassFlags {
     /// Let a hub choose by flags among at most N targets, and by an index beyond [default: 32]
     #[arg(long, value_name = "N", conflicts_with = "stock")]
     pub hub_flag_limit: Option<u32>,
+
+    /// Let a fast copy do about N instructions' work between two polls for an epoch [default: 524288]
+    #[arg(long, value_name = "N", conflicts_with = "stock")]
+    pub poll_work_limit: Option<u32>,
 }
 
 impl PassFlags {
@@ -54,6 +58,9 @@ impl PassFlags {
         }
         if let Some(limit) = self.hub_flag_limit {
             options = options.hub_flag_limit(limit);
+        }
+        if let Some(limit) = self.poll_work_limit {
+            options = options.poll_work_limit(limit);
         }
         let options = options.verify_each(self.verify_each);
         Ok(Some(options.bisect_limit(self.opt_bisect_limit)))

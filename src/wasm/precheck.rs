@@ -24,15 +24,13 @@ pub(super) fn check(
     let shape = Shape::of(func);
     let is_met = |interest| match interest {
         Interest::FrontendCode => false,
-        Interest::Loops => shape.has_loop && !host.polls,
+        Interest::Loops => shape.has_loop,
         Interest::HotCode => shape.has_loop || shape.has_long_stretch,
         Interest::CheckedAccesses => host.guards.has_checks,
         Interest::Everything => true,
     };
     if options.interests().any(is_met) {
         Ok(())
-    } else if shape.has_loop && options.interests().any(|own| own == Interest::Loops) {
-        Err(Decline::Interruptible)
     } else {
         Err(Decline::NothingToGain)
     }

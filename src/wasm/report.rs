@@ -75,8 +75,6 @@ pub enum FunctionOutcome {
 pub enum Decline {
     /// It holds nothing that the enabled passes work on.
     NothingToGain,
-    /// Its loops check fuel or epochs, and only loop passes are enabled.
-    Interruptible,
     /// Wasmtime inlined one of its intrinsics into it, whose body it does not log.
     InlinedIntrinsic,
     /// Flyjib did not see it as it is compiled. That happens in an engine that `Engine::new` made
@@ -89,7 +87,6 @@ impl fmt::Display for Decline {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NothingToGain => write!(f, "it holds nothing that the enabled passes work on"),
-            Self::Interruptible => write!(f, "its loops check fuel or epochs in every iteration"),
             Self::InlinedIntrinsic => write!(f, "an intrinsic of Wasmtime's was inlined into it"),
             Self::Unseen => write!(
                 f,

@@ -60,14 +60,14 @@ fn only_functions_that_may_run_long_reach_the_passes() {
 }
 
 #[test]
-fn fuel_and_epochs_get_stock_code_and_a_reason() {
+fn loops_reach_the_passes_under_fuel_and_epochs() {
     for config in [
         Config::new().consume_fuel(true),
         Config::new().epoch_interruption(true),
     ] {
         let (artifact, fates) = Watched::new(config, vectorize()).compile(KERNEL);
-        assert_eq!(fates, [Fate::Declined(Decline::Interruptible)]);
-        assert!(artifact == stock(config, KERNEL));
+        assert_eq!(fates, [Fate::Changed]);
+        assert!(artifact != stock(config, KERNEL));
     }
 }
 

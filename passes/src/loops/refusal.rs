@@ -11,6 +11,9 @@ pub(crate) enum Refusal {
     TooManyNests,
     Cold,
     Call,
+    Poll,
+    FuelByData,
+    UnpaidWork,
     Instruction(Opcode),
     Type(Type),
     Irreducible,
@@ -65,6 +68,18 @@ impl fmt::Display for Refusal {
             Self::TooManyNests => write!(f, "the function is past the limit on nests"),
             Self::Cold => write!(f, "the loop is marked cold"),
             Self::Call => write!(f, "the loop makes a call"),
+            Self::Poll => write!(
+                f,
+                "the loop checks fuel or epochs elsewhere than at its start"
+            ),
+            Self::FuelByData => write!(
+                f,
+                "the fuel that an iteration uses cannot be worked out ahead"
+            ),
+            Self::UnpaidWork => write!(
+                f,
+                "vector code would do much work that fuel does not pay for"
+            ),
             Self::Instruction(opcode) => write!(f, "the loop holds a `{opcode}`"),
             Self::Type(ty) => write!(f, "the loop computes with `{ty}`"),
             Self::Irreducible => write!(f, "the loop holds a cycle with several entries"),

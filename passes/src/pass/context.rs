@@ -15,6 +15,7 @@ use std::sync::Arc;
 pub(crate) struct Limits {
     pub sroa_pieces: usize,
     pub hub_flags: u32,
+    pub poll_work: u64,
 }
 
 /// The target, the host, the settings, and the record of the running pass.

@@ -32,7 +32,7 @@ pub enum Interest {
     /// Functions with stack slots, counted references or accesses that have no alias region. A
     /// translation of Wasm offers these passes nothing.
     FrontendCode,
-    /// Functions with a loop that does not check fuel or epochs.
+    /// Functions with a loop.
     Loops,
     /// Functions that may run long: those with any loop, or with long code that has no branch.
     HotCode,

@@ -26,6 +26,7 @@ impl Default for Options {
             limits: Limits {
                 sroa_pieces: 100,
                 hub_flags: 32,
+                poll_work: 1 << 19,
             },
             bisect_limit: None,
         }
@@ -93,6 +94,14 @@ impl Options {
     /// flags. One with more takes an index. The default is 32.
     pub fn hub_flag_limit(mut self, limit: u32) -> Self {
         self.limits.hub_flags = limit;
+        self
+    }
+
+    /// How much a fast copy may do between two polls for an epoch, in about instructions of the
+    /// original. The default of 524,288 keeps polls less than a millisecond apart. A lower limit
+    /// costs speed, above all in nests.
+    pub fn poll_work_limit(mut self, limit: u32) -> Self {
+        self.limits.poll_work = limit.into();
         self
     }
 

@@ -7,6 +7,8 @@
 //! - a load of runtime state that the original also loads, or of a heap's length;
 //! - a heap access in a form that is safe by itself ([`added`]).
 //!
+//! A loop that polls for fuel or epochs must go on doing so ([`polls`]).
+//!
 //! A pass that runs after Cranelift's optimizer has a check of its own ([`late`]).
 
 mod added;
@@ -15,6 +17,7 @@ pub(crate) mod late;
 #[cfg(test)]
 mod late_tests;
 mod numbers;
+mod polls;
 #[cfg(test)]
 mod tests;
 
@@ -35,6 +38,7 @@ enum Fault {
     Unchecked,
     StaleBase,
     Undefined,
+    Unpolled,
 }
 
 impl fmt::Display for Objection {
@@ -46,6 +50,7 @@ impl fmt::Display for Objection {
             Fault::UnknownAddress => "a new access is not at a heap's base plus an index",
             Fault::Unchecked => "a new access has neither guard pages nor a check that covers it",
             Fault::StaleBase => "a call may move the heap after its base was loaded",
+            Fault::Unpolled => "a loop that polled has a cycle without a poll",
             Fault::Undefined => "the definition of an operand does not dominate its use",
         };
         write!(f, "{}: {fault}", self.0)
@@ -77,7 +82,8 @@ pub(crate) fn check(before: &Function, after: &Function, host: &dyn Host) -> Res
         };
         verdict.map_err(|fault| Objection(inst, fault))?;
     }
-    Ok(())
+    polls::unpolled_cycle(before, after, host)
+        .map_or(Ok(()), |inst| Err(Objection(inst, Fault::Unpolled)))
 }
 
 /// The operand of `inst` that is its address, if it has one.

@@ -19,6 +19,12 @@ impl Loop {
         Self { blocks, positions }
     }
 
+    /// Its blocks but for `left_out`, which is no loop if that takes the header.
+    pub fn without(&self, flow: &Flow, left_out: &[Block]) -> Self {
+        let blocks = self.blocks.iter().filter(|block| !left_out.contains(block));
+        Self::of(flow, blocks.copied().collect())
+    }
+
     pub fn header(&self) -> Block {
         self.blocks[0]
     }

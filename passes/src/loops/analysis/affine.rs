@@ -50,6 +50,8 @@ pub(super) struct Linearizer {
     /// See [`Count::likely_most`](super::Count::likely_most). None until something bounds the
     /// iterations.
     pub likely_most: Option<u64>,
+    /// The leaf for the iterations that have run before, if there may be some.
+    pub done: Option<Expr>,
     known: FxHashMap<Expr, Option<Expr>>,
 }
 

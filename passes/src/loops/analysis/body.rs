@@ -5,6 +5,7 @@
 //! description is exact if accesses to different cells do not overlap within the iteration, which
 //! [`Streams`](super::Streams) sees to.
 
+use super::Polls;
 use super::Test;
 use super::lift::Lifter;
 use super::memory::{Cell, Spaces};
@@ -16,7 +17,7 @@ use crate::loops::Refusal;
 use crate::host::Host;
 use crate::ir::flow::{Edge, Flow, Loop};
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{Function, Value};
+use cranelift_codegen::ir::{Function, Opcode, Value};
 
 const MAX_VARIABLES: usize = 32;
 /// Each discovery of variables takes one more walk over the loop.
@@ -86,19 +87,28 @@ pub(crate) struct Effects {
     pub weight: u32,
 }
 
+/// How a loop that polls is described: from whichever iteration its fast copy is entered at.
+#[derive(Clone, Copy)]
+pub(crate) struct Restart<'a> {
+    pub polls: &'a Polls,
+    /// The leaf for the number of iterations before that one, as an `i64`.
+    pub done: Expr,
+}
+
 pub(crate) struct Body {
     /// The header's parameters, in order, and then the cells.
     pub variables: Vec<Variable>,
     pub effects: Effects,
+    /// See [`Restart::done`].
+    pub done: Option<Expr>,
 }
 
 impl Body {
     /// Describes `lp`, which is in loop form and has passed the precheck.
     pub fn of(
-        func: &Function,
-        flow: &Flow,
-        lp: &Loop,
+        (func, flow, lp): (&Function, &Flow, &Loop),
         host: &dyn Host,
+        restart: Option<Restart>,
         translator: &mut Translator,
         spaces: &mut Spaces,
     ) -> Result<Self, Refusal> {
@@ -109,14 +119,24 @@ impl Body {
             if !is_plain(func.dfg.value_type(param)) {
                 return Err(Refusal::Type(func.dfg.value_type(param)));
             }
-            let init = translator.outer(func, arg.as_value().expect("an argument of a jump"));
+            let init = match restart.and_then(|own| own.polls.of_param(param)) {
+                // The poll may have changed it.
+                Some(carried) => {
+                    let result = translator.outer(func, carried.result);
+                    (translator.graph).binary_const(Opcode::Isub, result, carried.charge)
+                }
+                None => translator.outer(func, arg.as_value().expect("an argument of a jump")),
+            };
             let g = &mut translator.graph;
             variables.push(Variable::new(g, variables.len(), Home::Param(param), init)?);
         }
 
+        let back_edge = lp.back_edges(flow).next().expect("a back edge");
+        let polls = restart.map(|own| own.polls);
+        let work = lp.without(flow, polls.map_or(&[], |polls| &polls.blocks));
         for _ in 0..MAX_WALKS {
-            let lifter = Lifter::new((func, flow, lp), host, translator, spaces);
-            let walk = lifter.walk(&mut variables)?;
+            let lifter = Lifter::new((func, flow, &work), back_edge, host, translator, spaces);
+            let walk = lifter.walk(&mut variables, polls)?;
             let g = &mut translator.graph;
             if g.is_full() {
                 break;
@@ -130,10 +150,18 @@ impl Body {
                     let init = cell.contents(g);
                     variables.push(Variable::new(g, variables.len(), Home::Cell(cell), init)?);
                 }
-            } else if !solve_inductions(g, &mut variables)? {
+            } else if !solve_inductions(g, &mut variables, restart)? {
                 let mut effects = walk.effects;
+                let starts = variables
+                    .iter_mut()
+                    .filter_map(|own| own.take_up(g, restart));
+                effects.tests.extend(starts);
                 effects.tests.extend(merge_shadows(g, &mut variables));
-                let body = Self { variables, effects };
+                let body = Self {
+                    variables,
+                    effects,
+                    done: restart.map(|own| own.done),
+                };
                 return walk.refusal.map_or(Ok(body), Err);
             }
         }
@@ -181,6 +209,25 @@ impl Variable {
         })
     }
 
+    /// The header's parameter, if it has come some way when the fast copy is entered.
+    fn restarted_param(&self, restart: Option<Restart>) -> Option<Value> {
+        let Home::Param(param) = self.home else {
+            return None;
+        };
+        restart?.polls.of_param(param).is_none().then_some(param)
+    }
+
+    /// Starts from what the variable really holds. An induction variable keeps its closed form, which
+    /// relates it to the others, and the test that is returned confirms that: a poll may have changed
+    /// a step that is kept in memory.
+    fn take_up(&mut self, g: &mut Graph, restart: Option<Restart>) -> Option<Test> {
+        let actual = g.leaf(Node::Value(self.restarted_param(restart)?), g.ty(self.init));
+        self.init = actual;
+        let (start, _) = g.as_affine(self.current)?;
+        let [start, actual] = [start, actual].map(|e| g.as_integer(e));
+        Some(Test::Holds(g.compare(IntCC::Equal, start, actual)))
+    }
+
     pub(super) fn refusal(&self) -> Refusal {
         Refusal::Recurrence(match self.home {
             Home::Param(param) => Some(param),
@@ -191,7 +238,11 @@ impl Variable {
 
 /// Gives each variable that steps evenly its closed form, and says whether that was news. If it
 /// was not, each closed form has just been confirmed by induction.
-fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, Refusal> {
+fn solve_inductions(
+    g: &mut Graph,
+    variables: &mut [Variable],
+    restart: Option<Restart>,
+) -> Result<bool, Refusal> {
     let mut solved_more = false;
     for variable in variables {
         let Variable { current, next, .. } = *variable;
@@ -199,7 +250,7 @@ fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, R
             if g.advance(current, 1, &mut Memo::default()) != next {
                 return Err(variable.refusal());
             }
-        } else if let Some(closed) = closed_form(g, variable) {
+        } else if let Some(closed) = closed_form(g, variable, restart) {
             variable.current = closed;
             solved_more = true;
         }
@@ -207,16 +258,21 @@ fn solve_inductions(g: &mut Graph, variables: &mut [Variable]) -> Result<bool, R
     Ok(solved_more)
 }
 
-fn closed_form(g: &mut Graph, variable: &Variable) -> Option<Expr> {
+fn closed_form(g: &mut Graph, variable: &Variable, restart: Option<Restart>) -> Option<Expr> {
     if !g.ty(variable.init).is_int() {
         return (variable.next == variable.current).then_some(variable.init);
     }
-    let step = match g.as_affine(variable.next) {
-        // It trails another counter by one iteration.
-        Some((second, step)) => (g.sub(second, step) == variable.init).then_some(step)?,
-        None => g.sub(variable.next, variable.current),
-    };
-    g.is_invariant(step).then(|| g.affine(variable.init, step))
+    let leader = g.as_affine(variable.next);
+    let step = leader.map_or_else(|| g.sub(variable.next, variable.current), |own| own.1);
+    g.is_invariant(step).then_some(())?;
+    let mut start = variable.init;
+    if let Some((_, restart)) = variable.restarted_param(restart).zip(restart) {
+        let from_first = g.affine(start, step);
+        start = g.in_iteration(from_first, restart.done);
+    }
+    // It may trail another counter by one iteration.
+    let fits = leader.is_none_or(|(second, _)| g.sub(second, step) == start);
+    fits.then(|| g.affine(start, step))
 }
 
 /// For `if x > *max { *max = x }`, LLVM keeps a copy of the cell in a parameter. If the copy starts

@@ -8,10 +8,10 @@ use super::Spaces;
 use super::Test;
 use super::affine::{Limit, Linearizer};
 use super::body::{Body, Exit};
-use crate::analysis::expr::{Expr, Graph, Node, Order, Sign};
+use crate::analysis::expr::{Expr, Graph, Memo, Node, Order, Sign};
 use crate::loops::Refusal;
-use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Opcode, types};
 
 pub(crate) struct Count {
     /// In program order, so each may rely on the loads that earlier ones show to happen.
@@ -20,6 +20,10 @@ pub(crate) struct Count {
     pub bails: Vec<Expr>,
     /// A bound on the iterations that holds unless a counter wraps. Only the cost model may use it.
     pub likely_most: u64,
+    /// How many iterations the fuel pays for.
+    pub fuel: Option<Limit>,
+    /// How many may run between two polls for an epoch.
+    pub chunk: Option<u64>,
 }
 
 impl Count {
@@ -38,6 +42,7 @@ impl Count {
     /// With `closes`, the last counted iteration may take the closing exit.
     pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body, closes: bool) -> Result<Self, Refusal> {
         let mut linearizer = Linearizer::default();
+        linearizer.done = body.done;
         let (exits, mut bails) = (&body.effects.exits, Vec::new());
         let mut leaves_on_data = false;
         for (index, exit) in exits.iter().enumerate() {
@@ -62,6 +67,8 @@ impl Count {
             tests,
             bails,
             likely_most,
+            fuel: None,
+            chunk: None,
         })
     }
 }
@@ -120,6 +127,12 @@ impl Linearizer {
         let step = u64::try_from(step.unsigned_abs()).ok();
         let step = step.filter(|&step| step <= crate::analysis::expr::mask(g.bits(room)))?;
         self.tests.push(Test::Limit(Limit { room, step, extra }));
+        let mut at_first = Memo::from_iter(self.done.map(|done| (done, g.constant(types::I64, 0))));
+        let room = if at_first.is_empty() {
+            room
+        } else {
+            g.substitute(room, &mut at_first)
+        };
         let most = g.bounds(room, Sign::Unsigned).hi;
         let signed = g.bounds(room, Sign::Signed);
         let most = if signed.width() < most / 2 {

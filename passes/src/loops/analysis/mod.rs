@@ -5,6 +5,7 @@
 //! | Step | Finds |
 //! |---|---|
 //! | [`precheck()`] | whether the loop is worth a closer look |
+//! | [`Polls`] | the tests of fuel and epochs with which an iteration begins |
 //! | [`Body`] | one iteration as pure expressions, with its induction variables |
 //! | [`Count`] | how many iterations certainly run |
 //! | [`Streams`] | affine accesses, and the tests of bounds and overlap that they need |
@@ -21,18 +22,20 @@ mod lift;
 mod memory;
 mod operation;
 mod overlap;
+mod polls;
 mod precheck;
 mod reduction;
 pub(crate) mod reroll;
 mod streams;
 
-pub(crate) use affine::{MAX_ITERATIONS, Test};
-pub(crate) use body::{Access, Body, Effects, Exit, Home, Variable};
+pub(crate) use affine::{Limit, MAX_ITERATIONS, Test};
+pub(crate) use body::{Access, Body, Effects, Exit, Home, Restart, Variable};
 pub(crate) use count::Count;
 pub(crate) use entry::Entry;
 pub(crate) use iteration::{Iteration, Recurrence};
 pub(crate) use memory::{Cell, Confinement, Kind as MemoryKind, LOW_HALF, MAX_OFFSET, Spaces};
 pub(crate) use operation::{Class, Translator, classify};
+pub(crate) use polls::{PollSite, Polls};
 pub(crate) use precheck::{is_plain, precheck, precheck_inst};
 pub(crate) use reduction::Combine;
 pub(crate) use streams::Streams;

@@ -1,6 +1,8 @@
 //! A quick look that spares most loops the full analysis.
 
+use super::PollSite;
 use super::operation::{self, Class};
+use crate::host::Host;
 use crate::ir::flow::Loop;
 use crate::loops::Refusal;
 use cranelift_codegen::ir::{Function, Inst, Type, types};
@@ -8,7 +10,7 @@ use cranelift_codegen::ir::{Function, Inst, Type, types};
 const MAX_BLOCKS: usize = 64;
 const MAX_INSTS: usize = 1200;
 
-pub(crate) fn precheck(func: &Function, lp: &Loop) -> Result<(), Refusal> {
+pub(crate) fn precheck(func: &Function, host: &dyn Host, lp: &Loop) -> Result<(), Refusal> {
     if func.layout.is_cold(lp.header()) {
         return Err(Refusal::Cold);
     }
@@ -18,12 +20,16 @@ pub(crate) fn precheck(func: &Function, lp: &Loop) -> Result<(), Refusal> {
     if lp.insts(func).nth(MAX_INSTS).is_some() {
         return Err(Refusal::TooLarge("instructions"));
     }
-    let mut opcodes = lp.insts(func).map(|inst| func.dfg.insts[inst].opcode());
-    if opcodes.any(|opcode| opcode.is_call()) {
+    let polls = PollSite::all_in(func, host, lp);
+    let slow: Vec<_> = polls.iter().flat_map(|poll| poll.slow_path(func)).collect();
+    let insts = || {
+        let blocks = lp.blocks().iter().filter(|block| !slow.contains(block));
+        blocks.flat_map(|&block| func.layout.block_insts(block))
+    };
+    if insts().any(|inst| func.dfg.insts[inst].opcode().is_call()) {
         return Err(Refusal::Call);
     }
-    lp.insts(func)
-        .try_for_each(|inst| precheck_inst(func, inst))
+    insts().try_for_each(|inst| precheck_inst(func, inst))
 }
 
 /// Whether the loop analyses know `inst` and its types.

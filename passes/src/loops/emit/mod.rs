@@ -8,6 +8,7 @@
 //! | Module | Writes |
 //! |---|---|
 //! | [`version`] | the tests, and addresses that cannot leave the sandbox |
+//! | [`chunks`] | the way in and out, for a loop that polls |
 //! | [`control`] | loops and branches |
 //! | [`straight`], [`addresses`] | statements, for each lane |
 //! | [`innermost`] | the loops over groups of an innermost loop |
@@ -18,6 +19,7 @@
 
 mod addresses;
 mod changes;
+mod chunks;
 mod control;
 mod innermost;
 pub(super) mod instructions;
@@ -31,6 +33,7 @@ use crate::analysis::sets::{Poly, Var};
 use crate::host::Host;
 use addresses::{AddressBase, Arithmetic, Stepping};
 use changes::{Change, Site};
+use chunks::Opening;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value};
@@ -48,7 +51,15 @@ pub(super) fn version(
     host: &dyn Host,
 ) -> Block {
     let mut pos = FuncCursor::new(func);
-    let versions = &Versions::open(&mut pos, (preheader, kernel.header), &kernel.spaces, host);
+    let first = pos.func.layout.first_inst(kernel.header);
+    pos.set_srcloc(first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default());
+    let opening =
+        (kernel.chunks.as_ref()).map(|own| chunks::open(&mut pos, (preheader, kernel.header), own));
+    let (original, resume) = match &opening {
+        Some(opening) => (opening.original, kernel.header),
+        None => version::open(&mut pos, preheader),
+    };
+    let versions = &Versions::new(&kernel.spaces, host, original, resume);
     let mut writer = Writer {
         pos,
         kernel,
@@ -63,7 +74,7 @@ pub(super) fn version(
         bases: Vec::new(),
         stepping: None,
     };
-    let fast_copy = writer.enter();
+    let fast_copy = writer.enter(opening);
     writer.body(&kernel.body);
     writer.exit();
     fast_copy
@@ -112,9 +123,21 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     /// Writes the tests and what the whole kernel uses, and returns the block after the tests.
-    fn enter(&mut self) -> Block {
-        let kernel = self.kernel;
-        self.require(&kernel.tests, self.versions.original);
+    fn enter(&mut self, opening: Option<Opening>) -> Block {
+        let (kernel, original) = (self.kernel, self.versions.original);
+        match kernel.chunks.as_ref().zip(opening) {
+            None => self.require(&kernel.tests, original),
+            Some((chunks, Opening { wait, done, .. })) => {
+                self.invariants.bind(chunks.done, done);
+                self.require(chunks.has_fuel.as_slice(), wait.unwrap_or(original));
+                self.require(&kernel.tests, original);
+                chunks
+                    .meter
+                    .iter()
+                    .for_each(|meter| self.meter(meter, done));
+                self.require(chunks.is_long.as_slice(), wait.unwrap_or(original));
+            }
+        }
         if kernel.tests.is_empty() {
             let first = self.new_block([]);
             self.pos.ins().jump(first, &[]);
@@ -174,7 +197,7 @@ impl Writer<'_> {
         }
         match &kernel.exit {
             Exit::Resume(args) => {
-                let args = self.values(args);
+                let args = self.header_args(args);
                 self.pos.ins().jump(resume, &args);
             }
             Exit::Leave(departure) => {
@@ -186,11 +209,16 @@ impl Writer<'_> {
                 args,
                 departure,
             } => {
-                let (stay, args) = (self.value(*stay), self.values(args));
+                let (stay, args) = (self.value(*stay), self.header_args(args));
                 let (exit, results) = self.depart(departure);
                 self.pos.ins().brif(stay, resume, &args, exit, &results);
             }
         }
+    }
+
+    fn header_args(&mut self, args: &[Expr]) -> Vec<BlockArg> {
+        let end = self.kernel.chunks.as_ref().map(|chunks| chunks.end);
+        self.values(&[args, end.as_slice()].concat())
     }
 
     /// The target and the arguments of the branch that leaves, which must come next.

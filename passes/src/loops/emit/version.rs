@@ -21,37 +21,32 @@ pub(super) struct Versions<'a> {
     spectre_guards: bool,
     /// Where a failed bounds check leads if the tests rule that out.
     never: OnceCell<Block>,
-    /// Runs the original loop from its first iteration.
+    /// Runs the original loop from where the fast copy was entered.
     pub original: Block,
     /// Runs it from the iteration that its arguments, the header's, describe.
     pub resume: Block,
 }
 
+/// Opens `preheader` for tests, and leaves `pos` at its end. Returns the block that runs the original
+/// loop from its start, and the one that resumes it.
+pub(super) fn open(pos: &mut FuncCursor, preheader: Block) -> (Block, Block) {
+    let jump = pos.func.layout.last_inst(preheader).expect("a preheader");
+    let original = pos.func.dfg.make_block();
+    pos.func.layout.insert_block_after(original, preheader);
+    pos.func.layout.remove_inst(jump);
+    pos.func.layout.append_inst(jump, original);
+    let entry = Edge {
+        source: original,
+        inst: jump,
+        index: 0,
+    };
+    pos.goto_bottom(preheader);
+    // A new preheader, so that what Cranelift hoists is not live across the fast copy.
+    (original, Edge::funnel(pos.func, &[entry]))
+}
+
 impl<'a> Versions<'a> {
-    /// Opens `preheader` for tests, and leaves `pos` at its end, with the source location of `header`.
-    pub fn open(
-        pos: &mut FuncCursor,
-        (preheader, header): (Block, Block),
-        spaces: &'a Spaces,
-        host: &dyn Host,
-    ) -> Self {
-        let first = pos.func.layout.first_inst(header);
-        pos.set_srcloc(first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default());
-        let jump = pos.func.layout.last_inst(preheader).expect("a preheader");
-        let original = pos.func.dfg.make_block();
-        pos.func.layout.insert_block_after(original, preheader);
-        pos.func.layout.remove_inst(jump);
-        pos.func.layout.append_inst(jump, original);
-        // A new preheader, so that what Cranelift hoists is not live across the fast copy.
-        let resume = Edge::funnel(
-            pos.func,
-            &[Edge {
-                source: original,
-                inst: jump,
-                index: 0,
-            }],
-        );
-        pos.goto_bottom(preheader);
+    pub fn new(spaces: &'a Spaces, host: &dyn Host, original: Block, resume: Block) -> Self {
         Self {
             spaces,
             spectre_guards: host.sandbox().is_some_and(|sandbox| sandbox.spectre_guards),

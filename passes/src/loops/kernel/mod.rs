@@ -4,12 +4,14 @@
 //! and its way back into the function. Building one costs the function nothing, and
 //! [`emit`](super::emit) writes any kernel without a decision of its own.
 
+mod chunks;
 mod code;
 mod innermost;
 mod term;
 mod text;
 pub(crate) mod vector;
 
+pub(crate) use chunks::{Chunks, Meter, Sum};
 pub(crate) use code::{Code, CodeBlock, CodeLoop, Lanes, Range, Written, written_size};
 pub(crate) use innermost::{Extract, InLanes, Innermost, Outcome, Prefix, Shape, VectorBody};
 pub(crate) use term::{Assign, Cell, MAX_TERM, Operand, Place, Scalar, Term};
@@ -29,6 +31,8 @@ pub(crate) struct Kernel {
     pub target: Machine,
     pub graph: Graph,
     pub spaces: Spaces,
+    /// Set if the loop polls for fuel or epochs.
+    pub chunks: Option<Chunks>,
     /// The conditions under which it runs, as [`Entry`](super::analysis::Entry) made them.
     pub tests: Vec<Expr>,
     /// What the parameters of its polynomials are, as `i64`.

@@ -10,8 +10,8 @@
 
 use super::vector::{Manner, Op, Vector, VectorCode};
 use super::{
-    Assign, Code, CodeLoop, Departure, Exit, InLanes, Innermost, Kernel, Lanes, Operand, Place,
-    Term, VectorBody,
+    Assign, Code, CodeLoop, Departure, Exit, InLanes, Innermost, Kernel, Lanes, Meter, Operand,
+    Place, Sum, Term, VectorBody,
 };
 use crate::analysis::expr::{Expr, Graph, Node, Printer};
 use crate::analysis::sets::{Poly, Var};
@@ -132,8 +132,22 @@ impl<'a> Listing<'a> {
     }
 
     fn kernel(&mut self, kernel: &Kernel) {
+        let chunks = kernel.chunks.as_ref();
+        if let Some(chunks) = chunks {
+            self.line("after each poll, at iteration `from`");
+            self.printer.name(chunks.done, "from");
+        }
+        if let Some(test) = chunks.and_then(|own| own.has_fuel) {
+            self.ending_in("wait unless", test);
+        }
         for &test in &kernel.tests {
             self.ending_in("require", test);
+        }
+        if let Some(meter) = chunks.and_then(|own| own.meter.as_ref()) {
+            self.meter(meter);
+        }
+        if let Some(test) = chunks.and_then(|own| own.is_long) {
+            self.ending_in("wait unless", test);
         }
         self.parameters(kernel.parameters.iter().map(|(&var, &e)| (var, e)));
         self.code(&kernel.body);
@@ -153,6 +167,31 @@ impl<'a> Listing<'a> {
                 self.leave(departure);
             }
         }
+    }
+
+    fn meter(&mut self, meter: &Meter) {
+        self.printer.name(meter.iteration, "to");
+        self.printer.name(meter.spent, "spent");
+        let [limit, room] = [meter.limit, meter.room].map(|e| self.printer.text(e));
+        self.under(
+            format_args!("for to in from .. {limit}, while spent <= {room}"),
+            |this| {
+                for Sum {
+                    counter,
+                    count,
+                    term,
+                    total,
+                } in &meter.sums
+                {
+                    let count = this.printer.text(*count);
+                    this.ending_in(
+                        format_args!("{total} = sum over {counter} < {count} of"),
+                        *term,
+                    );
+                }
+                this.ending_in("spent +=", meter.cost);
+            },
+        );
     }
 
     pub fn parameters(&mut self, parameters: impl IntoIterator<Item = (Var, Expr)>) {

@@ -1,6 +1,6 @@
 //! Bounds a polynomial over a part of the nest, and turns what cannot be proved into a test.
 
-use super::logic::{Definition, Logic, MAX_SIZE, depth_of, scratch};
+use super::logic::{Definition, Logic, MAX_SIZE, counter, depth_of, scratch};
 use crate::analysis::sets::{Monomial, Poly, Var, exactly, gcd};
 use crate::loops::Refusal;
 
@@ -126,6 +126,12 @@ impl Logic {
         lower
             .map(|c| (-c.replace(value, &Poly::default()), c.factor(value)))
             .collect()
+    }
+
+    /// A bound on how many values the counter at `depth` takes where `case` holds.
+    pub fn length(&self, case: &[Poly], depth: usize) -> Option<Poly> {
+        let counter = &Poly::from(counter(depth));
+        Some(self.highest(case, counter)? - &self.lowest(case, counter)? + 1)
     }
 
     /// A constant that the affine `poly` is not below wherever `case` holds.

@@ -8,7 +8,7 @@ use super::bounds::MAX_WIDE;
 use super::guard::Guard;
 use crate::loops::Refusal;
 
-use super::logic::{Definition, Logic, MAX_SIZE};
+use super::logic::{Definition, Logic, MAX_SIZE, counter};
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::analysis::sets::{Monomial, Poly, Var};
 use crate::loops::analysis::{Entry, Spaces};
@@ -29,20 +29,17 @@ pub(super) struct Demands<'a> {
     pub probes: &'a [(Cell, Vec<Poly>)],
     /// The unknowns that the fast copy uses.
     pub used: Vec<Var>,
+    /// Further conditions, which may rely on the others.
+    pub conditions: Vec<Expr>,
 }
 
 /// The tests, the likeliest to fail first, and what the fast copy's parameters are, as `i64`.
 pub(super) fn build(
     demands: &Demands,
-    logic: &Logic,
+    mut builder: Builder,
     spaces: &Spaces,
 ) -> Result<(Vec<Expr>, BTreeMap<Var, Expr>), Refusal> {
-    let mut builder = Builder {
-        logic,
-        g: &mut logic.graph(),
-        unknowns: BTreeMap::new(),
-        limits: Vec::new(),
-    };
+    let logic = builder.logic;
     let work = builder.enough_work(&demands.work)?;
     let open = logic
         .assumed
@@ -74,7 +71,13 @@ pub(super) fn build(
     }
 
     let limits = builder.limits_hold();
-    let (Builder { g, unknowns, .. }, mut entry) = (builder, Entry::default());
+    let (
+        Builder {
+            g, mut unknowns, ..
+        },
+        mut entry,
+    ) = (builder, Entry::default());
+    unknowns.retain(|&var, _| !logic.moves(var));
     entry.require(g, work);
     entry.require(g, limits);
     for margin in margins {
@@ -91,7 +94,8 @@ pub(super) fn build(
         .filter_map(|(array, own)| Some((array, own.1?)))
         .collect();
     let apart = are_apart(g, spaces, &arrays)?;
-    entry.require(g, apart);
+    let all = (demands.conditions.iter()).fold(apart, |all, &one| g.and(all, one));
+    entry.require(g, all);
     Ok((entry.finish(g)?, unknowns))
 }
 
@@ -126,16 +130,48 @@ fn are_apart(
     Ok((conditions.into_iter()).fold(g.boolean(true), |all, one| g.and(all, one)))
 }
 
-struct Builder<'a> {
-    logic: &'a Logic,
-    g: &'a mut Graph,
-
-    unknowns: BTreeMap<Var, Expr>,
+/// Evaluates polynomials before the nest.
+pub(super) struct Builder<'a> {
+    pub logic: &'a Logic,
+    pub g: &'a mut Graph,
+    pub unknowns: BTreeMap<Var, Expr>,
     /// Values that must be below a power of two, read as unsigned.
     limits: Vec<(Expr, i128)>,
 }
 
-impl Builder<'_> {
+impl<'a> Builder<'a> {
+    pub fn new(logic: &'a Logic, g: &'a mut Graph) -> Self {
+        Self {
+            logic,
+            g,
+            unknowns: BTreeMap::new(),
+            limits: Vec::new(),
+        }
+    }
+
+    /// The leaf that stands for the counter at `depth` from now on.
+    pub fn counter(&mut self, depth: usize) -> Expr {
+        *(self.unknowns.entry(counter(depth))).or_insert_with(|| self.g.fresh(types::I64))
+    }
+
+    /// The low 64 bits of `poly`, in this `iteration` of the outermost loop.
+    pub fn wrapping(&mut self, poly: &Poly, iteration: Expr) -> Result<Expr, Refusal> {
+        let mut sum = self.g.constant(types::I64, 0);
+        for &(monomial, factor) in poly.terms() {
+            let mut term = self.g.constant(types::I64, factor);
+            for var in monomial.vars() {
+                let value = if var == counter(0) {
+                    iteration
+                } else {
+                    self.unknown(var)?
+                };
+                term = self.g.mul(term, value);
+            }
+            sum = self.g.add(sum, term);
+        }
+        Ok(sum)
+    }
+
     fn unknown(&mut self, var: Var) -> Result<Expr, Refusal> {
         if let Some(&known) = self.unknowns.get(&var) {
             return Ok(known);
@@ -202,7 +238,7 @@ impl Builder<'_> {
     }
 
     /// Its magnitude is at most [`MAX_SUM`].
-    fn value(&mut self, poly: &Poly) -> Result<Expr, Refusal> {
+    pub fn value(&mut self, poly: &Poly) -> Result<Expr, Refusal> {
         let (mut sum, mut most) = (self.g.constant(types::I64, 0), 0);
         for &(monomial, factor) in poly.terms() {
             let (product, bound) = self.monomial(monomial)?;
@@ -219,7 +255,7 @@ impl Builder<'_> {
     }
 
     /// A value that is negative just if `guard` does not hold.
-    fn margin(&mut self, guard: &Guard) -> Result<Expr, Refusal> {
+    pub fn margin(&mut self, guard: &Guard) -> Result<Expr, Refusal> {
         let mut any = self.g.constant(types::I64, -1);
         for case in &guard.0 {
             let mut all = self.g.constant(types::I64, 0);

@@ -78,9 +78,13 @@ pub(super) struct Logic {
     /// Whether another thread may store to the nest's cells. Then a cell is not known to hold what
     /// was last read from it or written to it.
     pub may_race: bool,
+    /// Whether the outermost loop may stop after any iteration, to poll.
+    pub is_chunked: bool,
     unknowns: Vec<Unknown>,
     /// Polynomials of parameters that are tested not to be negative before the fast copy runs.
     pub assumed: Vec<Poly>,
+    /// Polynomials of parameters that the fast copy itself keeps from being negative.
+    pub given: Vec<Poly>,
     /// Conditions on parameters that are tested too, though no proof uses them.
     pub tested: Vec<Guard>,
 }
@@ -91,8 +95,10 @@ impl Logic {
             graph: RefCell::new(Graph::new(budget.clone())),
             budget,
             may_race: false,
+            is_chunked: false,
             unknowns: Vec::new(),
             assumed: Vec::new(),
+            given: Vec::new(),
             tested: Vec::new(),
         }
     }
@@ -121,8 +127,9 @@ impl Logic {
         self.graph.borrow_mut()
     }
 
-    pub fn into_graph(self) -> Graph {
-        self.graph.into_inner()
+    /// Ends the work on formulas.
+    pub fn take_graph(&self) -> Graph {
+        self.graph.replace(Graph::new(self.budget.clone()))
     }
 
     pub fn solver(&self) -> Solver<'_> {
@@ -340,8 +347,7 @@ impl Logic {
             None => monomial == Monomial::ONE || products.contains(&monomial.into()),
         };
         set.extend(
-            self.assumed
-                .iter()
+            (self.assumed.iter().chain(&self.given))
                 .filter(|poly| poly.terms().iter().all(is_about)),
         );
         set.extend(&products);
@@ -381,7 +387,7 @@ impl Logic {
             factor >= 0 && monomial.vars().all(|var| self.is_param(var))
         };
         self.budget.charge(3 + case.len() + self.assumed.len());
-        let mut known = case.iter().chain(&self.assumed);
+        let mut known = case.iter().chain(&self.assumed).chain(&self.given);
         poly.terms().iter().all(is_natural)
             || known.any(|known| poly.distance_from(known).is_some_and(|room| room >= 0))
     }

@@ -29,10 +29,12 @@
 mod arrays;
 mod bounds;
 mod canonicalize;
+mod chunks;
 mod dependences;
 mod elements;
 mod entry;
 mod equality;
+mod fuel;
 mod generate;
 mod guard;
 mod lift;
@@ -57,13 +59,14 @@ use crate::analysis::sets::exactly;
 use crate::budget::Budget;
 use crate::ir::flow::defining_block;
 use crate::loops::Refusal;
+use crate::loops::analysis::PollSite;
 use crate::loops::emit;
 use crate::loops::form::close_nest;
 use crate::loops::kernel::{Departure, Kernel, Trace, written_size};
 use crate::pass::{Interest, Pass, PassContext, kept_insts};
 use cranelift_codegen::ir::{Block, Function};
 use plan::Analysis;
-use region::Region;
+use region::{Control, Region};
 use subject::Subject;
 use summary::{Census, Summary};
 use worklist::Worklist;
@@ -96,6 +99,14 @@ enum Mode {
     Stress,
 }
 
+/// What a kernel is planned for.
+#[derive(Clone, Copy)]
+struct Settings {
+    mode: Mode,
+    target: Machine,
+    poll_work: u64,
+}
+
 /// How many nests of a function may get a model.
 const MAX_MODELS: usize = 16;
 /// How many may be looked at.
@@ -118,7 +129,16 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
             _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
             Some(target) => subject.region(header).and_then(|region| {
                 let share = budget.fair_share(size, worklist.size_left());
-                attempt(&region, (mode, target), &share, (&mut census, &mut trace))
+                attempt(
+                    &region,
+                    Settings {
+                        mode,
+                        target,
+                        poll_work: cx.limits.poll_work,
+                    },
+                    &share,
+                    (&mut census, &mut trace),
+                )
             }),
         };
         models += usize::from(census.is_some());
@@ -129,7 +149,10 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
             names
         });
         // What gains nothing as a whole has no part that would.
-        if !matches!(outcome, Ok(_) | Err(Refusal::SmallGain(_))) {
+        // Where a nest polls, one iteration may be too long for a chunk, and then its parts must serve.
+        let Control { func, host, .. } = subject.control();
+        let polls = || PollSite::ending(func, host, header).is_some();
+        if !matches!(outcome, Ok(_) | Err(Refusal::SmallGain(_))) || outcome.is_ok() && polls() {
             worklist.descend(header);
         }
         trace.report(cx);
@@ -141,7 +164,7 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
 /// A copy of the function with a fast copy of `region`, a block of that, and what was done to it.
 fn attempt(
     region: &Region,
-    (mode, target): (Mode, Machine),
+    settings: Settings,
     budget: &Budget,
     (census, trace): (&mut Option<Census>, &mut Trace),
 ) -> Result<(Function, Block, Vec<&'static str>), Refusal> {
@@ -149,7 +172,7 @@ fn attempt(
     let plan = exactly(|| {
         let analysis = Analysis::of(region, &planning)?;
         *census = Some(Census::of(region, &analysis));
-        analysis.into_kernel(region, (mode, target), trace)
+        analysis.into_kernel(region, settings, trace)
     });
     // After an overflow the census may call a loop parallel that is not.
     census.take_if(|_| plan.is_none());
@@ -179,7 +202,9 @@ fn attempt(
 /// leaves with a value that `kernel` does not have.
 fn close(region: &Region, kernel: &Kernel) -> Option<(Function, Block)> {
     let (func, preheader) = close_nest(region.control.func, region.control.flow, &region.blocks)?;
-    let Departure { edge, results } = kernel.exit.departure()?;
+    let Some(Departure { edge, results }) = kernel.exit.departure() else {
+        return Some((func, preheader));
+    };
     let is_known = |value| {
         results.iter().any(|result| result.0 == value)
             || defining_block(&func, value).is_some_and(|block| !region.blocks.contains(block))

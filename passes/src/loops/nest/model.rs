@@ -34,6 +34,11 @@ impl Statement {
             .count()
     }
 
+    /// About how many instructions it takes.
+    pub fn operations(&self) -> usize {
+        self.assign.value.size + 1
+    }
+
     pub fn scalars(&self) -> impl Iterator<Item = Scalar> {
         self.assign.places().filter_map(Place::as_scalar)
     }

@@ -1,17 +1,21 @@
 //! Decides whether a nest gets a fast copy, and everything about it. Changes nothing.
 
 use super::arrays::{self, Array};
+use super::chunks::{Polled, Size};
 use super::dependences::{self, Dependence};
-use super::entry::{self, Demands};
+use super::entry::{self, Builder, Demands};
 use super::generate::generate;
+use super::guard::Case;
 use super::lift::lift;
-use super::logic::{Logic, counter};
-use super::model::Model;
+use super::logic::Logic;
+use super::model::{Model, Statement};
 use super::region::Region;
 use super::schedule::{Estimator, Freedom, Order, Schedule, is_legal, search};
 use super::tree::Nest;
-use super::{MAX_STEPS, Mode, canonicalize, elements, registers, split, subscripts, summary};
-use crate::analysis::machine::Machine;
+use super::{
+    MAX_STEPS, Mode, Settings, canonicalize, elements, registers, split, subscripts, summary,
+};
+
 use crate::analysis::sets::{Poly, Var, exactly};
 use crate::budget::Budget;
 use crate::loops::Refusal;
@@ -28,6 +32,12 @@ const MIN_WORK: i64 = 128;
 /// Blocks pay only where few of them are ragged, which takes loops about this long.
 const MIN_SIDE: i64 = 36;
 
+/// The estimated cycles of a chunk, for each unit of the limit on work between polls. A single loop
+/// gets no such estimate, and may wait for memory at every step.
+const CYCLES_PER_WORK: f64 = 4.0;
+/// No schedule is trusted to do more operations than this in a cycle.
+const MAX_SPEED: f64 = 32.0;
+
 /// All that is known of a nest before any order is chosen.
 pub(super) struct Analysis {
     pub logic: Logic,
@@ -35,13 +45,14 @@ pub(super) struct Analysis {
     pub model: Model,
     pub dependences: Vec<Dependence>,
     spaces: Spaces,
+    polled: Option<Polled>,
     arrays: Vec<Array>,
 }
 
 impl Analysis {
     pub fn of(region: &Region, budget: &Budget) -> Result<Self, Refusal> {
         let mut logic = Logic::new(budget.clone());
-        let (mut nest, spaces) = lift(region, &mut logic)?;
+        let (mut nest, spaces, polled) = lift(region, &mut logic)?;
         arrays::identify(&mut nest, &logic)?;
         elements::unify(&mut nest, &mut logic.graph())?;
         canonicalize::restore_loops(&mut nest, &mut logic);
@@ -58,6 +69,7 @@ impl Analysis {
             model,
             dependences,
             spaces,
+            polled,
             arrays,
         })
     }
@@ -67,26 +79,31 @@ impl Analysis {
     }
 
     /// The code for `schedule`, if a check that is independent of the search accepts it.
-    fn carry_out(&self, schedule: Schedule) -> Result<(Schedule, Vec<Code>), Refusal> {
+    fn carry_out(
+        &self,
+        schedule: Schedule,
+        cycles: f64,
+    ) -> Result<(Schedule, Vec<Code>, f64), Refusal> {
         if !is_legal(self.facts(), &schedule) {
             return Err(Refusal::Illegal);
         }
-        generate(&self.model, &self.logic, &schedule).map(|code| (schedule, code))
+        generate(&self.model, &self.logic, &schedule).map(|code| (schedule, code, cycles))
     }
 
+    /// The schedule, its code, and the cycles that it is estimated to take.
     fn choose(
         &self,
         estimator: &mut Estimator,
         mode: Mode,
-    ) -> Result<(Schedule, Vec<Code>), Refusal> {
+    ) -> Result<(Schedule, Vec<Code>, f64), Refusal> {
         let order = Order::new(&self.model, &self.logic, &self.dependences);
         let find = |estimator: &Estimator, freedom| {
             search(&order, estimator, freedom).ok_or(Refusal::Illegal)
         };
         let all: Vec<_> = (0..self.model.statements.len()).collect();
         match mode {
-            Mode::Identity => self.carry_out(Schedule::original(&self.model, &all, 0)),
-            Mode::Stress => self.carry_out(find(estimator, Freedom::Stress)?.schedule),
+            Mode::Identity => self.carry_out(Schedule::original(&self.model, &all, 0), f64::MAX),
+            Mode::Stress => self.carry_out(find(estimator, Freedom::Stress)?.schedule, f64::MAX),
             Mode::Best => {
                 let before = find(estimator, Freedom::Baseline)?.cost.cycles;
                 estimator.charge_for_code(before);
@@ -94,7 +111,7 @@ impl Analysis {
                     let choice = find(estimator, freedom)?;
                     match before / (choice.cost.cycles + ENTRY_COST) {
                         gain @ ..MIN_GAIN => Err(Refusal::SmallGain(((gain - 1.0) * 100.0) as u32)),
-                        _ => self.carry_out(choice.schedule),
+                        _ => self.carry_out(choice.schedule, choice.cost.cycles),
                     }
                 };
                 attempt(Freedom::All).or_else(|refusal| match refusal {
@@ -105,23 +122,12 @@ impl Analysis {
         }
     }
 
-    /// How many values each counter of the busiest statement takes.
-    fn lengths(&self, estimator: &Estimator) -> Vec<Poly> {
-        let statements = 0..self.model.statements.len();
-        let busiest =
-            statements.max_by(|&a, &b| estimator.instances(a).total_cmp(&estimator.instances(b)));
-        let Some(statement) = busiest.map(|at| &self.model.statements[at]) else {
-            return Vec::new();
-        };
-        let length = |depth: usize| {
-            let (logic, counter) = (&self.logic, &Poly::from(counter(depth)));
-            Some(
-                logic.highest(&statement.domain, counter)?
-                    - &logic.lowest(&statement.domain, counter)?
-                    + 1,
-            )
-        };
-        (0..statement.depth()).filter_map(length).collect()
+    /// How many values each counter of `statement` takes, given the statements' `domains`.
+    fn lengths(&self, statement: usize, domains: &[Case]) -> Vec<Poly> {
+        let depths = 0..self.model.statements[statement].depth();
+        depths
+            .filter_map(|depth| self.logic.length(&domains[statement], depth))
+            .collect()
     }
 
     /// The parameters that the statements and their loops use.
@@ -162,40 +168,50 @@ impl Analysis {
 
     /// The kernel, and the names of the transformations that lead to it.
     pub fn into_kernel(
-        self,
+        mut self,
         region: &Region,
-        (mode, target): (Mode, Machine),
+        Settings {
+            mode,
+            target,
+            poll_work,
+        }: Settings,
         trace: &mut Trace,
     ) -> Result<(Kernel, Vec<&'static str>), Refusal> {
         if trace.is_on() {
             self.show_lifted(trace);
         }
         let statements = self.model.statements.iter();
-        let size: usize = statements.map(|own| own.assign.value.size + 1).sum();
-        self.logic.budget.spend(100 * size)?;
+        self.logic
+            .budget
+            .spend(100 * statements.clone().map(Statement::operations).sum::<usize>())?;
+        let domains: Vec<_> = statements.map(|own| own.domain.clone()).collect();
+        let confine = |polled: &Polled| polled.confine(&mut self.model, &mut self.logic);
+        let bounds = self.polled.as_ref().map(confine).transpose()?;
+
         let mut formulas = Formulas::new(target);
         let mut estimator = Estimator::new(&self.model, &self.logic, &mut formulas);
-        let (schedule, mut body) = self.choose(&mut estimator, mode)?;
+        let (schedule, mut body, cycles) = self.choose(&mut estimator, mode)?;
         registers::keep_cells(&mut body, &self.logic);
         self.show(trace, Stage::Rescheduled, &body);
 
-        let lengths = self.lengths(&estimator);
+        let lengths =
+            (estimator.busiest()).map_or_else(Vec::new, |own| self.lengths(own, &domains));
         let has_blocks = (schedule.nodes()).any(|node| matches!(node, Schedule::Blocks(_)));
         let least = match mode {
             Mode::Best if has_blocks => MIN_SIDE.pow(lengths.len().min(3) as u32),
             Mode::Best => MIN_WORK,
             Mode::Identity | Mode::Stress => 0,
         };
-        let demands = Demands {
+        let mut demands = Demands {
             work: (lengths, least),
             arrays: &self.arrays,
             probes: &self.nest.probes,
             used: self.parameters(),
+            conditions: Vec::new(),
         };
-        let (tests, parameters) = entry::build(&demands, &self.logic, &self.spaces)?;
 
-        let (globals, mut graph) = (self.globals(), self.logic.into_graph());
-        choose_lanes(&mut graph, &self.spaces, &mut formulas, &mut body)?;
+        let globals = self.globals();
+        let mut graph = self.logic.take_graph();
         let last_value = |own: Scalar| (own, graph.fresh(self.nest.scalars[own.0]));
         let globals: BTreeMap<_, _> = globals.into_iter().map(last_value).collect();
         let results = self
@@ -207,6 +223,24 @@ impl Analysis {
             edge: region.main_exit(region.root)?,
             results: results.collect(),
         };
+        let mut builder = Builder::new(&self.logic, &mut graph);
+        let (chunks, exit) = match self.polled.as_ref().zip(bounds.as_ref()) {
+            None => (None, Exit::Leave(departure)),
+            Some((polled, bounds)) => {
+                let speed = (estimator.operations() / cycles).clamp(1.0, MAX_SPEED);
+                let size = Size {
+                    operations: (poll_work as f64 * CYCLES_PER_WORK * speed) as u64,
+                    lanes: schedule.outermost_lanes(),
+                };
+                let (chunks, conditions, exit) =
+                    polled.plan((region, departure), (bounds, size), &globals, &mut builder)?;
+                demands.conditions = conditions;
+                (Some(chunks), exit)
+            }
+        };
+        let (tests, parameters) = entry::build(&demands, builder, &self.spaces)?;
+
+        choose_lanes(&mut graph, &self.spaces, &mut formulas, &mut body)?;
         graph.budget.check()?;
         if graph.is_full() {
             return Err(Refusal::TooLarge("expressions"));
@@ -217,12 +251,13 @@ impl Analysis {
             target,
             graph,
             spaces: self.spaces,
+            chunks,
             tests,
             parameters,
             scalars: self.nest.scalars,
             globals: globals.into_iter().collect(),
             body,
-            exit: Exit::Leave(departure),
+            exit,
         };
         Ok((kernel, names))
     }
@@ -230,7 +265,7 @@ impl Analysis {
     /// The scalars that last throughout the nest.
     fn globals(&self) -> BTreeSet<Scalar> {
         let used = self.model.statements.iter().flat_map(|own| own.scalars());
-        let all = used.chain(self.nest.results.iter().map(|result| result.1));
+        let all = used.chain(self.nest.outputs());
         all.filter(|scalar| self.model.scalars[scalar.0].1 == 0)
             .collect()
     }

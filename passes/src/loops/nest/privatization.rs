@@ -12,7 +12,7 @@ pub(super) fn depths(nest: &Nest, logic: &Logic) -> Vec<usize> {
     let mut depths = vec![0; nest.scalars.len()];
     let size = tree::size(&nest.body);
     let written = tree::all_assigns(&nest.body).filter_map(|assign| assign.place.as_scalar());
-    for scalar in written.filter(|&scalar| nest.results.iter().all(|result| result.1 != scalar)) {
+    for scalar in written.filter(|&scalar| nest.outputs().all(|output| output != scalar)) {
         if depths[scalar.0] == 0 && logic.budget.spend(8 * size).is_ok() {
             depths[scalar.0] = depth(&nest.body, scalar, logic);
         }

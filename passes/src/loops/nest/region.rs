@@ -71,7 +71,7 @@ impl<'a> Region<'a> {
             .filter(|&lp| flow.dominates(forest.header(lp), latch))
         {
             if region.spine(lp)?.any(|block| region.bars(block)) {
-                return Err(reason.into());
+                return Err(reason);
             }
         }
         Ok(region)

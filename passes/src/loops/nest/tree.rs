@@ -12,8 +12,18 @@ pub(super) struct Nest {
     pub scalars: Vec<Type>,
     /// The values that code after the nest uses, and the scalars that end up holding them.
     pub results: Vec<(Value, Scalar)>,
+    /// The scalars that hold what the next iteration of the outermost loop would be given.
+    pub handed_back: Vec<Scalar>,
     /// Bytes that the original reads though the tree no longer does, and where it does so.
     pub probes: Vec<(Cell, Case)>,
+}
+
+impl Nest {
+    /// The scalars whose last values are needed.
+    pub fn outputs(&self) -> impl Iterator<Item = Scalar> {
+        let results = self.results.iter().map(|result| result.1);
+        results.chain(self.handed_back.iter().copied())
+    }
 }
 
 #[derive(Clone)]

@@ -22,7 +22,12 @@ pub(super) fn tests(
     group: i64,
     least: u64,
 ) -> Result<(Vec<Expr>, Expr), Refusal> {
-    let mut most = g.constant(types::I64, 2 * MAX_ITERATIONS);
+    let chunk = (lp.count.chunk).map_or(2 * MAX_ITERATIONS, |chunk| chunk.max(least));
+    let mut most = g.constant(types::I64, chunk);
+    if let Some(fuel) = lp.count.fuel {
+        let paid = fuel.iterations(g);
+        most = g.binary(Opcode::Umin, most, paid);
+    }
     let mut counting = Vec::new();
     for &test in &lp.count.tests {
         counting.push(match test {

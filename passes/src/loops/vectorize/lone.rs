@@ -3,31 +3,38 @@
 use super::entry::Bounds;
 use crate::analysis::machine::Machine;
 use crate::budget::Budget;
-use crate::host::Host;
 use crate::ir::flow::Loop;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Body, Spaces, Translator};
+use crate::loops::analysis::{Body, Polls, Restart, Spaces, Translator};
 use crate::loops::form::LoopForm;
-use crate::loops::kernel::{Code, Departure, Exit, Innermost, Kernel, Stage, Trace};
-use cranelift_codegen::ir::{Block, Function};
+use crate::loops::kernel::{Chunks, Code, Departure, Exit, Innermost, Kernel, Stage, Trace};
+use crate::pass::PassContext;
+use cranelift_codegen::ir::{Block, Function, types};
 
 pub(super) fn kernel(
     (form, lp): (&LoopForm, &Loop),
-    (host, target): (&dyn Host, Machine),
+    (cx, target): (&PassContext, Machine),
     budget: &Budget,
     trace: &mut Trace,
 ) -> Result<Kernel, Refusal> {
     let (mut translator, mut spaces) = (Translator::new(budget.clone()), Spaces::default());
+    let polls = Polls::of(&form.func, cx.host, lp)?;
+    let restart = polls.as_ref().map(|polls| Restart {
+        polls,
+        done: translator.graph.fresh(types::I64),
+    });
     let body = Body::of(
-        &form.func,
-        &form.flow,
-        lp,
-        host,
+        (&form.func, &form.flow, lp),
+        cx.host,
+        restart,
         &mut translator,
         &mut spaces,
     )?;
     let g = &mut translator.graph;
     let mut innermost = Innermost::of(g, &spaces, body)?;
+    if let Some(polls) = &polls {
+        innermost.limit_by(g, polls, cx.limits.poll_work)?;
+    }
     trace.show(Stage::Lifted, g, &spaces, |text| text.innermost(&innermost));
     innermost.iteration = innermost.iteration.rerolled(g, &spaces);
     trace.show(Stage::Rescheduled, g, &spaces, |text| {
@@ -35,9 +42,23 @@ pub(super) fn kernel(
     });
     innermost.choose_lanes(g, (&spaces, Bounds::Tested), target)?;
 
+    if let Some(polls) = &polls {
+        innermost.check_paid(g, polls)?;
+    }
+    let least = innermost.in_lanes().min_iterations;
+    let chunks = restart.map(|Restart { polls, done }| Chunks {
+        start: polls.start,
+        back_edge: lp.back_edges(&form.flow).next().expect("a back edge"),
+        done,
+        has_fuel: innermost.count.fuel.map(|fuel| fuel.allows(g, least)),
+        meter: None,
+        is_long: None,
+        end: g.add(done, innermost.iteration.done),
+    });
+
     let lanes = innermost.lanes.as_mut().expect("lanes were chosen");
     let tests = std::mem::take(&mut lanes.tests);
-    let blocks = tests.len() + 5 * lanes.bodies.len();
+    let blocks = tests.len() + 5 * lanes.bodies.len() + 3 * chunks.iter().len();
     budget.afford_code(
         g.reachable(tests.iter().copied()).len() + innermost.size(),
         blocks,
@@ -47,6 +68,7 @@ pub(super) fn kernel(
         target,
         graph: translator.graph,
         spaces,
+        chunks,
         tests,
         parameters: Default::default(),
         scalars: Vec::new(),

@@ -26,6 +26,7 @@ mod lanes;
 mod lone;
 mod nested;
 mod plan;
+mod polls;
 mod prefix;
 mod reroll;
 mod speculate;
@@ -87,7 +88,7 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
         }
     };
     loops.retain(|lp| {
-        let verdict = target.and_then(|_| precheck(original, lp));
+        let verdict = target.and_then(|_| precheck(original, cx.host, lp));
         verdict.map_err(|why| decline(cx, lp, why)).is_ok()
     });
     let target = target.ok().filter(|_| !loops.is_empty())?;
@@ -108,7 +109,7 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
             Trace::new(cx, lp.header()),
         );
         let kernel = match kernels.len() < most_loops(original) {
-            true => lone::kernel((&form, lp), (cx.host, target), &share, &mut trace),
+            true => lone::kernel((&form, lp), (cx, target), &share, &mut trace),
             false => Err(Refusal::TooManyLoops),
         };
         match kernel {

@@ -56,7 +56,15 @@ pub(super) fn of(
     } = walk;
     effects.weight += LOOP_CONTROL;
     effects.exits.push(exit_after(g, last));
-    let mut innermost = Innermost::of(g, spaces, Body { variables, effects })?;
+    let mut innermost = Innermost::of(
+        g,
+        spaces,
+        Body {
+            variables,
+            effects,
+            done: None,
+        },
+    )?;
     innermost.iteration = innermost.iteration.rerolled(g, spaces);
     innermost.choose_lanes(g, (spaces, Bounds::Known), target)?;
     Ok(Prefix {

@@ -152,7 +152,7 @@ impl Lifter<'_> {
             }
         };
         for (edge, &taken) in edges.into_iter().zip(&conditions) {
-            if !self.lp.contains(edge.target(func)) {
+            if !self.lp.contains(edge.target(func)) && edge != self.back_edge {
                 let (stay, args) = (self.graph().not(taken), self.arguments(edge)?);
                 if self.graph().inputs(stay).stream && !ends_badly(func, edge.target(func)) {
                     return Err(Refusal::EarlyExit);

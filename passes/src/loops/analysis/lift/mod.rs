@@ -3,6 +3,7 @@
 mod access;
 mod control;
 
+use super::Polls;
 use super::affine::Linearizer;
 use super::body::{Effects, Home, Variable};
 use super::memory::{Cell, Spaces};
@@ -37,7 +38,9 @@ struct Path {
 pub(super) struct Lifter<'a> {
     func: &'a Function,
     flow: &'a Flow,
+    /// Without the blocks of its polls.
     lp: &'a Loop,
+    back_edge: Edge,
     host: &'a dyn Host,
     translator: &'a mut Translator,
     spaces: &'a mut Spaces,
@@ -54,6 +57,7 @@ pub(super) struct Lifter<'a> {
 impl<'a> Lifter<'a> {
     pub fn new(
         (func, flow, lp): (&'a Function, &'a Flow, &'a Loop),
+        back_edge: Edge,
         host: &'a dyn Host,
         translator: &'a mut Translator,
         spaces: &'a mut Spaces,
@@ -62,6 +66,7 @@ impl<'a> Lifter<'a> {
             func,
             flow,
             lp,
+            back_edge,
             host,
             translator,
             spaces,
@@ -75,15 +80,29 @@ impl<'a> Lifter<'a> {
     }
 
     /// Follows one iteration from the variables' current values, and sets their next ones.
-    pub fn walk(mut self, variables: &mut [Variable]) -> Result<Walk, Refusal> {
+    pub fn walk(
+        mut self,
+        variables: &mut [Variable],
+        polls: Option<&Polls>,
+    ) -> Result<Walk, Refusal> {
         for variable in variables.iter() {
             match variable.home {
-                Home::Param(param) => drop(self.values.insert(param, variable.current)),
+                Home::Param(param) => {
+                    self.values.insert(param, variable.current);
+                    if let Some(carried) = polls.and_then(|polls| polls.of_param(param)) {
+                        let charged = self.graph().binary_const(
+                            Opcode::Iadd,
+                            variable.current,
+                            carried.charge,
+                        );
+                        self.values.insert(carried.result, charged);
+                    }
+                }
                 Home::Cell(cell) => self.path.stored.push((cell, variable.current)),
                 Home::Nest => {}
             }
         }
-        let back_edge = self.lp.back_edges(self.flow).next().expect("a back edge");
+        let back_edge = self.back_edge;
         let mut half_weights = 0;
         for &block in self.lp.blocks() {
             if block != self.lp.header() {
@@ -213,6 +232,7 @@ impl<'a> Lifter<'a> {
                     conditions = self.control(block, inst, &args)?;
                     None
                 }
+                Class::Unknown if opcode.is_call() => return Err(Refusal::Poll),
                 Class::Unknown => return Err(Refusal::Instruction(opcode)),
             };
             if let Some(result) = result {

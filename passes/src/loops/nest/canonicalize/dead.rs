@@ -24,7 +24,7 @@ pub(super) fn remove(nest: &mut Nest, budget: &Budget) {
             break;
         }
         let mut needs = vec![Need::Never; nest.scalars.len()];
-        for &(_, scalar) in &nest.results {
+        for scalar in nest.outputs() {
             needs[scalar.0] = Need::Always;
         }
         let before = tree::all_items(&nest.body).count();

@@ -231,7 +231,8 @@ impl Sweep<'_> {
 
     /// The scalars that `lp` writes, with the cells that it copies them to or from.
     fn guesses(&self, lp: &Loop) -> Vec<(Term, Term)> {
-        if self.reach != Reach::Iterations {
+        // A guess names the first or the last iteration, and a chunk has neither.
+        if self.reach != Reach::Iterations || lp.depth == 0 && self.substitution.logic.is_chunked {
             return Vec::new();
         }
         let logic = self.substitution.logic;

@@ -17,8 +17,8 @@ use crate::loops::nest::tree::{self, Item, Kind, Nest};
 pub(super) fn single_uses(nest: &mut Nest, logic: &Logic) {
     let mut mentions = vec![0; nest.scalars.len()];
     let places = tree::all_assigns(&nest.body).flat_map(|assign| assign.places());
-    let results = nest.results.iter().map(|result| result.1);
-    for scalar in places.filter_map(Place::as_scalar).chain(results) {
+
+    for scalar in places.filter_map(Place::as_scalar).chain(nest.outputs()) {
         mentions[scalar.0] += 1;
     }
     sink(&mut nest.body, logic, &[], &mentions);

@@ -28,7 +28,7 @@ impl Lifter<'_> {
         self.assign(copy, term)
     }
 
-    fn web(&mut self, member: Value) -> Place {
+    pub(super) fn web(&mut self, member: Value) -> Place {
         let web = self.webs.web_of(member).expect("a member of a web");
         let known = self.webs.scalars.get(&web).copied();
         let scalar = known.unwrap_or_else(|| self.new_scalar(self.func.dfg.value_type(member)));
@@ -51,7 +51,9 @@ impl Lifter<'_> {
 
     /// Whether `value`, which `block` defines, is assigned to the scalar of a web.
     pub(super) fn is_web_data(&mut self, block: Block, value: Value) -> bool {
-        self.webs.web_of(value).is_some() && self.integer_at(block, value, REACH).is_none()
+        self.webs.web_of(value).is_some()
+            && !self.bookkeeping.has_value(value)
+            && self.integer_at(block, value, REACH).is_none()
     }
 
     pub(super) fn pass_arguments(

@@ -137,7 +137,7 @@ impl Lifter<'_> {
             }
         }
         let carried = (0..params.len())
-            .filter(|&at| solved[at].is_none())
+            .filter(|&at| solved[at].is_none() && !self.bookkeeping.has_value(params[at]))
             .collect();
         self.integers.extend(params.iter().copied().zip(solved));
         carried

@@ -96,7 +96,8 @@ impl Lifter<'_> {
         }
         self.logic.budget.charge(30);
         let ty = self.func.dfg.value_type(value);
-        let home = defining_block(self.func, value).filter(|_| ty.is_int() && is_plain(ty))?;
+        let home = defining_block(self.func, value)
+            .filter(|_| ty.is_int() && is_plain(ty) && !self.bookkeeping.has_value(value))?;
         let is_outer = !self.region.blocks.contains(home);
         let reach = if is_outer {
             reach.min(OUTER_REACH)
@@ -328,6 +329,12 @@ impl Lifter<'_> {
         position: usize,
         ways: &[(Edge, Guard)],
     ) -> Option<Integer> {
+        if self
+            .bookkeeping
+            .has_value(self.func.dfg.block_params(block)[position])
+        {
+            return None;
+        }
         let argument =
             |way: &(Edge, Guard)| self.integer_at(block, self.argument(way.0, position)?, REACH);
         let incoming: Vec<_> = ways.iter().map(argument).collect::<Option<_>>()?;

@@ -9,20 +9,23 @@ mod conditions;
 mod data;
 mod induction;
 mod integers;
+mod polls;
 mod predicates;
 mod webs;
 
+use super::chunks::{Charge, Polled};
 use super::guard::{Case, Guard};
 use super::logic::{Logic, counter};
 use super::region::{Control, Region};
 use super::tree::{Item, Kind, Loop, Nest};
 use crate::loops::Refusal;
 use crate::loops::kernel::{Place, Scalar, Term};
+use polls::Bookkeeping;
 
 use crate::analysis::sets::Poly;
 use crate::host::Host;
 use crate::ir::flow::{Edge, LoopId, defining_block};
-use crate::loops::analysis::{Class, Spaces, classify};
+use crate::loops::analysis::{Class, Polls, Spaces, classify};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use induction::Steps;
 use integers::Integer;
@@ -33,11 +36,20 @@ use webs::Webs;
 const MAX_ITEMS: usize = 600;
 const MAX_CASES: usize = 6;
 
-pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Spaces), Refusal> {
+pub(super) fn lift(
+    region: &Region,
+    logic: &mut Logic,
+) -> Result<(Nest, Spaces, Option<Polled>), Refusal> {
+    let polls = Polls::of(region.control.func, region.control.host, &region.blocks)?;
+    let bookkeeping =
+        (polls.as_ref()).map_or_else(Bookkeeping::default, |polls| Bookkeeping::of(region, polls));
+    logic.is_chunked = polls.is_some();
     let mut spaces = Spaces::default();
     let mut steps = Steps::default();
-    let mut attempt = |steps: &mut Steps| Lifter::new(region, logic, &mut spaces, steps).run();
-    let nest = attempt(&mut steps).or_else(|refusal| {
+    let mut attempt = |steps: &mut Steps| {
+        Lifter::new((region, &bookkeeping), logic, &mut spaces, steps).run(polls.as_ref())
+    };
+    let (nest, polled) = attempt(&mut steps).or_else(|refusal| {
         // A pointer may run on through an inner loop. A trial finds how far it goes in one iteration.
         steps.is_trial = true;
         let found = matches!(refusal, Refusal::Subscript(_))
@@ -50,7 +62,7 @@ pub(super) fn lift(region: &Region, logic: &mut Logic) -> Result<(Nest, Spaces),
             Err(refusal)
         }
     })?;
-    Ok((nest, spaces))
+    Ok((nest, spaces, polled))
 }
 
 struct Lifter<'a> {
@@ -61,6 +73,10 @@ struct Lifter<'a> {
     spaces: &'a mut Spaces,
     steps: &'a mut Steps,
     webs: Webs,
+    bookkeeping: &'a Bookkeeping,
+    /// The fuel that the body at hand has used so far.
+    charges: Vec<(Guard, Charge)>,
+    polled: Option<Polled>,
     /// Its body is the one that is being built.
     nest: Nest,
     /// The evolution of each value that was asked for; none if it is no polynomial.
@@ -84,7 +100,7 @@ struct Lifter<'a> {
 
 impl<'a> Lifter<'a> {
     fn new(
-        region: &'a Region,
+        (region, bookkeeping): (&'a Region, &'a Bookkeeping),
         logic: &'a mut Logic,
         spaces: &'a mut Spaces,
         steps: &'a mut Steps,
@@ -97,6 +113,9 @@ impl<'a> Lifter<'a> {
             spaces,
             steps,
             webs: Webs::of(region),
+            bookkeeping,
+            charges: Vec::new(),
+            polled: None,
             nest: Nest::default(),
             integers: FxHashMap::default(),
             terms: FxHashMap::default(),
@@ -111,7 +130,8 @@ impl<'a> Lifter<'a> {
         }
     }
 
-    fn run(mut self) -> Result<Nest, Refusal> {
+    fn run(mut self, polls: Option<&Polls>) -> Result<(Nest, Option<Polled>), Refusal> {
+        self.polled = polls.map(Polled::new);
         let entries: Vec<_> = self
             .region
             .blocks
@@ -124,7 +144,11 @@ impl<'a> Lifter<'a> {
         self.take(entry, Guard::always());
         let exit = self.lift_loop(self.region.root)?;
         self.keep_results(exit)?;
-        Ok(self.nest)
+        let may_leave = self.leaves_with_next_fuel(self.region.back_edge(self.region.root)?);
+        if let Some(polled) = &mut self.polled {
+            polled.may_leave &= may_leave;
+        }
+        Ok((self.nest, self.polled))
     }
 
     fn take(&mut self, edge: Edge, guard: Guard) {
@@ -185,8 +209,11 @@ impl<'a> Lifter<'a> {
         let params = func.dfg.num_block_params(header);
         (self.logic.budget).spend(300 + 150 * params + 12 * self.integers.len())?;
         let carried = self.find_inductions(header, &ways, back_edge);
-        for (edge, guard) in &ways {
-            self.pass_arguments((*edge, guard, &[]), &carried)?;
+        let is_chunked = depth == 0 && self.polled.is_some();
+        match is_chunked {
+            true => self.take_up(header, &carried)?,
+            false => (ways.iter())
+                .try_for_each(|(edge, guard)| self.pass_arguments((*edge, guard, &[]), &carried))?,
         }
 
         let (last, checks) = self.last_iteration(exit)?;
@@ -202,6 +229,7 @@ impl<'a> Lifter<'a> {
         let inside = own.inside(guard.within(&self.context));
         let outside = std::mem::replace(&mut self.context, inside);
         let siblings = std::mem::take(&mut self.nest.body);
+        let earlier_charges = std::mem::take(&mut self.charges);
         let extent = self.logic.interval(&last, &self.extents, false).1;
         self.extents
             .push(extent.clamp(0, super::bounds::MAX_COUNT.into()) as i64);
@@ -212,14 +240,30 @@ impl<'a> Lifter<'a> {
             false => Guard::always(),
         };
         self.receive_arguments(header, &carried)?;
-        self.lift_body(lp, exit, &rest)?;
+        let before_exit = self.lift_body(lp, exit, &rest)?;
         self.pass_arguments((back_edge, &rest, &[]), &carried)?;
 
         self.confirm_steps(header, back_edge)?;
         self.extents.pop();
         (self.context, self.guard) = (outside, guard.clone());
         own.body = std::mem::replace(&mut self.nest.body, siblings);
+        let count = own.count.clone();
         self.push(guard.clone(), Kind::Loop(own))?;
+        let charges = std::mem::replace(&mut self.charges, earlier_charges);
+        let [before, after] = self.loop_charges(charges, before_exit, &last, is_while)?;
+        if is_chunked {
+            let params = self.hand_back(header, &last)?;
+            let polled = self.polled.as_mut().expect("a nest that polls");
+            polled.may_leave = !works_after && after.is_empty();
+            (polled.count, polled.last, polled.params) = (count, last.clone(), params);
+            polled.charges = before.into_iter().chain(after).collect();
+        } else {
+            for (count, body) in [(&last + 1, before), (last.clone(), after)] {
+                let charge = (!body.is_empty()).then_some(Charge::Loop { depth, count, body });
+                self.charges
+                    .extend(charge.map(|charge| (guard.clone(), charge)));
+            }
+        }
         self.last_iterations.push((lp, last));
         self.take(exit, guard);
 
@@ -253,12 +297,18 @@ impl<'a> Lifter<'a> {
             .filter(|&&b| forest.contains(lp, b))
         {
             let is_after = block != exit.source && flow.dominates(exit.source, block);
+            let has_data = (func.dfg.block_params(block).iter())
+                .any(|&param| !self.bookkeeping.has_value(param));
+            let joins = !is_after && block != forest.header(lp) && has_data;
             let is_work = |inst| match classify(func.dfg.insts[inst].opcode()) {
                 Class::Pure => !is_after && self.is_web_data(block, func.dfg.first_result(inst)),
-                _ => inst != exit.inst && func.dfg.insts[inst].opcode() != Opcode::Jump,
+                _ => {
+                    inst != exit.inst
+                        && func.dfg.insts[inst].opcode() != Opcode::Jump
+                        && !self.bookkeeping.has_inst(inst)
+                }
             };
-            let joins =
-                !is_after && block != forest.header(lp) && func.dfg.num_block_params(block) > 0;
+
             let side = &mut works[usize::from(is_after)];
             *side = *side || joins || func.layout.block_insts(block).any(is_work);
         }
@@ -267,8 +317,10 @@ impl<'a> Lifter<'a> {
         works.into()
     }
 
-    fn lift_body(&mut self, lp: LoopId, exit: Edge, rest: &Guard) -> Result<(), Refusal> {
+    /// Returns how many of the charges come before the exit.
+    fn lift_body(&mut self, lp: LoopId, exit: Edge, rest: &Guard) -> Result<usize, Refusal> {
         let (region, forest) = (self.region, self.region.control.forest);
+        let mut before_exit = 0;
         for &block in region.blocks.blocks() {
             let headed = region.headed_by(block);
             let is_child = headed.is_some_and(|inner| forest.parent(inner) == Some(lp));
@@ -287,7 +339,9 @@ impl<'a> Lifter<'a> {
             }
             for inst in self.func.layout.block_insts(block) {
                 self.logic.budget.spend(30)?;
-                if let Some(bulk) = region.control.bulk(inst) {
+                if self.lift_bookkeeping(block, inst)? {
+                    continue;
+                } else if let Some(bulk) = region.control.bulk(inst) {
                     self.lift_bulk(block, inst, bulk)?;
                 } else if inst == exit.inst {
                     let stay = Edge {
@@ -295,6 +349,7 @@ impl<'a> Lifter<'a> {
                         ..exit
                     };
                     self.follow(lp, stay, rest.clone())?;
+                    before_exit = self.charges.len();
                 } else if classify(self.func.dfg.insts[inst].opcode()) == Class::Control {
                     self.lift_control(lp, block, inst)?;
                 } else {
@@ -302,7 +357,7 @@ impl<'a> Lifter<'a> {
                 }
             }
         }
-        Ok(())
+        Ok(before_exit)
     }
 
     fn is_barred(&self, lp: LoopId, edge: Edge) -> bool {
@@ -323,7 +378,9 @@ impl<'a> Lifter<'a> {
         let mut data = Vec::new();
         for (position, &param) in self.func.dfg.block_params(block).iter().enumerate() {
             let merged = self.merge_integers(block, position, ways);
-            data.extend(merged.is_none().then_some(position));
+            data.extend(
+                (merged.is_none() && !self.bookkeeping.has_value(param)).then_some(position),
+            );
             self.integers.insert(param, merged);
         }
         for (index, (edge, guard)) in ways.iter().enumerate() {
@@ -360,6 +417,15 @@ impl<'a> Lifter<'a> {
                 || side_exits.iter().any(|&side| flow.dominates(side, user))
                 || self.nest.results.iter().any(|result| result.0 == value)
             {
+                continue;
+            }
+            if let Some((&kind, polled)) = self
+                .bookkeeping
+                .values
+                .get(&value)
+                .zip(self.polled.as_mut())
+            {
+                polled.results.push((value, kind));
                 continue;
             }
             let term = self.term_at(exit.target(func), value)?;

@@ -124,6 +124,19 @@ impl<'a> Estimator<'a> {
         80 + operations * (3 + operations / 16)
     }
 
+    /// The statement that runs most often.
+    pub fn busiest(&self) -> Option<usize> {
+        (0..self.extents.len()).max_by(|&a, &b| self.instances(a).total_cmp(&self.instances(b)))
+    }
+
+    /// The operations of all instances of all statements.
+    pub fn operations(&self) -> f64 {
+        let statements = self.model.statements.iter().enumerate();
+        statements
+            .map(|(at, own)| self.instances(at) * own.operations() as f64)
+            .sum()
+    }
+
     /// How often `statement` runs.
     pub fn instances(&self, statement: usize) -> f64 {
         self.extents[statement].iter().product()

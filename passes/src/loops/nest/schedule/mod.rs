@@ -18,6 +18,9 @@ use crate::analysis::sets::Poly;
 use crate::loops::kernel::Lanes;
 use std::rc::Rc;
 
+/// The lanes that a loop may get once their choice is no longer deferred.
+const DEFERRED_LANES: i64 = 16;
+
 /// For each of some statements, an affine function of its counters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Axis {
@@ -94,6 +97,22 @@ impl Schedule {
             }
             Some(node)
         })
+    }
+
+    /// The most iterations of the original's outermost loop that run side by side.
+    pub fn outermost_lanes(&self) -> i64 {
+        let lanes = |node: &Self| match node {
+            Self::Loop {
+                depth: 0, lanes, ..
+            } => Some(*lanes),
+            Self::Blocks(blocks) => Some(blocks.outer.iter().find(|own| own.0.depth == 0)?.1),
+            _ => None,
+        };
+        let width = |lanes| match lanes {
+            Lanes::Deferred => DEFERRED_LANES,
+            lanes => lanes.iterations(),
+        };
+        self.nodes().filter_map(lanes).map(width).max().unwrap_or(1)
     }
 
     pub fn statements(&self) -> impl Iterator<Item = usize> {

@@ -1,0 +1,135 @@
+//! Puts a fast copy into a loop that polls, as [`Chunks`] shows, and writes its meter.
+
+use super::Writer;
+use crate::ir::flow::Edge;
+use crate::loops::kernel::{Chunks, Meter, Sum};
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{Block, InstBuilder, Value};
+
+/// The places at which a fast copy joins a loop that polls.
+pub(super) struct Opening {
+    /// Runs the rest of the loop without the fast copy.
+    pub original: Block,
+    /// Runs one iteration of the original, and then tries again.
+    pub wait: Option<Block>,
+    pub done: Value,
+}
+
+/// Gives the loop its count of iterations, and leaves `pos` in the block for the first test.
+pub(super) fn open(
+    pos: &mut FuncCursor,
+    (preheader, header): (Block, Block),
+    chunks: &Chunks,
+) -> Opening {
+    let done = pos.func.dfg.append_block_param(header, I64);
+    let entry = Edge::leaving(pos.func, preheader)
+        .next()
+        .expect("a preheader");
+    pos.goto_inst(entry.inst);
+    let zero = pos.ins().iconst(I64, 0);
+    entry.edit(pos.func, |call, pool| call.append_argument(zero, pool));
+
+    let [work, tests, original] = [(); 3].map(|()| pos.func.dfg.make_block());
+    let first = pos.func.layout.first_inst(chunks.start).expect("a block");
+    pos.func.layout.split_block(work, first);
+    let next = pos.func.dfg.append_block_param(work, I64);
+    (chunks.back_edge).edit(pos.func, |call, pool| call.append_argument(next, pool));
+    pos.goto_bottom(chunks.start);
+    let is_armed = pos
+        .ins()
+        .icmp_imm_s(IntCC::SignedGreaterThanOrEqual, done, 0);
+    pos.ins().brif(is_armed, tests, &[], work, &[done.into()]);
+
+    let may_wait = chunks.has_fuel.or(chunks.is_long).is_some();
+    let wait = may_wait.then(|| pos.func.dfg.make_block());
+    for block in [tests, original].into_iter().chain(wait) {
+        pos.func.layout.insert_block(block, work);
+        pos.func.layout.set_cold(block);
+    }
+    pos.goto_bottom(original);
+    let never = pos.ins().iconst(I64, -1);
+    pos.ins().jump(work, &[never.into()]);
+    if let Some(wait) = wait {
+        pos.goto_bottom(wait);
+        let later = pos.ins().iadd_imm_s(done, 1);
+        pos.ins().jump(work, &[later.into()]);
+    }
+    pos.goto_bottom(tests);
+    Opening {
+        original,
+        wait,
+        done,
+    }
+}
+
+impl Writer<'_> {
+    pub(super) fn meter(&mut self, meter: &Meter, done: Value) {
+        let [limit, room] = [meter.limit, meter.room].map(|e| self.value(e));
+        let (outside, zero) = (self.invariants.clone(), self.pos.ins().iconst(I64, 0));
+        let (each, end) = (self.new_block([I64; 2]), self.new_block([I64; 2]));
+        self.pos.ins().jump(each, &[done.into(), zero.into()]);
+        let [iteration, spent] = self.start_with(each);
+        let state = [iteration.into(), spent.into()];
+        let is_over = self
+            .pos
+            .ins()
+            .icmp(IntCC::SignedGreaterThanOrEqual, iteration, limit);
+        self.versions
+            .leave_if(&mut self.pos, is_over, (end, &state));
+
+        self.invariants.bind(meter.iteration, iteration);
+        for sum in &meter.sums {
+            self.sum_up(sum);
+        }
+        let cost = self.value(meter.cost);
+        let (total, next) = (
+            self.pos.ins().iadd(spent, cost),
+            self.pos.ins().iadd_imm_s(iteration, 1),
+        );
+        let is_paid = self
+            .pos
+            .ins()
+            .icmp(IntCC::UnsignedLessThanOrEqual, total, room);
+        self.pos
+            .ins()
+            .brif(is_paid, each, &[next.into(), total.into()], end, &state);
+
+        self.invariants = outside;
+        let [iteration, spent] = self.start_with(end);
+        self.invariants.bind(meter.iteration, iteration);
+        self.invariants.bind(meter.spent, spent);
+    }
+
+    fn sum_up(&mut self, sum: &Sum) {
+        let (count, zero) = (self.value(sum.count), self.pos.ins().iconst(I64, 0));
+        let (each, end) = (self.new_block([I64; 2]), self.new_block([I64]));
+        self.pos
+            .ins()
+            .brif(count, each, &[zero.into(); 2], end, &[zero.into()]);
+        let [counter, total] = self.start_with(each);
+        let mut inside = self.invariants.clone();
+        inside.bind(sum.counter, counter);
+        let term = inside.value(&mut self.pos, sum.term);
+        let (total, next) = (
+            self.pos.ins().iadd(total, term),
+            self.pos.ins().iadd_imm_s(counter, 1),
+        );
+        let more = self.pos.ins().icmp(IntCC::NotEqual, next, count);
+        self.pos.ins().brif(
+            more,
+            each,
+            &[next.into(), total.into()],
+            end,
+            &[total.into()],
+        );
+        let [total] = self.start_with(end);
+        self.invariants.bind(sum.total, total);
+    }
+
+    fn start_with<const N: usize>(&mut self, block: Block) -> [Value; N] {
+        self.start(block);
+        std::array::from_fn(|at| self.pos.func.dfg.block_params(block)[at])
+    }
+}
