@@ -293,3 +293,52 @@ fn a_branch_to_a_trap_must_stay_before_code_with_no_location() {
     branch.jump(Block::from_u32(2), []);
     assert!(check(&before, &after, &facts).is_err());
 }
+
+const POLLING: &str = r#"
+    ; sandbox: reserved(0x102000000)
+    ; heap "base": length(8)
+    ; poll "epoch": epoch
+    function %fill(i64 vmctx, i32, i32, i64) {
+        region0 = 0 "base"
+        region1 = 1 "heap"
+        region2 = 2 "epoch"
+        fn0 = %new_epoch(i64) -> i64
+    block0(v0: i64, v1: i32, v2: i32, v3: i64):
+        jump block1(v1, v3)
+    block1(v4: i32, v5: i64):
+        v6 = load.i64 notrap region2 v0+16
+        v7 = icmp uge v6, v5
+        brif v7, block2, block3(v5)
+    block2 cold:
+        v8 = call fn0(v0)
+        jump block3(v8)
+    block3(v9: i64):
+        v10 = uextend.i64 v4
+        v11 = load.i64 notrap region0 v0
+        v12 = iadd v11, v10
+        istore8 region1 v2, v12
+        v13 = iconst.i32 1
+        v14 = iadd v4, v13
+        v15 = icmp ne v14, v2
+        brif v15, block1(v14, v9), block4
+    block4:
+        return
+    }"#;
+
+#[test]
+fn a_loop_over_chunks_must_pass_the_poll() {
+    let (before, facts) = (function(POLLING), Facts::parse(POLLING).unwrap());
+    let (mut after, report) = optimized(POLLING);
+    assert!(report.changed());
+    assert_eq!(check(&before, &after, &facts), Ok(()));
+
+    let [header, start] = [1, 3].map(Block::from_u32);
+    let flow = crate::ir::flow::Flow::of(&after);
+    let mut edges = flow.incoming(header).iter();
+    let after_chunk = edges
+        .find(|edge| after.layout.is_cold(edge.source))
+        .unwrap();
+    after_chunk.edit(&mut after, |call, pool| call.set_block(start, pool));
+    let fault = check(&before, &after, &facts).map_err(|objection| objection.1);
+    assert_eq!(fault, Err(Fault::Unpolled));
+}
