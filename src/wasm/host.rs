@@ -35,18 +35,16 @@ fn poll_of(region: &str) -> Option<Poll> {
 #[derive(Clone, Debug)]
 pub(super) struct WasmtimeHost {
     pub guards: Guards,
-    /// Whether it checks fuel or epochs.
-    pub polls: bool,
+
     spectre_guards: bool,
     pointer_bytes: u8,
 }
 
 impl WasmtimeHost {
     pub fn of(func: &Function, isa: &dyn TargetIsa) -> Self {
-        let mut regions = func.dfg.alias_regions.iter();
         Self {
             guards: Guards::of(func),
-            polls: regions.any(|(_, region)| poll_of(&region.description).is_some()),
+
             spectre_guards: isa.flags().enable_heap_access_spectre_mitigation(),
             pointer_bytes: isa.pointer_bytes(),
         }
@@ -342,19 +340,12 @@ mod tests {
     }
 
     #[test]
-    fn polls_and_checks_show_in_the_function() {
+    fn checks_show_in_the_function() {
         let wat = "(module (memory 1) (func (param i32) (drop (i32.load (local.get 0)))))";
-        let facts = |config: &Config| {
-            let host = translate(config, wat).0;
-            (host.polls, host.guards.has_checks)
-        };
-        assert_eq!(facts(&Config::new()), (false, false));
-        assert_eq!(facts(Config::new().consume_fuel(true)), (true, false));
-        assert_eq!(facts(Config::new().epoch_interruption(true)), (true, false));
-        assert_eq!(facts(Config::new().memory_reservation(0)), (false, true));
-        assert_eq!(
-            facts(Config::new().signals_based_traps(false)),
-            (false, true)
-        );
+        let has_checks = |config: &Config| translate(config, wat).0.guards.has_checks;
+        assert!(!has_checks(&Config::new()));
+        assert!(!has_checks(Config::new().consume_fuel(true)));
+        assert!(has_checks(Config::new().memory_reservation(0)));
+        assert!(has_checks(Config::new().signals_based_traps(false)));
     }
 }

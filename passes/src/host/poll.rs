@@ -45,9 +45,9 @@ pub enum Poll {
     ///     jump block2(v2)
     /// ```
     ///
-    /// Between calls the count only rises, by `iadd`s of amounts from 0 to `i64::MAX`. The runtime
-    /// sees it only in its home, so a pass may neither add nor drop a store of it. A poll may be
-    /// left out only where the count is known to be negative.
+    /// Between calls the count only rises, by `iadd`s of amounts from 0 to `i64::MAX`, and each of
+    /// those that runs counts. The runtime sees it only in its home, so a pass may neither add nor drop
+    /// a store of it. A poll may be left out only where the count is known to be negative.
     Fuel,
 }
 
