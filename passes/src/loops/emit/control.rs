@@ -92,7 +92,9 @@ impl Writer<'_> {
             next = self.prefix(lp, prefix, [next, last]);
         }
         let narrower = match lp.lanes {
-            Lanes::Vectors { count, width } if count * width > 8 => {
+            Lanes::Vectors { count, width }
+                if count * width > 8 || count > 1 && self.is_chunked(lp) =>
+            {
                 Some(Lanes::Vectors { count: 1, width })
             }
             _ => None,
@@ -104,6 +106,13 @@ impl Writer<'_> {
             }
             left = left.map(|left| left % lanes.iterations());
         }
+    }
+
+    /// Whether `lp` runs over a chunk, which may be too short for all its lanes.
+    fn is_chunked(&self, lp: &CodeLoop) -> bool {
+        let end = self.kernel.chunks.as_ref().map(|chunks| chunks.end);
+        let mut vars = lp.range.upper.iter().flat_map(Poly::vars);
+        end.is_some() && vars.any(|var| self.kernel.parameters.get(&var).copied() == end)
     }
 
     /// Returns the first value that it did not reach.

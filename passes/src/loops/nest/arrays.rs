@@ -3,6 +3,7 @@
 //! The sorting is a guess from an example. It is made true by the test that different arrays do not
 //! overlap, so a wrong guess only sends the nest to its original.
 
+use super::guard::Case;
 use super::logic::{Definition, Logic};
 use super::tree::{self, Item, Kind, Nest};
 use crate::analysis::expr::Space;
@@ -154,9 +155,16 @@ fn add(cell: &Cell, logic: &Logic, corners: &[&Vec<f64>], clusters: &mut Vec<Clu
 /// Polynomials of parameters, the least of which is a bound below and the greatest a bound above.
 #[derive(Clone, Default)]
 pub(super) struct Span {
-    pub starts: Vec<Poly>,
+    pub starts: Vec<Bound>,
     /// Just past the last byte.
-    pub ends: Vec<Poly>,
+    pub ends: Vec<Bound>,
+}
+
+/// A bound that counts only where a condition on the parameters holds.
+#[derive(Clone)]
+pub(super) struct Bound {
+    pub value: Poly,
+    pub condition: Case,
 }
 
 impl Span {
@@ -177,11 +185,23 @@ impl Span {
                 Err(Refusal::Unbounded)
             };
         };
-        for (known, new, sign) in [
+        for (known, value, sign) in [
             (&mut self.starts, start, -1),
             (&mut self.ends, last + size, 1),
         ] {
-            let is_beyond = |a: &Poly, b: &Poly| logic.follows(&[], &((a - b) * sign));
+            // The remainder of an unrolled loop lies past the end of its array when it does not run.
+            let is_quotient = |var| matches!(logic.definition(var), Some(Definition::Floor(..)));
+            let decides = |poly: &&Poly| {
+                logic.is_fixed(poly) && poly.vars().any(|var| is_quotient(var) && value.has(var))
+            };
+            let new = Bound {
+                condition: case.iter().filter(decides).cloned().collect(),
+                value,
+            };
+            let is_beyond = |a: &Bound, b: &Bound| {
+                a.condition.iter().all(|poly| b.condition.contains(poly))
+                    && logic.follows(&[], &((&a.value - &b.value) * sign))
+            };
             if !known.iter().any(|old| is_beyond(old, &new)) {
                 known.retain(|old| !is_beyond(&new, old));
                 known.push(new);

@@ -69,8 +69,10 @@ pub(super) struct Bounds {
 pub(super) struct Size {
     /// The most operations between two polls for an epoch.
     pub operations: u64,
-    /// The iterations that run side by side. With fewer, the original's inner loops do better.
+    /// The iterations that run side by side.
     pub lanes: i64,
+    /// With fewer iterations than these, the original's inner loops do better.
+    pub least: i64,
 }
 
 impl Polled {
@@ -201,7 +203,7 @@ impl Polled {
             done,
             has_fuel: None,
             meter,
-            is_long: Some(is_long(g, [done, end], left, size.lanes)),
+            is_long: Some(is_long(g, [done, end], left, size.least)),
             end,
         };
         let exit = match self.may_leave {
@@ -216,8 +218,8 @@ impl Polled {
     }
 }
 
-fn is_long(g: &mut Graph, [from, to]: [Expr; 2], left: Expr, lanes: i64) -> Expr {
-    let (height, least) = (g.sub(to, from), g.binary_const(Opcode::Smin, left, lanes));
+fn is_long(g: &mut Graph, [from, to]: [Expr; 2], left: Expr, least: i64) -> Expr {
+    let (height, least) = (g.sub(to, from), g.binary_const(Opcode::Smin, left, least));
     g.compare(IntCC::SignedLessThanOrEqual, least, height)
 }
 
@@ -240,8 +242,12 @@ impl Bounds {
                 g.binary_const(Opcode::Umax, total, 1),
             );
             let height = g.binary(Opcode::Udiv, most, total);
-            let spare = g.binary_const(Opcode::Urem, height, size.lanes);
-            g.sub(height, spare)
+            let [whole, narrow] = [size.lanes, size.least].map(|lanes| {
+                let spare = g.binary_const(Opcode::Urem, height, lanes);
+                g.sub(height, spare)
+            });
+            let fills_lanes = g.truth(whole);
+            g.select(fills_lanes, whole, narrow)
         }))
     }
 }

@@ -3,7 +3,7 @@
 //! Its arithmetic is exact. Each parameter and each product is bounded by an earlier test, so that
 //! no sum can overflow 64 bits.
 
-use super::arrays::{Array, Span};
+use super::arrays::{Array, Bound, Span};
 use super::bounds::MAX_WIDE;
 use super::guard::Guard;
 use crate::loops::Refusal;
@@ -254,8 +254,17 @@ impl<'a> Builder<'a> {
         Ok(sum)
     }
 
+    /// `value` where `guard` holds, and else `otherwise`.
+    pub fn select(&mut self, guard: &Guard, value: Expr, otherwise: i128) -> Result<Expr, Refusal> {
+        let (margin, otherwise) = (self.margin(guard)?, self.g.constant(types::I64, otherwise));
+        let holds = self
+            .g
+            .compare_const(IntCC::SignedGreaterThanOrEqual, margin, 0);
+        Ok(self.g.select(holds, value, otherwise))
+    }
+
     /// A value that is negative just if `guard` does not hold.
-    pub fn margin(&mut self, guard: &Guard) -> Result<Expr, Refusal> {
+    fn margin(&mut self, guard: &Guard) -> Result<Expr, Refusal> {
         let mut any = self.g.constant(types::I64, -1);
         for case in &guard.0 {
             let mut all = self.g.constant(types::I64, 0);
@@ -299,21 +308,20 @@ impl<'a> Builder<'a> {
     }
 
     fn extent(&mut self, span: &Span) -> Result<Option<[Expr; 2]>, Refusal> {
-        let mut extreme = |polys: &[Poly], opcode| {
-            let values = polys
-                .iter()
-                .map(|poly| self.value(poly))
-                .collect::<Result<Vec<_>, _>>()?;
+        let mut extreme = |bounds: &[Bound], opcode, neutral: i128| {
+            let mut values = Vec::new();
+            for Bound { value, condition } in bounds {
+                let value = self.value(value)?;
+                values.push(self.select(&Guard(vec![condition.clone()]), value, neutral)?);
+            }
             Ok::<_, Refusal>(
                 values
                     .into_iter()
                     .reduce(|a, b| self.g.binary(opcode, a, b)),
             )
         };
-        let (start, end) = (
-            extreme(&span.starts, Opcode::Smin)?,
-            extreme(&span.ends, Opcode::Smax)?,
-        );
+        let start = extreme(&span.starts, Opcode::Smin, MAX_SUM)?;
+        let end = extreme(&span.ends, Opcode::Smax, 0)?;
         Ok(start.zip(end).map(Into::into))
     }
 }

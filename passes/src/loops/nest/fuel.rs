@@ -96,28 +96,17 @@ fn cost_of(
             Charge::Amount(amount) => {
                 let amount = builder.value(amount)?;
                 let amount = builder.g.binary_const(Opcode::Umin, amount, TOO_MUCH);
-                under(builder, guard, amount)?
+                builder.select(guard, amount, 0)?
             }
             Charge::Loop { depth, count, body } => {
                 let whole = builder.value(count)?;
-                let runs = under(builder, guard, whole)?;
+                let runs = builder.select(guard, whole, 0)?;
                 loop_cost(builder, (*depth, runs), body, sums)?
             }
         };
         total = builder.g.add(total, cost);
     }
     Ok(total)
-}
-
-/// `value` where `guard` holds, and else zero.
-fn under(builder: &mut Builder, guard: &Guard, value: Expr) -> Result<Expr, Refusal> {
-    let margin = builder.margin(guard)?;
-    let g = &mut *builder.g;
-    let (holds, zero) = (
-        g.compare_const(IntCC::SignedGreaterThanOrEqual, margin, 0),
-        g.constant(I64, 0),
-    );
-    Ok(g.select(holds, value, zero))
 }
 
 fn loop_cost(
@@ -185,7 +174,7 @@ fn in_ranges(
             case.iter().filter(|poly| !poly.has(var)).cloned().collect(),
         ]);
         let length = builder.g.sub(end, first);
-        let length = under(builder, &others, length)?;
+        let length = builder.select(&others, length, 0)?;
         let cost = times(builder.g, amount, length);
         total = builder.g.add(total, cost);
     }

@@ -34,7 +34,7 @@ const MIN_SIDE: i64 = 36;
 
 /// The estimated cycles of a chunk, for each unit of the limit on work between polls. A single loop
 /// gets no such estimate, and may wait for memory at every step.
-const CYCLES_PER_WORK: f64 = 4.0;
+const CYCLES_PER_WORK: f64 = 2.5;
 /// No schedule is trusted to do more operations than this in a cycle.
 const MAX_SPEED: f64 = 32.0;
 
@@ -228,9 +228,11 @@ impl Analysis {
             None => (None, Exit::Leave(departure)),
             Some((polled, bounds)) => {
                 let speed = (estimator.operations() / cycles).clamp(1.0, MAX_SPEED);
+                let [lanes, least] = schedule.outermost_lanes();
                 let size = Size {
                     operations: (poll_work as f64 * CYCLES_PER_WORK * speed) as u64,
-                    lanes: schedule.outermost_lanes(),
+                    lanes,
+                    least,
                 };
                 let (chunks, conditions, exit) =
                     polled.plan((region, departure), (bounds, size), &globals, &mut builder)?;

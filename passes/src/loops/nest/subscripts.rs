@@ -4,7 +4,7 @@
 //! addresses are equal just when their rows and their rests are. That is proved, or tested before
 //! the nest. The rests are then split in the same way.
 
-use super::arrays::Span;
+use super::arrays::{Bound, Span};
 use super::guard::Case;
 use super::logic::{Definition, Logic, MAX_DEPTH, counter};
 use super::tree::{self, Nest};
@@ -126,8 +126,8 @@ fn split(references: &mut [Reference], logic: &mut Logic, size: i64) -> Result<b
                 span.cover(logic, case, &reference.rest, size)?;
             }
         }
-        for start in &span.starts {
-            for end in &span.ends {
+        for Bound { value: start, .. } in &span.starts {
+            for Bound { value: end, .. } in &span.ends {
                 logic.assume(&stride - end + start)?;
             }
         }
@@ -158,10 +158,10 @@ fn rows(references: &[Reference], logic: &Logic, stride: &Poly, size: i64) -> Op
             .iter()
             .try_for_each(|case| span.cover(logic, case, &rest, size))
             .ok()?;
-        let examples = |bounds: &[Poly]| {
+        let examples = |bounds: &[Bound]| {
             bounds
                 .iter()
-                .map(|bound| logic.sample(bound, &[]) as i64)
+                .map(|bound| logic.sample(&bound.value, &[]) as i64)
                 .collect::<Vec<_>>()
         };
         let (start, end) = (

@@ -99,20 +99,29 @@ impl Schedule {
         })
     }
 
-    /// The most iterations of the original's outermost loop that run side by side.
-    pub fn outermost_lanes(&self) -> i64 {
+    /// The most iterations of the original's outermost loop that run side by side, and the fewest
+    /// with which the schedule still has most of its gain.
+    pub fn outermost_lanes(&self) -> [i64; 2] {
         let lanes = |node: &Self| match node {
             Self::Loop {
                 depth: 0, lanes, ..
-            } => Some(*lanes),
-            Self::Blocks(blocks) => Some(blocks.outer.iter().find(|own| own.0.depth == 0)?.1),
+            } => Some(match *lanes {
+                Lanes::Deferred => [DEFERRED_LANES; 2],
+                Lanes::Vectors { count, width } => [count * width, width],
+                lanes => [lanes.iterations(), 1],
+            }),
+            // A ragged block runs in the original's order.
+            Self::Blocks(blocks) => Some(
+                [blocks
+                    .outer
+                    .iter()
+                    .find(|own| own.0.depth == 0)?
+                    .1
+                    .iterations(); 2],
+            ),
             _ => None,
         };
-        let width = |lanes| match lanes {
-            Lanes::Deferred => DEFERRED_LANES,
-            lanes => lanes.iterations(),
-        };
-        self.nodes().filter_map(lanes).map(width).max().unwrap_or(1)
+        (self.nodes().filter_map(lanes)).fold([1; 2], |[a, b], [x, y]| [a.max(x), b.max(y)])
     }
 
     pub fn statements(&self) -> impl Iterator<Item = usize> {
