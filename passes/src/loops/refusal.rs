@@ -34,7 +34,7 @@ pub(crate) enum Refusal {
     NoWork,
     NoLowering(Opcode, Type),
     NoShuffle,
-    /// In instructions for one group of iterations.
+    /// The vector code costs too much. Both costs are in instructions for one group of iterations.
     CostlyLanes {
         vector: u32,
         scalar: u32,

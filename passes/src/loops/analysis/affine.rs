@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 /// No count exceeds this, so that a count times a stride cannot overflow.
 pub(crate) const MAX_ITERATIONS: u64 = 1 << 40;
 
-/// Something to find out before the loop.
+/// A run-time test before the loop: a condition, or a limit on the trip count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Test {
     /// This condition must hold.
@@ -25,7 +25,7 @@ pub(crate) struct Limit {
 }
 
 impl Limit {
-    /// As an `i64` that is never much above [`MAX_ITERATIONS`].
+    /// The limit as an `i64`, which is never much above [`MAX_ITERATIONS`].
     pub fn iterations(self, g: &mut Graph) -> Expr {
         let steps = g.binary_const(Opcode::Udiv, self.room, self.step);
         let steps = g.resize(steps, types::I64, Sign::Unsigned);
@@ -33,7 +33,8 @@ impl Limit {
         g.binary_const(Opcode::Iadd, steps, self.extra)
     }
 
-    /// The condition that it allows `iterations`. One comparison, since a short loop pays for it.
+    /// The condition that the limit allows `iterations`. It is one comparison, since even a short
+    /// loop pays for it.
     pub fn allows(self, g: &mut Graph, iterations: u64) -> Expr {
         let needed = u128::from(iterations.saturating_sub(self.extra)) * u128::from(self.step);
         if needed >> g.bits(self.room) != 0 {
@@ -50,13 +51,14 @@ pub(super) struct Linearizer {
     /// See [`Count::likely_most`](super::Count::likely_most). None until something bounds the
     /// iterations.
     pub likely_most: Option<u64>,
-    /// The leaf for the iterations that have run before, if there may be some.
+    /// The leaf for the number of iterations that ran before the fast copy was entered, if any can
+    /// have.
     pub done: Option<Expr>,
     known: FxHashMap<Expr, Option<Expr>>,
 }
 
 impl Linearizer {
-    /// A regular expression that equals `e` in every iteration that the tests allow.
+    /// An invariant or affine expression that equals `e` in every iteration that the tests allow.
     pub fn linearize(&mut self, g: &mut Graph, e: Expr) -> Option<Expr> {
         if g.is_regular(e) {
             return Some(e);
@@ -152,7 +154,8 @@ impl Linearizer {
     }
 }
 
-/// A guess at a comparison of a counter: borders lie at small constants and at computed ends.
+/// Guesses whether a comparison of a counter holds in most iterations. A small constant is taken
+/// for the counter's lower border, and anything else for its upper one.
 fn is_usually_true(g: &Graph, comparison: Expr) -> bool {
     let Some(order) = g.as_order(comparison) else {
         return false;

@@ -20,25 +20,26 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, Opcode, Value};
 
 const MAX_VARIABLES: usize = 32;
-/// Each discovery of variables takes one more walk over the loop.
+/// The most walks over one loop. Each discovery of variables takes one more.
 const MAX_WALKS: usize = 8;
 
 /// Where a variable lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Home {
     Param(Value),
-    /// At an address that does not move.
+    /// In memory, at an invariant address.
     Cell(Cell),
     /// In a register of the nest around the loop.
     Nest,
 }
 
-/// Something that one iteration hands to the next.
+/// A loop-carried variable: a value that one iteration hands to the next.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Variable {
     pub home: Home,
     pub init: Expr,
-    /// Its value when an iteration begins: regular for an induction variable, else a `Node::Carried`.
+    /// Its value when an iteration begins: invariant or affine for an induction variable, else a
+    /// `Node::Carried`.
     pub current: Expr,
     pub next: Expr,
 }
@@ -47,7 +48,8 @@ pub(crate) struct Variable {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Access {
     pub cell: Cell,
-    /// Accesses to different arrays are known not to overlap. Only a nest knows of more than one.
+    /// The array that it belongs to. Different arrays are known not to overlap. Only a nest has
+    /// more than one.
     pub array: usize,
     /// The part of the cell's address that is added without wrapping.
     pub offset: i64,
@@ -75,23 +77,23 @@ pub(crate) struct Exit {
 /// What one walk over the loop finds.
 #[derive(Default)]
 pub(crate) struct Effects {
-    /// In program order.
+    /// The loads and stores, in program order.
     pub accesses: Vec<Access>,
-    /// In program order.
+    /// The exits, in program order.
     pub exits: Vec<Exit>,
-    /// The last value stored to each cell that moves.
+    /// The last value stored to each cell whose address changes with the iteration.
     pub stores: Vec<(Cell, Expr)>,
-    /// What makes this description true.
+    /// The tests that must pass for this description to be true.
     pub tests: Vec<Test>,
     /// Roughly how many machine instructions an average iteration takes.
     pub weight: u32,
 }
 
-/// How a loop that polls is described: from whichever iteration its fast copy is entered at.
+/// The state of a loop that polls, whose fast copy may be entered at any iteration.
 #[derive(Clone, Copy)]
 pub(crate) struct Restart<'a> {
     pub polls: &'a Polls,
-    /// The leaf for the number of iterations before that one, as an `i64`.
+    /// The leaf for the number of iterations that ran before that entry, as an `i64`.
     pub done: Expr,
 }
 
@@ -174,7 +176,7 @@ impl Body {
         accesses.any(|access| access.cell == cell && access.is_store && access.is_certain)
     }
 
-    /// The loads at addresses that do not move.
+    /// The loads from invariant addresses.
     pub fn fixed_loads(&self, g: &Graph) -> Vec<Expr> {
         let effects = &self.effects;
         let mut roots: Vec<_> = self
@@ -209,7 +211,8 @@ impl Variable {
         })
     }
 
-    /// The header's parameter, if it has come some way when the fast copy is entered.
+    /// The header's parameter for this variable, if earlier iterations may have advanced it when
+    /// the fast copy is entered.
     fn restarted_param(&self, restart: Option<Restart>) -> Option<Value> {
         let Home::Param(param) = self.home else {
             return None;
@@ -217,9 +220,9 @@ impl Variable {
         restart?.polls.of_param(param).is_none().then_some(param)
     }
 
-    /// Starts from what the variable really holds. An induction variable keeps its closed form, which
-    /// relates it to the others, and the test that is returned confirms that: a poll may have changed
-    /// a step that is kept in memory.
+    /// Starts the variable from its actual value on entry to the fast copy. An induction variable
+    /// keeps its closed form, which relates it to the others, and the test that is returned
+    /// confirms that: a poll may have changed a step that is kept in memory.
     fn take_up(&mut self, g: &mut Graph, restart: Option<Restart>) -> Option<Test> {
         let actual = g.leaf(Node::Value(self.restarted_param(restart)?), g.ty(self.init));
         self.init = actual;
@@ -236,8 +239,8 @@ impl Variable {
     }
 }
 
-/// Gives each variable that steps evenly its closed form, and says whether that was news. If it
-/// was not, each closed form has just been confirmed by induction.
+/// Gives each variable with an invariant step its closed form, and says whether any form is new. If
+/// none is, each closed form has just been confirmed by induction.
 fn solve_inductions(
     g: &mut Graph,
     variables: &mut [Variable],
@@ -270,13 +273,13 @@ fn closed_form(g: &mut Graph, variable: &Variable, restart: Option<Restart>) -> 
         let from_first = g.affine(start, step);
         start = g.in_iteration(from_first, restart.done);
     }
-    // It may trail another counter by one iteration.
+    // The variable may lag one iteration behind another counter.
     let fits = leader.is_none_or(|(second, _)| g.sub(second, step) == start);
     fits.then(|| g.affine(start, step))
 }
 
 /// For `if x > *max { *max = x }`, LLVM keeps a copy of the cell in a parameter. If the copy starts
-/// as the cell does, the cell can stand for it. Returns those tests.
+/// as the cell does, the cell can stand for it. Returns the tests that they start equal.
 fn merge_shadows(g: &mut Graph, variables: &mut [Variable]) -> Vec<Test> {
     let params = variables
         .iter()

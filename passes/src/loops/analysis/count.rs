@@ -14,7 +14,8 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
 pub(crate) struct Count {
-    /// In program order, so each may rely on the loads that earlier ones show to happen.
+    /// The tests that bound the count. They are in program order, so each may rely on the loads
+    /// that earlier ones show to happen.
     pub tests: Vec<Test>,
     /// Conditions on the data under which an iteration must be left to the original loop.
     pub bails: Vec<Expr>,
@@ -39,7 +40,8 @@ impl Count {
         closes.then_some(exit)
     }
 
-    /// With `closes`, the last counted iteration may take the closing exit.
+    /// Counts the iterations of `body`. With `closes`, the last counted one may take the closing
+    /// exit.
     pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body, closes: bool) -> Result<Self, Refusal> {
         let mut linearizer = Linearizer::default();
         linearizer.done = body.done;
@@ -105,7 +107,7 @@ impl Linearizer {
         let (large, large_step) = self.strided(g, order.large)?;
         self.tests
             .push(Test::Holds(g.compare(order.code(), small, large)));
-        // While they are in order, a side that moves towards the other cannot wrap.
+        // While the comparison holds, a side that moves towards the other cannot wrap.
         if small_step < 0 {
             self.forbid_wrap(g, small, small_step, order.sign);
         }

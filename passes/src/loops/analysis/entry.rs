@@ -40,7 +40,7 @@ impl Entry {
         let Kind::Heap { length, index, .. } = spaces[space].kind else {
             return;
         };
-        // With room for one more stride, so that a count of bytes fits an index too.
+        // The limit leaves room for one more stride, so that a count of bytes fits an index too.
         let reach = spaces.reach(space, (1 << index.bits().min(60)) - MAX_STRIDE);
         let limit = g.binary_const(Opcode::Umin, length, reach);
         let room = g.sub(limit, end);

@@ -10,13 +10,14 @@ use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
-/// A variable that is no induction variable.
+/// A loop-carried variable that is not an induction variable.
 #[derive(Clone, Debug)]
 pub(crate) struct Recurrence {
-    /// A `Node::Carried`.
+    /// Its value when an iteration begins, which is a `Node::Carried`.
     pub current: Expr,
     pub init: Expr,
-    /// For a recurrence: a value that does not depend on `current`, even through other variables.
+    /// Its value when an iteration ends. In a first-order recurrence, this does not depend on
+    /// `current`, even through other variables.
     pub next: Expr,
     pub reduction: Option<Reduction>,
     /// A `Node::Later`: the last `next` of a recurrence, or all of a reduction's terms combined.
@@ -24,7 +25,7 @@ pub(crate) struct Recurrence {
     refusal: Refusal,
 }
 
-/// The closing exit, as the last iteration that ran sees it.
+/// The exit that ends an iteration, with the values that it has in the last iteration that ran.
 #[derive(Clone, Debug)]
 pub(crate) struct Closing {
     pub edge: Edge,
@@ -49,7 +50,7 @@ pub(crate) struct Iteration {
 }
 
 impl Iteration {
-    /// One that does nothing.
+    /// An iteration that does nothing.
     pub fn empty(g: &mut Graph) -> Self {
         Self {
             copies: 1,
@@ -75,7 +76,7 @@ impl Iteration {
             let value = iteration.at_end(g, variable.next, variable.refusal())?;
             iteration.finals.push(value);
         }
-        // One recurrence that narrows may let the next in line do so.
+        // Narrowing one recurrence may allow another that reads it to be narrowed.
         for _ in 0..iteration.recurrences.len() {
             let indexes = 0..iteration.recurrences.len();
             let narrowed = indexes.filter(|&index| iteration.narrow(g, index, &mut count.tests));
@@ -118,7 +119,8 @@ impl Iteration {
         }
     }
 
-    /// Takes in the variables whose current value is used. The others only need their last.
+    /// Adds a recurrence for each variable whose current value is used. Of the others, only the
+    /// final value is needed.
     fn find_recurrences(&mut self, g: &mut Graph, body: &Body) {
         let exits = body
             .effects
@@ -151,8 +153,8 @@ impl Iteration {
         result
     }
 
-    /// Leaving by the closing exit spares the original loop a last iteration. It is left to that
-    /// iteration if the exit needs a variable as it was before.
+    /// Finds the closing exit, by which the fast copy can leave without a last iteration of the
+    /// original loop. None if the exit needs a variable's value from the start of the iteration.
     fn find_closing(&mut self, g: &mut Graph, body: &Body) -> Option<Closing> {
         let exit = Count::closing_exit(g, body)?;
         let (stay, (edge, args)) = (exit.stay, exit.branch.clone()?);
@@ -260,7 +262,8 @@ impl Iteration {
         }
     }
 
-    /// A variable that feeds itself must be a reduction, which nothing else in the loop reads.
+    /// Checks that a variable which depends on itself is a reduction that nothing else in the loop
+    /// reads.
     fn classify(
         &mut self,
         g: &mut Graph,

@@ -28,7 +28,7 @@ impl Cell {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Kind {
-    /// Reached by native pointers, and known not to trap.
+    /// Memory that native pointers reach, and that is known not to trap.
     Native,
     Heap {
         base: Expr,
@@ -45,10 +45,10 @@ pub(crate) enum Kind {
 /// What keeps a new access inside the sandbox if the tests before its loop are wrong.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Confinement {
-    /// Guard pages stand behind every index.
+    /// Guard pages catch every index that is out of bounds.
     GuardPages,
-    /// They stand behind every index but the last few, so it is masked to the [`LOW_HALF`]. That
-    /// takes one instruction and no register, where a check takes five and two.
+    /// Guard pages catch every index but the last few, so the index is masked to the [`LOW_HALF`].
+    /// That takes one instruction and no register, where a check takes five and two.
     Mask,
     /// The index is compared with the heap's length.
     Check,
@@ -59,7 +59,7 @@ pub(crate) const LOW_HALF: i64 = 1 << 31;
 
 pub(crate) struct SpaceData {
     pub kind: Kind,
-    /// For new accesses.
+    /// The flags for new accesses.
     pub flags: MemFlagsData,
     pub confinement: Confinement,
     /// See [`Heap::concurrent`](crate::host::Heap::concurrent).

@@ -11,13 +11,13 @@ use rustc_hash::FxHashMap;
 /// How far back the definitions of a value from before the loop are followed.
 const OUTER_DEPTH: u32 = 6;
 
-/// What an instruction is to the loop analyses.
+/// The kinds of instruction that the loop analyses tell apart.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Class {
     Pure,
-    /// Pure, unless its operands make it trap.
+    /// An instruction that is pure, unless its operands make it trap.
     Partial,
-    /// With the type in memory and its extension, if the access is narrow.
+    /// A load, with the type in memory and its extension if the access is narrow.
     Load(Option<(Type, Sign)>),
     Store(Option<Type>),
     Control,
@@ -52,7 +52,7 @@ pub(crate) fn classify(opcode: Opcode) -> Class {
     }
 }
 
-/// The graph of one loop, with what it holds for values from before the loop.
+/// The expression graph of one loop, with the expressions for values from before the loop.
 pub(crate) struct Translator {
     pub graph: Graph,
     outer: FxHashMap<Value, Expr>,

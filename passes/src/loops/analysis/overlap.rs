@@ -60,12 +60,14 @@ struct Pair<'a> {
 }
 
 impl Pair<'_> {
-    /// Whether only iterations of one group can conflict.
+    /// Whether both streams move in one direction, so that only iterations of one group can
+    /// conflict.
     fn in_step(&self) -> bool {
         self.a.stride.signum() * self.b.stride.signum() > 0
     }
 
-    /// A stream that stores may write back any byte that it spans, so two must not meet at all.
+    /// Whether both streams store. Each may write back any byte that it spans, so they must not
+    /// meet at all.
     fn both_store(&self) -> bool {
         !std::ptr::eq(self.a, self.b) && self.a.stores && self.b.stores
     }
@@ -97,7 +99,7 @@ impl Pair<'_> {
         (lag != 0 || x.cell != y.cell) && (store_is_first || !self.in_step() || self.both_store())
     }
 
-    /// For streams of one stride.
+    /// Whether two streams of equal stride conflict when they start `distance` apart.
     fn conflicts_at(&self, distance: i64) -> bool {
         self.conflicts().any(|range| range.contains(&distance))
     }
@@ -108,7 +110,7 @@ impl Pair<'_> {
         let Some((low, high)) = hull.reduce(|x, y| (x.0.min(y.0), x.1.max(y.1))) else {
             return g.boolean(true);
         };
-        // How the hull grows with each iteration.
+        // Each iteration widens the range of conflicting distances by this much at each end.
         let (down, up) = if self.in_step() {
             ((b.stride - a.stride).min(0), (b.stride - a.stride).max(0))
         } else {
@@ -125,7 +127,8 @@ impl Pair<'_> {
             return g.boolean(!readings.any(|distance| self.conflicts_at(distance)));
         }
 
-        // Modulo the width of an index, a short interval only gains false conflicts.
+        // The distance may be taken modulo the width of an index: for a short interval, that only
+        // adds false conflicts.
         let [from, to] = [b, a].map(|stream| match fixed && same_memory {
             true => stream.start,
             false => {
@@ -142,7 +145,7 @@ impl Pair<'_> {
         let (first, width) = (edge(low, down), edge(high - low, up - down));
         let apart = Entry::is_apart(g, distance, first, width);
 
-        // An update in place may fall between the conflicts.
+        // The distance of an update in place may lie inside the range without being a conflict.
         let in_place = b.lo - a.lo;
         if exact && (low..=high).contains(&in_place) && !self.conflicts_at(in_place) {
             let equal = g.compare_const(IntCC::Equal, distance, in_place);

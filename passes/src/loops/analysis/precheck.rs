@@ -1,4 +1,4 @@
-//! A quick look that spares most loops the full analysis.
+//! A quick legality check that refuses most loops before the full analysis.
 
 use super::PollSite;
 use super::operation::{self, Class};

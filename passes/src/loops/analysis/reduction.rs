@@ -1,4 +1,5 @@
-//! Recognizes variables that fold terms together in a way that does not depend on their order.
+//! Recognizes reductions: variables that combine terms in a way that does not depend on their
+//! order.
 
 use super::Recurrence;
 use crate::analysis::expr::{Expr, Graph, Node, Range, Sign};
@@ -21,7 +22,7 @@ pub(crate) enum Combine {
 #[derive(Clone, Debug)]
 pub(crate) struct Reduction {
     pub combine: Combine,
-    /// What one iteration adds.
+    /// The terms that one iteration combines with the running value.
     pub terms: Vec<Expr>,
 }
 
@@ -101,10 +102,10 @@ fn integer_reduction(
     })
 }
 
-/// The sum of a regular term over `iterations` iterations.
+/// The sum of an invariant or affine term over `iterations` iterations.
 fn arithmetic_series(g: &mut Graph, term: Expr, iterations: Expr) -> Option<Expr> {
     let (start, step) = g.as_affine(term)?;
-    // Of `n` and `n - 1`, this halves the even one.
+    // To compute `n * (n - 1) / 2` without overflow, this halves whichever factor is even.
     let half = g.binary_const(Opcode::Ushr, iterations, 1);
     let previous = g.binary_const(Opcode::Isub, iterations, 1);
     let odd = g.binary_const(Opcode::Bor, previous, 1);
@@ -186,7 +187,7 @@ fn depends_on(g: &Graph, e: Expr, variable: Expr) -> bool {
     g.inputs(e).carried & g.inputs(variable).carried != 0
 }
 
-/// `if condition { variable = invariant }`, once or several times over.
+/// Matches `if condition { variable = invariant }`, once or several times over.
 fn flag(g: &mut Graph, variable: &Recurrence) -> Option<Found> {
     let (mut e, mut raised, mut terms) = (variable.next, None, Vec::new());
     while e != variable.current {
@@ -219,8 +220,8 @@ fn flag(g: &mut Graph, variable: &Recurrence) -> Option<Found> {
     })
 }
 
-/// `if term > variable { variable = term }` and its kin. Order matters to them only where `-0.0`
-/// meets `0.0` or a NaN is taken, so such iterations are left to the original loop.
+/// Matches `if term > variable { variable = term }` and similar forms. Their order matters only
+/// where `-0.0` meets `0.0` or a NaN is taken, so such iterations are left to the original loop.
 fn float_extremum(g: &mut Graph, variable: &Recurrence) -> Option<Found> {
     let (mut e, mut combine) = (variable.next, None);
     let (mut terms, mut bails) = (Vec::new(), Vec::new());

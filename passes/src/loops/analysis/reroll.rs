@@ -5,9 +5,10 @@
 //!     =>  for i in 0..n { b[i] = f(a[i]) }
 //! ```
 //!
-//! The caller describes the body by a counter that goes some times as far, and says what each
-//! statement is one step of that counter later. The rolled body is guessed. It is accepted only if
-//! unrolling it gives exactly the original back, so a bad guess costs speed and nothing else.
+//! The caller describes the body by a counter that takes one step for each unrolled copy, and says
+//! what each statement is one step of that counter later. The rolled body is guessed. It is
+//! accepted only if unrolling it gives exactly the original back, so a bad guess costs speed and
+//! nothing else.
 
 use crate::budget::Budget;
 
@@ -22,8 +23,9 @@ pub(crate) fn factors(strides: &[(i64, i64)]) -> impl Iterator<Item = i64> {
     })
 }
 
-/// If `statements` are `copies` copies of fewer: for each of those, the positions of its copies in
-/// the order of the iterations. `next` gives a statement as it is one copy later.
+/// Matches `statements` as a shorter body that is unrolled `copies` times. Returns, for each
+/// statement of that body, the positions of its copies in the order of the iterations. `next` gives
+/// a statement as it is one copy later.
 pub(crate) fn copies_of<T>(
     statements: &[T],
     (copies, budget): (i64, &Budget),

@@ -22,7 +22,8 @@ pub(crate) struct Stream {
     pub space: Space,
     /// See [`Access::array`](super::Access::array).
     pub array: usize,
-    /// No access's index, before its static offset, is below it.
+    /// The index at which the stream starts. No access's index, before its static offset, is below
+    /// it.
     pub start: Expr,
     pub stride: i64,
     /// The first byte that an iteration touches, and the byte after the last.
@@ -38,7 +39,7 @@ pub(super) struct Member {
     pub offset: i64,
     pub is_store: bool,
     pub is_certain: bool,
-    /// In program order.
+    /// The access's position in program order.
     pub position: usize,
 }
 
@@ -72,7 +73,7 @@ impl Stream {
         };
         let start = self.wide_start(g);
         if index != types::I32 {
-            // So that the sums below cannot overflow.
+            // Bounding the start keeps the sums below from overflowing.
             let is_modest = g.compare(IntCC::UnsignedLessThanOrEqual, start, length);
             entry.require(g, is_modest);
         }
@@ -167,7 +168,7 @@ pub(super) fn distance(g: &mut Graph, from: Expr, to: Expr) -> Option<i64> {
         .filter(|bytes| (-MAX_CONSTANT..MAX_CONSTANT).contains(bytes))
 }
 
-/// What a difference of two 32-bit indexes may stand for.
+/// The true distances that a wrapped difference of two 32-bit indexes may stand for.
 pub(super) fn readings(distance: i64) -> [i64; 3] {
     [distance - (1 << 32), distance, distance + (1 << 32)]
 }

@@ -10,16 +10,19 @@ use crate::analysis::expr::{Expr, Graph};
 use crate::analysis::machine::Machine;
 use cranelift_codegen::ir::Opcode;
 
-/// The estimates are rough, so a narrow win is none.
+/// The least estimated speed-up that is worth a fast copy. The estimates are rough, so a smaller
+/// one may be none.
 pub(crate) const MIN_GAIN: f64 = 1.11;
-/// In instructions. When counts vary, the fast copy's loops and the remainder each end unforeseen.
+/// The cost, in instructions, of mispredicting the exits of the fast copy's loops and of the
+/// remainder when trip counts vary.
 pub(crate) const MISPREDICTIONS: u32 = 80;
-/// In instructions. Scalar code branches on data for a conditional store, and is sometimes wrong.
+/// The cost, in instructions, of the sometimes mispredicted branch around a scalar conditional
+/// store.
 pub(crate) const STORE_BRANCH: u32 = 3;
-/// In instructions: the step, the comparison and the branch of a loop.
+/// The cost, in instructions, of a loop's increment, comparison and branch.
 pub(crate) const LOOP_CONTROL: u32 = 3;
 
-/// In instructions: a division or a square root, scalar or vector.
+/// The cost, in instructions, of a division or a square root, scalar or vector.
 pub(crate) const DIVISION: u32 = 14;
 
 /// The execution units that limit a loop when it needs many of one.
@@ -35,9 +38,9 @@ pub(crate) enum Unit {
 #[derive(Clone, Copy)]
 pub(crate) struct Price {
     pub unit: Unit,
-    /// A slow instruction counts as several.
+    /// The number of instructions, where a slow one counts as several.
     pub instructions: u32,
-    /// In cycles.
+    /// The latency in cycles.
     pub latency: f64,
 }
 
@@ -66,7 +69,8 @@ impl Price {
         }
     }
 
-    /// None for a leaf, and for what is computed before the loop.
+    /// The price of the top operation of `e`. None for a leaf, and for what is computed before the
+    /// loop.
     pub fn of_node(g: &Graph, e: Expr) -> Option<Self> {
         let operator = g.operator(e).filter(|_| !g.is_invariant(e))?;
         Some(Self::of(g, operator.opcode(), &g.operands(e)))

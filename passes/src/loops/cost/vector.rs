@@ -28,8 +28,9 @@ impl Machine {
         }
     }
 
-    /// What a store of the changes in `lanes` lanes adds on its usual way. In a private heap that is
-    /// the test of the page. Elsewhere it is the test of the mask, and a share of the loop over lanes.
+    /// The extra cost, on the usual path, of storing only those of `lanes` lanes that changed. In a
+    /// private heap that is the test of the page. Elsewhere it is the test of the mask, and a share
+    /// of the loop over lanes.
     pub(crate) fn change_test_cost(self, lanes: u32, is_private: bool) -> u32 {
         let high_bits = if self.is_x86() { 1 } else { 6 };
         match is_private || lanes == 1 {
@@ -38,9 +39,9 @@ impl Machine {
         }
     }
 
-    pub(crate) fn cost(self, step: &VectorInst) -> Option<u32> {
-        let bits = step.ty.lane_bits();
-        match step.op {
+    pub(crate) fn cost(self, inst: &VectorInst) -> Option<u32> {
+        let bits = inst.ty.lane_bits();
+        match inst.op {
             Op::Splat(_) | Op::Constant(_) | Op::Load(_) | Op::AndNot | Op::Pool => Some(1),
             Op::Read(_) | Op::Input(_) => Some(0),
             Op::Apply(Opcode::Fdiv | Opcode::Sqrt) => Some(super::DIVISION),

@@ -1,4 +1,4 @@
-//! Polynomials and addresses.
+//! Emits the arithmetic for polynomials and for the addresses of accesses.
 
 use super::{Site, Writer};
 use crate::analysis::expr::Space;
@@ -9,7 +9,8 @@ use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Type, Value};
 
-/// Bytes that the straight code at hand reaches from one address. It touches the first of them.
+/// A range of bytes that the current straight-line code reaches from one base address. The code
+/// touches the first of them.
 pub(super) struct AddressBase {
     space: Space,
     start: Poly,
@@ -17,7 +18,8 @@ pub(super) struct AddressBase {
     site: Option<Site>,
 }
 
-/// An innermost loop, which adds its strides up instead of multiplying by them.
+/// The strength reduction of an innermost loop, which adds its strides up instead of multiplying by
+/// them.
 pub(super) struct Stepping {
     pub var: Var,
     pub header: Block,
@@ -35,8 +37,8 @@ pub(super) enum Arithmetic {
 }
 
 impl Writer<'_> {
-    /// Each block computes a part once. The addresses of an unrolled body share most of theirs, and
-    /// every repeat would cost each later pass its time.
+    /// Emits `part`, at most once in each block. The addresses of an unrolled body share most of
+    /// theirs, and every repeat would cost each later pass its time.
     fn compute(&mut self, part: Arithmetic) -> Value {
         let (block, pos) = (
             self.pos.current_block().expect("an open block"),
@@ -120,7 +122,8 @@ impl Writer<'_> {
         }))
     }
 
-    /// Starts straight code that makes these accesses, each of so many bytes.
+    /// Starts a run of straight-line code, and chooses base addresses for its `accesses`, each
+    /// given with its size in bytes.
     pub(super) fn choose_bases(&mut self, mut accesses: Vec<(Space, Poly, i64)>) {
         accesses.sort_by_cached_key(|(space, address, _)| {
             (*space, address.without_constant(), address.constant())

@@ -21,7 +21,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64, I64X2};
 use cranelift_codegen::ir::{BlockArg, InstBuilder, Type, Value};
 
-/// No host has smaller pages.
+/// The size of a page in bytes. No host has smaller ones.
 const PAGE: i64 = 4096;
 
 /// Where a store goes: `offset` bytes after `index` in its space, which is at `address`.
@@ -36,7 +36,7 @@ pub(super) struct Site {
 /// A scalar, or the lanes of a vector, before and after some iterations.
 #[derive(Clone, Copy)]
 pub(super) struct Change {
-    /// As integers. No lane is partly stored and partly not.
+    /// The type of the values, as integers. No lane is partly stored and partly not.
     pub ty: Type,
     /// The bytes from one lane to the next.
     pub stride: i64,
@@ -45,7 +45,7 @@ pub(super) struct Change {
 }
 
 impl Change {
-    /// Of a scalar, or of a vector whose lanes lie side by side.
+    /// The change of a scalar, or of a vector whose lanes are adjacent in memory.
     pub fn contiguous(ty: Type, old: Value, new: Value) -> Self {
         Self {
             ty: ty.as_int(),
@@ -62,8 +62,8 @@ impl Versions<'_> {
         pos.ins().iconst(I64, 0)
     }
 
-    /// Stores what has changed. `page` is the address of one that the original has written, and is
-    /// kept up to date; only a private heap may be given one.
+    /// Stores what has changed. `page` is the address of a page that the original has written, and
+    /// is kept up to date; only a private heap may be given one.
     pub fn store_changes(
         &self,
         emitter: &mut Emitter,

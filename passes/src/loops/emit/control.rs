@@ -1,4 +1,4 @@
-//! Loops and branches.
+//! Emits a kernel's loops and branches.
 
 use super::addresses::Stepping;
 use super::{Offsets, Variable, Writer};
@@ -11,7 +11,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Value};
 
-/// Beyond every position on an axis.
+/// A position beyond every real one on an axis.
 const FAR: i64 = 1 << 50;
 
 impl Writer<'_> {
@@ -44,7 +44,7 @@ impl Writer<'_> {
         self.pos.ins().jump(join, &state);
     }
 
-    /// Goes on if `condition` holds, and else to `join`.
+    /// Continues in a new block if `condition` holds, and else branches to `join`.
     fn unless(&mut self, condition: Value, join: Block, extra: &[Value]) {
         let (next, state) = (self.new_block([]), self.state(extra));
         self.pos.ins().brif(condition, next, &[], join, &state);
@@ -84,7 +84,7 @@ impl Writer<'_> {
         [first, last].map(|end| end.expect("a bound on each side"))
     }
 
-    /// With all its lanes while there are iterations for them, and then with fewer.
+    /// Emits `lp` with all its lanes while there are iterations for them, and then with fewer.
     pub(super) fn whole_loop(&mut self, lp: &CodeLoop) {
         let [mut next, last] = self.ends(lp);
         let mut left = lp.length();
@@ -115,7 +115,8 @@ impl Writer<'_> {
         end.is_some() && vars.any(|var| self.kernel.parameters.get(&var).copied() == end)
     }
 
-    /// Returns the first value that it did not reach.
+    /// Emits the vectorized first iterations of `lp`. Returns the first value of its variable that
+    /// they did not reach.
     fn prefix(&mut self, lp: &CodeLoop, prefix: &Prefix, [first, last]: [Value; 2]) -> Value {
         let (variables, invariants) = (self.variables.clone(), self.invariants.clone());
         let (skip, runs, done) = (self.new_block([]), self.new_block([]), self.join(1));
@@ -149,7 +150,8 @@ impl Writer<'_> {
         self.receive::<1>(done)[0]
     }
 
-    /// Returns the first value that it did not reach.
+    /// Emits one loop with these `lanes`. Returns the first value of its variable that it did not
+    /// reach.
     fn counted_loop(&mut self, lp: &CodeLoop, lanes: Lanes, [first, last]: [Value; 2]) -> Value {
         let last = self.pos.ins().iadd_imm_s(last, 1 - lanes.iterations());
         let (runs, done) = (
@@ -227,7 +229,8 @@ impl Writer<'_> {
         self.receive::<1>(done)[0]
     }
 
-    /// `rest` is written once and runs twice: before the kernel's range, and after it.
+    /// Emits a register tile. Its `rest` is written once and runs twice: before the kernel's range,
+    /// and after it.
     pub(super) fn block(&mut self, block: &CodeBlock) {
         let [before, after] = [-FAR, FAR].map(|end| self.pos.ins().iconst(I64, end));
         let (mut first, mut last, mut choices) =

@@ -1,4 +1,4 @@
-//! The loops over the groups of an innermost loop.
+//! Emits the vector loops that run an innermost loop's iterations in groups.
 //!
 //! ```text
 //!             splats
@@ -102,7 +102,8 @@ impl Writer<'_> {
     }
 }
 
-/// The loops of one vector body. Their blocks take a counter, the registers, and then the pages.
+/// The emitter of the loops of one vector body. Their blocks take a counter, the registers, and
+/// then the pages.
 struct Groups<'a> {
     lp: &'a Innermost,
     body: &'a VectorBody,
@@ -218,7 +219,8 @@ impl<'a> Groups<'a> {
         self.emit_finish(pos, finish)
     }
 
-    /// Everything that both loops use, since neither dominates the other.
+    /// Emits the invariants ahead of both the unrolled loop and the plain one, since neither
+    /// dominates the other.
     fn emit_invariants(&mut self, pos: &mut FuncCursor) {
         let code = &self.body.code;
         for &vector in &self.body.vectors {
@@ -251,10 +253,10 @@ impl<'a> Groups<'a> {
     }
 
     fn compute(&mut self, pos: &mut FuncCursor, vector: Vector) {
-        let (code, step) = (&self.body.code, &self.body.code[vector]);
-        let args: Vec<Value> = step.args.iter().map(|&arg| self.value(arg)).collect();
+        let (code, inst) = (&self.body.code, &self.body.code[vector]);
+        let args: Vec<Value> = inst.args.iter().map(|&arg| self.value(arg)).collect();
         self.values[vector] =
-            instructions::step(pos, &mut self.scalars, code.target, step, &args).into();
+            instructions::compute(pos, &mut self.scalars, code.target, inst, &args).into();
     }
 
     /// One pass through a loop that starts with `block`. Returns the state after it.
@@ -278,15 +280,15 @@ impl<'a> Groups<'a> {
                 self.values[vector] = value.into();
             }
             for &vector in &self.body.vectors {
-                let step = &self.body.code[vector];
-                let (place, extension) = match step.op {
+                let inst = &self.body.code[vector];
+                let (place, extension) = match inst.op {
                     Op::Load(place) => (place, None),
                     Op::LoadWide(place, sign) => (place, Some(sign)),
                     _ => continue,
                 };
                 let site = at(place);
                 let operands = (self.versions.flags(site.space), site.address, site.offset);
-                self.values[vector] = instructions::load(pos, step.ty, extension, operands).into();
+                self.values[vector] = instructions::load(pos, inst.ty, extension, operands).into();
             }
             self.emit_arithmetic(pos, &mut pools, group + 1 == groups);
             for &bail in &self.body.bails {
@@ -343,7 +345,8 @@ impl<'a> Groups<'a> {
         }
     }
 
-    /// What needs a pool is left undefined until the last group has added to it.
+    /// Emits the arithmetic of one group. What depends on an [`Op::Pool`] is left undefined until
+    /// the last group has added to it.
     fn emit_arithmetic(
         &mut self,
         pos: &mut FuncCursor,
@@ -352,18 +355,18 @@ impl<'a> Groups<'a> {
     ) {
         let code = &self.body.code;
         for &vector in self.body.vectors.iter().filter(|&&v| !code.is_invariant(v)) {
-            let step = &code[vector];
-            match step.op {
+            let inst = &code[vector];
+            match inst.op {
                 Op::Read(_) | Op::Load(_) | Op::LoadWide(..) => {}
                 Op::Pool => {
-                    let part = cast(pos, self.value(step.args[0]), step.ty);
+                    let part = cast(pos, self.value(inst.args[0]), inst.ty);
                     let sum = pools
                         .get(&vector)
                         .map_or(part, |&sum| pos.ins().iadd(sum, part));
                     pools.insert(vector, sum);
                     self.values[vector] = last_group.then_some(sum).into();
                 }
-                _ if step.args.iter().any(|&arg| self.values[arg].is_none()) => {
+                _ if inst.args.iter().any(|&arg| self.values[arg].is_none()) => {
                     self.values[vector] = None.into();
                 }
                 _ => self.compute(pos, vector),

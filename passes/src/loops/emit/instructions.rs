@@ -11,16 +11,16 @@ use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
 
 /// The result of an instruction that neither loads nor takes its value from outside the code.
-pub(crate) fn step(
+pub(crate) fn compute(
     pos: &mut FuncCursor,
     scalars: &mut Emitter,
     target: Machine,
-    step: &VectorInst,
+    inst: &VectorInst,
     args: &[Value],
 ) -> Value {
-    let ty = step.ty;
+    let ty = inst.ty;
     let args: Vec<Value> = args.iter().map(|&arg| cast(pos, arg, ty)).collect();
-    match (step.op, &args[..]) {
+    match (inst.op, &args[..]) {
         (Op::Splat(e), _) => {
             let scalar = scalars.value(pos, e);
             pos.ins().splat(ty, scalar)
@@ -68,7 +68,7 @@ pub(crate) fn step(
                 _ => pos.ins().snarrow(wide, zero),
             }
         }
-        _ => unreachable!("{step:?} is the loop's to emit"),
+        _ => unreachable!("{inst:?} is the loop's to emit"),
     }
 }
 

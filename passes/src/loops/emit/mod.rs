@@ -92,7 +92,7 @@ enum Variable {
     Page(usize, i64),
 }
 
-/// A cell of one lane, or with `stride` those of one vector.
+/// The memory cell of one lane or, with a `stride`, the cells of one vector.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Element {
     array: usize,
@@ -112,9 +112,9 @@ struct Writer<'a> {
     /// The enclosing loops that have lanes.
     lanes: Vec<(Var, Lanes)>,
     variables: BTreeMap<Variable, Value>,
-    /// For each scalar, how many of those loops it has a value for each lane of.
+    /// For each scalar, the number of those loops across whose lanes it has separate values.
     scalar_lanes: Vec<usize>,
-    /// What the straight code at hand has found memory to hold.
+    /// The values that the current straight-line code knows memory to hold.
     loaded: Vec<Loaded>,
     computed: FxHashMap<(Block, Arithmetic), Value>,
     bases: Vec<AddressBase>,
@@ -149,8 +149,9 @@ impl Writer<'_> {
                 self.values(&[base, length]);
             }
         }
-        // Values of its own keep the fast copy's spills out of the original's loops. Cranelift has no
-        // copy instruction, but cannot see that a test which has passed is no longer needed.
+        // Separate copies of the parameters keep the fast copy's spills out of the original's
+        // loops. Cranelift has no copy instruction, but it cannot see that a test which has passed
+        // is no longer needed.
         let last_test = kernel
             .tests
             .last()
@@ -168,7 +169,7 @@ impl Writer<'_> {
         fast_copy
     }
 
-    /// Goes on if all `tests` hold, and else to `fallback`.
+    /// Continues if all `tests` hold, and else branches to `fallback`.
     fn require(&mut self, tests: &[Expr], fallback: Block) {
         for &test in tests {
             let (holds, next) = (self.value(test), self.new_block([]));

@@ -1,4 +1,4 @@
-//! Straight code: each statement for each jammed lane and each vector.
+//! Emits straight-line code: each statement, for each unroll-and-jam copy and each vector.
 //!
 //! A value stays scalar until it meets a vector, so what all lanes share is computed once.
 
@@ -18,7 +18,7 @@ pub(super) struct Located {
     cell: Cell,
     /// How far apart the lanes are, for a vector.
     stride: Option<Poly>,
-    /// That of the cell, or of the vector.
+    /// The type of the cell, or of the vector.
     ty: Type,
 }
 
@@ -38,7 +38,7 @@ impl Located {
         })
     }
 
-    /// One access, or one for each lane if they are not side by side.
+    /// The accesses that reach it: one, or one for each lane if the lanes are not adjacent.
     fn pieces(&self) -> Vec<(Space, Poly, i64)> {
         let Cell { space, address, .. } = &self.cell;
         match &self.stride {
@@ -128,7 +128,8 @@ impl Writer<'_> {
         Variable::Scalar(scalar, offsets[..self.scalar_lanes[scalar.0]].into())
     }
 
-    /// Gives a page to each private array that `lp`, an innermost loop, stores to conditionally.
+    /// Declares a variable for the page last written in each private array that `lp`, an innermost
+    /// loop, stores to conditionally.
     pub(super) fn declare_pages(&mut self, lp: &CodeLoop, lanes: Lanes) {
         let all = self.lanes.iter().map(|own| own.1).chain([lanes]);
         let rows = all
@@ -239,7 +240,8 @@ impl Writer<'_> {
         match located.filter(|_| held.is_none()) {
             Some(located) => {
                 if manner == Written::Maybe {
-                    // It is the very read that `value` was made of, so a racing store is no change.
+                    // This is the same read that `value` was computed from, so a racing store does
+                    // not look like a change.
                     let old = self.read(place, offsets);
                     let jammed = self
                         .lanes
@@ -389,7 +391,7 @@ impl Writer<'_> {
                 Op::Input(number) => self.spread(operands[number as usize]),
                 _ => {
                     let args: Vec<_> = code[vector].args.iter().map(|&arg| values[arg]).collect();
-                    instructions::step(
+                    instructions::compute(
                         &mut self.pos,
                         &mut emitter,
                         code.target,

@@ -19,11 +19,12 @@ pub(super) type Target<'a> = (Block, &'a [BlockArg]);
 pub(super) struct Versions<'a> {
     pub(super) spaces: &'a Spaces,
     spectre_guards: bool,
-    /// Where a failed bounds check leads if the tests rule that out.
+    /// The target of the bounds checks that cannot fail once the tests have passed.
     never: OnceCell<Block>,
-    /// Runs the original loop from where the fast copy was entered.
+    /// The block that runs the original loop from where the fast copy was entered.
     pub original: Block,
-    /// Runs it from the iteration that its arguments, the header's, describe.
+    /// The block that runs the original loop from the iteration that its arguments, the header's,
+    /// describe.
     pub resume: Block,
 }
 
@@ -41,7 +42,8 @@ pub(super) fn open(pos: &mut FuncCursor, preheader: Block) -> (Block, Block) {
         index: 0,
     };
     pos.goto_bottom(preheader);
-    // A new preheader, so that what Cranelift hoists is not live across the fast copy.
+    // The original gets a new preheader, so that what Cranelift hoists is not live across the fast
+    // copy.
     (original, Edge::funnel(pos.func, &[entry]))
 }
 
@@ -64,7 +66,7 @@ impl<'a> Versions<'a> {
         pos.goto_bottom(block);
     }
 
-    /// Goes to `target` if `condition` holds, and else on.
+    /// Branches to `target` if `condition` holds, and else continues.
     pub fn leave_if(&self, pos: &mut FuncCursor, condition: Value, target: Target) {
         let next = pos.func.dfg.make_block();
         pos.ins().brif(condition, target.0, target.1, next, &[]);
@@ -151,7 +153,7 @@ impl<'a> Versions<'a> {
         self.address(emitter, pos, span, (fail.unwrap_or(self.original), &[]))
     }
 
-    /// The address of a cell that does not move. Only for use before the fast copy starts.
+    /// The address of a cell at an invariant index. It is only for use before the fast copy starts.
     pub fn fixed_address(
         &self,
         emitter: &mut Emitter,

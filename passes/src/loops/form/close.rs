@@ -1,4 +1,5 @@
-//! Closes loops: a value of a loop reaches other code only through parameters of exit blocks.
+//! Puts loops into closed SSA form (LCSSA): a value of a loop reaches other code only through
+//! parameters of exit blocks.
 //!
 //! Outside a loop, a value can change its name only at a *border*: a block whose immediate
 //! dominator is in the loop. Every other block uses the name of the border that dominates it.
@@ -9,7 +10,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
 
-/// The most that one loop's escaping values times its borders may come to.
+/// The limit, for one loop, on the number of escaping values times the number of borders.
 const MAX_NEW_PARAMS: usize = 4096;
 
 /// Closes `loops`, which have dedicated exits, and sorts them into those within the budget and the rest.

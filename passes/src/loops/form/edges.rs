@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 pub(super) fn isolate(func: &mut Function, flow: &Flow, loops: &[Loop]) {
     make_editable(func, flow);
 
-    // Gathered first, because `flow` describes the edges as they are now.
+    // The exits are gathered first, because `flow` describes the edges as they are now.
     let exits: Vec<_> = loops
         .iter()
         .map(|lp| shared_exits(func, flow, lp))

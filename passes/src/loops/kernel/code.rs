@@ -6,7 +6,8 @@ use crate::analysis::sets::{Poly, Var};
 use std::rc::Rc;
 
 pub(crate) enum Code {
-    /// With the vector form of its value, if some operand differs between the lanes of a vector.
+    /// An assignment, with the vector form of its value if some operand differs between the lanes
+    /// of a vector.
     Assign(Assign, Option<Rc<VectorFormula>>),
     /// Runs its body if none of the polynomials is negative.
     If(Vec<Poly>, Vec<Code>),
@@ -20,14 +21,14 @@ pub(crate) enum Code {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Lanes {
     One,
-    /// One after the other, which is unroll-and-jam.
+    /// This many scalar copies of each statement, one after the other, which is unroll-and-jam.
     Jammed(i64),
-    /// In `count` vectors of `width` lanes. Inside jammed lanes, if there are both.
+    /// `count` vectors of `width` lanes. If a statement has jammed lanes too, those are outermost.
     Vectors {
         count: i64,
         width: i64,
     },
-    /// As many as the search for lanes will find best, in an innermost loop.
+    /// A number that the vectorizer chooses later, for an innermost loop.
     Deferred,
 }
 
@@ -45,7 +46,8 @@ impl Lanes {
     }
 }
 
-/// From the greatest of `lower` to the least of `upper`, both included.
+/// The values of a loop's variable: from the greatest of `lower` to the least of `upper`, both
+/// included.
 #[derive(Clone, Default)]
 pub(crate) struct Range {
     pub lower: Vec<Poly>,
@@ -73,7 +75,7 @@ impl Range {
         lower.chain(self.upper.iter().map(move |upper| upper - &var.into()))
     }
 
-    /// Constraints that hold just if it is not empty.
+    /// Constraints that hold exactly when the range is not empty.
     pub fn room(&self) -> impl Iterator<Item = Poly> {
         self.lower
             .iter()
@@ -91,7 +93,7 @@ pub(crate) struct CodeLoop {
     pub fresh: Vec<Scalar>,
     /// The cells that stay in registers while it runs, and how it writes them.
     pub kept: Vec<(Cell, Written)>,
-    /// Runs most of the iterations in vectors, before `body` runs the rest.
+    /// The vector loop that runs most of the iterations, before `body` runs the rest.
     pub prefix: Option<Prefix>,
     pub body: Vec<Code>,
 }
@@ -111,12 +113,13 @@ pub(crate) struct CodeBlock {
     /// The first and the last position that `rest` covers, on the inner axis.
     pub piece: [Var; 2],
     pub rest: Vec<Code>,
-    /// The first whose conditions hold, and whose range is not empty, runs.
+    /// The alternative loops. The first one whose conditions hold, and whose range is not empty,
+    /// runs.
     pub kernels: Vec<(Vec<Poly>, CodeLoop)>,
 }
 
 impl CodeLoop {
-    /// One that runs `body` for each value in `range`.
+    /// A loop that runs `body` for each value in `range`.
     pub fn new(var: Var, range: Range, body: Vec<Code>) -> Self {
         Self {
             var,
@@ -138,7 +141,8 @@ impl CodeLoop {
         }
     }
 
-    /// A loop with lanes is written again, with fewer, for the iterations that are left over.
+    /// About how many terms the emitter visits. A loop with lanes is written again, with fewer, for
+    /// the iterations that are left over.
     fn written_size(&self) -> usize {
         let copies = match self.lanes {
             Lanes::One | Lanes::Deferred => 1,
@@ -194,7 +198,7 @@ impl Code {
                 case.extend(lp.range.constraints(lp.var));
                 &lp.body
             }
-            // It has every statement of the kernels too.
+            // `rest` holds every statement of the kernels too.
             Self::Block(block) => &block.rest,
         };
         body.iter().for_each(|code| code.visit(case, visit));

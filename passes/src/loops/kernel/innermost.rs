@@ -5,13 +5,14 @@ use super::{Place, Term};
 use crate::analysis::expr::Expr;
 use crate::loops::analysis::{Body, Combine, Count, Iteration, Streams};
 
-/// It runs some first iterations, and hands its variables to scalar code for the rest.
+/// An innermost loop that runs a prefix of the iterations, and hands its variables to scalar code
+/// for the rest.
 pub(crate) struct Innermost {
     pub body: Body,
     pub streams: Streams,
     pub iteration: Iteration,
     pub count: Count,
-    /// None until lanes are chosen.
+    /// The vector code. None until lanes are chosen.
     pub lanes: Option<InLanes>,
 }
 
@@ -22,7 +23,8 @@ pub(crate) struct InLanes {
     /// How many iterations it then runs: a multiple of the group, as an `i64`.
     pub iterations: Expr,
     pub min_iterations: u64,
-    /// The first whose condition holds runs. The last has none.
+    /// The alternative bodies. The first one whose condition holds runs, and the last has no
+    /// condition.
     pub bodies: Vec<VectorBody>,
 }
 
@@ -58,7 +60,7 @@ impl Innermost {
 pub(crate) struct Shape {
     /// The iterations in a group.
     pub lanes: u32,
-    /// The narrowest lane at which they fill whole vectors.
+    /// The narrowest lane width, in bits, at which a group fills whole vectors.
     pub narrowest: u32,
     /// Whether the first iteration has the last lane, as suits a loop that walks down through memory.
     pub backward: bool,
@@ -130,7 +132,7 @@ pub(crate) enum Extract {
 pub(crate) struct Outcome {
     pub register: Register,
     pub extract: Extract,
-    /// Stands for the extracted scalar.
+    /// The leaf that stands for the extracted scalar.
     pub scalar: Expr,
     /// The result, in terms of that scalar.
     pub value: Expr,

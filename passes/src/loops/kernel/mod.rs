@@ -31,14 +31,15 @@ pub(crate) struct Kernel {
     pub target: Machine,
     pub graph: Graph,
     pub spaces: Spaces,
-    /// Set if the loop polls for fuel or epochs.
+    /// How the fast copy is divided between polls, if the loop polls for fuel or epochs.
     pub chunks: Option<Chunks>,
     /// The conditions under which it runs, as [`Entry`](super::analysis::Entry) made them.
     pub tests: Vec<Expr>,
     /// What the parameters of its polynomials are, as `i64`.
     pub parameters: BTreeMap<Var, Expr>,
     pub scalars: Vec<Type>,
-    /// The scalars that last throughout, each with the leaf that stands for its last value.
+    /// The scalars that are live throughout the kernel, each with the leaf that stands for its last
+    /// value.
     pub globals: Vec<(Scalar, Expr)>,
     pub body: Vec<Code>,
     pub exit: Exit,

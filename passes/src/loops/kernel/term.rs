@@ -20,7 +20,8 @@ pub(crate) struct Cell {
     /// Cells of different arrays never overlap if either array is written: that is tested.
     pub array: usize,
     pub address: Poly,
-    /// Affine, and equal just if the addresses are. Empty until found, and if nothing writes.
+    /// The subscripts, which are affine, and equal exactly when the addresses are. They are empty
+    /// until they are found, and if nothing writes the array.
     pub subscripts: Vec<Poly>,
     pub ty: Type,
 }
@@ -93,7 +94,7 @@ impl Operand {
         }
     }
 
-    /// Its address, or its value.
+    /// The address that it reads, or the index that it is.
     pub fn poly(&self) -> Option<&Poly> {
         match self {
             Self::Read(place) => Some(&place.as_cell()?.address),
@@ -110,7 +111,8 @@ type Operands = SmallVec<[(Operand, Type); 2]>;
 /// without a change to the graph.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Term {
-    /// An expression of [`Node::Operand`]s. None if the term is just its one operand.
+    /// The formula, as an expression of [`Node::Operand`]s. None if the term is just its one
+    /// operand.
     formula: Option<Expr>,
     pub operands: Operands,
     pub ty: Type,
@@ -178,7 +180,8 @@ impl Term {
         }
     }
 
-    /// Its formula, numbered by `operands`, to which it adds those of its own that are missing.
+    /// Its formula, with each operand numbered by its position in `operands`. Missing operands are
+    /// appended.
     fn over(&self, g: &mut Graph, operands: &mut Operands) -> Expr {
         self.apply(g, |g, operand, ty| {
             let known = operands
@@ -223,7 +226,7 @@ impl Term {
         })
     }
 
-    /// None if the term is just its one operand.
+    /// Its formula. None if the term is just its one operand.
     pub fn formula(&self) -> Option<Expr> {
         self.formula
     }
@@ -261,13 +264,13 @@ impl Term {
         self.operands.iter().filter_map(|own| own.0.as_read())
     }
 
-    /// Addresses and indexes.
+    /// The polynomials of its addresses and indexes.
     pub fn polys(&self) -> impl Iterator<Item = &Poly> {
         self.operands.iter().filter_map(|own| own.0.poly())
     }
 
-    /// With the term that `replace` gives in place of each read. None if a load would be simplified
-    /// away, since that may be the one that traps.
+    /// This term, with the one that `replace` gives in place of each read. None if a load would be
+    /// simplified away, since that may be the one that traps.
     pub fn substitute(
         &self,
         g: &mut Graph,
@@ -333,7 +336,7 @@ impl Assign {
         }
     }
 
-    /// What it reads, and last what it writes.
+    /// The places that it reads, and last the one that it writes.
     pub fn places(&self) -> impl Iterator<Item = &Place> {
         self.value.reads().chain([&self.place])
     }

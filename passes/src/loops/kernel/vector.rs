@@ -1,6 +1,6 @@
 //! Straight-line vector code, kept apart from the function so that alternatives can be tried.
 //!
-//! A vector here has no type. Each operation says how it reads them.
+//! A vector here has no type. Each operation says how it reads its operands.
 
 use crate::analysis::expr::{Expr, Sign};
 use crate::analysis::machine::Machine;
@@ -12,7 +12,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::fmt;
 
-/// About 10 ms. However large its function, a search that needs more is hopeless.
+/// The most budget that one search may spend, about 10 ms. However large its function, a search
+/// that needs more is hopeless.
 const MAX_STEPS: usize = 1_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -52,7 +53,7 @@ pub(crate) struct Store {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Manner {
     Always,
-    /// Only as far as it differs from this, which memory held.
+    /// Stores only the lanes that differ from this vector, which is what memory held.
     IfChanged(Vector),
 }
 
@@ -93,7 +94,7 @@ pub(crate) enum Op {
     FloatCompare(FloatCC),
     /// The first operand without the bits of the second.
     AndNot,
-    /// By a mask whose lanes are all ones or all zeros.
+    /// A selection by a mask whose lanes are all ones or all zeros.
     Blend,
     /// `if a < b { a } else { b }`.
     PseudoMin,
@@ -136,11 +137,11 @@ pub(crate) struct VectorInst {
 }
 
 struct Data {
-    step: VectorInst,
-    /// Zero if it is computed once, before the loop.
+    inst: VectorInst,
+    /// The instruction's cost. It is zero if it is computed once, before the loop.
     cost: u32,
     invariant: bool,
-    /// The last walk that met it. `u32::MAX` once it is known to be needed.
+    /// The number of the last walk that visited it, or `u32::MAX` once it is known to be needed.
     mark: u32,
 }
 
@@ -165,7 +166,7 @@ impl std::ops::Index<Vector> for VectorCode {
     type Output = VectorInst;
 
     fn index(&self, vector: Vector) -> &VectorInst {
-        &self.vectors[vector].step
+        &self.vectors[vector].inst
     }
 }
 
@@ -195,24 +196,25 @@ impl VectorCode {
         self.vectors[vector].invariant
     }
 
-    /// None if the target cannot do it, or the budget is spent.
+    /// Adds an instruction, or finds an equal one. None if the target cannot do it, or the budget
+    /// is spent.
     pub fn push(&mut self, op: Op, ty: Type, args: &[Vector]) -> Option<Vector> {
         self.budget.charge(16);
-        let step = VectorInst {
+        let inst = VectorInst {
             op,
             ty,
             args: args.into(),
         };
-        let cost = self.target.cost(&step).filter(|_| !self.is_over_budget())?;
+        let cost = self.target.cost(&inst).filter(|_| !self.is_over_budget())?;
         let moves = matches!(
             op,
             Op::Read(_) | Op::Input(_) | Op::Load(_) | Op::LoadWide(..) | Op::Pool
         );
         let invariant = !moves && args.iter().all(|&arg| self.is_invariant(arg));
         let vectors = &mut self.vectors;
-        Some(*self.index.entry(step).or_insert_with_key(|step| {
+        Some(*self.index.entry(inst).or_insert_with_key(|inst| {
             vectors.push(Data {
-                step: step.clone(),
+                inst: inst.clone(),
                 cost: if invariant { 0 } else { cost },
                 invariant,
                 mark: 0,
@@ -250,7 +252,7 @@ impl VectorCode {
                 data.mark = mark;
                 // An invariant costs no instruction, but it does take a register.
                 total += if data.invariant { 1 } else { 4 * data.cost };
-                stack.extend(data.step.args.iter().copied().filter(|_| !data.invariant));
+                stack.extend(data.inst.args.iter().copied().filter(|_| !data.invariant));
             }
         }
         total

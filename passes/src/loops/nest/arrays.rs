@@ -1,7 +1,7 @@
 //! Sorts accesses into arrays, and finds the bytes that each array spans.
 //!
-//! The sorting is a guess from an example. It is made true by the test that different arrays do not
-//! overlap, so a wrong guess only sends the nest to its original.
+//! The sorting is a guess from example values of the parameters. It is made true by the test that
+//! different arrays do not overlap, so a wrong guess only sends the nest to its original.
 
 use super::guard::Case;
 use super::logic::{Definition, Logic};
@@ -14,7 +14,8 @@ use rustc_hash::FxHashMap;
 
 const MAX_ARRAYS: usize = 32;
 const MAX_ENDS: usize = 12;
-/// Bytes.
+/// The least stride, in bytes, that is assumed when judging whether two accesses are near each
+/// other.
 const NEAR: f64 = 32.0;
 
 /// Accesses from one pointer, and the offsets from it that they reach in the example.
@@ -22,7 +23,8 @@ struct Cluster {
     space: Space,
     pointer: Poly,
     reach: (f64, f64),
-    /// Where each starts in it, and how far one iteration moves it at most.
+    /// The offset at which each access starts in the example, and how far one iteration moves it at
+    /// most.
     origins: Vec<(f64, f64)>,
     addresses: Vec<Poly>,
 }
@@ -118,7 +120,8 @@ fn add(cell: &Cell, logic: &Logic, corners: &[&Vec<f64>], clusters: &mut Vec<Clu
         .filter(|&var| is_index(var))
         .map(|var| logic.sample(&offset.per(var), &[]).abs());
     let stride = strides.fold(NEAR, f64::max);
-    // The parts of an unrolled loop divide its count, and only touch.
+    // The parts of an unrolled loop divide its count between them, so their ranges touch without
+    // overlapping.
     let slack = if offset
         .vars()
         .any(|var| matches!(logic.definition(var), Some(Definition::Floor(..))))
@@ -134,7 +137,8 @@ fn add(cell: &Cell, logic: &Logic, corners: &[&Vec<f64>], clusters: &mut Vec<Clu
         origins: vec![(origin, stride)],
         addresses: vec![cell.address.clone()],
     };
-    // So do a border and the inside, but they start together.
+    // The ranges of an array's border and its inside also only touch, but they start close
+    // together.
     let is_near = |&(start, step): &(f64, f64)| (start - origin).abs() <= 1.5 * step.max(stride);
     while let Some(at) = clusters.iter().position(|other| {
         (other.space, &other.pointer) == (own.space, &own.pointer)
@@ -152,11 +156,12 @@ fn add(cell: &Cell, logic: &Logic, corners: &[&Vec<f64>], clusters: &mut Vec<Clu
     clusters.push(own);
 }
 
-/// Polynomials of parameters, the least of which is a bound below and the greatest a bound above.
+/// The bytes that an array spans: from the least of `starts` to the greatest of `ends`, which are
+/// polynomials of parameters.
 #[derive(Clone, Default)]
 pub(super) struct Span {
     pub starts: Vec<Bound>,
-    /// Just past the last byte.
+    /// The bounds just past the last byte.
     pub ends: Vec<Bound>,
 }
 

@@ -16,7 +16,8 @@ pub(super) type Interval = (i128, i128);
 const INFINITY: i128 = 1 << 120;
 
 impl Logic {
-    /// The values of `poly`, given those of the counters. `sizes` treats every parameter as one.
+    /// The range of `poly`, given the greatest values of the counters. With `sizes`, every
+    /// parameter is taken to be a size.
     pub fn interval(&self, poly: &Poly, counters: &[i64], sizes: bool) -> Interval {
         self.budget.charge(4 * poly.terms().len());
         let of_var = |var: Var| match self.definition(var) {
@@ -60,7 +61,7 @@ impl Logic {
 
     /// A polynomial of parameters that `poly` is not below wherever `case` holds.
     ///
-    /// Strides are never negative, so what each multiplies is bounded by itself.
+    /// Strides are never negative, so the index that each one multiplies can be bounded separately.
     pub fn lowest(&self, case: &[Poly], poly: &Poly) -> Option<Poly> {
         self.budget.charge(20 + 15 * poly.terms().len());
         let (mut total, mut strides) = (Poly::default(), Vec::<(Monomial, Poly)>::new());
@@ -98,7 +99,7 @@ impl Logic {
             .into_iter()
             .filter(|&(_, divisor)| scale % divisor == 0);
         let bounds = whole.filter_map(|(bound, divisor)| exactly(|| bound * (scale / divisor)));
-        // Any will do. The highest is the likeliest to pass its test.
+        // Any of the bounds is sound. The highest is the likeliest to pass its test.
         bounds.max_by_key(|bound| {
             (
                 self.sample(bound, &[]) as i64,
@@ -141,7 +142,7 @@ impl Logic {
             .or_else(|| bounds().map(|(bound, _)| bound.constant()).max())
     }
 
-    /// Sees to it that `poly >= 0` wherever `case` holds, by a proof or by a test.
+    /// Ensures that `poly >= 0` wherever `case` holds, by a proof or by a test.
     pub fn require(&mut self, case: &[Poly], counters: &[i64], poly: &Poly) -> Result<(), Refusal> {
         poly.vars().for_each(|var| self.mark_bounded(var));
         if self.follows(case, poly) || self.interval(poly, counters, false).0 >= 0 {

@@ -11,14 +11,14 @@ use cranelift_codegen::ir::Block;
 /// Instances of two statements that touch one place, at least one of them to write it.
 #[derive(Clone, Debug)]
 pub(super) struct Dependence {
-    /// The statement that comes first, on plain counters.
+    /// The statement that comes first, whose instance uses the plain counters.
     pub source: usize,
-    /// The statement that comes later, on primed counters.
+    /// The statement that comes later, whose instance uses the primed counters.
     pub target: usize,
     pub pairs: Case,
     /// The depth of the outermost loop whose counter differs. None if no shared one does.
     pub carrier: Option<usize>,
-    /// If the source writes and the target reads: what it reads.
+    /// The place that the target reads, if this is a flow dependence.
     pub flows_into: Option<Place>,
 }
 
@@ -77,7 +77,8 @@ pub(super) fn find(model: &Model, logic: &Logic) -> Result<Vec<Dependence>, Exha
     Ok(found)
 }
 
-/// For each access of `first` and each of `second` that may clash, when they do.
+/// The conditions under which an access of `first` conflicts with one of `second`, for each such
+/// pair.
 fn conflicts(model: &Model, first: &Statement, second: &Statement) -> Vec<(Case, Option<Place>)> {
     let (a, b) = (&first.assign, &second.assign);
     let flows = b

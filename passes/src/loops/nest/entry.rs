@@ -193,7 +193,8 @@ impl<'a> Builder<'a> {
                 self.g.binary_const(Opcode::Sshr, x, by.ilog2())
             }
             Definition::Floor(x, by) => {
-                // Lifted above zero, where division rounds down.
+                // The dividend is biased to be non-negative, so that unsigned division rounds it
+                // down.
                 let (x, lift) = (self.value(x)?, MAX_SUM / i128::from(*by) + 1);
                 let natural = self.g.binary_const(Opcode::Iadd, x, lift * i128::from(*by));
                 let quotient = self.g.binary_const(Opcode::Udiv, natural, *by);
@@ -237,7 +238,7 @@ impl<'a> Builder<'a> {
         Ok((product, most))
     }
 
-    /// Its magnitude is at most [`MAX_SUM`].
+    /// The value of `poly`, whose magnitude is at most [`MAX_SUM`].
     pub fn value(&mut self, poly: &Poly) -> Result<Expr, Refusal> {
         let (mut sum, mut most) = (self.g.constant(types::I64, 0), 0);
         for &(monomial, factor) in poly.terms() {
@@ -263,7 +264,7 @@ impl<'a> Builder<'a> {
         Ok(self.g.select(holds, value, otherwise))
     }
 
-    /// A value that is negative just if `guard` does not hold.
+    /// A value that is negative exactly when `guard` does not hold.
     fn margin(&mut self, guard: &Guard) -> Result<Expr, Refusal> {
         let mut any = self.g.constant(types::I64, -1);
         for case in &guard.0 {
@@ -295,7 +296,8 @@ impl<'a> Builder<'a> {
             .fold(self.g.boolean(true), |all, one| self.g.and(all, one))
     }
 
-    /// It may overflow, and then only picks the slower version.
+    /// The condition that the product of `lengths` reaches `least`. The product may overflow, which
+    /// can only pick the slower version.
     fn enough_work(&mut self, (lengths, least): &(Vec<Poly>, i64)) -> Result<Expr, Refusal> {
         let mut work = self.g.constant(types::I64, 1);
         for length in lengths {

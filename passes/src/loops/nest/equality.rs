@@ -79,7 +79,7 @@ fn match_formulas(g: &Graph, [a, b]: [Expr; 2], same_operands: &dyn Fn(u32, u32)
 
 impl Assign {
     pub(super) fn is_same(&self, other: &Self, logic: &Logic, case: &[Poly]) -> bool {
-        // One of the two was made for the comparison.
+        // The charge includes building one of the two statements for this comparison.
         logic.budget.charge(30 + 20 * self.value.operands.len());
         (self.value.size, self.is_conditional) == (other.value.size, other.is_conditional)
             && self.place.is_same(&other.place, logic, case)

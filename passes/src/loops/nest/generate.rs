@@ -36,12 +36,12 @@ pub(super) fn generate(
     scope.generate(schedule, statements.collect())
 }
 
-/// Those of one statement that the loops so far select.
+/// The instances of one statement that the enclosing loops select.
 #[derive(Clone)]
 struct Instances {
     id: usize,
     assign: Assign,
-    /// What the enclosing loops and conditions are not yet known to see to.
+    /// The constraints that the enclosing loops and conditions are not yet known to enforce.
     constraints: Case,
 }
 
@@ -90,7 +90,8 @@ impl Scope<'_> {
         axis.of(statement).substitute(rename)
     }
 
-    /// Tests at once what all of `group` needs and no loop inside can change.
+    /// Generates the code for `group`, under one test of the constraints that all of it needs and
+    /// no inner loop can change.
     fn generate(
         mut self,
         schedule: &Schedule,
@@ -144,7 +145,8 @@ impl Scope<'_> {
         })
     }
 
-    /// The scalars of `group` that have a loop for each subscript now, but had not before `depths`.
+    /// The scalars of `group` that become private to an iteration here: with the loops at `depths`,
+    /// and not before, each of their subscripts has a loop.
     fn fresh_scalars(&self, group: &[Instances], depths: u8) -> Vec<Scalar> {
         let before = self.counters.iter().map(|own| 1 << own.0).sum::<u8>();
         let written = group
@@ -184,7 +186,7 @@ impl Scope<'_> {
                 is_settled(poly) && poly.has(var) && self.logic.implies(&self.context, poly)
             };
             instances.constraints.retain(|poly| !is_met(poly));
-            // Lanes cannot branch apart.
+            // All lanes must take the same branches.
             if lanes.iterations() > 1 && instances.constraints.iter().any(|poly| poly.has(var)) {
                 return Err(Refusal::Illegal);
             }

@@ -5,10 +5,10 @@
 use super::logic::Logic;
 use crate::analysis::sets::Poly;
 
-/// Polynomials that are all at least zero.
+/// A conjunction of constraints: polynomials that are all at least zero.
 pub(super) type Case = Vec<Poly>;
 
-/// Cases that share no point.
+/// A condition, as a union of disjoint cases.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Guard(pub Vec<Case>);
 
@@ -83,7 +83,8 @@ impl Guard {
                     }
                 }
             }
-            // Without steps nothing is found empty, and cases would multiply. The nest is refused.
+            // Once the budget is spent no case is proved empty, so cases would multiply. The nest
+            // is refused anyway.
             if logic.budget.spend(left.len()).is_err() {
                 return self.clone();
             }
@@ -145,7 +146,7 @@ pub(super) fn trim(logic: &Logic, context: &[Poly], mut case: Case) -> Case {
 
 /// Adds `poly` to `case`, unless it holds already. None if nothing is left.
 fn narrow(logic: &Logic, case: &mut Case, poly: &Poly) -> Option<()> {
-    // The caller has copied the case.
+    // The charge includes the caller's copy of the case.
     logic.budget.charge(10 + 2 * case.len());
     if logic.follows(case, poly) {
         return Some(());

@@ -13,7 +13,8 @@ pub(super) const MAX_DEPTH: usize = 6;
 pub(super) const MAX_LEVELS: usize = 24;
 /// A size, a stride or a bound is tested to be at most this, so that sums of them cannot wrap.
 pub(super) const MAX_SIZE: i64 = 1 << 26;
-/// Walks through definitions recurse and visit shared parts again.
+/// The most unknowns that a walk through one definition may visit. Such walks recurse, and visit
+/// shared parts again.
 const MAX_WEIGHT: usize = 128;
 
 /// The counter of the loop at `depth`, from 0. Sibling loops share it.
@@ -31,7 +32,7 @@ pub(super) fn level(index: usize) -> Var {
     counter(2 * MAX_DEPTH + index)
 }
 
-/// For use within one question.
+/// A temporary unknown, for use within one query.
 pub(super) fn scratch(index: usize) -> Var {
     level(MAX_LEVELS + index)
 }
@@ -56,7 +57,7 @@ pub(super) enum Definition {
 #[derive(Clone)]
 struct Unknown {
     definition: Definition,
-    /// What the definition implies, with no choice in it.
+    /// The constraints that the definition implies without a split into cases.
     facts: Vec<Poly>,
     /// The counters and parameters that it is made of.
     roots: Vec<Var>,
@@ -71,9 +72,9 @@ struct Unknown {
 }
 
 pub(super) struct Logic {
-    /// Once it is spent nothing more is proved, and the nest is refused.
+    /// The nest's budget. Once it is spent nothing more is proved, and the nest is refused.
     pub budget: Budget,
-    /// Any step may add a formula to it, which changes nothing that is known.
+    /// The graph of the formulas. Any step may add one, which changes nothing that is known.
     graph: RefCell<Graph>,
     /// Whether another thread may store to the nest's cells. Then a cell is not known to hold what
     /// was last read from it or written to it.
@@ -103,7 +104,7 @@ impl Logic {
         }
     }
 
-    /// What is known so far, for proofs that `budget` pays for. It has no formulas.
+    /// A copy of what is known so far, for proofs that `budget` pays for. It has no formulas.
     pub fn with_budget(&self, budget: Budget) -> Self {
         Self {
             may_race: self.may_race,
@@ -127,7 +128,7 @@ impl Logic {
         self.graph.borrow_mut()
     }
 
-    /// Ends the work on formulas.
+    /// Takes the graph out, which ends the work on formulas.
     pub fn take_graph(&self) -> Graph {
         self.graph.replace(Graph::new(self.budget.clone()))
     }
@@ -136,7 +137,8 @@ impl Logic {
         Solver(&self.budget)
     }
 
-    /// None if there are too many, or it is too intricate.
+    /// The unknown with this definition. None if there are too many unknowns, or the definition is
+    /// too intricate.
     pub fn define(&mut self, definition: Definition) -> Option<Poly> {
         self.budget.charge(50 + self.unknowns.len());
         let known = self
@@ -300,7 +302,8 @@ impl Logic {
         })
     }
 
-    /// A small example, odd so that the remainders of unrolled loops run.
+    /// The value of `poly` for a small example size, which is odd so that the remainders of
+    /// unrolled loops run.
     pub fn sample(&self, poly: &Poly, counters: &[f64]) -> f64 {
         self.example(poly, 19.0, counters)
     }
@@ -381,7 +384,7 @@ impl Logic {
         })
     }
 
-    /// Whether `poly >= 0` follows at a glance.
+    /// Whether `poly >= 0` follows from its signs or from one known constraint, without the solver.
     pub fn follows(&self, case: &[Poly], poly: &Poly) -> bool {
         let is_natural = |&(monomial, factor): &(Monomial, i64)| {
             factor >= 0 && monomial.vars().all(|var| self.is_param(var))

@@ -99,7 +99,7 @@ enum Mode {
     Stress,
 }
 
-/// What a kernel is planned for.
+/// The mode, the target and the limit on work between polls that a kernel is planned for.
 #[derive(Clone, Copy)]
 struct Settings {
     mode: Mode,
@@ -109,9 +109,10 @@ struct Settings {
 
 /// How many nests of a function may get a model.
 const MAX_MODELS: usize = 16;
-/// How many may be looked at.
+/// How many nests of a function may be looked at.
 const MAX_ATTEMPTS: usize = 128;
-/// About 40 ms. However large its function, a nest that needs more is hopeless.
+/// The most budget that one nest may spend, about 40 ms. However large its function, a nest that
+/// needs more is hopeless.
 const MAX_STEPS: usize = 4_000_000;
 
 fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function> {
@@ -148,8 +149,8 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
             subject.replace(versioned);
             names
         });
-        // What gains nothing as a whole has no part that would.
-        // Where a nest polls, one iteration may be too long for a chunk, and then its parts must serve.
+        // If a whole nest gains too little, so would its inner nests. But where a nest polls, one
+        // iteration may be too long for a chunk, so its inner nests are tried too.
         let Control { func, host, .. } = subject.control();
         let polls = || PollSite::ending(func, host, header).is_some();
         if !matches!(outcome, Ok(_) | Err(Refusal::SmallGain(_))) || outcome.is_ok() && polls() {

@@ -1,4 +1,4 @@
-//! A nest as statements, each with the integer points at which it runs.
+//! The polyhedral model of a nest: its statements, each with the integer points at which it runs.
 
 use super::guard::{Case, trim};
 use super::logic::{Definition, Logic, counter};
@@ -163,7 +163,8 @@ impl Model {
     }
 }
 
-/// A bound by a minimum from above, or by a maximum from below, as bounds by its operands.
+/// Splits an upper bound that is a minimum, or a lower bound that is a maximum, into a bound for
+/// each operand.
 fn expand(logic: &Logic, constraint: Poly) -> Vec<Poly> {
     const MAX_PARTS: usize = 8;
     let (mut open, mut done) = (vec![constraint], Vec::new());

@@ -29,7 +29,7 @@ use std::collections::{BTreeMap, BTreeSet};
 const ENTRY_COST: f64 = 150.0;
 /// With fewer iterations of its innermost loop in all, a nest is left to the original.
 const MIN_WORK: i64 = 128;
-/// Blocks pay only where few of them are ragged, which takes loops about this long.
+/// The shortest loop that gets register tiles. They pay only where few of them are partial.
 const MIN_SIDE: i64 = 36;
 
 /// The estimated cycles of a chunk, for each unit of the limit on work between polls. A single loop

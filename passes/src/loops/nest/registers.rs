@@ -24,7 +24,7 @@ struct Scope<'a> {
     /// What holds for the first lane.
     context: Case,
     lanes: Vec<(Var, Lanes)>,
-    /// By the loops outside.
+    /// The cells that the enclosing loops already keep in registers.
     kept: Vec<Cell>,
 }
 
@@ -158,7 +158,7 @@ impl Scope<'_> {
             return !self.logic.is_empty(case.iter().chain(&clash));
         }
         let mut moving = (0..self.lanes.len()).filter(|&at| cell.address.has(self.lanes[at].0));
-        // The two sides are alike, so one order of the lanes is enough.
+        // The test is symmetric, so one order of the two lanes is enough.
         moving.any(|at| {
             !self
                 .logic

@@ -57,9 +57,10 @@ pub(super) fn at_pivots(model: &mut Model, logic: &Logic) {
     }
 }
 
-/// The counter of such an iteration, if there are iterations on both sides of it.
+/// The counter of the iteration to split at, if there are iterations on both sides of it.
 fn pivot(body: &[Statement], logic: &Logic) -> Option<Poly> {
-    // A scalar that starts afresh in each iteration may be shared by the parts' loops, and must not be.
+    // A body with scalars is not split: the parts' loops could share a scalar that must be private
+    // to each iteration.
     let iteration = counter(body[0].depth().checked_sub(1)?);
     body.iter()
         .all(|statement| statement.scalars().next().is_none())

@@ -1,4 +1,4 @@
-//! The function, as the fast copies so far have left it.
+//! Holds the function that `loop-nest` works on, with the fast copies that it has made so far.
 //!
 //! Each fast copy renames values that later nests use, so nests are planned one after another.
 

@@ -11,7 +11,7 @@ use crate::pass::{PassContext, RemarkKind};
 use cranelift_codegen::ir::{Block, Function};
 use std::fmt;
 
-/// The size of a region that has a model.
+/// The statistics of a region that has a model, and its parallel loops.
 pub(super) struct Census {
     counts: [(&'static str, usize); 4],
     parallel_loops: Vec<Block>,

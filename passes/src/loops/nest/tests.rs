@@ -70,7 +70,7 @@ fn model(rng: &mut Rng) -> Model {
     }
 }
 
-/// With the counters of `source`, and the primed ones of `target`.
+/// The value of `poly`, with the counters of `source` and the primed ones of `target`.
 fn value(poly: &Poly, source: Instance, target: Instance) -> i64 {
     let of = |var| {
         depth_of(var).map_or_else(

@@ -42,7 +42,7 @@ pub(super) enum Kind {
 /// Its counter runs from 0 to `count - 1`, and not at all if `count` is not positive.
 #[derive(Clone)]
 pub(super) struct Loop {
-    /// None for the loop within a fill or a copy.
+    /// The header of the original loop. None for the loop within a fill or a copy.
     pub header: Option<Block>,
     pub depth: usize,
     pub count: Poly,

@@ -1,11 +1,12 @@
-//! The loops that hold others, largest first: a nest's parts come up only if it is declined.
+//! The worklist of a function's nests, largest first. Inner nests come up only if the outer one is
+//! declined.
 
 use super::region::Control;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::Block;
 
 pub(super) struct Worklist {
-    /// The header of each, after that of the loop around it.
+    /// Each nest, as the header of the loop around it and its own header.
     all: Vec<(Option<Block>, Block)>,
     open: Vec<Block>,
     /// For each loop's header, the instructions in the loop.

@@ -13,7 +13,7 @@ use cranelift_codegen::ir::Opcode;
 /// Registers that a loop's temporaries need, besides those of its invariants.
 const TEMPORARIES: u32 = 5;
 
-/// What a vector body is made for.
+/// The streams, memories, shape and target that a vector body is made for.
 #[derive(Clone, Copy)]
 pub(super) struct Setting<'a> {
     pub streams: &'a Streams,
@@ -23,7 +23,8 @@ pub(super) struct Setting<'a> {
 }
 
 impl Shape {
-    /// Fills whole vectors with the narrowest data, and does whole iterations of the original.
+    /// The shape that fills whole vectors with the narrowest data, and does whole iterations of the
+    /// original.
     pub(super) fn of(g: &mut Graph, iteration: &Iteration, target: Machine) -> Self {
         let mut roots = iteration.roots();
         roots.extend(iteration.stores.iter().map(|&(cell, _)| cell.contents(g)));
@@ -105,7 +106,7 @@ impl VectorBody {
             condition: None,
             setup: 2 * held + 6 * outcomes.len() as u32,
             unroll: match cost {
-                // A bail needs the state of its own group.
+                // Leaving a group to the original loop needs the state at that group's start.
                 _ if !bails.is_empty() => 1,
                 ..=10 => MAX_UNROLL,
                 11..=28 => 2,

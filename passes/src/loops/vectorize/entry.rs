@@ -6,11 +6,11 @@ use crate::loops::analysis::{Entry, MAX_ITERATIONS, Spaces, Test};
 use crate::loops::kernel::Innermost;
 use cranelift_codegen::ir::{Opcode, types};
 
-/// Who sees to it that a loop's accesses stay in their heaps.
+/// Which test ensures that a loop's accesses stay in their heaps.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Bounds {
     Tested,
-    /// The test before the nest around it has.
+    /// The test before the enclosing nest already has.
     Known,
 }
 

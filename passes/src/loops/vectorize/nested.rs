@@ -160,7 +160,8 @@ impl Chooser<'_> {
     fn enter(&mut self, lp: &mut CodeLoop, mut scope: Scope) -> Result<(), Refusal> {
         scope.kept.extend(lp.kept.iter().map(|own| own.0.clone()));
         if lp.lanes == Lanes::Deferred {
-            // The schedule is legal with one lane too, and has gained by more than this loop.
+            // Failure is harmless: the schedule is legal with one lane too, and its gain is not
+            // this loop's alone.
             lp.prefix =
                 prefix::of(self.g, (self.spaces, self.formulas.target), lp, &scope.kept).ok();
             lp.lanes = Lanes::One;

@@ -145,7 +145,8 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Notes a load of `place`, or the store of `store`. None for a register.
+    /// Records a load of `place`, or the store of `store`, and returns its cell. None for a
+    /// register.
     fn access(
         &mut self,
         g: &mut Graph,
@@ -176,7 +177,8 @@ impl Walk<'_> {
         Ok(Some(located))
     }
 
-    /// Polynomials at a constant distance share a leaf, so that they can be seen to form a stream.
+    /// `poly` as an affine expression. Polynomials at a constant distance share a leaf, so that
+    /// they can be seen to form a stream.
     fn affine(&mut self, g: &mut Graph, poly: &Poly, ty: Type) -> Expr {
         let [start, step] = [poly.clone(), poly.per(self.var)].map(|poly| {
             let rest = match poly.without_constant() {

@@ -63,7 +63,7 @@ impl Iteration {
         Some(iteration)
     }
 
-    /// The same work, described by a counter that goes `copies` times as far.
+    /// The same work, described by a counter that takes `copies` steps in each original iteration.
     fn slowed(&self, g: &mut Graph, copies: i64) -> Option<Self> {
         let (mut memo, mut divisible) = (Memo::default(), true);
         let mut slow = |e| {
@@ -88,7 +88,8 @@ impl Iteration {
     /// Maps each recurrence to what it probably becomes after one copy.
     fn guess_recurrences(&self, g: &mut Graph) -> Option<Memo> {
         let recurrences = || self.recurrences.iter().filter(|r| r.reduction.is_none());
-        // What each would hold if the loop had always been running, in terms of memory alone.
+        // This finds what each recurrence would hold if the loop had always been running, in terms
+        // of memory alone.
         let (mut steady, mut solved) = (Vec::new(), 0);
         while let Some(recurrence) = recurrences().find(|recurrence| {
             g.inputs(recurrence.current).carried & solved == 0

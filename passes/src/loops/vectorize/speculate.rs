@@ -11,7 +11,7 @@ use crate::loops::kernel::VectorBody;
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
 
-/// Each costs one more trial.
+/// The most guesses for one loop. Each costs one more trial.
 const MAX_GUESSES: usize = 6;
 
 /// An invariant, and the signed range that it is guessed to be in.
@@ -37,7 +37,7 @@ pub(super) fn body(
     let trials = trials.into_iter().flatten().filter(|(body, _)| pays(body));
     let (mut best, mut guesses) = trials.min_by_key(|(body, _)| body.cost)?;
 
-    // A guess that gains nothing could only fail.
+    // A guess that gains nothing is dropped, since its test could only fail.
     for index in (0..guesses.len()).rev() {
         let mut fewer = guesses.clone();
         fewer.remove(index);
@@ -100,7 +100,7 @@ fn guesses(g: &Graph, iteration: &Iteration, data_bits: u32) -> Option<Vec<Guess
             );
             let range = match opcode {
                 Opcode::Iadd if !signed => Range::new(-data.hi, data.hi),
-                // A weight in fixed point may be one.
+                // A fixed-point weight may be 1.0, which is 256.
                 Opcode::Imul if data_bits == 8 && !signed => Range::new(0, 256),
                 _ => data,
             };

@@ -161,18 +161,18 @@ fn whatever_has_a_cost_has_a_lowering() {
         let target = Machine::of(&*isa).unwrap();
         for &(op, ty, arity) in &operations {
             let args = (0..arity as u32).map(Vector::from_u32).collect();
-            let step = VectorInst { op, ty, args };
+            let inst = VectorInst { op, ty, args };
             let build = |pos: &mut FuncCursor, args: &[Value]| {
-                emit::step(
+                emit::compute(
                     pos,
                     &mut Emitter::new(&graph, &NoLoads),
                     target,
-                    &step,
+                    &inst,
                     &args[..arity],
                 )
             };
-            let lowers = target.cost(&step).is_none() || compiles_inline(&*isa, build);
-            assert!(lowers, "{step:?} on {target:?}");
+            let lowers = target.cost(&inst).is_none() || compiles_inline(&*isa, build);
+            assert!(lowers, "{inst:?} on {target:?}");
         }
         for ty in [I8X16, I16X8, I32X4, I64X2] {
             assert!(compiles_inline(&*isa, |pos, args| {

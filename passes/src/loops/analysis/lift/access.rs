@@ -80,7 +80,8 @@ impl Lifter<'_> {
         };
         let g = &mut self.translator.graph;
         let pointer = Some(self.func.dfg.inst_args(inst)[usize::from(is_store)]);
-        // No later walk can mend that, and it is how most loops fail.
+        // No later walk can make an address that depends on loaded data affine, and most loops fail
+        // here.
         if g.inputs(index).stream {
             return Err(Refusal::Address(pointer));
         }
@@ -102,7 +103,8 @@ impl Lifter<'_> {
         Ok(cell)
     }
 
-    /// The forms of the check for an access that ends `end` bytes after `index`.
+    /// Records each form that the bounds check may take for an access that ends `end` bytes after
+    /// `index`.
     fn note_bounds_checks(&mut self, space: Space, index: Expr, end: i64) {
         let Kind::Heap { length, .. } = self.spaces[space].kind else {
             return;

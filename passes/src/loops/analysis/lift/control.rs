@@ -11,7 +11,7 @@ use cranelift_codegen::ir::{Block, Inst, Opcode};
 const MAX_CASES: usize = 64;
 
 impl Lifter<'_> {
-    /// Merges what the ways into `block` bring.
+    /// Merges the arguments and the facts of the edges into `block`.
     pub(super) fn enter(&mut self, block: Block) -> Result<(), Refusal> {
         let edges = self.flow.incoming(block);
         if edges
@@ -84,7 +84,7 @@ impl Lifter<'_> {
     }
 
     /// Selects, by the branches from `from` on, among the values that `along` gives the edges into
-    /// `to`. A way around `to` yields `bypass`. A way out of the loop does not matter.
+    /// `to`. A path that avoids `to` yields `bypass`. A path out of the loop does not matter.
     fn choose(
         &mut self,
         from: Block,

@@ -19,9 +19,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// What a walk finds.
 pub(super) struct Walk {
     pub effects: Effects,
-    /// The cells that are stored to and do not move.
+    /// The cells at invariant addresses that are stored to.
     pub fixed_cells: Vec<Cell>,
-    /// Stands only if no more variables are solved.
+    /// A reason to refuse the loop, which counts only if no more variables are solved.
     pub refusal: Option<Refusal>,
 }
 
@@ -29,7 +29,8 @@ pub(super) struct Walk {
 #[derive(Clone, Default)]
 struct Path {
     stored: Vec<(Cell, Expr)>,
-    /// The accesses, as a cell and whether it was stored to, that every way here has made.
+    /// The accesses, as a cell and whether it was stored to, that every path to this point has
+    /// made.
     certain: Vec<(Cell, bool)>,
     /// Conditions that hold here.
     facts: Vec<Expr>,
@@ -38,7 +39,7 @@ struct Path {
 pub(super) struct Lifter<'a> {
     func: &'a Function,
     flow: &'a Flow,
-    /// Without the blocks of its polls.
+    /// The loop, without the blocks of its polls.
     lp: &'a Loop,
     back_edge: Edge,
     host: &'a dyn Host,
@@ -202,7 +203,7 @@ impl<'a> Lifter<'a> {
         self.lp.position(block).expect("a block of the loop")
     }
 
-    /// Returns roughly how many machine instructions the block takes.
+    /// Lifts `block`, and returns roughly how many machine instructions it takes.
     fn lift_block(&mut self, block: Block) -> Result<u32, Refusal> {
         let func = self.func;
         let (mut weight, mut conditions) = (0, Vec::new());

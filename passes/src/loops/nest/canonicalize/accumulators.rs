@@ -75,7 +75,7 @@ fn home(body: &[Item], scalar: &Place, logic: &Logic, context: &[Poly]) -> Optio
                 .into_iter()
                 .all(|other| !other.may_overlap(cell, logic, case));
     });
-    // If the last item only copies, it goes, and the others must have written the cell.
+    // If the last item only copies, it is removed, so the others must have written the cell.
     let is_written = body[last].guard.implies(&body[first].guard, logic, context);
     let is_sum = start.place == *scalar && users.any(|item| item.as_loop().is_some());
     (is_sum && is_overwritten && is_hidden && is_written).then(|| end.place.clone())

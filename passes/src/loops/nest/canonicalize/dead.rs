@@ -6,14 +6,15 @@ use crate::loops::kernel::{Cell, Place};
 use crate::loops::nest::guard::{Case, Guard};
 use crate::loops::nest::tree::{self, Item, Kind, Nest};
 
-/// Each sweep looks through one more iteration of a loop. What is left then is harmless.
+/// The most sweeps. Each looks through one more iteration of a loop, and dead code that is left is
+/// harmless.
 const MAX_SWEEPS: usize = 4;
 
-/// For a scalar, when it is read later.
+/// When a scalar is read later.
 #[derive(Clone, PartialEq)]
 enum Need {
     Never,
-    /// Only under this guard, in the body at hand.
+    /// Only under this guard, in the current body.
     Under(Guard),
     Always,
 }
@@ -134,7 +135,7 @@ fn sweep(
         used.next() == Some(false) || item.as_loop().is_some_and(|lp| lp.body.is_empty())
     };
     for item in body.extract_if(.., is_dead).collect::<Vec<_>>() {
-        // A load that goes could have trapped, unless another access of the cell stays.
+        // A load that is removed could have trapped, unless another access of the cell stays.
         for cell in item
             .as_assign()
             .into_iter()

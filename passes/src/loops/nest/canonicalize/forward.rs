@@ -1,4 +1,5 @@
-//! Replaces reads of scalars by what they are known to equal, and best by a cell.
+//! Forward substitution: replaces reads of scalars by what they are known to equal, preferably a
+//! memory cell.
 
 use super::substitution::{Frame, Substitution};
 use crate::analysis::sets::Poly;
@@ -17,12 +18,12 @@ const MAX_COPIES: usize = 8;
 pub(super) enum Reach {
     /// A cell, another scalar or a constant.
     Leaves,
-    /// The same, also from a loop's previous iteration.
+    /// As `Leaves`, and also from a loop's previous iteration.
     Iterations,
     Terms,
 }
 
-/// Says whether it changed anything.
+/// Substitutes once through the nest, and says whether that changed anything.
 pub(super) fn sweep(nest: &mut Nest, logic: &Logic, reach: Reach) -> bool {
     let mut sweep = Sweep {
         substitution: Substitution {
@@ -144,8 +145,9 @@ impl Sweep<'_> {
         leaves.into_iter().chain(mirrors).chain(terms).collect()
     }
 
-    /// Each guess says that a scalar equals a cell when an iteration ends. It is used in the next
-    /// iteration, and stands if that iteration bears it out. It is used after the loop too.
+    /// Substitutes within `lp`, guessing that some scalars equal cells when an iteration ends. A
+    /// guess is used in the next iteration, and stands if that iteration confirms it. It is used
+    /// after the loop too.
     fn enter(&mut self, guard: Guard, mut lp: Loop, later: &[Item]) {
         let iteration = counter(lp.depth);
         let in_iteration =

@@ -91,7 +91,8 @@ impl Merger<'_> {
                 guard: guard.clone(),
                 kind: Kind::Assign(assign),
             };
-            // To set a cell first might change what the step reads, unless it was just set so.
+            // Setting the cell first might change what the step reads, unless the previous item
+            // made the same assignment.
             let was_set = |cell: &Cell| {
                 let previous = body[..at].last().filter(|item| item.guard.is_always());
                 previous.and_then(Item::as_assign) == Some(&first)
@@ -122,7 +123,7 @@ impl Merger<'_> {
             let mut general =
                 general.filter(|&(own, other, theirs)| self.are_same(&other.guard, own, theirs));
             let (assign, ..) = general.next()?;
-            // Each may move past what never runs when it does.
+            // An assignment may move past items that never run when it does.
             let at = (early + 1..late)
                 .find(|&at| !self.excludes(first, &body[at]))
                 .unwrap_or(late);
@@ -177,7 +178,7 @@ impl Merger<'_> {
         Some(())
     }
 
-    /// If `step` is iteration `iteration` of `lp`: copies of `lp` that run once when the step does.
+    /// Copies of `lp` that run once when `step` does, if `step` is iteration `iteration` of `lp`.
     /// Their counts are the bits that its guard tests, in the hope that they are zero otherwise.
     fn as_loops(&self, step: &[Item], lp: &Loop, iteration: &Poly) -> Vec<Item> {
         let Some(guard) = step.first().map(|item| &item.guard) else {
@@ -211,7 +212,7 @@ impl Merger<'_> {
             .all(|case| self.logic.vanishes(&case, poly))
     }
 
-    /// One loop for two, if the second goes on where the first ends.
+    /// The loop that does the work of two, if the second starts where the first ends.
     fn join(&self, first: &Item, second: &Item) -> Option<Item> {
         let (a, b) = (first.as_loop()?, second.as_loop()?);
         let (early, late) = (straight(&a.body)?, straight(&b.body)?);
@@ -246,7 +247,7 @@ impl Merger<'_> {
         })
     }
 
-    /// A loop needs no guard against a count that is not positive.
+    /// The guard that `item` needs. A loop needs none against a count that is not positive.
     fn needed_guard(&self, item: &Item) -> Guard {
         let mut context = self.context.to_vec();
         context.extend(item.as_loop().map(|lp| &lp.count - 1));

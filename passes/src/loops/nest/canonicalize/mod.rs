@@ -25,10 +25,10 @@ use super::logic::Logic;
 use super::tree::Nest;
 use forward::Reach;
 
-/// A recurrence of this order takes as many sweeps.
+/// The most sweeps of forward substitution. A recurrence of order `n` takes `n` of them.
 const MAX_SWEEPS: usize = 4;
 
-/// The steps that need no subscripts.
+/// Runs the steps that need no subscripts.
 pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
     versions::choose(&mut nest.body, logic);
     forward::sweep(nest, logic, Reach::Leaves);
@@ -47,7 +47,7 @@ pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
     dead::remove(nest, &logic.budget);
 }
 
-/// The steps that tell elements of one array apart.
+/// Runs the steps that tell elements of one array apart.
 pub(super) fn restore_cells(nest: &mut Nest, logic: &Logic) {
     if forward::sweep(nest, logic, Reach::Terms) {
         dead::remove(nest, &logic.budget);
@@ -59,7 +59,8 @@ pub(super) fn restore_cells(nest: &mut Nest, logic: &Logic) {
     }
 }
 
-/// Where accesses may race, [`forward`] proves nothing of cells, and this does what is left.
+/// Sinks loads to their single uses where accesses may race, since [`forward`] then proves nothing
+/// of cells.
 fn sink_racing_loads(nest: &mut Nest, logic: &Logic) {
     if logic.may_race {
         sink::single_uses(nest, logic);

@@ -13,7 +13,8 @@ use crate::loops::kernel::{Place, Term};
 use crate::loops::nest::logic::Logic;
 use crate::loops::nest::tree::{self, Item, Kind, Nest};
 
-/// Leaves the scalars' own assignments dead.
+/// Moves the value of each scalar that is read once to that read. The scalar's own assignment is
+/// left dead.
 pub(super) fn single_uses(nest: &mut Nest, logic: &Logic) {
     let mut mentions = vec![0; nest.scalars.len()];
     let places = tree::all_assigns(&nest.body).flat_map(|assign| assign.places());

@@ -9,7 +9,7 @@ use crate::loops::nest::tree::{self, Item, Kind};
 /// How often one proof may split on a guard. Each split recurses.
 const MAX_SPLITS: u32 = 10;
 
-/// The way to a point of the nest.
+/// The statements and loops that lead to one point of the nest.
 pub(super) struct Substitution<'a> {
     pub logic: &'a Logic,
     /// The top of the nest, and then each loop around the point.
@@ -71,7 +71,7 @@ impl Substitution<'_> {
         })
     }
 
-    /// At the point before item `index` of frame `level`.
+    /// Proves the goal at the point before item `index` of frame `level`.
     fn prove(
         &self,
         mut goal: [Term; 2],

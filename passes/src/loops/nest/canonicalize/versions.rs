@@ -28,7 +28,8 @@ pub(super) fn choose(body: &mut Vec<Item>, logic: &mut Logic) {
     });
 }
 
-/// For a guard that only compares pointers, and does not care which is the greater.
+/// Whether `guard` holds when the pointers lie far apart. None unless it only compares pointers,
+/// and does not care which is the greater.
 fn holds_when_apart(guard: &Guard, logic: &Logic) -> Option<bool> {
     let compares_pointers = |poly: &Poly| {
         let pointers = poly.filter(|monomial, _| !monomial.vars().all(|var| logic.is_size(var)));

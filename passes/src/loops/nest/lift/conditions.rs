@@ -22,7 +22,7 @@ type Sides = [Vec<Case>; 2];
 impl Lifter<'_> {
     pub(super) fn require_all(&mut self, conditions: &[Poly]) -> Result<(), Refusal> {
         // A trial cannot bound its unknowns, but needs to know what is assumed of the sizes.
-        let is_checked = |poly: &&Poly| !self.steps.is_trial || self.logic.is_fixed(poly);
+        let is_checked = |poly: &&Poly| !self.trial.is_running || self.logic.is_fixed(poly);
         let conditions: Vec<_> = conditions.iter().filter(is_checked).collect();
         for case in self.guard.cases(&self.context) {
             for condition in &conditions {
@@ -79,7 +79,7 @@ impl Lifter<'_> {
         Ok(())
     }
 
-    /// Sees to it that `value` is not zero, for side 0, or that it is.
+    /// Requires that `value` is not zero if `side` is 0, and else that it is zero.
     pub(super) fn force(&mut self, block: Block, value: Value, side: usize) -> Result<(), Refusal> {
         let mut conditions = Vec::new();
         let sides = self.sides(block, value, &mut conditions, MAX_LOGIC);
@@ -94,7 +94,8 @@ impl Lifter<'_> {
         cases.iter().find(holds).or(cases.first())
     }
 
-    /// The side that every size but the tiniest takes. LLVM guards each loop by such a branch.
+    /// The side of a branch that all but the smallest sizes take. LLVM guards each loop by such a
+    /// branch.
     fn usual_side(&self, sides: &Sides) -> Option<usize> {
         let is_usual = |poly: &Poly| {
             let size = poly.without_constant();

@@ -21,7 +21,7 @@ impl Lifter<'_> {
         self.push(self.guard.clone(), Kind::Assign(Assign::new(place, value)))
     }
 
-    /// Keeps what `term` is now in a new scalar, as the term of `value`.
+    /// Copies the current value of `term` into a new scalar, which then stands for `value`.
     fn hold(&mut self, value: Value, term: Term) -> Result<(), Refusal> {
         let copy = Place::Scalar(self.new_scalar(term.ty));
         self.terms.insert(value, Term::read(copy.clone(), term.ty));
@@ -42,7 +42,8 @@ impl Lifter<'_> {
         self.hold(value, web)
     }
 
-    /// Updates the copy of a header's parameter for the iteration that only leaves.
+    /// Updates the copy of a header's parameter for the last, partial iteration, which only takes
+    /// the exit.
     pub(super) fn reread(&mut self, param: Value) -> Result<(), Refusal> {
         let copy = self.terms[&param].clone();
         let web = Term::read(self.web(param), copy.ty);
@@ -176,7 +177,7 @@ impl Lifter<'_> {
         Ok(self.resize(term, ty, Sign::Unsigned))
     }
 
-    /// None for a field of the runtime's state.
+    /// The cell that the load or store `inst` reaches. None for a field of the runtime's state.
     fn cell(&mut self, block: Block, inst: Inst, ty: Type) -> Result<Option<Cell>, Refusal> {
         let found = self
             .spaces

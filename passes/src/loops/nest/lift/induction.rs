@@ -12,29 +12,32 @@ use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, Value};
 use rustc_hash::FxHashMap;
 
-/// Parameters borrow the names of generated loops, which do not exist yet.
+/// The most parameters that get an unknown in a trial. They borrow the variables of generated
+/// loops, which do not exist yet.
 const MAX_NAMES: usize = 6;
 const MAX_PARAMS: usize = MAX_LEVELS - MAX_NAMES;
 
-/// The steps of parameters that are known only once their loop's body has been lifted.
+/// The state of a trial lifting, which finds the steps of parameters that are known only once their
+/// loop's body has been lifted.
 #[derive(Default)]
-pub(super) struct Steps {
+pub(super) struct InductionTrial {
     /// Whether some integer with a known start had no known step.
     pub has_candidates: bool,
-    /// In a trial, each such parameter is an unknown, and nothing that is built counts.
-    pub is_trial: bool,
+    /// Whether the trial is running. In it, each such parameter is an unknown and what is built is
+    /// discarded.
+    pub is_running: bool,
     names: Vec<Value>,
-    found: FxHashMap<Value, Poly>,
+    steps: FxHashMap<Value, Poly>,
 }
 
 impl Lifter<'_> {
     /// The closed form of `param` if a trial found its step, or its unknown in the trial.
     fn by_trial(&mut self, param: Value, start: &Integer) -> Option<Integer> {
-        self.steps.has_candidates = true;
-        let poly = match self.steps.found.get(&param) {
-            _ if self.steps.is_trial && self.steps.names.len() < MAX_NAMES => {
-                self.steps.names.push(param);
-                level(MAX_LEVELS - self.steps.names.len()).into()
+        self.trial.has_candidates = true;
+        let poly = match self.trial.steps.get(&param) {
+            _ if self.trial.is_running && self.trial.names.len() < MAX_NAMES => {
+                self.trial.names.push(param);
+                level(MAX_LEVELS - self.trial.names.len()).into()
             }
             step => &start.poly + &(step? * &counter(self.extents.len()).into()),
         };
@@ -44,12 +47,13 @@ impl Lifter<'_> {
         })
     }
 
-    /// In a trial, notes how far each unknown has come. Afterwards, checks that it does come so far.
+    /// In a trial, records the step of each unknown parameter. Afterwards, checks that it does take
+    /// that step.
     pub(super) fn confirm_steps(&mut self, header: Block, back_edge: Edge) -> Result<(), Refusal> {
         let iteration = counter(self.extents.len() - 1);
         for (at, &param) in self.func.dfg.block_params(header).iter().enumerate() {
             let current = self
-                .steps
+                .trial
                 .names
                 .contains(&param)
                 .then(|| self.integers[&param].clone());
@@ -60,9 +64,9 @@ impl Lifter<'_> {
                 .argument(back_edge, at)
                 .and_then(|next| self.integer_at(header, next, REACH));
             let step = next.as_ref().map(|next| &next.poly - &current.poly);
-            if self.steps.is_trial {
+            if self.trial.is_running {
                 let step = step.filter(|step| self.logic.is_fixed(step) && step.degree() < 4);
-                self.steps.found.extend(step.map(|step| (param, step)));
+                self.trial.steps.extend(step.map(|step| (param, step)));
             } else {
                 let bits = self.func.dfg.value_type(param).bits();
                 let error = step.map(|step| (step - &current.poly.per(iteration)).modulo(bits));
@@ -107,7 +111,7 @@ impl Lifter<'_> {
         let names = || (0..params.len().min(MAX_PARAMS)).map(level);
         let is_invariant = |poly: &Poly| !names().any(|name| self.logic.depends_on(poly, name));
         let mut solved: Vec<Option<Integer>> = vec![None; params.len()];
-        // A second sweep finds those that trail another by an iteration.
+        // A second sweep finds the parameters that lag one iteration behind another.
         for at in (0..params.len()).chain(0..params.len()) {
             let (Some(start), Some(next), None) = (&starts[at], &nexts[at], &solved[at]) else {
                 continue;
@@ -149,7 +153,8 @@ impl Lifter<'_> {
         let iteration = counter(depth);
         let before = self.integers.clone();
         let comparison = self.comparison(exit.source, self.func.dfg.inst_args(exit.inst)[0], REACH);
-        // It looked ahead, where more will be known.
+        // That looked ahead to values of which more will be known later, so its results are not
+        // kept.
         self.integers = before;
         let (cc, [a, b]) = comparison.ok_or(Refusal::Uncounted)?;
         let stay = if exit.index == 0 { cc.complement() } else { cc };
@@ -174,7 +179,8 @@ impl Lifter<'_> {
         {
             return Err(Refusal::Uncounted);
         }
-        // An order lasts while the gap is positive, or not negative.
+        // The loop runs while the gap is positive for a strict comparison, and else while it is not
+        // negative.
         let slack = match stay {
             IntCC::NotEqual => 0,
             _ => closing - i64::from(stay.without_equal() == stay),

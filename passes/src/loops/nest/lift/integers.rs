@@ -26,7 +26,7 @@ const MAX_PERIOD: i64 = 64;
 #[derive(Clone, Default)]
 pub(super) struct Integer {
     pub poly: Poly,
-    /// It is congruent only if none of these is negative.
+    /// The polynomial is congruent to the value only if none of these is negative.
     pub conditions: Vec<Poly>,
 }
 
@@ -41,7 +41,8 @@ impl Integer {
         Self { poly, conditions }
     }
 
-    /// The same, on condition that it is the value of `bits` bits, read with `sign`.
+    /// This integer, with conditions under which its polynomial equals the value of `bits` bits,
+    /// read with `sign`.
     pub fn exact(mut self, bits: u32, sign: Sign) -> Self {
         if let (Some(value), Sign::Unsigned, ..64) = (self.poly.as_constant(), sign, bits) {
             self.poly = (value & ((1 << bits) - 1)).into();
@@ -106,7 +107,8 @@ impl Lifter<'_> {
         };
         let found = match self.func.dfg.value_def(value) {
             _ if let Some(constant) = constant::signed(self.func, value) => {
-                // One that is too large is data, as is all that is computed from it.
+                // A constant that is too large is treated as data, as is all that is computed from
+                // it.
                 return exactly(|| Integer::new(constant.into(), &[]));
             }
             _ if reach == 0 => None,
@@ -164,7 +166,8 @@ impl Lifter<'_> {
         let mut operand = |position: usize| self.integer_at(block, args[position], reach);
         let is_extremum = matches!(opcode, Smin | Smax | Umin | Umax | Select);
         match opcode {
-            // What needs conditions is better left whole, where it can be a parameter.
+            // Before the nest, an operation that would need conditions is better taken whole as a
+            // parameter.
             Uextend | Sextend | Ushr | Sshr | Udiv if is_outer => None,
             _ if is_outer && is_extremum => None,
             Ireduce => operand(0),
@@ -290,7 +293,8 @@ impl Lifter<'_> {
         let gap = &a.poly - &b.poly;
         let mut result = Integer::new(Poly::default(), &[&a, &b]);
         if gap.as_constant().is_some() || !self.logic.is_affine(&gap) {
-            // A length against the start of a row: the first iteration shows which is usually more.
+            // This compares a length with the start of a row. The first iteration shows which is
+            // usually greater.
             let a_is_more = self.logic.sample(&gap, &[0.01; 6]) >= 0.0;
             result.conditions.push(if a_is_more { gap } else { -gap });
             result.poly = if a_is_more == is_min { b.poly } else { a.poly };
@@ -342,9 +346,10 @@ impl Lifter<'_> {
             .iter()
             .map(|integer| integer.poly.clone())
             .collect();
-        // The general case is likelier to have more in it.
+        // The polynomial with the most terms is the likeliest to cover every case.
         candidates.sort_by_key(|poly| std::cmp::Reverse(poly.without_constant().terms().len()));
-        // After a step that ran or did not, as a bit said.
+        // The arguments may differ by one step, which ran or not according to a bit that the guard
+        // tests.
         if let [a, b] = &incoming[..] {
             let step = &a.poly - &b.poly;
             let bits = ways[0]

@@ -1,4 +1,4 @@
-//! Turns a region's CLIF into a [`Nest`], word for word.
+//! Translates a region's CLIF literally into a [`Nest`].
 //!
 //! Integers that decide addresses and branches become polynomials. Everything else is data: each
 //! load and each block parameter is copied into a scalar of its own, so terms never go stale.
@@ -27,7 +27,7 @@ use crate::host::Host;
 use crate::ir::flow::{Edge, LoopId, defining_block};
 use crate::loops::analysis::{Class, Polls, Spaces, classify};
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
-use induction::Steps;
+use induction::InductionTrial;
 use integers::Integer;
 use predicates::Predicate;
 use rustc_hash::FxHashMap;
@@ -45,19 +45,19 @@ pub(super) fn lift(
         (polls.as_ref()).map_or_else(Bookkeeping::default, |polls| Bookkeeping::of(region, polls));
     logic.is_chunked = polls.is_some();
     let mut spaces = Spaces::default();
-    let mut steps = Steps::default();
-    let mut attempt = |steps: &mut Steps| {
-        Lifter::new((region, &bookkeeping), logic, &mut spaces, steps).run(polls.as_ref())
+    let mut trial = InductionTrial::default();
+    let mut attempt = |trial: &mut InductionTrial| {
+        Lifter::new((region, &bookkeeping), logic, &mut spaces, trial).run(polls.as_ref())
     };
-    let (nest, polled) = attempt(&mut steps).or_else(|refusal| {
+    let (nest, polled) = attempt(&mut trial).or_else(|refusal| {
         // A pointer may run on through an inner loop. A trial finds how far it goes in one iteration.
-        steps.is_trial = true;
+        trial.is_running = true;
         let found = matches!(refusal, Refusal::Subscript(_))
-            && steps.has_candidates
-            && attempt(&mut steps).is_ok();
-        steps.is_trial = false;
+            && trial.has_candidates
+            && attempt(&mut trial).is_ok();
+        trial.is_running = false;
         if found {
-            attempt(&mut steps)
+            attempt(&mut trial)
         } else {
             Err(refusal)
         }
@@ -71,13 +71,13 @@ struct Lifter<'a> {
     host: &'a dyn Host,
     logic: &'a mut Logic,
     spaces: &'a mut Spaces,
-    steps: &'a mut Steps,
+    trial: &'a mut InductionTrial,
     webs: Webs,
     bookkeeping: &'a Bookkeeping,
-    /// The fuel that the body at hand has used so far.
+    /// The fuel that the current body has used so far.
     charges: Vec<(Guard, Charge)>,
     polled: Option<Polled>,
-    /// Its body is the one that is being built.
+    /// The nest, whose body is the one that is being built.
     nest: Nest,
     /// The evolution of each value that was asked for; none if it is no polynomial.
     integers: FxHashMap<Value, Option<Integer>>,
@@ -86,13 +86,13 @@ struct Lifter<'a> {
     taken: FxHashMap<(Inst, usize), Guard>,
     /// For each loop that has been lifted, its counter when it ends.
     last_iterations: Vec<(LoopId, Poly)>,
-    /// What holds throughout the body at hand.
+    /// The constraints that hold throughout the current body.
     context: Case,
     /// A constant bound on each counter of the enclosing loops.
     extents: Vec<i64>,
-    /// When the block at hand runs.
+    /// The condition on counters and parameters under which the current block runs.
     guard: Guard,
-    /// What the data must be for that, and for each edge to be taken.
+    /// The condition on data under which the current block runs.
     predicate: Predicate,
     predicates: FxHashMap<(Inst, usize), Predicate>,
     items: usize,
@@ -103,7 +103,7 @@ impl<'a> Lifter<'a> {
         (region, bookkeeping): (&'a Region, &'a Bookkeeping),
         logic: &'a mut Logic,
         spaces: &'a mut Spaces,
-        steps: &'a mut Steps,
+        trial: &'a mut InductionTrial,
     ) -> Self {
         Self {
             func: region.control.func,
@@ -111,7 +111,7 @@ impl<'a> Lifter<'a> {
             host: region.control.host,
             logic,
             spaces,
-            steps,
+            trial,
             webs: Webs::of(region),
             bookkeeping,
             charges: Vec::new(),
@@ -159,7 +159,7 @@ impl<'a> Lifter<'a> {
         }
     }
 
-    /// The edges into `block` that are taken so far, and when.
+    /// The edges into `block` that have been lifted so far, each with its guard.
     fn ways_into(&self, block: Block) -> Vec<(Edge, Guard)> {
         let edges = self.region.control.flow.incoming(block).iter();
         let guarded =
@@ -267,7 +267,8 @@ impl<'a> Lifter<'a> {
         self.last_iterations.push((lp, last));
         self.take(exit, guard);
 
-        // What is handed to the next iteration is also what later code wants, and its web holds it.
+        // Code after the loop uses the same value as the next iteration would, and the parameter's
+        // web holds it.
         for position in carried {
             let param = func.dfg.block_params(header)[position];
             let next = self.argument(back_edge, position).filter(|&next| {
@@ -312,12 +313,13 @@ impl<'a> Lifter<'a> {
             let side = &mut works[usize::from(is_after)];
             *side = *side || joins || func.layout.block_insts(block).any(is_work);
         }
-        // It looked ahead, where more will be known.
+        // That looked ahead to values of which more will be known later, so its results are not
+        // kept.
         self.integers = known;
         works.into()
     }
 
-    /// Returns how many of the charges come before the exit.
+    /// Lifts the body of `lp`, and returns how many of the fuel charges come before the exit.
     fn lift_body(&mut self, lp: LoopId, exit: Edge, rest: &Guard) -> Result<usize, Refusal> {
         let (region, forest) = (self.region, self.region.control.forest);
         let mut before_exit = 0;
@@ -384,7 +386,8 @@ impl<'a> Lifter<'a> {
             self.integers.insert(param, merged);
         }
         for (index, (edge, guard)) in ways.iter().enumerate() {
-            // Of ways that the data chooses between, the first is assumed until another is taken.
+            // Where data chooses between the edges, the first one's arguments are assigned
+            // unconditionally, and the others overwrite them.
             let own = if index == 0 {
                 Vec::new()
             } else {

@@ -1,4 +1,5 @@
-//! Turns branches on data into selections. Both arms run, and an arm not taken yields what was there.
+//! If-conversion: turns branches on data into selections. Both arms run, and an arm that is not
+//! taken leaves the old values.
 
 use super::Lifter;
 use super::conditions::peel;

@@ -100,7 +100,7 @@ impl Search<'_> {
         )
     }
 
-    /// `inside`, under a tile on each axis.
+    /// The schedule that `inside` chooses, under a tile on each axis.
     fn under_tiles(
         &mut self,
         band: Band,
@@ -137,7 +137,8 @@ impl Search<'_> {
         Some(choice)
     }
 
-    /// Several time steps of a stencil on one part of its arrays, before the next part.
+    /// Tiles a stencil in time: several time steps run on one part of its arrays before the next
+    /// part.
     fn time_tiles(&mut self, band: Band) -> Option<Choice> {
         let depth = self.order.model.statements[band.main].depth();
         let sizes = STENCIL_TILES.get(depth - band.top - 2)?;
@@ -162,7 +163,8 @@ impl Search<'_> {
         })
     }
 
-    /// Three loops, of which one only adds to what the others select.
+    /// Tiles a nest like a matrix product: three loops, of which one sums into the cell that the
+    /// other two select.
     fn product_tiles(&mut self, band: Band) -> Option<Choice> {
         let (written, depths) = (self.written(band), band.top..band.top + 3);
         let sum = depths.clone().rfind(|depth| written >> depth & 1 == 0)?;
@@ -194,13 +196,13 @@ impl Search<'_> {
         })
     }
 
-    /// A few rows at once, each a little behind the one before if it needs that one's results.
+    /// Runs a few rows at once, each skewed behind the one before if it needs that one's results.
     fn plane_blocks(&mut self, band: Band) -> Option<Choice> {
         let rows = self.axis(band, band.top, 0)?;
         let (skew, mut along) =
             (0..MAX_SKEW).find_map(|skew| Some((skew, self.axis(band, band.top + 1, skew)?)))?;
         if skew > 0 || self.written(band) >> band.top == 3 {
-            // With one more, no lane waits for its neighbour in the same iteration.
+            // With a skew of one more, no lane waits for its neighbour in the same iteration.
             along = self.axis(band, band.top + 1, skew + 1)?;
         }
         self.blocks(band, vec![(rows, Lanes::Jammed(4))], along)
@@ -299,7 +301,8 @@ impl Search<'_> {
             cost.add(&as_written(self, &[other]));
         }
         if self.freedom == Freedom::Stress {
-            // The noise favours whatever has the most alternatives.
+            // Random prices favour the schedules that have the most alternatives, so this makes up
+            // for that.
             cost.cycles /= 8.0;
         }
         let rest = Schedule::original(model, band.group, band.top);
@@ -347,7 +350,7 @@ impl Search<'_> {
         let mut group = band.group.to_vec();
         group.sort_by_key(|&statement| statement != band.main);
 
-        // Depth first, with the choices that are left for each statement so far.
+        // The search is depth first, and keeps the choices that are left for each statement so far.
         let (mut positions, mut choices) = (Vec::new(), vec![candidates(group[0]).into_iter()]);
         for _ in 0..MAX_EMBEDDINGS {
             self.order
@@ -377,7 +380,8 @@ impl Search<'_> {
         None
     }
 
-    /// `axis` with the least shifts that let no dependence run backwards: longest paths.
+    /// `axis` with the least shifts that let no dependence run backwards, which are found as
+    /// longest paths.
     fn shifted(&self, axis: Axis, live: &[usize]) -> Option<Axis> {
         let statements = &self.order.model.statements;
         let mut lags = Vec::new();
@@ -389,7 +393,7 @@ impl Search<'_> {
                 -self.order.least(at, gap(&axis, dependence))?,
             ));
         }
-        // Statements of one loop body stay level, so that they can share lanes and scalars.
+        // Statements of one loop body get the same shift, so that they can share lanes and scalars.
         for (&(a, _), &(b, _)) in axis
             .positions
             .iter()

@@ -39,7 +39,7 @@ struct Pairs<'a> {
     logic: &'a Logic,
     dependence: &'a Dependence,
     left: Case,
-    /// Their distance across the jammed lanes.
+    /// The pairs' distance across the jammed lanes.
     jammed: Option<Poly>,
     has_vectors: bool,
 }
@@ -49,7 +49,8 @@ impl Pairs<'_> {
         later(axis.of(self.dependence.target)) - axis.of(self.dependence.source)
     }
 
-    /// Passes a loop that takes `size` values at once, and then asks `inside` about what is left.
+    /// Checks that a loop which takes `size` values at once reverses no pair, and then asks
+    /// `inside` about the pairs that it leaves unordered.
     fn pass(mut self, gap: Poly, size: i64, inside: impl FnOnce(Self) -> bool) -> bool {
         if !self.logic.implies(&self.left, &gap) {
             return false;
@@ -96,7 +97,8 @@ impl Pairs<'_> {
         }
     }
 
-    /// Within one statement, only jammed lanes run one after another.
+    /// Whether the lanes keep the pairs in order. Within one statement, only jammed lanes run one
+    /// after another.
     fn are_kept_by_lanes(self) -> bool {
         self.jammed
             .is_some_and(|gap| self.logic.implies(&self.left, &(gap - 1)))

@@ -16,9 +16,11 @@ use smallvec::SmallVec;
 
 /// Cycles to start a loop, which covers its share of mispredicted exits.
 const ENTRY: f64 = 8.0;
-/// The length of a loop that slides a filter over an array. No other estimate has this fraction.
+/// The length assumed for a loop that slides a filter over an array. No other estimate has this
+/// fraction, so it also marks such loops.
 const FILTER_LENGTH: f64 = 9.1;
-/// An instruction must save this part of its own loop's time, and this of the original nest's.
+/// To be worth compiling, an instruction must save this part of its own loop's time, and
+/// `ABSOLUTE_CODE_COST` of the original nest's.
 const RELATIVE_CODE_COST: f64 = 5e-4;
 const ABSOLUTE_CODE_COST: f64 = 2e-5;
 /// Instructions around a loop.
@@ -27,7 +29,7 @@ const LOOP_CODE: f64 = 15.0;
 #[derive(Clone, Default)]
 pub(in crate::loops::nest) struct Cost {
     pub cycles: f64,
-    /// The part of that which each array spends waiting for far memory.
+    /// The part of the cycles that each array spends waiting for far memory.
     pub(super) waits: SmallVec<[(usize, f64); 4]>,
 }
 
@@ -45,7 +47,7 @@ pub(in crate::loops::nest) struct Estimator<'a> {
     /// Cycles that an instruction must save to be worth compiling.
     code_price: f64,
     operations: Vec<Vec<Operation>>,
-    /// For each statement and depth.
+    /// The vector form of each statement along the counter at each depth.
     forms: Vec<[Option<VectorForm>; MAX_DEPTH]>,
     extents: Vec<Extents>,
     streams: Vec<Vec<Stream>>,
@@ -66,7 +68,7 @@ impl<'a> Estimator<'a> {
             .iter()
             .flat_map(|statement| statement.assign.cells());
         let rank = cells.map(|cell| cell.address.degree()).max().unwrap_or(0);
-        // Arrays of some millions of elements.
+        // These sizes give arrays of some millions of elements.
         let size: f64 = [50_000.0, 50_000.0, 1201.0, 129.0]
             .get(rank as usize)
             .copied()
@@ -230,8 +232,8 @@ impl<'a> Estimator<'a> {
         group.iter().map(bytes).sum::<f64>() <= FAR.bytes
     }
 
-    /// `chain` is the latency of the longest recurrence through the innermost loop, and whether all
-    /// jammed lanes are links of it.
+    /// The cost of the statements `group` under the loops `path`. `chain` is the latency of the
+    /// longest recurrence through the innermost loop, and whether all jammed lanes are links of it.
     pub(super) fn body(&self, group: &[usize], path: &[Dimension], chain: (f64, bool)) -> Cost {
         let (levels, demand) = (self.levels(group[0], path), self.demand(group, path));
         let mut cost = Cost {
@@ -294,7 +296,7 @@ impl<'a> Estimator<'a> {
         let jammed = loops(path)
             .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(_)).then(|| lanes.iterations()));
         let iterations = levels[path.len() - 1].iterations;
-        // Short chains overlap with the next.
+        // The processor overlaps the recurrence of a short loop with that of its next run.
         let chain = chain
             * if spans_lanes {
                 jammed.unwrap_or(1) as f64
@@ -420,8 +422,9 @@ impl<'a> Estimator<'a> {
     }
 }
 
-/// None unless all that the counter at `depth` moves is read or written at one width, of 32 bits or
-/// more. Narrower data is better left to the search for the lanes of a whole loop.
+/// The vector form of a statement along the counter at `depth`. None unless all that the counter
+/// moves is read or written at one width, of 32 bits or more. Narrower data is better left to the
+/// search for the lanes of a whole loop.
 fn vector_form(
     (statement, list): (&Statement, &[Operation]),
     depth: usize,
@@ -491,7 +494,7 @@ fn extents(model: &Model, statement: &Statement, logic: &Logic, size: f64) -> Ex
 }
 
 fn streams(statement: &Statement, logic: &Logic, size: f64) -> Vec<Stream> {
-    // A stride that bounds no loop is as long as those that do.
+    // A stride that bounds no loop is taken to be as large as those that do.
     let value = |poly: &Poly| {
         poly.estimate(|var| logic.example(&var.into(), size, &[]).min(size))
             .abs()

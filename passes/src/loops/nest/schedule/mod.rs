@@ -1,4 +1,4 @@
-//! Orders for the instances of a model's statements.
+//! Schedules: the orders in which the instances of a model's statements may run.
 
 mod band;
 mod check;

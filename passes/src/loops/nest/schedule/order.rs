@@ -16,9 +16,10 @@ pub(in crate::loops::nest) struct Order<'a> {
     pub model: &'a Model,
     pub logic: &'a Logic,
     pub dependences: &'a [Dependence],
-    /// For each dependence, the counters of its target that follow from others.
+    /// For each dependence, the counters of its target that equalities fix in terms of others.
     solved: Vec<Vec<(Var, Poly)>>,
-    /// For each dependence through which a value flows, its counters and the cycles to its next store.
+    /// For each flow dependence, the counters that move the place it reads, and the cycles from
+    /// that read to the target's store.
     pub flows: Vec<Option<(u8, f64)>>,
     least: RefCell<FxHashMap<(usize, Poly), Option<i64>>>,
 }
@@ -60,7 +61,7 @@ impl<'a> Order<'a> {
             .or_insert_with_key(find)
     }
 
-    /// Whether both ends of a dependence always have one value of `gap`'s axis.
+    /// Whether the distance `gap` is zero for all pairs of a dependence.
     pub fn is_level(&self, dependence: usize, gap: Poly) -> bool {
         self.least(dependence, -&gap) >= Some(0) && self.least(dependence, gap) >= Some(0)
     }
@@ -75,7 +76,8 @@ impl<'a> Order<'a> {
         live.iter().copied().filter(is_inside).collect()
     }
 
-    /// What stays live in a loop that takes `width` values at once. None if one would be reversed.
+    /// The dependences that stay live in a loop that takes `width` values at once. None if one
+    /// would be reversed.
     pub fn pass(
         &self,
         live: &[usize],
@@ -137,7 +139,7 @@ impl<'a> Order<'a> {
         self.logic
             .budget
             .charge(10 + live.len() / 2 + 2 * group.len().pow(2));
-        // Statements number less than 64.
+        // A model has fewer than 64 statements.
         let mut reaches = [0u64; 64];
         for &at in live {
             reaches[self.dependences[at].source] |= 1 << self.dependences[at].target;
@@ -184,7 +186,8 @@ pub(super) fn by_counter(_: &Dependence, depth: usize) -> Poly {
     distance(depth)
 }
 
-/// Most distances are constants, and show as such once the equalities are put in.
+/// Solves a dependence's equalities for the target's counters. Most distances are then seen to be
+/// constants.
 fn solve(dependence: &Dependence) -> Vec<(Var, Poly)> {
     let (pairs, mut solved) = (&dependence.pairs, Vec::<(Var, Poly)>::new());
     for equality in pairs

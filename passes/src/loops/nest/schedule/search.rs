@@ -26,10 +26,10 @@ const FORWARDING: f64 = 7.0;
 pub(in crate::loops::nest) enum Freedom {
     /// The original order, with `vectorize` on its innermost loops.
     Baseline,
-    /// All but [`Blocks`](super::Blocks).
+    /// Everything but [`Blocks`](super::Blocks).
     Rectangles,
     All,
-    /// All, with tiny tiles and prices that are noise, so that tests reach everything.
+    /// Everything, with tiny tiles and random prices, so that tests reach every case.
     Stress,
 }
 
@@ -77,7 +77,8 @@ impl Search<'_> {
         first(self.order.model.statements[statement].depth()) & !bound(path)
     }
 
-    /// `live` has the dependences within `group` that `path` may not carry.
+    /// The cheapest schedule for `group` under `path`. `live` has the dependences within `group`
+    /// that `path` may not carry.
     pub fn best(&mut self, group: &[usize], live: &[usize], path: &[Dimension]) -> Option<Choice> {
         let model = self.order.model;
         let parts = match self.freedom {
@@ -389,7 +390,7 @@ impl Search<'_> {
     }
 }
 
-/// The first wins a tie.
+/// The cheaper of two choices. The first wins a tie.
 pub(super) fn cheaper(a: Option<Choice>, b: Option<Choice>) -> Option<Choice> {
     a.into_iter()
         .chain(b)

@@ -11,7 +11,7 @@ const LINE: f64 = 64.0;
 pub(super) type Extents = [f64; MAX_DEPTH];
 
 pub(super) struct Cache {
-    /// What a nest can count on, which is less than its size.
+    /// The bytes of the cache that a nest can count on, which are fewer than it has.
     pub bytes: f64,
     /// Cycles for a line that a stream brings in, and for starting a stream.
     line: f64,

@@ -20,16 +20,16 @@ pub(super) enum Kind {
 }
 
 pub(super) struct Operation {
-    /// Equal for equal operations of different statements.
+    /// A number that equal operations of different statements share.
     pub id: usize,
     pub kind: Kind,
     /// The counters that it depends on.
     pub counters: u8,
-    /// For an access, those that move it by one element.
+    /// For an access, the counters that move it by one element.
     pub contiguous: u8,
     /// Whether an earlier statement has it too.
     pub is_repeated: bool,
-    /// Those of each operand.
+    /// The counters that each operand depends on.
     pub operands: Vec<u8>,
     /// Whether it is a store that must test for a change first.
     pub is_conditional: bool,
@@ -40,7 +40,7 @@ pub(super) struct Operation {
 enum Key {
     Operand(Operand, Type),
     Invariant(Expr),
-    /// With the ids of its operands.
+    /// An operator, with its type and the ids of its operands.
     Operator(Operator, Type, Vec<usize>),
 }
 

@@ -17,7 +17,7 @@ const FIRST_EXTRACTED: u32 = 1000;
 struct Addends {
     vectors: Lanes,
     width: u32,
-    /// Of each lane.
+    /// The range of each lane's value.
     range: Range,
 }
 
@@ -179,7 +179,7 @@ impl Lowering<'_> {
             };
             let options: Vec<_> = (self.addends(term, width).into_iter())
                 .map(|addends| {
-                    // A mask is the negated count.
+                    // A true lane of a mask is -1, so masks add up to the negated count.
                     let opcode = if addends.0 { minus } else { plus };
                     let part = self.spread(addends.1, width)?;
                     Some([self
@@ -232,7 +232,8 @@ impl Lowering<'_> {
         options
     }
 
-    /// One vector of `to`-bit lanes with the same total. Adds while lanes are narrow and have room.
+    /// One vector of `to`-bit lanes with the same total as `addends`. It adds while the lanes are
+    /// narrow and cannot overflow.
     fn spread(&mut self, addends: Addends, to: u32) -> Option<Vector> {
         let Addends {
             mut vectors,
@@ -308,7 +309,8 @@ impl Lowering<'_> {
             .map(|option| option.1)
     }
 
-    /// The terms meet the running value one by one, because a NaN among them must be passed over.
+    /// A float minimum or maximum reduction. The terms meet the running value one by one, because a
+    /// NaN among them must be passed over.
     fn float_fold(
         &mut self,
         how: Combine,

@@ -52,7 +52,8 @@ impl Lowering<'_> {
                 let (a, b) = (self.mask(a, width)?, self.mask(b, width)?);
                 self.apply(opcode, width, &[&a, &b])
             }
-            // Any other bit. Lanes wider than its type would hold more than it does.
+            // The condition is some other value that is 0 or 1. Lanes wider than its type would
+            // hold more than it does.
             node => {
                 let bit = match node {
                     Node::Unary(Opcode::Ireduce, a) if self.g.fits(a, 1, Sign::Unsigned) => a,

@@ -120,8 +120,8 @@ fn by_rounding_product(g: &mut Graph, a: Expr, divisor: u128, most: u128) -> Opt
     Some(g.binary_const(Opcode::Sshr, rounded, 15))
 }
 
-/// A rounded quotient cannot reach the next integer while the dividend leaves a bit of the
-/// significand to spare.
+/// Divides in floating point. A rounded quotient cannot reach the next integer while the dividend
+/// leaves a bit of the significand to spare.
 fn by_floats(g: &mut Graph, a: Expr, b: Expr, sign: Sign) -> Option<Expr> {
     let dividend = g.bounds(a, sign);
     let float = match dividend.magnitude() {

@@ -48,8 +48,8 @@ impl Lowering<'_> {
             let lanes = (bits == self.g.bits(a)).then(|| self.low(a, bits))??;
             return self.each(Op::Apply(opcode), F64X2, &[&lanes]);
         }
-        // All conversions agree on numbers that each can represent. The quotient of a division
-        // asks for `x86_cvtt2dq`, because it always is one.
+        // All conversions agree on numbers that each can represent. The quotient of a division asks
+        // for `x86_cvtt2dq`, because it is always such a number.
         let lowest = if opcode == FcvtToUintSat { 0.0 } else { -2e9 };
         let tame = opcode == X86Cvtt2dq || self.g.float_bounds(a).within(lowest, 2e9);
         let choices = if tame {

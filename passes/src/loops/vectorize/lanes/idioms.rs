@@ -1,4 +1,5 @@
-//! Groups of scalar operations that vectors do at once, or in narrower lanes than their parts need.
+//! Vector idioms: groups of scalar operations that vectors do at once, or in narrower lanes than
+//! their parts need.
 
 use super::integer::with_sign;
 use super::permute::Pick;
@@ -64,7 +65,8 @@ impl Lowering<'_> {
                     )
                 }));
             }
-            // LLVM picks either shift for these, and the other may fit narrower lanes.
+            // Either right shift gives these bits. LLVM picks one, and the other may fit narrower
+            // lanes.
             let twin = self.g.binary(opcode, a, amount);
             if matches!(self.g.node(twin), Node::Binary(..)) && !self.g.is_invariant(twin) {
                 for at in self.widths().filter(|&at| at >= width && at < by + width) {
@@ -153,7 +155,8 @@ impl Lowering<'_> {
             };
             steps.push((sign.pick(pair.0, pair.1), b));
         } else if opcode == Iadd && sign == Sign::Unsigned && self.g.is_invariant(b) {
-            // Of what it adds and what it takes away, one is zero.
+            // The invariant is split into an amount to add and an amount to subtract, one of which
+            // is zero.
             self.g
                 .fits(b, self.g.bits(b) - 1, Sign::Signed)
                 .then_some(())?;
@@ -215,7 +218,7 @@ impl Lowering<'_> {
             })
     }
 
-    /// `(a * b + 0x4000) >> 15`, given what is shifted.
+    /// The Q15 product `(a * b + 0x4000) >> 15`, given the `sum` that is shifted.
     fn q15(&mut self, sum: Expr) -> Option<Lanes> {
         let (product, 0x4000) = self.g.as_binary_const(sum, Opcode::Iadd)? else {
             return None;

@@ -1,4 +1,4 @@
-//! Loads: contiguous, reversed or interleaved.
+//! Chooses vector code for loads that are contiguous, reversed or interleaved.
 //!
 //! No vector reaches outside the bytes that the group's iterations span in its stream. Where loads
 //! may race, all uses of an element take it whole from one vector, so that they agree on it.
@@ -32,8 +32,8 @@ impl Layout {
 }
 
 impl Lowering<'_> {
-    /// The load `e` in lanes of `width`. If they are wider than it is, it gets their low bytes
-    /// and zeros above, or else their high bytes and anything below.
+    /// The load `e` in lanes of `width`. In wider lanes, its value takes either the low bytes with
+    /// zeros above, or the high bytes with anything below, as `padding` says.
     pub(super) fn load(&mut self, e: Expr, width: u32, padding: Pick) -> Option<Lanes> {
         let layout = self.layout_of(e)?;
         let own_start = layout.offsets.iter().copied().min()?;

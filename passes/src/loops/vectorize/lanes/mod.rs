@@ -26,7 +26,7 @@ use smallvec::SmallVec;
 /// The vectors that hold a group's values, lowest lanes first.
 pub(super) type Lanes = SmallVec<[Vector; 4]>;
 
-/// Queries nest, through recurrences too, and each takes stack.
+/// How deep queries may nest, through recurrences too. Each level takes stack.
 const MAX_DEPTH: u32 = 224;
 
 const WIDTHS: [u32; 4] = [8, 16, 32, 64];
@@ -230,11 +230,11 @@ impl<'a> Lowering<'a> {
 
     /// `op` on each set of corresponding vectors.
     fn each(&mut self, op: Op, ty: Type, operands: &[&Lanes]) -> Option<Lanes> {
-        let step = |index| {
+        let push = |index| {
             let args: SmallVec<[_; 3]> = operands.iter().map(|lanes| lanes[index]).collect();
             self.code.push(op, ty, &args)
         };
-        (0..operands[0].len()).map(step).collect()
+        (0..operands[0].len()).map(push).collect()
     }
 
     /// An integer instruction on each set of corresponding vectors.

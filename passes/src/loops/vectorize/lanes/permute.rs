@@ -15,7 +15,7 @@ pub(super) enum Pick {
     Any,
 }
 
-/// Each `bor` on the way doubles the work.
+/// How many instructions a byte is traced back through. Each `bor` on the way doubles the work.
 const TRACE_DEPTH: u32 = 6;
 
 type Picks = [Pick; 16];
@@ -50,11 +50,11 @@ impl Lowering<'_> {
             return pick;
         };
         self.code.budget.charge(1);
-        let (step, at) = (&self.code[vector], usize::from(byte));
+        let (inst, at) = (&self.code[vector], usize::from(byte));
         let from =
-            |arg: usize, byte| self.trace_within(Pick::Byte(step.args[arg], byte), depth - 1);
-        let size = step.ty.lane_type().bytes() as u8;
-        match step.op {
+            |arg: usize, byte| self.trace_within(Pick::Byte(inst.args[arg], byte), depth - 1);
+        let size = inst.ty.lane_type().bytes() as u8;
+        match inst.op {
             Op::Shuffle(mask) => from(usize::from(mask[at] / 16), mask[at] % 16),
             Op::Table(table) if table[at] == ZERO_BYTE => Pick::Zero,
             Op::Table(table) => from(0, table[at]),
@@ -62,7 +62,7 @@ impl Lowering<'_> {
                 (Pick::Zero, other) | (other, Pick::Zero) => other,
                 _ => pick,
             },
-            Op::Apply(Opcode::Band) => match self.code[step.args[1]].op {
+            Op::Apply(Opcode::Band) => match self.code[inst.args[1]].op {
                 Op::Constant(mask) if mask[at] == 0 => Pick::Zero,
                 Op::Constant(mask) if mask[at] == 0xff => from(0, byte),
                 _ => pick,

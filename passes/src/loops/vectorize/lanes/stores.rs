@@ -143,7 +143,8 @@ impl Lowering<'_> {
             layout,
             lanes,
         } = member;
-        // It is the very read that the new value was made of, so a racing store is no change.
+        // This is the same read that the new value was computed from, so a racing store does not
+        // look like a change.
         let old = match member.bytes().all(|byte| certain.contains(&byte)) {
             true => None,
             false => {
