@@ -2,7 +2,7 @@
 
 use flyjib::Options;
 use flyjib::wasmtime::{Engine, Instance, Module, Store};
-use flyjib_harness::aarch64::{self, Bounds, Need};
+use flyjib_harness::aarch64::{self, Need, Setting};
 use flyjib_harness::filetest::{self, Machine, Settings};
 use flyjib_harness::tally::{self, Tally};
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
@@ -24,6 +24,9 @@ const KERNEL_SIZES: [i32; 10] = [0, 1, 3, 15, 16, 17, 64, 129, 255, 1001];
 
 /// Some kernels are rightly left alone. If this one is too, the comparison is of stock with stock.
 const SURELY_VECTORIZED: &str = "saxpy.wasm";
+
+/// These also run with a callback at every epoch poll, which is slow to emulate.
+const INTERRUPTED: [&str; 3] = ["saxpy.wasm", "fir.wasm", "premultiply.wasm"];
 
 fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
     let mut trials = Vec::new();
@@ -105,19 +108,26 @@ fn run_kernel(path: &Path) -> Result<Completion, Failed> {
         expected.extend([String::new(), String::new(), sum.to_string()]);
     }
 
-    for bounds in [Bounds::GuardPages, Bounds::ExplicitChecks] {
+    let epochs = INTERRUPTED
+        .iter()
+        .any(|name| path.ends_with(name))
+        .then_some(Setting::Epochs);
+    for setting in [Setting::Default, Setting::ExplicitChecks]
+        .into_iter()
+        .chain(epochs)
+    {
         let options = Options::default().verify_each(true);
-        let (actual, news) = aarch64::run_wasm(&wasm, &calls, bounds, Some(options))
-            .map_err(|error| format!("{bounds:?}: {error:#}"))?;
+        let (actual, news) = aarch64::run_wasm(&wasm, &calls, setting, Some(options))
+            .map_err(|error| format!("{setting:?}: {error:#}"))?;
         if !news.failures.is_empty() || news.optimized == 0 {
-            return Err(format!("{bounds:?}: the passes did not all run: {news:#?}").into());
+            return Err(format!("{setting:?}: the passes did not all run: {news:#?}").into());
         }
         if news.changed == 0 && path.ends_with(SURELY_VECTORIZED) {
-            return Err(format!("{bounds:?}: the passes left it as stock code").into());
+            return Err(format!("{setting:?}: the passes left it as stock code").into());
         }
         if actual != expected {
             let both = format!("expected {expected:?}\n     got {actual:?}");
-            return Err(format!("{bounds:?}, for sizes {KERNEL_SIZES:?}:\n{both}").into());
+            return Err(format!("{setting:?}, for sizes {KERNEL_SIZES:?}:\n{both}").into());
         }
     }
     Ok(Completion::Completed)

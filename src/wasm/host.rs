@@ -35,16 +35,18 @@ fn poll_of(region: &str) -> Option<Poll> {
 #[derive(Clone, Debug)]
 pub(super) struct WasmtimeHost {
     pub guards: Guards,
-
+    /// Whether it checks fuel or epochs.
+    pub polls: bool,
     spectre_guards: bool,
     pointer_bytes: u8,
 }
 
 impl WasmtimeHost {
     pub fn of(func: &Function, isa: &dyn TargetIsa) -> Self {
+        let mut regions = func.dfg.alias_regions.iter();
         Self {
             guards: Guards::of(func),
-
+            polls: regions.any(|(_, region)| poll_of(&region.description).is_some()),
             spectre_guards: isa.flags().enable_heap_access_spectre_mitigation(),
             pointer_bytes: isa.pointer_bytes(),
         }

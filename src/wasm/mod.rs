@@ -33,6 +33,7 @@ mod probe;
 mod report;
 mod stencil;
 mod store;
+mod stubs;
 mod tap;
 mod target;
 

@@ -4,6 +4,7 @@ use super::capture::{Captured, Symbol};
 use super::demand::{Demand, Need};
 use super::host::WasmtimeHost;
 use super::stencil::{self, Parameters};
+use super::stubs::Stubs;
 use super::{Decline, FunctionOutcome, FunctionReport, Versions, lock, precheck};
 use crate::panics::contain;
 use crate::{Error, Optimizer, Options, Report, Spills};
@@ -159,9 +160,14 @@ impl Plugin {
     ) -> Result<(Report, Option<Vec<u8>>), Error> {
         let original = Parameters::of(&func);
         let mut runs = worker.optimizer.run(&mut func, &*self.isa, host)?;
+        let wants_stubs = host.polls && runs.has_run("cheap-polls");
         if let Some(instrument) = &self.hooks.instrument {
             instrument(&mut func, &runs);
-        } else if self.lowering.is_none() && !runs.changed() && !runs.runs().is_empty() {
+        } else if self.lowering.is_none()
+            && !wants_stubs
+            && !runs.changed()
+            && !runs.runs().is_empty()
+        {
             // With no passes, the round trip is the point.
             return Ok((runs, None));
         }
@@ -172,11 +178,17 @@ impl Plugin {
             late = keep(&func);
         }
         let isa = self.lowering.as_ref().unwrap_or(&self.isa);
+        let stubs = wants_stubs
+            .then(|| Stubs::prepare(&mut func, &**isa))
+            .flatten();
         let spills = self.count(&func, &**isa);
-        let blob = stencil::compile(func, &original, &**isa, &mut worker.context)?;
+        let prepared = stubs.as_ref().and_then(|_| keep(&func));
+        let (blob, stub_bytes) =
+            stencil::compile(func, &original, stubs.as_ref(), &**isa, &mut worker.context)?;
         report.spills = spills;
         if let Some(versions) = &mut report.versions {
             (versions.early, versions.late) = (early, late);
+            versions.with_stubs = prepared.map(|func| (func, stub_bytes));
         }
         Ok((runs, Some(blob)))
     }

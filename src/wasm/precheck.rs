@@ -27,6 +27,7 @@ pub(super) fn check(
         Interest::Loops => shape.has_loop,
         Interest::HotCode => shape.has_loop || shape.has_long_stretch,
         Interest::CheckedAccesses => host.guards.has_checks,
+        Interest::Polls => host.polls,
         Interest::Everything => true,
     };
     if options.interests().any(is_met) {

@@ -37,6 +37,8 @@ pub struct Versions {
     pub early: Option<Function>,
     /// After Cranelift's optimizer and the late passes. It is for [`crate::lowering_isa`].
     pub late: Option<Function>,
+    /// The last of those as it is compiled if its polls get stubs, and the bytes that they add.
+    pub with_stubs: Option<(Function, u32)>,
 }
 
 impl fmt::Debug for Versions {
@@ -53,6 +55,7 @@ impl Versions {
             input,
             early: None,
             late: None,
+            with_stubs: None,
         }
     }
 }

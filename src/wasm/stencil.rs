@@ -4,6 +4,7 @@
 //! parameters: the table of callee names, and the base of the source locations. Ours must therefore
 //! stay as they came, and code must be right for any callees that fit the stencil.
 
+use super::stubs::Stubs;
 use crate::Error;
 use crate::panics::contain;
 use cranelift_codegen::ir::{ExternalName, Function, SourceLoc, UserExternalName};
@@ -49,13 +50,15 @@ impl Parameters {
     }
 }
 
-/// Compiles `func`, which had the parameters `original` when it came.
+/// Compiles `func`, which had the parameters `original` when it came. Returns its blob, and how many
+/// bytes of its code are `stubs`.
 pub(super) fn compile(
     func: Function,
     original: &Parameters,
+    stubs: Option<&Stubs>,
     isa: &dyn TargetIsa,
     context: &mut Context,
-) -> Result<Vec<u8>, Error> {
+) -> Result<(Vec<u8>, u32), Error> {
     let refused = |cause: String| Error::Backend(cause.into());
     if Parameters::of(&func) != *original {
         let cause = "a pass changed its callee names or its base source location";
@@ -71,11 +74,18 @@ pub(super) fn compile(
     for reloc in stencil.buffer.relocs() {
         if let FinalizedRelocTarget::ExternalName(name) = &reloc.target
             && !matches!(name, ExternalName::User(_))
+            && stubs.is_none_or(|stubs| stubs.builtin(name).is_none())
         {
             let name = name.display(None);
             return Err(refused(format!("Wasmtime cannot link {name}")));
         }
     }
-    let (_, blob) = incremental_cache::serialize_compiled(stencil);
-    blob.map_err(|error| refused(error.to_string()))
+    let (stencil, blob) = incremental_cache::serialize_compiled(stencil);
+    let blob = blob.map_err(|error| refused(error.to_string()))?;
+    let Some(stubs) = stubs else {
+        return Ok((blob, 0));
+    };
+    let frame = stencil.buffer.frame_layout();
+    let blob = frame.and_then(|frame| stubs.append(&blob, frame));
+    blob.ok_or_else(|| refused("the calls of its polls cannot be given stubs".to_owned()))
 }

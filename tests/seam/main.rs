@@ -6,6 +6,7 @@ mod guards;
 mod identity;
 mod inlining;
 mod logging;
+mod polls;
 mod reports;
 
 use flyjib::Options;

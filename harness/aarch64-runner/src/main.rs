@@ -4,7 +4,7 @@
 //! integer results, or `trap: ` and the cause.
 
 use std::io;
-use wasmtime::{Config, Engine, Instance, Module, Result, Store, Trap, Val, ValType};
+use wasmtime::{Config, Engine, Instance, Module, Result, Store, Trap, UpdateDeadline, Val, ValType};
 use wasmtime::{bail, format_err};
 
 fn main() -> Result<()> {
@@ -15,12 +15,18 @@ fn main() -> Result<()> {
             config.memory_reservation(0).memory_guard_size(0);
             path.clone()
         }
-        _ => bail!("usage: flyjib-aarch64-runner [--explicit-checks] FILE.cwasm"),
+        [flag, path] if flag == "--epochs" => {
+            config.epoch_interruption(true);
+            path.clone()
+        }
+        _ => bail!("usage: flyjib-aarch64-runner [--explicit-checks | --epochs] FILE.cwasm"),
     };
     let engine = Engine::new(&config)?;
     // SAFETY: the file is Wasmtime's own output, from the test that started this program.
     let module = unsafe { Module::deserialize_file(&engine, path)? };
     let mut store = Store::new(&engine, ());
+    // Under epochs, every poll makes its call.
+    store.epoch_deadline_callback(|_| Ok(UpdateDeadline::Continue(0)));
     let instance = Instance::new(&mut store, &module, &[])?;
     for line in io::stdin().lines() {
         println!("{}", call(&mut store, instance, &line?)?);

@@ -4,7 +4,7 @@ mod program;
 mod wasm;
 
 pub use program::Program;
-pub use wasm::{Bounds, run_wasm};
+pub use wasm::{Setting, run_wasm};
 
 use anyhow::{Context, Result, bail};
 use std::env;

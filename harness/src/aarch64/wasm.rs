@@ -7,13 +7,15 @@ use flyjib::Options;
 use std::fs;
 use wasmtime::{Config, WasmFeatures};
 
-/// How accesses are kept inside a memory.
+/// How the engine differs from the default.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Bounds {
-    /// By a reservation of 4 GiB and guard pages.
-    GuardPages,
-    /// By a check before each.
+pub enum Setting {
+    /// Not at all.
+    Default,
+    /// It checks the bounds of each access.
     ExplicitChecks,
+    /// It has epochs, and the deadline is always due.
+    Epochs,
 }
 
 /// Makes `calls` on one instance of `wasm`, which has no imports, under qemu.
@@ -23,7 +25,7 @@ pub enum Bounds {
 pub fn run_wasm(
     wasm: &[u8],
     calls: &[String],
-    bounds: Bounds,
+    setting: Setting,
     options: Option<Options>,
 ) -> Result<(Vec<String>, News)> {
     let mut config = Config::new();
@@ -35,9 +37,16 @@ pub fn run_wasm(
         .gc_support(false)
         .concurrency_support(false);
     let mut command = qemu(&runner());
-    if bounds == Bounds::ExplicitChecks {
-        config.memory_reservation(0).memory_guard_size(0);
-        command.arg("--explicit-checks");
+    match setting {
+        Setting::Default => {}
+        Setting::ExplicitChecks => {
+            config.memory_reservation(0).memory_guard_size(0);
+            command.arg("--explicit-checks");
+        }
+        Setting::Epochs => {
+            config.epoch_interruption(true);
+            command.arg("--epochs");
+        }
     }
     let watched = WatchedEngine::new(config, options)?;
     let artifact = tempfile::NamedTempFile::new()?;

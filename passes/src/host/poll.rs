@@ -29,7 +29,8 @@ pub enum Poll {
     ///     jump block3(v5)
     /// ```
     ///
-    /// The counter may be loaded at any time, also atomically. The new deadline may be due at once.
+    /// The counter may be loaded at any time, also atomically. The call returns what the
+    /// deadline's home then holds, which may be due at once.
     /// A pass may leave polls out if it bounds the work between two, but each call must see a state
     /// that the original has at one of its polls.
     Epoch,

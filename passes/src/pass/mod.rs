@@ -38,6 +38,8 @@ pub enum Interest {
     HotCode,
     /// Any function whose accesses have explicit checks, which cost even a short one much.
     CheckedAccesses,
+    /// Any function that checks fuel or epochs, as even a short one does at its entry.
+    Polls,
     /// Any function.
     Everything,
 }

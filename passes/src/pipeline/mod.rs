@@ -1,6 +1,7 @@
 //! Runs the pass table. Dumps, timing, validation and bisection live here, not in the passes.
 
 mod error;
+mod hoisting;
 mod options;
 pub mod panics;
 mod report;
@@ -18,6 +19,7 @@ use crate::budget::Budget;
 use crate::host::Host;
 use crate::pass::{Origins, Outcome, Pass, PassContext, PassRun};
 use crate::sandbox;
+use crate::scalar::cheap_polls;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
@@ -64,14 +66,12 @@ impl Pipeline {
         host: &dyn Host,
         report: &mut Report,
     ) -> Result<(), Error> {
-        let mut context = Context::for_function(std::mem::replace(func, Function::new()));
-        let optimize = || context.optimize(isa, &mut Default::default());
-        // Unwinding is safe here: Cranelift panics only on a function that is of no use anyway.
-        let optimized = contain(optimize);
-        *func = context.func;
-        optimized
-            .map_err(|message| Error::Backend(message.into()))?
-            .map_err(|error| Error::Backend(Box::new(error)))?;
+        let hoisted =
+            (report.has_run(cheap_polls::PASS.name)).then(|| hoisting::optimize(func, isa, host));
+        match hoisted.flatten() {
+            Some(hoisted) => *func = hoisted,
+            None => optimize(func, isa)?,
+        }
 
         let late = self.options.passes.with_required().at(Stage::Late);
         let budget = (report.steps_left.map(Budget::new)).or_else(|| self.budget(func, host));
@@ -202,6 +202,17 @@ impl Pipeline {
         verdict.map_err(|objection| format!("the sandbox checker objects: {objection}"))?;
         Ok(Some(output))
     }
+}
+
+/// Runs Cranelift's optimizer.
+fn optimize(func: &mut Function, isa: &dyn TargetIsa) -> Result<(), Error> {
+    let mut context = Context::for_function(std::mem::replace(func, Function::new()));
+    // Unwinding is safe here: Cranelift panics only on a function that is of no use anyway.
+    let optimized = contain(|| context.optimize(isa, &mut Default::default()));
+    *func = context.func;
+    optimized
+        .map_err(|message| Error::Backend(message.into()))?
+        .map_err(|error| Error::Backend(Box::new(error)))
 }
 
 /// The passes assume valid input. Verifying it only after a failure keeps that free.

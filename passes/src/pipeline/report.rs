@@ -17,6 +17,12 @@ impl Report {
         self.runs.iter().any(|run| run.outcome == Outcome::Changed)
     }
 
+    /// Whether `pass` was enabled, and within the bisection limit.
+    #[doc(hidden)]
+    pub fn has_run(&self, pass: &str) -> bool {
+        (self.runs.iter()).any(|run| run.pass == pass && run.outcome != Outcome::Skipped)
+    }
+
     /// One entry for each enabled pass, in order.
     pub fn runs(&self) -> &[PassRun] {
         &self.runs

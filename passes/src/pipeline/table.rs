@@ -5,7 +5,7 @@ use crate::cfg::{make_reducible, structure, unify_loop_exits};
 use crate::frontend::{copy_prop, ownership, sroa};
 use crate::loops::{form, nest, vectorize};
 use crate::pass::Pass;
-use crate::scalar::{local_dataflow, merge_checks, pin_stores, thread_jumps};
+use crate::scalar::{cheap_polls, local_dataflow, merge_checks, pin_stores, thread_jumps};
 
 /// Every pass, in the order of execution.
 pub(super) const TABLE: &[Row] = &[
@@ -22,6 +22,8 @@ pub(super) const TABLE: &[Row] = &[
     early(nest::PASS, Selection::Default).after(&["sroa"]),
     // A nest is modelled in scalar form.
     early(vectorize::PASS, Selection::Default).after(&["sroa", "loop-nest"]),
+    // It must see the polls that the loop passes leave or add.
+    early(cheap_polls::PASS, Selection::Default).after(&["loop-nest", "vectorize"]),
     early(thread_jumps::PASS, Selection::Default),
     // The loop passes know only the checks that the runtime made.
     early(merge_checks::PASS, Selection::Default).after(&["loop-nest", "vectorize"]),

@@ -1,5 +1,6 @@
 //! The passes for ordinary code, which leave it fewer spills, loads, jumps and bounds checks.
 
+pub(crate) mod cheap_polls;
 pub(crate) mod local_dataflow;
 pub(crate) mod merge_checks;
 pub(crate) mod pin_stores;

@@ -24,6 +24,9 @@ const GPU: &str = "clif-gpu";
 /// The generator whose memories always have explicit checks.
 const CHECKED: &str = "wasm-checked";
 
+/// The generator whose programs always run under fuel or epochs.
+const POLLED: &str = "wasm-polled";
+
 /// The generator whose programs may collect garbage. On a fiber that yields, where fuel does not.
 const SMITH: &str = "wasm-smith";
 
@@ -142,6 +145,13 @@ pub const GENERATORS: &[Generator] = &[
         generate: blocks::generate,
     },
     Generator {
+        name: POLLED,
+        aims: &["cheap-polls"],
+        language: Language::Wasm,
+        share: 1,
+        generate: blocks::generate,
+    },
+    Generator {
         name: "wasm-costly",
         aims: &[],
         language: Language::Wasm,
@@ -169,6 +179,10 @@ impl Generator {
 pub fn case(seed: u64, requirements: &[Requirement]) -> Case {
     let generator = Generator::of(seed);
     let mut settings = Settings::choose(&mut Dice::new(!(seed / BATCH)), generator.aims);
+    if generator.name == POLLED && !settings.fuel && !settings.epochs {
+        settings.fuel = Dice::new(seed / BATCH).percent(50);
+        settings.epochs = !settings.fuel;
+    }
     settings = settings.meeting(requirements);
     settings.is_async &= generator.name != SMITH;
     if generator.language == Language::Clif {

@@ -61,12 +61,16 @@ pub struct Size {
 impl Code {
     pub fn new(versions: &Versions, runs: &[PassRun]) -> Self {
         let isa = &*versions.isa;
+        let list = |func, isa: &dyn TargetIsa| match &versions.with_stubs {
+            Some((func, bytes)) => Assembly::new(func, isa).with_stubs(*bytes),
+            None => Assembly::new(func, isa),
+        };
         let flyjib = match (&versions.late, &versions.early) {
             (Some(late), _) => Some(match flyjib::lowering_isa(isa) {
-                Ok(lowering) => Assembly::new(late, &*lowering),
+                Ok(lowering) => list(late, &*lowering),
                 Err(error) => Assembly::refused(with_causes(&error)),
             }),
-            (None, early) => early.as_ref().map(|early| Assembly::new(early, isa)),
+            (None, early) => early.as_ref().map(|early| list(early, isa)),
         };
         Self {
             stages: stages(versions, runs),
@@ -142,6 +146,14 @@ impl Assembly {
                 reloads: listing.spills.reloads,
             },
         }
+    }
+
+    /// Counts the stubs of polls, which are appended after Cranelift has made its listing.
+    fn with_stubs(mut self, bytes: u32) -> Self {
+        if let Self::Listed { size, .. } = &mut self {
+            size.bytes += bytes;
+        }
+        self
     }
 
     fn refused(error: String) -> Self {
