@@ -86,6 +86,7 @@ impl Conditions {
         let (given, own) = (&self.passes, &mut case.settings.passes);
         let says_more = !given.skip_pass.is_empty() || given.opt_bisect_limit.is_some();
         let hub_flag_limit = given.hub_flag_limit.or(own.hub_flag_limit);
+        let poll_work_limit = given.poll_work_limit.or(own.poll_work_limit);
         if given.stock || given.passes.is_some() || (own.stock && says_more) {
             *own = given.clone();
         } else {
@@ -93,6 +94,7 @@ impl Conditions {
             own.opt_bisect_limit = given.opt_bisect_limit.or(own.opt_bisect_limit);
         }
         own.hub_flag_limit = hub_flag_limit;
+        own.poll_work_limit = poll_work_limit.filter(|_| !own.stock);
         case.settings.inject = self.inject.clone().or(case.settings.inject);
         case
     }

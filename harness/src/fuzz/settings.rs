@@ -144,7 +144,7 @@ impl Settings {
                 }
                 None => pass.by_default || extras || aims.contains(&pass.name),
             });
-        Self {
+        let mut settings = Self {
             bounds: dice.weighted(&[
                 (10, Reserved),
                 (1, ThinGuard),
@@ -174,7 +174,10 @@ impl Settings {
             ticks: dice.percent(50),
             is_async: dice.percent(60),
             pooling: dice.percent(10),
-        }
+        };
+        // At the default, no loop of a case would need a second chunk.
+        settings.passes.poll_work_limit = dice.percent(75).then(|| 1 << dice.between(7, 14));
+        settings
     }
 
     /// These settings, changed to meet `requirements`, and without those that cannot take effect.
@@ -191,6 +194,7 @@ impl Settings {
             }
         }
         self.ticks &= self.epochs;
+        self.passes.poll_work_limit.take_if(|_| !self.epochs);
         self.is_async &= self.fuel || self.epochs || requirements.contains(&Requirement::Async);
         // A pool holds no shared memory.
         self.threads &= !self.pooling;
@@ -295,6 +299,10 @@ impl Settings {
             (
                 "hub-flag-limit",
                 passes.hub_flag_limit.map(|limit| limit.to_string()),
+            ),
+            (
+                "poll-work-limit",
+                passes.poll_work_limit.map(|limit| limit.to_string()),
             ),
             ("inject", self.inject.as_ref().map(Injection::to_string)),
         ];
