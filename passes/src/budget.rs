@@ -32,7 +32,7 @@ pub(crate) struct Budget {
 #[derive(Default)]
 struct Meter {
     taken: Cell<usize>,
-    /// With the steps that were asked for and were not there.
+    /// All steps that were charged, including those that exceeded the limit.
     charged: Cell<usize>,
 }
 
@@ -95,7 +95,8 @@ impl Budget {
 
     /// Pays for work that cannot stop here. Whoever can stop it asks [`check`](Self::check).
     pub fn charge(&self, steps: usize) {
-        // An overdraft is not passed on, so that it cannot reach what the whole keeps for others.
+        // Steps beyond the limit are not taken from the whole budget, so a share cannot use what is
+        // kept for others.
         let Meter { taken, charged } = &*self.meter;
         taken.set(taken.get() + steps.min(self.left()));
         charged.set(charged.get().saturating_add(steps));

@@ -51,7 +51,7 @@ const GONE: &[(&[&str], &str)] = &[
     (&["unreachable", "icall_null", "bad_sig", "table_oob", "heap_misaligned", "interrupt"], "write a trap code from `user1` on"),
 ];
 
-/// The same, for the prefixes of numbered entities.
+/// Prefixes of numbered entities that CLIF no longer has, and what takes their place.
 const GONE_ENTITIES: &[(&str, &str)] = &[
     (
         "ebb",

@@ -29,7 +29,7 @@ struct State {
 /// The bar of one piece of work, which lasts until this is dropped.
 #[must_use]
 pub struct Progress {
-    /// False if there is no terminal, or if another bar is on it.
+    /// Whether this bar is shown. It is not if there is no terminal, or if another bar is on it.
     is_current: bool,
     ticker: Option<(Sender<()>, JoinHandle<()>)>,
 }

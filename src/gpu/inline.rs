@@ -11,7 +11,7 @@ use cranelift_codegen::{Context, settings, verify_function};
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-/// Inlining can double the code with each level of calls. See [`size`].
+/// The limit on the [`size`] after inlining, which can double the code with each level of calls.
 const MAX_INLINED_SIZE: usize = 1_000_000;
 
 /// A call of this name, where no function has it, is the instruction.
@@ -72,7 +72,8 @@ fn size(func: &Function) -> usize {
         + func.global_values.len()
 }
 
-/// A barrier throws nothing, but inlining under a `try_call` makes it one too.
+/// Turns each `try_call` of a barrier back into a call. A barrier throws nothing, but inlining
+/// under a `try_call` gives it handlers.
 fn without_handlers(mut func: Function) -> Function {
     for inst in insts(&func).collect::<Vec<Inst>>() {
         if let InstructionData::TryCall {
@@ -107,7 +108,7 @@ struct Visit<'a> {
 }
 
 impl<'a> Library<'a> {
-    /// Also checks each function that it meets.
+    /// The size of `root` with every call inlined. It also checks each function that it meets.
     fn inlined_size(&self, root: &'a Function) -> Result<usize, CompileError> {
         // A function that is still on the stack has no size yet.
         let mut sizes = HashMap::from([(root.name.to_string(), None)]);
@@ -163,7 +164,7 @@ impl<'a> Library<'a> {
         Ok(Visit { func, calls, size })
     }
 
-    /// None for a barrier.
+    /// The function that `inst` calls. None for a barrier.
     fn callee(&self, func: &Function, inst: Inst) -> Result<Option<&'a Function>, String> {
         let data = &func.dfg.insts[inst];
         let (InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. }) =

@@ -19,7 +19,8 @@ pub(super) struct RegisterSlots {
 }
 
 impl RegisterSlots {
-    /// The answer still holds after `structurize`, whose placeholders would only confuse it.
+    /// Chooses the slots to keep in registers. The answer still holds after `structurize`, whose
+    /// placeholders would only confuse the search.
     pub fn choose(func: &Function, options: &Options) -> Self {
         let mut survey = Survey {
             func,

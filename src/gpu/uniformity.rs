@@ -109,7 +109,7 @@ struct Graph<'a> {
 #[derive(Clone, Copy, Default)]
 struct Construct {
     start: usize,
-    /// Set only on the step that opens it.
+    /// The position at which it ends. This is set only on the step that opens it.
     end: usize,
     /// The innermost loop around the step.
     within: Option<usize>,
@@ -176,7 +176,8 @@ impl Graph<'_> {
         self.sources.extend(first.filter(|_| is_own));
     }
 
-    /// A `Break` or `Continue` that only some lanes take puts them out of step with the rest.
+    /// Finds the constructs, and links each `Break` and `Continue`: one that only some lanes take
+    /// puts them out of step with the rest.
     fn follow_jumps(&mut self) -> Vec<Construct> {
         let mut constructs = vec![Construct::default(); self.steps.len()];
         let (mut open, mut loops) = (Vec::new(), Vec::new());

@@ -16,7 +16,7 @@ pub(crate) mod worker;
 pub use campaign::{Campaign, Conditions, Summary};
 pub(crate) use generate::{FAMILIES, Family};
 pub use generate::{GENERATORS, Generator};
-pub use oracle::{Aspect, Culprit, Finding, Injection, Step, Symptom};
+pub use oracle::{Aspect, BisectPoint, Culprit, Finding, Injection, Symptom};
 pub use settings::Requirement;
 pub use tally::{PassTally, Tally};
 pub use worker::{WORKER_ARGS, serve};

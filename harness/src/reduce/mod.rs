@@ -9,7 +9,7 @@ mod wat;
 use crate::fuzz::case::{Argument, Case, Input, Language};
 use crate::fuzz::image::Image;
 use crate::fuzz::worker::Worker;
-use crate::fuzz::{Conditions, Culprit, Finding, Step, Symptom};
+use crate::fuzz::{BisectPoint, Conditions, Culprit, Finding, Symptom};
 use anyhow::{Context, Result};
 use flyjib::cli::Progress;
 use std::io::{self, Write};
@@ -55,7 +55,7 @@ pub struct Reduction {
     /// How it fails.
     pub finding: Finding,
     /// The first step with which it fails, unless it fails with none.
-    pub step: Option<Step>,
+    pub step: Option<BisectPoint>,
 }
 
 impl Reduction {
@@ -66,7 +66,7 @@ impl Reduction {
 
     fn verdict(&self) -> String {
         match &self.step {
-            Some(Step {
+            Some(BisectPoint {
                 number,
                 pass,
                 function,
@@ -264,7 +264,7 @@ impl Reducer {
     }
 
     /// Finds the step before which the case passes, and with which it fails.
-    fn bisect(&mut self) -> Result<Option<Step>> {
+    fn bisect(&mut self) -> Result<Option<BisectPoint>> {
         if !self.needs_a_pass {
             return Ok(None);
         }

@@ -38,7 +38,7 @@ pub(super) fn choose(script: &Script) -> Result<Features, String> {
         match validate(module, supported) {
             Ok(()) => needed.push(module),
             Err(cause) if validate(module, Features::all()).is_ok() => return Err(cause),
-            // No features would help, and its step will fail.
+            // No features would help, and its command will fail.
             Err(_) => {}
         }
     }

@@ -11,7 +11,7 @@ use crate::tally::{self, Case};
 use anyhow::{Result, ensure};
 use flyjib::Options;
 use flyjib::cli::PassFlags;
-use script::{Script, Step};
+use script::{Command, Script};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use wasmtime::{Config, WasmFeatures};
@@ -60,7 +60,7 @@ pub fn run_script(text: &str, options: Option<Options>) -> ScriptResults {
     let mut results = ScriptResults::default();
     match Script::parse(text) {
         Ok(script) => {
-            if let Err(error) = run_steps(&script, options, &mut results) {
+            if let Err(error) = run_commands(&script, options, &mut results) {
                 results.cases.push(Case::failed(0, format!("{error:#}")));
             }
         }
@@ -72,12 +72,19 @@ pub fn run_script(text: &str, options: Option<Options>) -> ScriptResults {
     results
 }
 
-fn run_steps(script: &Script, options: Option<Options>, results: &mut ScriptResults) -> Result<()> {
+fn run_commands(
+    script: &Script,
+    options: Option<Options>,
+    results: &mut ScriptResults,
+) -> Result<()> {
     let features = match features::choose(script) {
         Ok(features) => features,
         Err(unsupported) => {
-            let assertions = script.steps.iter().filter(|step| step.is_assertion);
-            let mut lines: Vec<_> = assertions.map(|step| step.line).collect();
+            let assertions = script
+                .commands
+                .iter()
+                .filter(|command| command.is_assertion);
+            let mut lines: Vec<_> = assertions.map(|command| command.line).collect();
             lines.resize(lines.len().max(1), 0);
             results.cases.extend(lines.into_iter().map(|line| Case {
                 skips: vec![format!(
@@ -107,8 +114,8 @@ fn run_steps(script: &Script, options: Option<Options>, results: &mut ScriptResu
     let failures = watched.take_news().failures;
     ensure!(failures.is_empty(), failures.join("\n"));
 
-    for step in &script.steps {
-        let result = panics::catch(|| run_step(&mut context, step));
+    for command in &script.commands {
+        let result = panics::catch(|| run_command(&mut context, command));
         let News {
             optimized,
             mut failures,
@@ -120,23 +127,23 @@ fn run_steps(script: &Script, options: Option<Options>, results: &mut ScriptResu
             Ok(Err(message)) => failures.push(message),
             Err(message) => failures.push(format!("panicked: {message}")),
         }
-        if step.is_assertion || !failures.is_empty() {
+        if command.is_assertion || !failures.is_empty() {
             results.cases.push(Case {
                 passed: failures.is_empty(),
                 failures,
-                ..Case::at(step.line)
+                ..Case::at(command.line)
             });
         }
     }
     Ok(())
 }
 
-fn run_step(context: &mut WastContext, step: &Step) -> Result<(), String> {
+fn run_command(context: &mut WastContext, command: &Command) -> Result<(), String> {
     // This name makes wasmtime-wast accept any Unicode, as `Script::parse` has.
-    let result = context.run_wast("names.wast", step.text.as_bytes());
+    let result = context.run_wast("names.wast", command.text.as_bytes());
     result.map_err(|error| {
         let causes = error.chain().map(|cause| cause.to_string());
-        // Its line numbers count from the step's start.
+        // Its line numbers count from the command's start.
         let causes = causes.filter(|cause| !cause.starts_with("failed directive on "));
         causes.collect::<Vec<_>>().join(": ")
     })

@@ -1,4 +1,4 @@
-//! Cuts a script into steps that can run one at a time.
+//! Cuts a script into commands that can run one at a time.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -9,7 +9,7 @@ use wast::{Error, QuoteWat, Wast, WastDirective, WastExecute};
 
 #[derive(Default)]
 pub(super) struct Script<'a> {
-    pub steps: Vec<Step<'a>>,
+    pub commands: Vec<Command<'a>>,
     /// The modules and components that must be accepted, in binary.
     pub valid: Vec<Vec<u8>>,
     /// Those that must be refused.
@@ -17,7 +17,7 @@ pub(super) struct Script<'a> {
 }
 
 /// One directive, or all from a `thread` to the last `wait` for it and its fellows.
-pub(super) struct Step<'a> {
+pub(super) struct Command<'a> {
     pub line: usize,
     pub text: Cow<'a, str>,
     pub is_assertion: bool,
@@ -69,7 +69,7 @@ impl<'a> Script<'a> {
                 None if alone => text.into(),
                 None => source.into(),
             };
-            script.steps.push(Step {
+            script.commands.push(Command {
                 line,
                 text,
                 is_assertion,
@@ -82,7 +82,7 @@ impl<'a> Script<'a> {
         Ok(script)
     }
 
-    /// A module that cannot be encoded says nothing of features, and its step will deal with it.
+    /// A module that cannot be encoded says nothing of features, and its command will deal with it.
     fn collect_modules(&mut self, directive: &mut WastDirective) {
         use WastDirective::*;
         match directive {

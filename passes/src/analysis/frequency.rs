@@ -109,7 +109,8 @@ impl BlockFrequency {
         self.forest.innermost(block).map_or(0, |lp| self.depth[lp])
     }
 
-    /// Zero for a cold block, unless its whole loop is cold.
+    /// The estimated frequency of `block`. It is zero for a cold block, unless its whole loop is
+    /// cold.
     pub fn weight(&self, block: Block) -> u64 {
         self.weight[block]
     }

@@ -23,9 +23,9 @@ const FACTOR: usize = 22;
 // In steps, fitted to Wasmtime's time for the benchmarks and for the modules of `bench cost`.
 const FUNCTION: usize = 1000;
 const ANY_INST: usize = 50;
-/// More for an instruction that stays, unless it is a constant.
+/// The extra steps for an instruction that stays, unless it is a constant.
 const KEPT_INST: usize = 150;
-/// More for each way out of a block, for each value that it passes, and if it leads back.
+/// The extra steps for each edge. The next two are for each of its arguments, and for a back edge.
 const EDGE: usize = 100;
 const ARGUMENT: usize = 100;
 const BACK_EDGE: usize = 1000;

@@ -1,4 +1,4 @@
-//! Leads from what a pass sees back to the function that the caller handed over.
+//! Maps the entities that a pass sees back to those of the function that the caller handed over.
 //!
 //! Passes work on copies, in which blocks and instructions keep their numbers and new ones get
 //! higher numbers. Only `sroa` renumbers anything: slots, on which no later pass remarks.

@@ -20,7 +20,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 use std::cell::OnceCell;
 
-/// A guarded address may become null, and only the first page is sure to fault.
+/// How far from null a guarded access may reach. Only the first page is sure to fault.
 const NULL_PAGE: i64 = 4096;
 /// No runtime keeps a heap further from its context than this many loads.
 const MAX_CHAIN: usize = 4;
@@ -32,7 +32,7 @@ pub(super) struct Checker<'a> {
     func: &'a Function,
     sandbox: Sandbox,
     flow: OnceCell<Flow>,
-    /// What may be loaded.
+    /// The fields of the runtime's state that may be loaded.
     fields: FxHashSet<(Field, Type)>,
     /// For the base of each private heap, its length and whether the base ever changes.
     heaps: FxHashMap<Field, (Field, bool)>,
@@ -40,7 +40,8 @@ pub(super) struct Checker<'a> {
     fixed_lengths: FxHashSet<(Field, i64)>,
     /// Blocks that no call precedes since the given load of a base.
     fresh: FxHashSet<(Inst, Block)>,
-    /// Likewise for the accesses that were checked, each with its load.
+    /// The checked accesses that no call precedes since the load of their base, each with that
+    /// load.
     fresh_accesses: FxHashMap<Inst, Inst>,
 }
 

@@ -14,7 +14,8 @@ use cranelift_codegen::ir::{Function, Inst, Opcode, SourceLoc, Value, ValueDef};
 use rustc_hash::{FxHashMap, FxHashSet};
 use std::cell::OnceCell;
 
-/// Deeper than any address that a runtime builds. What lies below is the guest's index.
+/// How deep an address is compared, which is deeper than any that a runtime builds. What lies below
+/// is the guest's index.
 const DEPTH: u32 = 6;
 
 pub(super) struct Checker<'a> {
@@ -149,7 +150,8 @@ impl<'a> Checker<'a> {
             })
     }
 
-    /// The runtime extends, scales and checks an index at the access's own source location.
+    /// Whether the guest computed `value`. The runtime extends, scales and checks an index at the
+    /// access's own source location.
     fn is_guests(&self, value: Value) -> bool {
         let func = self.before.func;
         let definition = func.dfg.value_def(value).inst();

@@ -27,7 +27,8 @@ enum Node {
     Constant(u64),
     /// A number plus a constant, in so many bits.
     Sum(Number, u64, u32),
-    /// With numbers for operands; then its controlling type, and that of its first operand.
+    /// An instruction with numbers for operands, its controlling type, and the type of its first
+    /// operand.
     Operation(InstructionData, Type, Type),
 }
 

@@ -127,7 +127,7 @@ fn megabytes(text: &str) -> Result<usize> {
     })
 }
 
-/// The chosen passes, each keeping its output. Stock's code is that of no passes.
+/// The options for the chosen passes, each keeping its output. Stock's code is that of no passes.
 fn with_all_texts(flags: &PassFlags) -> Result<Options> {
     let options = flags.options()?;
     let options = options.unwrap_or_else(|| Options::default().no_passes());
@@ -135,7 +135,7 @@ fn with_all_texts(flags: &PassFlags) -> Result<Options> {
     Ok(passes.try_fold(options, Options::print_after)?)
 }
 
-/// The extension tells, or else the first line that is no comment.
+/// Whether the input is CLIF, by its extension or else by its first line that is not a comment.
 fn is_clif(file: &Path, input: &Input) -> bool {
     match file.extension().and_then(|extension| extension.to_str()) {
         Some("clif") => true,

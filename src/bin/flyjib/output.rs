@@ -63,7 +63,8 @@ enum FileId {
 }
 
 impl FileId {
-    /// None for a device or a pipe, which writing does not replace.
+    /// The identity of the file at `path`. None for a device or a pipe, which writing does not
+    /// replace.
     fn of(path: &Path) -> Option<Self> {
         match fs::metadata(path) {
             Ok(metadata) if !metadata.is_file() => None,

@@ -29,7 +29,7 @@ pub struct Compiler {
     pub engine: Engine,
     pub flags: CommonOptions,
     diagnostics: Arc<Diagnostics>,
-    /// Without the plug-in, nothing tells how far a compilation has come.
+    /// Whether the engine has no plug-in. Nothing then tells how far a compilation has come.
     is_stock: bool,
 }
 

@@ -14,7 +14,7 @@ pub(super) struct Graph {
 pub(super) struct Node {
     pub insts: Range<usize>,
     pub successors: Vec<usize>,
-    /// In rising order.
+    /// The block's predecessors, in rising order.
     pub predecessors: Vec<usize>,
 }
 

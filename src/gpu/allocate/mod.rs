@@ -39,11 +39,11 @@ use regalloc2::checker::Checker;
 use regalloc2::{MachineEnv, PReg, PRegSet, RegClass, RegallocOptions};
 use ssa::Ssa;
 
-/// By the number of regalloc2's class, whose name means nothing here.
+/// The bank of each of regalloc2's classes, by number. The classes' names mean nothing here.
 const BANKS: [Bank; 3] = [Bank::Narrow, Bank::Wide, Bank::Flag];
 const CLASSES: [RegClass; 3] = [RegClass::Int, RegClass::Float, RegClass::Vector];
 
-/// Three sources and a destination.
+/// The fewest runs that a class needs: three sources and a destination.
 const FEWEST_IN_CLASS: u32 = 4;
 const MOST_IN_CLASS: u32 = PReg::MAX as u32;
 
@@ -107,7 +107,7 @@ pub(super) fn run(
 struct File {
     width: Width,
     reserved: u32,
-    /// By class.
+    /// The number of runs or flags in each class.
     counts: [u32; 3],
 }
 

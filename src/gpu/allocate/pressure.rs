@@ -1,4 +1,4 @@
-//! How much is live at once.
+//! Measures register pressure: how many values are live at once.
 
 use super::BANKS;
 use super::ssa::Ssa;

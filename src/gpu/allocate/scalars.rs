@@ -11,13 +11,14 @@ use cranelift_codegen::ir::Value;
 const PLACE_BYTES: u32 = 8;
 
 pub(crate) struct Scalars {
-    /// By variable.
+    /// The place of each variable.
     places: Vec<u32>,
     count: u32,
 }
 
 impl Scalars {
-    /// The error holds values without which the rest would fit.
+    /// Places the uniform variables in `registers` registers. The error holds values without which
+    /// the rest would fit.
     pub fn assign(program: &Program, registers: u32) -> Result<Self, Vec<Value>> {
         let capacity = (registers * REGISTER_BYTES / PLACE_BYTES) as usize;
         let origin = |variable: usize| program.variables[variable].origin;

@@ -21,7 +21,7 @@ pub(super) struct Ssa<'a> {
 pub(super) struct SsaBlock {
     pub insts: std::ops::Range<usize>,
     pub params: Vec<VReg>,
-    /// For the only successor. Those of an `if` have no parameters.
+    /// The arguments for its only successor. The successors of an `if` have no parameters.
     pub args: Vec<VReg>,
     successors: Vec<Block>,
     predecessors: Vec<Block>,
@@ -30,7 +30,7 @@ pub(super) struct SsaBlock {
 pub(super) struct SsaInst {
     /// Its position in the program, or none if it only stands for a value that was never written.
     pub position: Option<usize>,
-    /// Those of the instruction that vary, in its order, and then the old value that it keeps.
+    /// The instruction's operands that vary, in its order, and then the old value that it keeps.
     pub operands: Vec<Operand>,
     /// How many successors it has, if it ends a block.
     edges: Option<usize>,
@@ -82,7 +82,7 @@ struct Renamer<'a> {
     program: &'a Program,
     writes: &'a [Write],
     merged: Vec<Vec<usize>>,
-    /// By variable.
+    /// The current SSA value of each variable.
     current: Vec<Option<VReg>>,
     undo: Vec<(usize, Option<VReg>)>,
     values: usize,

@@ -16,12 +16,12 @@ use std::fmt::Write as _;
 pub(super) enum Write {
     /// Nothing reads it, and the instruction does nothing else.
     Dead,
-    /// Also for an instruction that writes no variable that varies.
+    /// It starts a new value, or writes no variable that varies.
     Starts,
     Keeps,
 }
 
-/// One for each instruction.
+/// What each instruction's write does to its variable.
 pub(super) fn classify(program: &Program, graph: &Graph, treatment: PartialWrites) -> Vec<Write> {
     let code = &program.kernel.code;
     if treatment == PartialWrites::ReadAndWrite {
@@ -150,8 +150,9 @@ fn for_each_block(program: &Program, graph: &Graph, mut visit: impl FnMut(usize,
     }
 }
 
-/// A barrier is not described as one, since no other thread can see a register. Nor are the
-/// slots in registers: nothing is reordered, and their registers hold nothing else.
+/// Describes `inst` to the chains. A barrier is not described as one, since no other thread can see
+/// a register. Nor are the slots in registers: nothing is reordered, and their registers hold
+/// nothing else.
 fn describe(inst: &Inst, effects: &mut Effects) {
     let (first, count) = (inst.channels.first.into(), inst.channels.count.into());
     let footprint = |operand: Operand| match operand {

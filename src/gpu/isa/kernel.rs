@@ -1,10 +1,10 @@
-//! A whole program.
+//! A kernel: a whole program for the `simd-gpu`, with its width and its signature.
 
 use super::{Inst, Op};
 use cranelift_codegen::ir::Type;
 
 pub(crate) const MAX_REGISTERS: u32 = 1024;
-/// For each lane, in slots and again in spills.
+/// The most scratch bytes that each lane may have in slots, and again in spills.
 pub(crate) const MAX_SCRATCH_BYTES: u32 = 1 << 20;
 
 /// How many invocations a thread runs in lockstep.

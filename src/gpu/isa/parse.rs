@@ -57,7 +57,7 @@ fn at(line: usize) -> impl Fn(String) -> ParseError {
     move |message| ParseError { line, message }
 }
 
-/// Those that hold more than a comment, with their numbers.
+/// The lines that hold more than a comment, with their numbers.
 fn lines(text: &str) -> Peekable<impl Iterator<Item = (usize, &str)>> {
     let code = text
         .trim_start_matches('\u{feff}')

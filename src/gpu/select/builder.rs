@@ -23,7 +23,8 @@ impl Scope {
 
 pub(super) struct Builder {
     pub program: Program,
-    /// These three apply to all that is made until they change.
+    /// The scope of new instructions. It and the next two fields apply to all that is made until
+    /// they change.
     pub scope: Scope,
     pub origin: Option<Value>,
     pub srcloc: SourceLoc,

@@ -7,7 +7,7 @@ use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::{Inst, Opcode, TrapCode};
 
 impl Selector<'_> {
-    /// None if `inst` is of another kind.
+    /// Selects code for a float operation. None if `inst` is of another kind.
     pub(super) fn float(&mut self, inst: Inst, dsts: &[Operand], args: &[Operand]) -> Option<()> {
         use Opcode::*;
         let (data, b) = (&self.func.dfg.insts[inst], &mut self.b);

@@ -12,7 +12,7 @@ const SIGNED: View = Operand::signed;
 const UNSIGNED: View = Operand::unsigned;
 
 impl Selector<'_> {
-    /// None if `inst` is of another kind.
+    /// Selects code for an integer operation. None if `inst` is of another kind.
     pub(super) fn integer(&mut self, inst: Inst, dsts: &[Operand], args: &[Operand]) -> Option<()> {
         use Opcode::*;
         let (data, b) = (&self.func.dfg.insts[inst], &mut self.b);

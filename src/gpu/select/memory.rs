@@ -14,7 +14,8 @@ enum Place {
 }
 
 impl Selector<'_> {
-    /// None if `inst` is of another kind, or has a narrow address.
+    /// Selects code for a memory access. None if `inst` is of another kind, or has a narrow
+    /// address.
     pub(super) fn memory(&mut self, inst: Inst, dsts: &[Operand], args: &[Operand]) -> Option<()> {
         let data = &self.func.dfg.insts[inst];
         let flags = self.func.dfg.mem_flags[data.memflags()?];
@@ -100,8 +101,8 @@ impl Builder {
         }
     }
 
-    /// The machine's atomics are little-endian, so each lane tries a `cas` until it wins. At each
-    /// address one does in every iteration.
+    /// A big-endian atomic update. The machine's atomics are little-endian, so each lane tries a
+    /// `cas` until it wins. At each address, one lane wins in every iteration.
     fn update_big_endian(
         &mut self,
         op: AtomicRmwOp,

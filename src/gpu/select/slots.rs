@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{Function, Inst, InstructionData, StackSlot, TrapCode
 /// far from zero, so that a pointer just before the slot compares as one in memory would.
 const NOTIONAL_ADDRESS: i64 = 1 << 32;
 
-/// Beyond any register file.
+/// An offset beyond any register file.
 const NO_REGISTER: u64 = 0xffff;
 
 /// The offset in a lane's scratch of each slot that is there, and the size of all.
@@ -53,7 +53,8 @@ impl Selector<'_> {
         }
     }
 
-    /// None if `inst` is of another kind, or gives a narrow address.
+    /// Selects code for a slot's address. None if `inst` is of another kind, or gives a narrow
+    /// address.
     pub(super) fn slot_address(&mut self, inst: Inst, dsts: &[Operand]) -> Option<()> {
         let InstructionData::StackAddr {
             stack_slot, offset, ..

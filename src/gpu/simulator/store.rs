@@ -1,4 +1,4 @@
-//! Bytes that know whether they have been written.
+//! Simulated storage, which tracks whether each byte has been written.
 
 use crate::gpu::isa::Ty;
 
@@ -22,7 +22,8 @@ impl Cell {
 
 /// A register file or some scratch memory.
 pub(super) struct Store {
-    /// Both have a word to spare, so that every element is reached as part of a whole word.
+    /// The contents. Both vectors have a word to spare, so that every element is reached as part of
+    /// a whole word.
     bits: Vec<u8>,
     defined: Vec<u8>,
 }

@@ -47,8 +47,8 @@ struct Lane {
     trap: Option<Trap>,
 }
 
-/// A fault, with its lane.
-type Step<T> = Result<T, (u32, Fault)>;
+/// A result whose error is a fault, with its lane.
+type LaneResult<T> = Result<T, (u32, Fault)>;
 
 impl Thread {
     pub fn new(kernel: &Kernel, invocations: Range<usize>) -> Self {
@@ -130,8 +130,8 @@ impl Thread {
         }
     }
 
-    /// Gives the position of the next instruction.
-    fn step(&mut self, inst: &Inst, shared: &mut Shared) -> Step<usize> {
+    /// Runs `inst`, and gives the position of the next instruction.
+    fn step(&mut self, inst: &Inst, shared: &mut Shared) -> LaneResult<usize> {
         let channels = inst.channels;
         let enabled = channels.mask()
             & if channels.no_mask {
@@ -171,18 +171,18 @@ impl Thread {
         Ok(self.pc + 1)
     }
 
-    fn refuse_late(&self, lanes: u32) -> Step<()> {
+    fn refuse_late(&self, lanes: u32) -> LaneResult<()> {
         let late = lanes_of(lanes & self.late).next();
         late.map_or(Ok(()), |lane| Err((lane, Fault::DivergentBarrier)))
     }
 
-    /// All channels read before any writes.
+    /// Runs `work` for each channel and writes the results. All channels read before any writes.
     fn each_channel(
         &mut self,
         inst: &Inst,
         lanes: u32,
-        mut work: impl FnMut(&mut Self, u32) -> Step<Cell>,
-    ) -> Step<()> {
+        mut work: impl FnMut(&mut Self, u32) -> LaneResult<Cell>,
+    ) -> LaneResult<()> {
         let (mut cells, mut places) = ([Cell::default(); 32], [0; 32]);
         for lane in lanes_of(lanes) {
             cells[lane as usize] = work(self, lane)?;
@@ -207,7 +207,7 @@ impl Thread {
     }
 
     /// Does all for one channel but write the destination.
-    fn work(&mut self, inst: &Inst, lane: u32, shared: &mut Shared) -> Step<Cell> {
+    fn work(&mut self, inst: &Inst, lane: u32, shared: &mut Shared) -> LaneResult<Cell> {
         if inst.op == Op::Copy {
             return self.read(inst, inst.srcs[0], lane);
         }
@@ -237,7 +237,7 @@ impl Thread {
         }))
     }
 
-    /// Gives what was in memory before.
+    /// Makes one lane's access to memory, and gives what was there before.
     fn access(
         &mut self,
         inst: &Inst,
@@ -245,7 +245,7 @@ impl Thread {
         ty: Ty,
         [address, operand, replacement]: [u64; 3],
         shared: &mut Shared,
-    ) -> Step<u64> {
+    ) -> LaneResult<u64> {
         let update = |old: Option<u64>| match (inst.op, old) {
             (Op::Scatter(_), _) => Ok((0, operand)),
             (_, None) => Err((lane, Fault::Undefined)),
@@ -296,7 +296,7 @@ impl Thread {
     }
 
     /// Where in the register file the element of `lane` is, if it is there.
-    fn place(&self, inst: &Inst, operand: Operand, lane: u32) -> Step<u32> {
+    fn place(&self, inst: &Inst, operand: Operand, lane: u32) -> LaneResult<u32> {
         let channel = lane - u32::from(inst.channels.first);
         let direct = |r: Region| r.register * REGISTER_BYTES + r.element(channel);
         match operand {
@@ -312,7 +312,7 @@ impl Thread {
         }
     }
 
-    fn read(&self, inst: &Inst, operand: Operand, lane: u32) -> Step<Cell> {
+    fn read(&self, inst: &Inst, operand: Operand, lane: u32) -> LaneResult<Cell> {
         Ok(match operand {
             Operand::Imm(bits, _) => Cell::known(bits),
             Operand::Flag(number) => {
@@ -326,7 +326,7 @@ impl Thread {
         })
     }
 
-    fn value(&self, inst: &Inst, operand: Operand, lane: u32) -> Step<u64> {
+    fn value(&self, inst: &Inst, operand: Operand, lane: u32) -> LaneResult<u64> {
         let cell = self.read(inst, operand, lane)?;
         cell.value(operand.ty()).ok_or((lane, Fault::Undefined))
     }

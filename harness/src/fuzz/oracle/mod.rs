@@ -21,7 +21,7 @@ mod trace;
 mod wasm;
 
 pub use inject::Injection;
-pub use probe::Step;
+pub use probe::BisectPoint;
 pub use trace::Aspect;
 
 use super::case::{Case, Input, Language};
@@ -50,7 +50,7 @@ trait Build {
 pub struct Judgement {
     pub finding: Option<Finding>,
     pub tally: Tally,
-    pub steps: Vec<Step>,
+    pub steps: Vec<BisectPoint>,
 }
 
 /// Something that is wrong with a case.

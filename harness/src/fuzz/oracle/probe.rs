@@ -25,7 +25,7 @@ static NOTES: Mutex<Notes> = Mutex::new(Notes {
 #[derive(Default)]
 pub struct Notes {
     pub passes: BTreeMap<String, PassTally>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<BisectPoint>,
     pub errors: Vec<String>,
     /// The steps that all passes charged to their budgets.
     pub work: u64,
@@ -33,7 +33,7 @@ pub struct Notes {
 
 /// One pass on one function.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Step {
+pub struct BisectPoint {
     /// Its number for `--opt-bisect-limit`.
     pub number: u64,
     /// The pass's name.
@@ -70,7 +70,7 @@ pub fn note_work(steps: u64) {
 pub fn note_report(function: &str, report: &Report) {
     let notes = &mut *notes();
     for run in report.runs() {
-        notes.steps.push(Step {
+        notes.steps.push(BisectPoint {
             number: run.step,
             pass: run.pass.to_owned(),
             function: function.to_owned(),

@@ -1,4 +1,4 @@
-//! When a write is sure to cover another access.
+//! Decides when a write is sure to cover another access.
 
 use super::region::mask;
 use super::{Site, Var};
@@ -7,7 +7,8 @@ use super::{Site, Var};
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Access {
     pub site: Site,
-    /// It touches some of its region, and any lane may touch any unit.
+    /// Whether the access is indirect: it touches some of its region, and any lane may touch any
+    /// unit.
     pub is_indirect: bool,
     /// The channel of its first lane, if the mask may turn lanes off.
     pub channel: Option<u32>,
@@ -25,8 +26,8 @@ pub(super) struct Condition {
 }
 
 impl Access {
-    /// Of `units`, which this write touches in `word`, those that it writes whenever `other`
-    /// touches them.
+    /// The subset of `units` in `word` that this write is sure to write whenever `other` touches
+    /// them.
     pub fn covers(&self, other: &Self, word: u64, units: u64) -> u64 {
         if self.is_indirect {
             return 0;

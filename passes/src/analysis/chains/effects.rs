@@ -19,7 +19,7 @@ pub struct Predicate {
     pub inverted: bool,
 }
 
-/// Takes down what one instruction does.
+/// A recorder of what one instruction does.
 ///
 /// The calls may come in any order. The instruction reads first; then come its lifetime markers,
 /// its barrier, and last its writes, in the order of their description.

@@ -1,4 +1,4 @@
-//! Footprints, and their masks.
+//! The regions of a variable that operands touch, and their bit masks.
 
 use std::ops::Range;
 

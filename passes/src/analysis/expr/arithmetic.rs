@@ -1,7 +1,8 @@
 //! Builds arithmetic, bitwise operations and conversions in their canonical form.
 //!
-//! Of two operands that commute, the regular one is second. In a sum, all regular terms gather in
-//! the outermost addition. A mask or a pair of shifts that extends is written as an extension.
+//! Of two operands that commute, the *regular* (invariant or affine) one is second. In a sum, all
+//! regular terms gather in the outermost addition. A mask or a pair of shifts that extends is
+//! written as an extension.
 
 use super::{Expr, Graph, Node, Operator, Range, Sign, int, mask, sign_extend};
 use cranelift_codegen::ir::{Opcode, Type};

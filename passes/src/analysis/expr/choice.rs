@@ -383,7 +383,7 @@ impl Graph {
             return Some(self.binary(max, a, b));
         }
 
-        // Two-sided clamps, with the second side already found.
+        // These are two-sided clamps whose second side has already been found.
         let at_most = |g: &Self, x, y| g.bounds(x, sign).hi <= g.bounds(y, sign).lo;
         if a == large
             && self

@@ -4,7 +4,7 @@ use super::{Expr, Graph, Node, Range, Sign};
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::{Opcode, types};
 
-/// A clamp has two sides, and perhaps a test for NaN.
+/// How deep selections are followed. A clamp has two sides, and perhaps a test for NaN.
 const DEPTH: u32 = 3;
 
 #[derive(Clone, Copy, Debug)]

@@ -29,7 +29,7 @@ use linear::{Linear, LinearId};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-/// Walks over expressions recurse, so depth is what bounds their stack.
+/// The depth of the deepest expression. Walks over expressions recurse, so this bounds their stack.
 const MAX_DEPTH: u16 = 96;
 const MAX_NODES: usize = 20_000;
 /// The callers choose the numbers of [`Node::Later`] below this.
@@ -113,7 +113,7 @@ impl Operator {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Inputs {
     pub iteration: bool,
-    /// A load at an address that moves.
+    /// Whether it loads from an address that changes with the iteration.
     pub stream: bool,
     pub any_load: bool,
     /// One bit for each [`Node::Carried`].
@@ -140,7 +140,8 @@ pub(crate) struct Graph {
     held_by: FxHashMap<Expr, Value>,
     is_full: bool,
     next_fresh: u32,
-    /// It is charged for each expression that is built or visited. The callers decide when to stop.
+    /// The budget that is charged for each expression that is built or visited. The callers decide
+    /// when to stop.
     pub budget: Budget,
 }
 
@@ -240,7 +241,7 @@ impl Graph {
         self.held_by.entry(e).or_insert(value);
     }
 
-    /// None for a leaf, a load, a sum or an affine form.
+    /// The top operation of `e`. None for a leaf, a load, a sum or an affine form.
     pub fn operator(&self, e: Expr) -> Option<Operator> {
         Some(match self.node(e) {
             Node::Unary(opcode, _) | Node::Binary(opcode, ..) => Operator::Apply(opcode),

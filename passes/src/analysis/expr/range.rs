@@ -92,7 +92,7 @@ impl Range {
         Self::new(-self.hi, -self.lo)
     }
 
-    /// None if the product outgrows every CLIF type by far.
+    /// The range of the product. None if it outgrows every CLIF type by far.
     pub fn times(self, other: Self) -> Option<Self> {
         if self.magnitude().checked_mul(other.magnitude())? >> 100 != 0 {
             return None;

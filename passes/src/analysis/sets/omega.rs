@@ -8,12 +8,12 @@ use smallvec::{SmallVec, smallvec};
 type Row = SmallVec<[i64; 32]>;
 
 const MAX_ROWS: usize = 160;
-/// Each inexact elimination recurses.
+/// How deep inexact eliminations may nest. Each one recurses.
 const MAX_SPLITS: u32 = 12;
-/// An `i64` then holds the negation of an entry, and the sum of two.
+/// The limit on an entry's magnitude, so that an `i64` holds its negation, and the sum of two.
 const MAX_ENTRY: u64 = 1 << 60;
 
-/// Methods return None when they overflow or run out of steps.
+/// A system of linear constraints. Its methods return None when they overflow or run out of budget.
 #[derive(Clone)]
 pub(super) struct System<'a> {
     budget: &'a Budget,
@@ -27,7 +27,7 @@ enum Finding {
     Equalities(SmallVec<[usize; 8]>),
 }
 
-/// What becomes of an unknown between a lower and an upper bound.
+/// The kind of projection that eliminates an unknown between a lower and an upper bound.
 #[derive(Clone, Copy)]
 enum Shadow {
     /// There is room for a real number.
@@ -143,7 +143,8 @@ impl<'a> System<'a> {
         Some(Finding::Equalities(equalities))
     }
 
-    /// Changes the unknowns by Euclid's algorithm until `row`, which is primitive, has a unit.
+    /// Changes the unknowns by Euclid's algorithm until `row`, which is primitive, has a
+    /// coefficient of 1 or -1.
     fn make_unit(&mut self, row: usize) -> Option<()> {
         loop {
             let equality = Row::from_slice(self.matrix.row(row));
@@ -196,7 +197,8 @@ impl<'a> System<'a> {
         sides
     }
 
-    /// An unknown that is bounded on one side only can satisfy all its rows.
+    /// Drops the rows of each unknown that is bounded on one side only, since it can satisfy them
+    /// all.
     fn drop_unbounded(&mut self, may_go: impl Fn(usize) -> bool) -> Sides {
         loop {
             let sides = self.sides();
@@ -239,7 +241,8 @@ impl<'a> System<'a> {
         Some(())
     }
 
-    /// A point outside the dark shadow lies close to a lower bound, so those planes are searched.
+    /// Decides feasibility when eliminating `column` is inexact. A point outside the dark shadow
+    /// lies close to a lower bound, so those planes are searched.
     fn split(mut self, column: usize) -> Option<bool> {
         self.splits += 1;
         if self.splits > MAX_SPLITS {

@@ -92,7 +92,7 @@ impl From<Var> for Monomial {
     }
 }
 
-/// Sorted by monomial, with no factor of zero.
+/// A polynomial, as terms that are sorted by monomial and have no factor of zero.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Poly(SmallVec<[(Monomial, i64); 4]>);
 
@@ -108,7 +108,7 @@ impl Poly {
         &self.0
     }
 
-    /// With repeats.
+    /// The unknowns of all its terms, with repeats.
     pub fn vars(&self) -> impl Iterator<Item = Var> + Clone {
         self.0.iter().flat_map(|term| term.0.vars())
     }
@@ -197,7 +197,7 @@ impl Poly {
         divides.then(|| self.checked_map(|factor| factor.checked_div(divisor)))
     }
 
-    /// With each unknown that `map` knows replaced, all at once.
+    /// This polynomial with each unknown that `map` knows replaced, all at once.
     pub fn substitute(&self, map: impl Fn(Var) -> Option<Self>) -> Self {
         let mut total = Self::default();
         for &(monomial, factor) in &self.0 {
@@ -249,7 +249,7 @@ impl Poly {
         }
     }
 
-    /// A `factor` of none has overflowed.
+    /// Adds a term. A `factor` of None stands for one that has overflowed.
     fn add_term(&mut self, monomial: Monomial, factor: Option<i64>) {
         let factor = checked(factor);
         match self.0.binary_search_by_key(&monomial, |term| term.0) {

@@ -1,4 +1,4 @@
-//! The solver against enumeration.
+//! Tests the solver against enumeration.
 
 use super::{Monomial, Poly, Solver, Var, exactly};
 use crate::budget::Budget;

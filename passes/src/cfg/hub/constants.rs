@@ -1,4 +1,4 @@
-//! Flags, indexes and placeholders.
+//! Makes the constants that hubs need: flags, indexes and placeholders.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::immediates::{Ieee16, Ieee128};
@@ -15,7 +15,7 @@ pub(crate) struct Constants {
 }
 
 impl Constants {
-    /// `ty` is an integer type of at most 64 bits.
+    /// The constant `number` in `ty`, which is an integer type of at most 64 bits.
     pub fn int(&mut self, func: &mut Function, ty: Type, number: usize) -> Value {
         self.define(func, (ty, number), |pos| {
             pos.ins().iconst(ty, number as i64)

@@ -57,7 +57,7 @@ struct Route {
 
 #[derive(Clone, Copy)]
 enum Passage {
-    /// All edges pass this value of the entry block, so the hub can do it for them. This keeps an
+    /// All edges pass this value of the entry block, so the hub can pass it for them. This keeps an
     /// outer hub's flags from piling up in the hubs within.
     Fixed(BlockArg),
     /// In the hub's parameter at this position.

@@ -1,4 +1,4 @@
-//! What all passes that build hubs do alike.
+//! The driver that all passes which build hubs share.
 
 use super::{Refusal, Router};
 use crate::budget::Budget;
@@ -17,12 +17,12 @@ pub(crate) trait Rerouting: Sized {
     /// A block of the original for each hub.
     fn places(&self) -> impl Iterator<Item = Block>;
 
-    /// `func` is [editable](make_editable), and `flow` goes out of date. How much a hub carries
-    /// depends on those before it, so the budget is spent as they grow.
+    /// Builds the hubs. `func` is [editable](make_editable), and `flow` goes out of date. How much
+    /// a hub carries depends on those before it, so the budget is spent as they grow.
     fn apply(&self, func: &mut Function, flow: &Flow, router: &mut Router) -> Result<(), Refusal>;
 }
 
-/// The whole of a pass.
+/// Runs `R` as a pass, with a remark if it declines.
 pub(crate) fn run<R: Rerouting>(func: &Function, cx: &mut PassContext) -> Option<Function> {
     try_run::<R>(func, cx).unwrap_or_else(|refusal| {
         cx.remark(RemarkKind::Missed, func, None, refusal);

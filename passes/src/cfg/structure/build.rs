@@ -49,7 +49,7 @@ struct Builder<'a> {
     outline: &'a Outline,
     router: &'a mut Router,
     tree: Tree,
-    /// The last is done first.
+    /// The stack of work, whose last task is done first.
     tasks: Vec<(Task, Sequence)>,
     waiting: Vec<Waiting>,
 }

@@ -1,4 +1,4 @@
-//! Lets paths pass by a merge that is not theirs.
+//! Builds the guards that let a path skip a merge block which is not its target.
 //!
 //! Every path that falls out of the code before a merge arrives in front of it. If some are bound
 //! for later merges, all go through a *guard*: a hub that tests a label for this one merge, and has
@@ -13,7 +13,7 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value};
 
-/// An edge that has fallen out of its place, and has not yet reached its merge.
+/// An edge that has left the ifs around it, and has not yet reached its merge.
 pub(super) enum Waiting {
     Direct(Edge),
     /// A guard's edge onward, which has no target yet, and the number of edges that it stands for.
@@ -28,7 +28,7 @@ impl Waiting {
         }
     }
 
-    /// Ends the wait at `merge`, for which everything that this stands for is bound.
+    /// Leads this to `merge`, which is the target of every edge that it stands for.
     pub fn arrive(
         self,
         func: &mut Function,
@@ -42,7 +42,7 @@ impl Waiting {
         router.redirect(func, edge, merge, args.into_iter().enumerate())
     }
 
-    /// The edge, its label and its load.
+    /// The edge, with the label of its target and the arguments that it carries.
     fn cargo(&self, func: &mut Function, router: &mut Router) -> Cargo {
         match *self {
             Self::Direct(edge) => Cargo {

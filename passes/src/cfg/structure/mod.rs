@@ -39,7 +39,8 @@ use crate::ir::flow::{Flow, make_editable};
 use cranelift_codegen::ir::{Function, Inst};
 use std::fmt;
 
-/// One flag is a test for free. More would each take a register, where an index takes one in all.
+/// The most targets of a hub that uses flags. One flag is a test for free. More would each take a
+/// register, where an index takes one in all.
 const FLAG_LIMIT: u32 = 2;
 
 /// Why a function has no tree.
@@ -93,7 +94,7 @@ fn structurize_within(func: &mut Function, budget: &Budget) -> Result<Tree, Erro
 
 fn rewrite(func: &mut Function, budget: &Budget) -> Result<Tree, Refusal> {
     let router = &mut Router::new(func, budget, FLAG_LIMIT);
-    // First, because a test of two exits would be a new exit itself.
+    // Tables are lowered first, because a test between two loop exits would be a new exit itself.
     tables::lower(func, &mut router.constants);
 
     let mut flow = Flow::of(func);

@@ -41,7 +41,8 @@ pub(super) struct Outline {
 }
 
 impl Outline {
-    /// `func` is reducible, and no loop has two exit blocks. Each loop gets its own.
+    /// Outlines `func`, after giving each loop an exit block of its own. `func` is reducible, and
+    /// no loop has two exit blocks.
     pub fn prepare(func: &mut Function) -> Self {
         let mut outline = Self::blank(func);
         let exits = outline.exits(func);

@@ -1,4 +1,5 @@
-//! The rewriting alone, as a pass: any target can then show, run and time it.
+//! The `structurize` pass, which rewrites the function without returning its tree, so that any
+//! target can show, run and time that.
 
 use super::{Step, structurize_within};
 use crate::cfg::hub::Refusal;

@@ -9,7 +9,7 @@ use crate::cfg::hub::{Call, fixed_args};
 use cranelift_codegen::ir::{Block, BlockArg, Function, ValueDef};
 
 pub(super) struct Bundle<'a> {
-    /// In the order of their homes. In the function, each still leads to `origin`.
+    /// The exits, in the order of their homes. In the function, each still leads to `origin`.
     exits: &'a [Exit],
     origin: Block,
     /// A parameter of `origin` here stands for what each edge passes to it.

@@ -11,9 +11,9 @@ use smallvec::SmallVec;
 pub(super) struct Unification {
     pub id: LoopId,
     pub children: Vec<usize>,
-    /// Those that leave no such loop around it, in the order of their homes.
+    /// Its exits that leave no such loop around it, in the order of their homes.
     pub exits: Vec<Exit>,
-    /// Defined in the loop, and used outside it.
+    /// The values that are defined in the loop and used outside it.
     pub values: Vec<Value>,
 }
 
@@ -24,7 +24,7 @@ pub(super) struct Exit {
     pub home: usize,
 }
 
-/// In preorder.
+/// The loops with several exit blocks, in preorder.
 pub(super) fn loops_to_unify(func: &Function, flow: &Flow, forest: &Forest) -> Vec<Unification> {
     let mut leaving = SecondaryMap::<LoopId, Vec<Edge>>::new();
     for edge in flow.edges(func) {
@@ -84,14 +84,15 @@ fn preorder(forest: &Forest) -> Vec<(LoopId, usize)> {
     order
 }
 
-/// It is enough for each loop to tell its parent of the two targets that lie furthest out.
+/// Whether each loop has several exit blocks. It is enough for each loop to tell its parent of the
+/// two targets that lie furthest out.
 fn has_several_targets(
     func: &Function,
     forest: &Forest,
     order: &[(LoopId, usize)],
     leaving: &SecondaryMap<LoopId, Vec<Edge>>,
 ) -> SecondaryMap<LoopId, bool> {
-    // Each with the number of loops that an edge to it stays in.
+    // Each target is listed with the number of loops that an edge to it stays in.
     let mut targets = SecondaryMap::<LoopId, SmallVec<[(usize, Block); 4]>>::new();
     let mut around = Vec::new();
     for &(lp, depth) in order {

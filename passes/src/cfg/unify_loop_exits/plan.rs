@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 pub(crate) struct Plan {
     pub(super) forest: Forest,
-    /// Outermost first. Unifying one leaves each later one with several targets still: at least one
-    /// of them is in its parent.
+    /// The loops to unify, outermost first. Unifying one leaves each later one with several targets
+    /// still: at least one of them is in its parent.
     pub(super) loops: Vec<Unification>,
     /// For each value that leaves one of those loops, its uses outside the innermost.
     pub(super) users: FxHashMap<Value, Vec<User>>,

@@ -7,7 +7,7 @@ use crate::cfg::hub::{Call, Refusal, Router};
 use crate::ir::flow::{Edge, Flow};
 use cranelift_codegen::ir::Function;
 
-/// `flow` goes out of date, but still tells which paths a run can take.
+/// Builds the hubs of `plan`. `flow` goes out of date, but still tells which paths a run can take.
 pub(super) fn apply(
     func: &mut Function,
     flow: &Flow,

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 pub(super) struct Values<'a> {
     flow: &'a Flow,
     plan: &'a Plan,
-    /// Those that no hub has served yet.
+    /// The users of each value that no hub has served yet.
     users: FxHashMap<Value, Vec<User>>,
     /// The position of each block in a preorder of the dominator tree.
     numbers: SecondaryMap<Block, u32>,
@@ -71,7 +71,8 @@ impl<'a> Values<'a> {
             let outside = users.extract_if(.., |user| !forest.contains(lp.id, user.1));
             let outside: Vec<User> = outside.collect();
             let Some(&(_, first)) = outside.first() else {
-                // Only our own exits passed it to an outer hub, and ours carries their arguments.
+                // Only this loop's own exits passed the value to an outer hub, and this hub carries
+                // their arguments.
                 continue;
             };
             passing.users.extend(outside.iter().map(|user| user.0));

@@ -115,12 +115,12 @@ struct Planner<'a> {
     live_in: SecondaryMap<Block, Held>,
     /// What belongs before each site.
     gaps: Vec<Operations>,
-    /// Destroys that meet keep the order in which they were written.
+    /// The position of each reference's destroy in the input. Destroys that meet keep that order.
     order: SecondaryMap<Ref, usize>,
     plan: Plan,
 }
 
-/// Nearly all lists are empty or have one item, for which `extend` is slow.
+/// Appends item by item: nearly all lists are empty or have one item, for which `extend` is slow.
 fn append(list: &mut SmallVec<[Ref; 2]>, more: &[Ref]) {
     more.iter().for_each(|&reference| list.push(reference));
 }

@@ -68,7 +68,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     }
 }
 
-/// What a function has for this pass.
+/// Whether a function has count operations and clones for this pass to work on.
 #[derive(Default)]
 struct Offer {
     counts: bool,
@@ -79,7 +79,7 @@ impl Offer {
     fn of(func: &Function, host: &dyn Host) -> Self {
         let mut offer = Self::default();
         let own_role = || host.definition(func).and_then(|own| own.ownership.role);
-        // A routine that counts is unbalanced by design.
+        // A function that is itself a retain or a release routine is unbalanced by design.
         if host.sandbox().is_some() || func.dfg.signatures.is_empty() || own_role().is_some() {
             return offer;
         }

@@ -12,7 +12,7 @@
 //! Where the call no longer runs, its operand is destroyed in place of its result.
 
 use crate::budget::{Budget, Exhausted};
-use crate::frontend::ownership::form::{Action, Fence, Step};
+use crate::frontend::ownership::form::{Action, Fence, RefInst};
 use crate::frontend::ownership::{Analysis, Marker};
 use crate::host::{CallSite, Host, Yield};
 use crate::ir::flow::{Edge, Flow};
@@ -31,7 +31,7 @@ struct Producer {
     uses: Vec<Block>,
 }
 
-/// Producers, users first, each with the block that it moves to. With none it goes.
+/// Producers, users first, each with the block that it moves to. One with no block is removed.
 pub(super) struct Plan(Vec<(Producer, Option<Block>)>);
 
 pub(super) fn plan(
@@ -41,17 +41,17 @@ pub(super) fn plan(
     budget: &Budget,
 ) -> Result<Plan, Exhausted> {
     let (form, flow) = (&analysis.form, &analysis.form.flow);
-    let steps = || form.steps.iter();
-    let found = steps().filter_map(|step| producer(func, analysis, host, step));
+    let ref_insts = || form.ref_insts.iter();
+    let found = ref_insts().filter_map(|ref_inst| producer(func, analysis, host, ref_inst));
     let mut producers: Vec<_> = found.collect();
     if producers.is_empty() || form.keep_lifetimes {
         return Ok(Plan(Vec::new()));
     }
     let results = producers.iter().map(|producer| producer.result);
     let by_result: FxHashMap<_, _> = results.zip(0..).collect();
-    let is_destroy = |step: &&Step| matches!(step.events[..], [(_, Action::Destroy)]);
+    let is_destroy = |ref_inst: &&RefInst| matches!(ref_inst.events[..], [(_, Action::Destroy)]);
     let mut destroys = EntitySet::new();
-    destroys.extend(steps().filter(is_destroy).map(|step| step.inst));
+    destroys.extend(ref_insts().filter(is_destroy).map(|ref_inst| ref_inst.inst));
     for block in func.layout.blocks() {
         for inst in func.layout.block_insts(block) {
             for value in func.dfg.inst_values(inst) {
@@ -96,16 +96,21 @@ pub(super) fn plan(
     Ok(Plan(plan))
 }
 
-fn producer(func: &Function, of: &Analysis, host: &dyn Host, step: &Step) -> Option<Producer> {
-    let &(made, Action::Define) = step.events.last()? else {
+fn producer(
+    func: &Function,
+    of: &Analysis,
+    host: &dyn Host,
+    ref_inst: &RefInst,
+) -> Option<Producer> {
+    let &(made, Action::Define) = ref_inst.events.last()? else {
         return None;
     };
-    let inst = Some(step.inst).filter(|&inst| Marker::of(func, inst).is_none())?;
+    let inst = Some(ref_inst.inst).filter(|&inst| Marker::of(func, inst).is_none())?;
     let site = CallSite::of(func, inst)?;
     let facts = host.callee(&site)?;
-    let others = &step.events[..step.events.len() - 1];
+    let others = &ref_inst.events[..ref_inst.events.len() - 1];
     let operand = match (facts.ownership.result?, others) {
-        (Yield::Forwards(arg), [(_, Action::Consume)]) if step.fence == Fence::None => {
+        (Yield::Forwards(arg), [(_, Action::Consume)]) if ref_inst.fence == Fence::None => {
             Some(func.dfg.resolve_aliases(*site.args.get(arg)?))
         }
         (Yield::Owned, _) if facts.ownership.pure && !facts.ownership.barrier => {

@@ -2,7 +2,7 @@
 
 use super::lifetimes::Plan;
 use crate::frontend::ownership::counts::Cause;
-use crate::frontend::ownership::form::{Form, Obstacle};
+use crate::frontend::ownership::form::{Form, LiftRefusal};
 use crate::frontend::ownership::needs::Needs;
 use crate::frontend::ownership::{Analysis, Violation};
 use cranelift_codegen::ir::{Inst, Value};
@@ -11,7 +11,7 @@ use std::fmt;
 pub(super) enum Refusal {
     TooLarge,
     Broken(Violation),
-    NotLifted(Value, Obstacle),
+    NotLifted(Value, LiftRefusal),
     Consumed(Value),
     NoOwner(Value),
     /// The clone into this address can be neither a move nor a loan.
@@ -49,7 +49,7 @@ pub(super) fn of_copies(form: &Form, needs: &Needs, plan: &Plan) -> Vec<(Inst, R
 pub(super) fn of_webs(analysis: &Analysis) -> impl Iterator<Item = (Inst, Refusal)> {
     let form = &analysis.form;
     analysis.faults().filter_map(|fault| match fault.cause {
-        Cause::Obstacle(why) if form.web(fault.reference).copied => {
+        Cause::Refusal(why) if form.web(fault.reference).copied => {
             let value = form.refs[fault.reference].value;
             Some((fault.inst, Refusal::NotLifted(value, why)))
         }
@@ -64,11 +64,11 @@ impl fmt::Display for Refusal {
             Self::Broken(violation) => write!(f, "ownership is broken: {violation}"),
             Self::NotLifted(value, why) => {
                 let why = match why {
-                    Obstacle::UnknownCallee => "it is passed to a callee with no facts",
-                    Obstacle::MixedRoutines => "two different routines count it",
-                    Obstacle::ImmovableCall => "a call that counts it cannot be moved",
-                    Obstacle::Disguised => "its count may leave with a value computed from it",
-                    Obstacle::UnknownOwner => "it is consumed, and no fact says who owned it",
+                    LiftRefusal::UnknownCallee => "it is passed to a callee with no facts",
+                    LiftRefusal::MixedRoutines => "two different routines count it",
+                    LiftRefusal::ImmovableCall => "a call that counts it cannot be moved",
+                    LiftRefusal::Disguised => "its count may leave with a value computed from it",
+                    LiftRefusal::UnknownOwner => "it is consumed, and no fact says who owned it",
                 };
                 write!(f, "{value} is not lifted: {why}")
             }

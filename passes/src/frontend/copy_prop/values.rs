@@ -15,10 +15,10 @@ use crate::pass::PassContext;
 use cranelift_codegen::ir::Function;
 use std::borrow::Cow;
 
-/// An iteration uncovers work for the next only by moving or removing a producer.
+/// The most iterations. One uncovers work for the next only by moving or removing a producer.
 const MAX_ITERATIONS: usize = 8;
 
-/// `func` starts as `input`.
+/// Optimizes the references of `func`, which starts as `input`.
 pub(super) fn optimize<'a>(
     input: &'a Function,
     func: &mut Cow<'a, Function>,

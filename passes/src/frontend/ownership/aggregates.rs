@@ -10,7 +10,8 @@ use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 
-/// Nesting can double the leaves with each instruction, and each leaf is counted by itself.
+/// The most leaves of nested aggregates. Nesting can double them with each instruction, and each
+/// leaf is counted by itself.
 const MAX_NESTED_LEAVES: usize = 256;
 
 /// How an aggregate nests. Equal shapes have one number.
@@ -52,7 +53,7 @@ impl<'a> Aggregates<'a> {
         any.get(&self.input.dfg.resolve_aliases(value))
     }
 
-    /// None if `value` is no aggregate.
+    /// The leaves of `value`. None if it is not an aggregate.
     pub fn leaves(&self, value: Value) -> Option<&[Value]> {
         Some(&self.get(value)?.leaves)
     }
@@ -61,7 +62,7 @@ impl<'a> Aggregates<'a> {
         Violation::new(self.input, ViolationKind::Malformed, Some(value), inst)
     }
 
-    /// `inst` needs the bits of its operands, and an aggregate has none.
+    /// Fails if an operand of `inst` is an aggregate, which has no bits for it to use.
     pub fn forbid(&self, inst: Inst) -> Result<(), Violation> {
         if self.by_value.is_empty() {
             return Ok(());
@@ -141,7 +142,8 @@ impl<'a> Aggregates<'a> {
         Some(first)
     }
 
-    /// The first edge into `block` comes from an earlier block, and says what its parameters are.
+    /// Gives `block` a parameter for each leaf of its aggregates. Its first edge comes from an
+    /// earlier block, and shows which parameters those are.
     pub fn spread_params(&mut self, func: &mut Function, block: Block) {
         let (input, edges) = (self.input, self.flow.incoming(block));
         let Some(edge) = edges.first().filter(|_| !self.by_value.is_empty()) else {

@@ -27,7 +27,8 @@ pub(crate) fn is_stated(func: &Function) -> bool {
 }
 
 pub(crate) struct Counted {
-    /// It has the control flow of the input, and each of its edges can be edited alone.
+    /// The rewritten function. It has the control flow of the input, and each of its edges can be
+    /// edited alone.
     pub func: Function,
     /// Whether it had moves, scopes or aggregates. Their rules leave no trace in the counts.
     pub had_structure: bool,
@@ -60,7 +61,8 @@ struct Desugarer<'a> {
     input: &'a Function,
     func: Function,
     aggregates: Aggregates<'a>,
-    /// There are only a few markers and integer types.
+    /// The markers declared so far. A list will do, as there are only a few markers and integer
+    /// types.
     declared: Vec<((Marker, Type), Target)>,
     had_structure: bool,
 }

@@ -52,7 +52,8 @@ enum Operand {
 }
 
 impl Template {
-    /// None if some other operand than argument `arg` cannot be had everywhere.
+    /// The template of `inst`, whose subject is argument `arg`. None if another operand is not
+    /// available everywhere.
     pub fn of(func: &Function, inst: Inst, arg: usize, names: &Names) -> Option<Self> {
         let constraints = func.dfg.insts[inst].opcode().constraints();
         let subject = arg + constraints.num_fixed_value_arguments();

@@ -24,7 +24,8 @@ pub(crate) struct Form {
     pub names: Names,
     pub refs: PrimaryMap<Ref, RefData>,
     pub webs: PrimaryMap<Web, WebData>,
-    /// No object may be freed earlier than it was, by the host's wish or for the code's sake.
+    /// Whether no object may be freed earlier than it was, because the host asks so or the code
+    /// needs it.
     pub keep_lifetimes: bool,
     pub debug_uses_keep_alive: bool,
     /// The bits of the narrowest reference.
@@ -36,8 +37,8 @@ pub(crate) struct Form {
     /// The `try_call`s whose first result comes with a count.
     pub(super) owned_results: EntitySet<Inst>,
     pub(super) by_value: SecondaryMap<Value, PackedOption<Ref>>,
-    /// In reverse postorder.
-    pub steps: Vec<Step>,
+    /// The instructions that matter to references, in reverse postorder.
+    pub ref_insts: Vec<RefInst>,
     pub(super) blocks: SecondaryMap<Block, Range<usize>>,
 }
 
@@ -69,8 +70,8 @@ pub(crate) enum Origin {
 pub(crate) struct WebData {
     pub retain: Option<Template>,
     pub release: Option<Template>,
-    /// Why it cannot be lifted, if that shows without counting.
-    pub obstacle: Option<(Ref, Inst, Obstacle)>,
+    /// Why the web cannot be lifted, if that shows without counting.
+    pub refusal: Option<(Ref, Inst, LiftRefusal)>,
     /// No destroy moves up across a barrier.
     pub lexical: bool,
     /// A marker has made it lexical, or one of its fields.
@@ -91,9 +92,9 @@ pub(crate) struct WebData {
     pub joined: bool,
 }
 
-/// What keeps a web from being lifted, from the mildest to the gravest.
+/// Why a web cannot be lifted, from the mildest reason to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Obstacle {
+pub(crate) enum LiftRefusal {
     /// A callee with no facts may do anything to its count.
     UnknownCallee,
     /// It is consumed, and where that count came from is not known.
@@ -107,13 +108,14 @@ pub(crate) enum Obstacle {
 }
 
 /// An instruction that matters to some reference. Every terminator is one.
-pub(crate) struct Step {
+pub(crate) struct RefInst {
     pub inst: Inst,
     pub events: SmallVec<[(Ref, Action); 2]>,
     pub fence: Fence,
     /// Whether some object's count may fall during it, other than by its `Destroy` event.
     pub may_free: bool,
-    /// Whether it only counts, and nothing else is lost if it goes. With no events, it is going.
+    /// Whether it only changes a count, so that it can be removed. If it has no events too, it is
+    /// being removed.
     pub removable: bool,
 }
 
@@ -160,8 +162,8 @@ impl Form {
         &self.webs[self.refs[reference].web]
     }
 
-    pub fn steps(&self, block: Block) -> &[Step] {
-        &self.steps[self.blocks[block].clone()]
+    pub fn ref_insts(&self, block: Block) -> &[RefInst] {
+        &self.ref_insts[self.blocks[block].clone()]
     }
 
     /// The references among the parameters of `block`.

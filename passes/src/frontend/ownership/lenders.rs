@@ -20,7 +20,7 @@ type List = SmallVec<[Ref; MAX_LENDERS]>;
 pub(super) struct Lenders(SecondaryMap<Ref, Option<List>>);
 
 impl Lenders {
-    /// `denied` are known to outlive their lenders.
+    /// Finds the lenders of all references but the `denied`, which are known to outlive theirs.
     pub fn of(
         func: &Function,
         form: &Form,

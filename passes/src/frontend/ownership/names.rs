@@ -5,7 +5,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::entity::packed_option::PackedOption;
 use cranelift_codegen::ir::{Block, Function, InstructionData, Opcode, Value, ValueDef};
 
-/// Stopping early only leaves some parameters with names of their own.
+/// The most sweeps. Stopping early only leaves some parameters with names of their own.
 const MAX_SWEEPS: usize = 16;
 
 /// The name of each value that the function had.

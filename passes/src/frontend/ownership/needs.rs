@@ -4,7 +4,7 @@
 //! reference, which may be any of them: it needs all that are held.
 
 use super::counts::{Counts, Held};
-use super::form::{Action, Fence, Form, Origin, Passed, Ref, Step};
+use super::form::{Action, Fence, Form, Origin, Passed, Ref, RefInst};
 use super::lenders::Lenders;
 use crate::budget::{Budget, Exhausted};
 use crate::ir::flow::Edge;
@@ -13,7 +13,8 @@ use cranelift_codegen::ir::{Block, Function, Inst};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-/// Each costs an iteration, and a long chain of fields would ask for one a link.
+/// How often fields get another chance to be borrowed. Each costs an iteration, and a long chain of
+/// fields would ask for one for each link.
 const MAX_EXCUSES: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,7 +65,8 @@ pub(crate) struct Needs {
     pub borrowed: EntitySet<Ref>,
     /// The retains that give a reference its first count.
     pub acquired: Vec<(Ref, Inst)>,
-    /// Those that could have been borrowed, and an instruction at which their lender is gone.
+    /// The references that could have been borrowed, each with an instruction at which its lender
+    /// is gone.
     pub outliving: Vec<(Ref, Inst)>,
     /// Whether a field is used where neither its parent nor a count is known to keep it alive.
     pub has_stray_field: bool,
@@ -87,7 +89,7 @@ impl Needs {
                 lenders: Lenders::of(func, form, counts, &denied, budget)?,
                 needs: Self {
                     blocks: super::filled(func.dfg.num_blocks()),
-                    sites: Vec::with_capacity(form.steps.len()),
+                    sites: Vec::with_capacity(form.ref_insts.len()),
                     ..Self::default()
                 },
             };
@@ -137,19 +139,19 @@ impl Finder<'_> {
         let mut held = self.counts.at_top(func, form, block);
         let start = self.needs.sites.len();
         let mut before = SmallVec::new();
-        for step in form.steps(block) {
+        for ref_inst in form.ref_insts(block) {
             budget.spend(1 + held.len())?;
-            if step.removable && step.events.is_empty() {
+            if ref_inst.removable && ref_inst.events.is_empty() {
                 continue;
             }
-            if let Some(written) = self.movable(step, &held) {
+            if let Some(written) = self.movable(ref_inst, &held) {
                 let change = self.counts.change(form, written.reference, written.action);
                 held.add(written.reference, change);
                 before.push(written);
             } else {
-                let needs = self.site(block, step, &mut held);
+                let needs = self.site(block, ref_inst, &mut held);
                 self.needs.sites.push(Site {
-                    inst: step.inst,
+                    inst: ref_inst.inst,
                     needs,
                     before: std::mem::take(&mut before),
                 });
@@ -176,9 +178,9 @@ impl Finder<'_> {
             || self.counts.lent.contains(self.form.refs[reference].web)
     }
 
-    /// The copy or destroy that `step` is, unless it has to stay.
-    fn movable(&self, step: &Step, held: &Held) -> Option<Written> {
-        let mut events = step.events.iter();
+    /// The copy or destroy that `ref_inst` is, unless it has to stay.
+    fn movable(&self, ref_inst: &RefInst, held: &Held) -> Option<Written> {
+        let mut events = ref_inst.events.iter();
         let &(reference, action) = events.find(|e| e.1.is_count())?;
         let stays = match (self.lenders.get(reference), action) {
             (Some([]), _) => false,
@@ -192,17 +194,17 @@ impl Finder<'_> {
             (None, _) => held.get(reference) == 1 && self.is_fixed(reference),
         };
         (!stays && self.counts.is_counted(self.form, reference)).then_some(Written {
-            inst: step.inst,
+            inst: ref_inst.inst,
             reference,
             action,
         })
     }
 
-    fn site(&mut self, block: Block, step: &Step, held: &mut Held) -> List {
-        let (form, counts, inst) = (self.form, self.counts, step.inst);
-        let (mut needs, mut fence) = (List::new(), step.fence);
+    fn site(&mut self, block: Block, ref_inst: &RefInst, held: &mut Held) -> List {
+        let (form, counts, inst) = (self.form, self.counts, ref_inst.inst);
+        let (mut needs, mut fence) = (List::new(), ref_inst.fence);
         let change = |&(reference, action): &_| counts.change(form, reference, action);
-        let events = || step.events.iter().map(|event| (event, change(event)));
+        let events = || ref_inst.events.iter().map(|event| (event, change(event)));
         let taken = |of| events().any(|(event, change)| event.0 == of && change < 0);
         for (&(reference, _), _) in events().filter(|event| event.1 < 0) {
             held.add(reference, -1);
@@ -287,8 +289,8 @@ impl Finder<'_> {
     }
 
     fn only_traps(&self, block: Block) -> bool {
-        let mut steps = self.form.steps(block).iter();
-        Edge::leaving(self.func, block).next().is_none() && steps.all(|s| s.events.is_empty())
+        let mut ref_insts = self.form.ref_insts(block).iter();
+        Edge::leaving(self.func, block).next().is_none() && ref_insts.all(|s| s.events.is_empty())
     }
 
     fn take(&mut self, needs: &mut List, reference: Ref, held: &Held, inst: Inst) {

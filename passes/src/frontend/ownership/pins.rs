@@ -6,7 +6,8 @@ use cranelift_codegen::ir::{Function, Inst, Opcode, Value};
 /// How many loads may lead from a parameter to a table of constants.
 const MAX_HOPS: usize = 4;
 
-/// A release may run a collector, and nothing says what its stack map would be somewhere else.
+/// Whether `inst` has a stack map. A release may run a collector, and nothing says what its stack
+/// map would be somewhere else.
 pub(super) fn is_safepoint(func: &Function, inst: Inst) -> bool {
     func.dfg.user_stack_map_entries(inst).is_some()
 }

@@ -11,7 +11,8 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use std::fmt;
 
-/// Each has a path, so listing all could take memory that is quadratic in the function.
+/// The most violations that are listed. Each has a path, so listing all could take memory that is
+/// quadratic in the function.
 pub(super) const MAX_VIOLATIONS: usize = 100;
 
 /// A place where a function breaks the rules of ownership.
@@ -159,7 +160,7 @@ impl Analysis {
         Ok(Self { form, counts })
     }
 
-    /// All but those of borrows that outlive their owners.
+    /// All violations, except those of borrows that outlive their owners.
     pub fn violations(&self, func: &Function) -> Vec<Violation> {
         let malformed = self.form.malformed.iter().map(|&inst| (None, inst));
         let mismatched = self.form.mismatched.iter().map(|&(r, i)| (Some(r), i));
@@ -167,7 +168,7 @@ impl Analysis {
         let misuses = misuses.map(|(of, inst)| (ViolationKind::Malformed, of, inst, None));
         let faults = self.faults().filter_map(|fault| match fault.cause {
             Cause::Violation(kind) => Some((kind, Some(fault.reference), fault.inst, fault.target)),
-            Cause::Obstacle(_) => None,
+            Cause::Refusal(_) => None,
         });
         let all = misuses.chain(faults).take(MAX_VIOLATIONS);
         all.map(|(kind, of, inst, target)| self.trace(func, kind, of, inst, target))

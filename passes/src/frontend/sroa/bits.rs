@@ -60,7 +60,7 @@ impl Part {
         }
     }
 
-    /// What it says of `range`.
+    /// The piece of this part that lies within `range`.
     pub fn within(self, range: Bytes) -> Option<Self> {
         let bytes = self.bytes.overlap(range)?;
         let skip = self.skip + bytes.start - self.bytes.start;

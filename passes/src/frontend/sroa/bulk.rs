@@ -11,7 +11,8 @@ use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::ir::types::{I8, I64};
 use cranelift_codegen::ir::{InstBuilder, InstructionData, MemFlagsData, Value};
 
-/// A fault inside `memcpy` is no trap, and its addresses need not be aligned.
+/// The flags of the accesses that replace a call. A fault inside `memcpy` is no trap, and its
+/// addresses need not be aligned.
 pub(super) const FLAGS: MemFlagsData = MemFlagsData::new().with_notrap();
 
 /// Offsets here count from the start of the copy.

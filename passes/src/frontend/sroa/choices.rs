@@ -28,7 +28,7 @@ use cranelift_codegen::ir::{
 
 const MAX_COPY_BYTES: u32 = 64;
 
-/// Tells whether it changed anything, which outdates `survey`.
+/// Expands the accesses through choices, and tells whether there were any, which outdates `survey`.
 pub(super) fn expand(func: &mut Function, flow: &Flow, survey: &Survey) -> bool {
     let Some(tags) = Tags::of(func, survey) else {
         return false;
@@ -60,7 +60,8 @@ struct Tags<'a> {
 }
 
 impl<'a> Tags<'a> {
-    /// Offsets must be nearer to zero than half of this, so that tags differ.
+    /// The distance between the made-up addresses of slots. Offsets must be nearer to zero than
+    /// half of it, so that tags differ.
     const STRIDE: i64 = 1 << 16;
     const MAX_SLOTS: usize = 1 << 14;
 

@@ -77,7 +77,7 @@ impl Classes {
 
 #[derive(Clone, Default)]
 struct Layout {
-    /// In order.
+    /// The slot's fields, in order.
     fields: SmallVec<[Field; 8]>,
     has_overlaps: bool,
 }
@@ -86,7 +86,7 @@ struct Layout {
 struct Link {
     ends: [(StackSlot, u32); 2],
     len: u32,
-    /// The load and the store, if that is what it is. It is then a field at each end.
+    /// The load and the store, if the copy is such a pair. It is then a field at each end.
     scalars: Option<[OperationId; 2]>,
     /// How many fields its two slots had when it last passed them on.
     fields_seen: usize,
@@ -309,7 +309,7 @@ impl Gatherer<'_> {
     }
 }
 
-/// These are the types that every back end can move, and make a zero of.
+/// Whether every back end can move the type of `transfer`, and make a zero of it.
 fn suits_a_piece(transfer: &Transfer) -> bool {
     match transfer.ty {
         types::I8 | types::I16 | types::I32 | types::I64 | types::F32 | types::F64 => true,

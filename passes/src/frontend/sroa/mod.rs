@@ -58,7 +58,8 @@ pub(crate) const PASS: Pass = Pass {
     run,
 };
 
-/// Each iteration sees through one more level of addresses that are kept in slots.
+/// The most iterations of promotion. Each sees through one more level of addresses that are kept in
+/// slots.
 const MAX_ITERATIONS: usize = 6;
 
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {

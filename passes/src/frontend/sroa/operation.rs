@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{
 pub(super) enum Operation {
     Load(Transfer),
     Store(Transfer),
-    /// `routine` is `memcpy` or `memmove`.
+    /// A call of `routine`, which is `memcpy` or `memmove`.
     Copy {
         to: Value,
         from: Value,

@@ -13,7 +13,7 @@ use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, StackSlot};
 use smallvec::SmallVec;
 
-/// In instructions: a call of `memcpy`, and the bytes that it moves with each further one.
+/// The fixed cost of a call of `memcpy`, in instructions.
 const CALL_COST: u64 = 12;
 const BYTES_PER_INSTRUCTION: u64 = 16;
 
@@ -25,7 +25,7 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// A `piece_limit` of zero is none.
+    /// Plans the promotion of all slots. A `piece_limit` of zero means no limit.
     pub fn of(func: &Function, flow: &Flow, survey: &Survey, piece_limit: usize) -> Self {
         let mut plan = Self::default();
         plan.slots.resize(func.sized_stack_slots.len());
@@ -73,7 +73,8 @@ impl Plan {
     }
 }
 
-/// A copy is rewritten piece by piece, so many copies of many pieces must be paid for.
+/// Checks the limit on pieces, and charges the budget for the copies, which are rewritten piece by
+/// piece.
 fn check_size(
     uses: &SlotUses,
     split: &Split,
@@ -96,8 +97,8 @@ fn check_size(
     Ok(())
 }
 
-/// A copy from or to memory becomes a move for each piece, and a spill too for each that finds no
-/// register.
+/// Checks that the split pays. A copy from or to memory becomes a move for each piece, and a spill
+/// too for each that finds no register.
 fn check_profit(
     survey: &Survey,
     uses: &SlotUses,

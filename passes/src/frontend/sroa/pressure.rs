@@ -16,12 +16,13 @@ pub(super) fn registers_across_calls(machine: Machine) -> u64 {
     u64::from(machine.preserved[0].cast_unsigned()) - 1
 }
 
-/// About how many pieces of one class do elsewhere. Two are left for temporaries.
+/// About how many pieces of one class stay in registers where there is no call. Two registers are
+/// left for temporaries.
 pub(super) fn registers_in_class(machine: Machine) -> u64 {
     u64::from(machine.registers[0].cast_unsigned()) - 2
 }
 
-/// The joins of `split` must have been placed.
+/// Refuses a split that would crowd the registers of a loop. Its joins must have been placed.
 pub(super) fn check(survey: &Survey, uses: &SlotUses, split: &Split) -> Result<(), Refusal> {
     if split.pieces.len() as u64 <= registers_across_calls(survey.machine) {
         return Ok(());

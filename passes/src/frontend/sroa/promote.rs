@@ -53,7 +53,7 @@ pub(super) struct Promoter<'a> {
 }
 
 impl<'a> Promoter<'a> {
-    /// Bytes that were never written read as zero.
+    /// Declares a variable for each piece. Bytes that were never written read as zero.
     fn declare(&mut self, func: &mut Function) -> Variables {
         let splits = self.plan.slots.iter();
         let splits = splits.filter_map(|(slot, split)| Some((slot, &split.as_ref()?.pieces)));

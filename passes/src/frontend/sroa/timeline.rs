@@ -67,7 +67,7 @@ impl Timeline {
         }
     }
 
-    /// Holds all instructions that can run at or after `time`, which is in `block`.
+    /// A range that holds all instructions that can run at or after `time`, which is in `block`.
     pub fn future(&self, block: Block, time: Time) -> Range<Time> {
         self.blocks[block].horizon.min(time)..self.blocks[block].reach
     }

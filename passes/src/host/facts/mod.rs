@@ -101,7 +101,7 @@ impl Facts {
         }
     }
 
-    /// Several lines about one callee add up.
+    /// Reads a line of facts about one callee. Several such lines add up.
     fn read_callee(&mut self, name: Callee, list: &str) -> Result<(), String> {
         let known = self.callees.remove(&name).unwrap_or_default();
         let facts = items(list)?.iter().try_fold(known, callee::read)?;

@@ -13,7 +13,7 @@ const SETTINGS: &str = "`calls(RETAIN, RELEASE)`, `counter(OFFSET, TYPE, FREE)`,
     `atomic-counter(OFFSET, TYPE, FREE)`, `keep-lifetimes`, `debug-uses-keep-alive` or \
     `readonly-loads-are-fields`";
 
-/// None if `item` is no ownership fact.
+/// Adds `item` to `facts`. None if it is not an ownership fact.
 pub(super) fn read(facts: CalleeFacts, item: &Item) -> Result<Option<CalleeFacts>, String> {
     let OwnershipFacts { role, result, .. } = facts.ownership;
     let facts = match (item.name, item.args.as_slice()) {

@@ -1,4 +1,4 @@
-//! One way out of a block.
+//! A control-flow edge, and the edits that split or redirect it.
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::instructions::ValueListPool;
@@ -48,7 +48,7 @@ impl Edge {
         });
     }
 
-    /// Puts a block on it, and returns the edge that leaves that.
+    /// Splits the edge with a new block, and returns the edge that leaves that block.
     pub fn split(self, func: &mut Function) -> Self {
         let target = self.target(func);
         let block = func.dfg.make_block();

@@ -4,14 +4,16 @@ use super::Flow;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, InstructionData};
 
-/// Afterwards `flow` lists every edge, each can be edited alone, and no operand is an alias.
+/// Prepares `func` so that `flow` lists every edge, each can be edited alone, and no operand is an
+/// alias.
 pub(crate) fn make_editable(func: &mut Function, flow: &Flow) {
     remove_unreachable_blocks(func, flow);
     unshare_tables(func);
     crate::ir::insts::labels::resolve_aliases(func);
 }
 
-/// `flow` does not list their edges, so they would miss every change of parameters.
+/// Removes the unreachable blocks. `flow` does not list their edges, so they would miss every
+/// change of parameters.
 fn remove_unreachable_blocks(func: &mut Function, flow: &Flow) {
     let blocks = func.layout.blocks();
     let unreachable: Vec<Block> = blocks.filter(|&b| !flow.domtree.is_reachable(b)).collect();
@@ -23,7 +25,8 @@ fn remove_unreachable_blocks(func: &mut Function, flow: &Flow) {
     }
 }
 
-/// An edge can be edited only if no other branch has the same jump table or exception table.
+/// Gives each branch a jump table or an exception table of its own, so that its edges can be edited
+/// alone.
 fn unshare_tables(func: &mut Function) {
     let (mut jump_tables, mut exception_tables) = (EntitySet::new(), EntitySet::new());
     let stencil = &mut func.stencil;

@@ -69,7 +69,8 @@ impl Forest {
         forest
     }
 
-    /// Until [`number`](Self::number), a span is relative to the parent's.
+    /// Makes `child` a loop of `parent`. Until [`number`](Self::number), a span is relative to the
+    /// parent's.
     fn adopt(&mut self, parent: LoopId, child: LoopId) {
         let (start, size) = (self.loops[parent].span.end, self.loops[child].span.end);
         self.loops[parent].span.end += size;

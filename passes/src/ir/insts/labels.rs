@@ -15,9 +15,11 @@ pub(crate) fn carry(func: &mut Function, from: Value, to: Value) {
     }
 }
 
-/// Cranelift's `resolve_all_aliases` alone would drop the labels of the aliases.
+/// Resolves all aliases and keeps their labels, which Cranelift's `resolve_all_aliases` alone would
+/// drop.
 pub(crate) fn resolve_aliases(func: &mut Function) {
-    // It also rewrites every instruction that ever was, so looking first is cheaper.
+    // `resolve_all_aliases` rewrites every instruction that ever was, so looking for an alias first
+    // is cheaper.
     if !func
         .dfg
         .values()

@@ -136,7 +136,7 @@ pub(crate) fn visit_operands(func: &Function, inst: Inst, visit: impl FnMut(Valu
     }
 }
 
-/// How many operands each value is.
+/// How many times each value is used as an operand.
 pub(crate) fn use_counts(func: &Function) -> SecondaryMap<Value, u32> {
     let mut counts = SecondaryMap::new();
     counts.resize(func.dfg.num_values());

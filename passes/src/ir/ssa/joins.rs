@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 /// Answers for one variable after another, until the budget that they share is spent.
 pub(crate) struct Joins<'a> {
     flow: &'a Flow,
-    /// None if they alone were over the budget.
+    /// The dominance frontier of each block. None if computing them exceeded the budget.
     frontiers: Option<SecondaryMap<Block, SmallVec<[Block; 2]>>>,
     /// The last question in which each block was found to be a join.
     found_in: SecondaryMap<Block, u32>,
@@ -55,7 +55,8 @@ impl<'a> Joins<'a> {
     }
 }
 
-/// As Cooper, Harvey and Kennedy find them: up from each edge, to the dominator of its target.
+/// The dominance frontiers, as Cooper, Harvey and Kennedy find them: up from each edge, to the
+/// dominator of its target.
 fn frontiers(flow: &Flow, budget: &Budget) -> Option<SecondaryMap<Block, SmallVec<[Block; 2]>>> {
     let mut frontiers =
         SecondaryMap::<Block, SmallVec<_>>::with_capacity(flow.domtree.cfg_postorder().len());

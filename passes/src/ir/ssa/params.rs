@@ -8,7 +8,8 @@ use cranelift_codegen::ir::{Block, BlockArg, Function, InstructionData, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// Each sweep is linear. What needs more of them stays, which is harmless.
+/// The most sweeps, each of which is linear. A parameter that needs more of them stays, which is
+/// harmless.
 const MAX_SWEEPS: usize = 3;
 
 /// Returns each parameter that was merged, with what stands for it. Pure instructions that nothing

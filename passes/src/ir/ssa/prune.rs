@@ -6,7 +6,8 @@ use cranelift_codegen::entity::{EntityRef, EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, Value, ValueDef};
 use cranelift_codegen::packed_option::PackedOption;
 
-/// What a rewrite has left to be done. Unlike aliases, it costs nothing for uses that are dead.
+/// The replacements and removals that a rewrite has left to be done. Unlike aliases, they cost
+/// nothing for uses that are dead.
 pub(crate) struct Leftovers {
     replacements: SecondaryMap<Value, PackedOption<Value>>,
     harmless_loads: EntitySet<Inst>,
@@ -56,8 +57,8 @@ impl Leftovers {
         value
     }
 
-    /// Also removes the parameters that are dead, and most that only ever have one value.
-    /// Every block must be reachable.
+    /// Makes the replacements, and removes dead code, dead parameters, and most parameters that
+    /// only ever have one value. Every block must be reachable.
     pub fn prune(self, func: &mut Function, flow: &Flow) {
         let mut pruner = Pruner::new(self, func, flow);
         for block in pruner.sweep_order() {
@@ -125,7 +126,8 @@ impl<'a> Pruner<'a> {
         }
     }
 
-    /// Each join twice: forwards resolves chains, and backwards resolves nests from the inside.
+    /// The joins, each twice: the forward order resolves chains, and the backward one resolves
+    /// nests from the inside.
     pub fn sweep_order(&self) -> Vec<Block> {
         let forwards = self.joins.iter().copied();
         forwards.clone().chain(forwards.rev()).collect()

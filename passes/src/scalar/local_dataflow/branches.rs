@@ -1,4 +1,4 @@
-//! Turns each branch so that the right block follows it.
+//! Orients each branch so that the right block follows it.
 //!
 //! Cranelift ignores the layout. It emits blocks in reverse postorder, which puts the second target
 //! of a `brif` first. If that target is a loop's exit, the rest of the function lands inside the

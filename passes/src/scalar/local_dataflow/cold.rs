@@ -19,7 +19,7 @@ pub(super) fn mark(func: &mut Function, flow: &Flow) -> usize {
             doomed.insert(block);
         }
     }
-    // A function that never returns tells nothing by that.
+    // In a function that never returns, leading only to a trap does not make a block rare.
     if func
         .layout
         .entry_block()

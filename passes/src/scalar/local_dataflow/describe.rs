@@ -18,7 +18,7 @@ pub(super) enum Question {
     Observers,
 }
 
-/// An instruction's access to memory is its first use or definition.
+/// Describes an instruction's effect on memory. Its access is its first use or definition.
 pub(super) fn memory(effects: &mut Effects, step: MemoryEffect, question: Question) {
     let observers = question == Question::Observers;
     match step {
@@ -72,7 +72,8 @@ impl Values {
         }
     }
 
-    /// The lane that an `insertlane` writes is its last definition.
+    /// Describes what `inst` does to values. The lane that an `insertlane` writes is its last
+    /// definition.
     pub fn describe(&self, effects: &mut Effects, func: &Function, inst: Inst) {
         let var = |value: Value| *self.shared.get(&value).unwrap_or(&Var(value.as_u32()));
         let bytes = |value| func.dfg.value_type(value).bytes();

@@ -46,7 +46,7 @@ pub(super) fn keep_places(before: &Function, after: &mut Function, host: &dyn Ho
 
 enum Remedy {
     None,
-    /// The user has no trap that could lose its own place.
+    /// The user takes the load's source location, as it has no trap of its own.
     Relabel,
     /// A sequence point emits no code, but no load is fused across one.
     Fence,

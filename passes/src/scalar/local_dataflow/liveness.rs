@@ -21,7 +21,7 @@ pub(super) struct LiveRange {
     /// The other blocks that use it, each once.
     pub users: SmallVec<[Block; 4]>,
     blocks: Range<usize>,
-    /// Few live ranges are ever searched.
+    /// The blocks in sorted order, made on demand because few live ranges are ever searched.
     sorted_blocks: OnceCell<Box<[Block]>>,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Liveness {
 }
 
 impl Liveness {
-    /// None if it is over budget.
+    /// The liveness of `func`. None if it is over budget.
     pub fn of(func: &Function, flow: &Flow, budget: &Budget) -> Option<Self> {
         let mut ranges = global_values(func);
         ranges.sort_unstable_by_key(|range| range.value);

@@ -14,7 +14,8 @@ use smallvec::SmallVec;
 
 /// How many accesses a block hands on to a successor that has no other predecessor.
 const MAX_CARRIED: usize = 16;
-/// A value that is kept for longer would be spilled, which costs more than its load.
+/// How far a value may be forwarded. One that is kept for longer would be spilled, which costs more
+/// than its load.
 const MAX_DISTANCE: usize = 64;
 
 #[derive(Default)]

@@ -136,7 +136,7 @@ fn remove_accesses(func: &mut Function, flow: &Flow, cx: &mut PassContext) {
     cx.replaced.extend(replaced.apply(func));
 }
 
-/// None if liveness is over its budget.
+/// Rematerializes and copies the values that would be spilled. None if liveness is over its budget.
 fn shorten_live_ranges(
     func: &mut Function,
     flow: &Flow,
@@ -151,7 +151,7 @@ fn shorten_live_ranges(
         insts::sweep(func);
     }
     if estimate.spills() && frequency.has_quiet_loops() {
-        // The estimate still serves: what was computed again had no register to give back.
+        // The estimate is still valid: the rematerialized values held no register.
         let copies = split::copy_into_loops(func, flow, frequency, &mut estimate, machine);
         cx.count("values copied for loops", copies);
     }

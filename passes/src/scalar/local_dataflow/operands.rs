@@ -180,7 +180,7 @@ pub(super) fn localize(func: &mut Function, flow: &Flow, machine: Machine) {
 
 struct Local {
     machine: Machine,
-    /// Counts the blocks and calls so far.
+    /// The number of the current stretch of code. Each block and each call starts a new one.
     stretch: u32,
     /// Each value's latest copy, and the stretch of that.
     copies: SecondaryMap<Value, (u32, PackedOption<Value>)>,

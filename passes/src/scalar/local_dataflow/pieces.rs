@@ -6,7 +6,8 @@ use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Type, Value};
 use std::cmp::Ordering;
 
-/// More shifts and masks cost more than the stall of a load that spans several stores.
+/// The most accesses that a load is put together from. More shifts and masks cost more than the
+/// stall of a load that spans several stores.
 const MAX_SOURCES: usize = 4;
 
 /// An earlier access, and where it lies from the start of the load.

@@ -26,7 +26,8 @@ pub(super) enum MemoryEffect {
 
 #[derive(Clone, Copy)]
 pub(super) struct Access {
-    /// A base gets a new variable whenever a store through another one may have changed it.
+    /// The bytes that it touches. A base gets a new variable whenever a store through another one
+    /// may have changed it.
     pub bytes: Region,
     pub is_store: bool,
     /// Whether it may be removed, and stand in for a load.
@@ -53,7 +54,7 @@ struct Place {
     /// From the first to the last byte that was accessed.
     hull: Range<u32>,
     is_written: bool,
-    /// None if it is in no heap, or in one whose accesses keep their order.
+    /// The heap that it is in. None if it is in no heap, or in one whose accesses keep their order.
     heap: Option<Heap>,
 }
 

@@ -14,12 +14,13 @@ use smallvec::SmallVec;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// Shorter stretches cannot be far over the limit.
+/// The shortest stretch that is reordered. A shorter one cannot need many more registers than there
+/// are.
 const MIN_LENGTH: usize = 32;
 /// The registers that copies and values from outside the stretch are taken to need.
 const RESERVED: usize = 2;
 
-/// Returns how many stretches it reordered.
+/// Reorders the stretches that need too many registers, and returns how many.
 pub(super) fn relieve(
     func: &mut Function,
     counts: &SecondaryMap<Value, u32>,
@@ -189,7 +190,8 @@ impl Graph {
         deadlines
     }
 
-    /// Takes the ready node with the least key, but first any that frees as much as it takes.
+    /// A list schedule, which takes the ready node with the least key, but first any that frees as
+    /// many registers as it takes.
     fn list(&self, keys: &[i64]) -> Vec<usize> {
         let mut leaders = Vec::from_iter(self.nodes.iter().map(|node| node.leaders));
         let mut readers = Vec::from_iter(self.registers.iter().map(|r| r.readers.len()));

@@ -39,7 +39,7 @@ pub(super) struct Stream {
     root: Value,
 }
 
-/// None if there are none.
+/// The checked accesses of `func`. None if there are none.
 pub(super) fn find(func: &Function, host: &dyn Host) -> Option<Accesses> {
     let mut heaps = FxHashMap::default();
     // Among code that has locations, inlined code has none, and so does not show who extends an index.

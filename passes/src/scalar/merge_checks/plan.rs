@@ -8,20 +8,21 @@ use cranelift_codegen::ir::{Block, Function, Inst, Opcode};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-/// A mispredicted access may be this far from null, and must still fault.
+/// The most bytes that one guard covers. A mispredicted access may be this far from null, and must
+/// still fault.
 const MAX_REACH: u32 = 4096;
-/// A branch costs less than a guard, so it pays from this many addresses on.
+/// The fewest addresses in a group. A branch costs less than a guard, so it pays from this many on.
 const MIN_GROUP: usize = 2;
 /// How many later accesses of its stream an access considers for its group.
 const MAX_GROUP: usize = 64;
-/// Each check of a region passes all its live values to the slow copy, so a region has few.
+/// The most checks in a region. Each passes all its live values to the slow copy.
 const MAX_CHECKS: usize = 8;
 /// How many ranges are remembered for a stream.
 const MAX_FACTS: usize = 4;
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// Each comes after those that dominate it.
+    /// The guards, each after those that dominate it.
     pub guards: Vec<Guard>,
     pub regions: Vec<Region>,
 }
@@ -57,7 +58,8 @@ impl Range {
         }
     }
 
-    /// An index inside a range that is in bounds cannot have wrapped.
+    /// Whether `access` lies within this range. An index inside a range that is in bounds cannot
+    /// have wrapped.
     fn covers(self, access: &Access) -> bool {
         let end = access
             .shift
@@ -72,7 +74,8 @@ impl Range {
 struct Fact {
     range: Range,
     source: Source,
-    /// When its source was made. Only then is that a pointer to the range.
+    /// The call-free region in which its source was made. Only there is that a pointer to the
+    /// range.
     call_free: Option<CallFreeRegion>,
 }
 

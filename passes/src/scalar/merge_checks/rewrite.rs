@@ -20,7 +20,7 @@ pub(super) fn apply(func: &mut Function, accesses: &Accesses, plan: &Plan) {
     let branching = plan.guards.iter().filter(|guard| guard.branches);
     let checks = FxHashSet::from_iter(branching.map(|guard| guard.users[0]));
     let counts = insts::use_counts(func);
-    // Counted before any slow copy adds uses.
+    // The escaping values are found before any slow copy adds uses.
     let escaping = Vec::from_iter(plan.regions.iter().map(|r| escaping(func, r, &counts)));
     let mut entries = Entries::default();
     // A split moves the rest of its block, so the last one comes first, here and below.
@@ -199,7 +199,8 @@ fn guarded(pos: &mut FuncCursor, outside: Value, pointer: Value) -> Value {
     pos.ins().select_spectre_guard(outside, null, pointer)
 }
 
-/// The offset goes under the guard, so that a fault is at null itself.
+/// The guarded address of `access` alone. The offset goes under the guard, so that a fault is at
+/// null itself.
 fn own_address(pos: &mut FuncCursor, access: &Access, index: Value) -> Value {
     let (shift, reach) = (access.shift, access.end);
     let (outside, pointer) = check(pos, access, index, Range { shift, reach });

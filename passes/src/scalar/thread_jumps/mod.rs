@@ -109,7 +109,8 @@ fn restore_ssa(
         let edges: usize = joins.iter().map(|&join| flow.incoming(join).len()).sum();
         for (index, &param) in func.dfg.block_params(bypass.block).iter().enumerate() {
             budget.spend(edges + blocks.len()).ok()?;
-            // The start reaches only parameters that nothing reads, and those are pruned.
+            // The variable's initial value reaches only parameters that nothing reads, and those
+            // are pruned.
             let variable = variables.next();
             variables.declare(func.dfg.value_type(param), param, &joins);
             variable_of[param] = Some(variable);

@@ -99,7 +99,8 @@ pub(super) fn build(
             if let Some(&value) = results.find(|&&v| counts[v] as usize > own_uses(v).count()) {
                 return Some((block, Err(Refusal::UsedLater(value))));
             }
-            // Only a loop that merely dispatches is worth losing.
+            // Threading a header's jumps destroys its loop, which pays only if the loop merely
+            // dispatches.
             let is_back = |edge: &Edge| flow.rank(edge.source) >= flow.rank(block);
             let back_edges = incoming.iter().filter(|edge| is_back(edge)).count();
             let threaded = jumps.iter().filter(|jump| is_back(&jump.edge)).count();

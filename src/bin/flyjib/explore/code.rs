@@ -19,7 +19,7 @@ use serde::Serialize;
 pub struct Code {
     stages: Vec<Stage>,
     stock: Assembly,
-    /// None if the function gets stock's code.
+    /// Flyjib's machine code. None if the function gets stock's code.
     flyjib: Option<Assembly>,
 }
 
@@ -27,7 +27,7 @@ pub struct Code {
 #[derive(Serialize)]
 struct Stage {
     name: &'static str,
-    /// From the stage before, or from nothing.
+    /// The edits that make its text from that of the stage before, or from nothing.
     edits: Vec<Edit>,
     fast_copies: Vec<String>,
     /// The heading and the text of each kernel that the pass planned on, at each of its stages.

@@ -24,7 +24,7 @@ pub fn of(text: &str) -> Vec<String> {
     preamble.chain(body).collect()
 }
 
-/// Also drops the padding after a source location.
+/// `line` with its aliases resolved, and without the padding after a source location.
 fn resolve(line: &str, originals: &HashMap<&str, &str>) -> String {
     let (mut resolved, code) = match line.split_once(' ') {
         Some((srcloc, code)) if srcloc.starts_with('@') => (format!("{srcloc} "), code),

@@ -13,7 +13,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 const TEMPLATE: &str = include_str!("page/page.html");
 const STYLES: [&str; 2] = [include_str!("page/page.css"), include_str!("page/code.css")];
-/// Each comes after those that it imports.
+/// The script's modules, each after those that it imports.
 const MODULES: [&str; 14] = [
     include_str!("page/dom.js"),
     include_str!("page/data.js"),

@@ -15,7 +15,7 @@ pub struct Record {
     pub status: Status,
     /// Why it was declined, or what failed.
     reason: Option<String>,
-    steps: Vec<Step>,
+    steps: Vec<PassRecord>,
     stock: Option<Size>,
     pub flyjib: Option<Size>,
     #[serde(skip)]
@@ -42,7 +42,7 @@ pub enum Verdict<'a> {
     Failed(&'a Error),
 }
 
-/// From the most worth a look to the least.
+/// What became of a function, from the most worth a look to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Status {
@@ -54,7 +54,7 @@ pub enum Status {
 
 /// One pass on the function.
 #[derive(Serialize)]
-struct Step {
+struct PassRecord {
     pass: &'static str,
     outcome: &'static str,
     counters: BTreeMap<&'static str, u64>,
@@ -76,7 +76,7 @@ struct Note {
 }
 
 impl Record {
-    /// `line_of` finds an entity in a CLIF file.
+    /// The record of one function. `line_of` finds an entity in a CLIF file.
     pub fn new(
         identity: Identity,
         verdict: Verdict,
@@ -95,7 +95,10 @@ impl Record {
             identity,
             status,
             reason,
-            steps: runs.iter().map(|run| Step::new(run, &line_of)).collect(),
+            steps: runs
+                .iter()
+                .map(|run| PassRecord::new(run, &line_of))
+                .collect(),
             stock,
             flyjib,
             target: versions.map(|versions| versions.isa.triple().to_string()),
@@ -104,7 +107,7 @@ impl Record {
     }
 }
 
-impl Step {
+impl PassRecord {
     fn new(run: &PassRun, line_of: impl Fn(AnyEntity) -> Option<usize>) -> Self {
         let notes = run.remarks.iter().map(|remark| Note {
             applied: remark.kind == RemarkKind::Applied,

@@ -47,7 +47,8 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// The passes assume valid input, even if the file turns the verifier off.
+    /// Verifies every function, even if the file turns the verifier off, since the passes assume
+    /// valid input.
     pub fn verify(&self, isa: &dyn TargetIsa) -> Result<()> {
         for item in &self.items {
             let (line, cause) = match contain_panic(|| verify_function(&item.func, isa)) {

@@ -30,7 +30,7 @@ struct Line<'a> {
 }
 
 impl<'a> Header<'a> {
-    /// Also gives `text` with those lines emptied.
+    /// Reads the header, and also gives `text` with its lines emptied.
     pub fn extract(name: &'a str, text: &'a str) -> Result<(Self, String)> {
         let (mut settings, mut targets, mut rest) = (Vec::new(), Vec::new(), String::new());
         let mut in_header = true;

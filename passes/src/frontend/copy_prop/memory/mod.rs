@@ -26,7 +26,7 @@ use cranelift_codegen::ir::Function;
 use plan::{Stop, Way};
 use std::borrow::Cow;
 
-/// Each sweep lets the removal of one clone in a chain uncover the next.
+/// The most sweeps. Each lets the removal of one clone in a chain uncover the next.
 const MAX_SWEEPS: usize = 4;
 
 pub(super) fn optimize(

@@ -12,7 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::{SmallVec, smallvec};
 
 const MAX_ALIASES: usize = 32;
-/// Above this, a run of word copies costs more than the clone.
+/// The size of the largest value. Above it, a run of word copies costs more than the clone.
 const MAX_BYTES: i64 = 512;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,16 +40,16 @@ impl From<Exhausted> for Stop {
 
 /// Where the followed value was destroyed, and what happens there now.
 pub(super) enum End {
-    /// The drop goes, but for these other parts of what it dropped.
+    /// The drop is removed, except for these other parts of what it dropped.
     Drop(Access, Vec<Part>),
-    /// The twin, and the argument that it only reads.
+    /// The call goes to this twin of its callee, which only reads this argument.
     Twin(Callee, usize),
 }
 
 pub(super) struct Plan {
     pub clone: Inst,
     pub source: Span,
-    /// None if the copy is not in private memory.
+    /// Where the copy lies. None if that is not in private memory.
     pub copy: Option<Span>,
     /// Whether anything still reads the copy's bits.
     pub copies_bits: bool,
@@ -74,7 +74,7 @@ struct Walk<'a> {
     /// For a move, whether a pointer may have been taken from the source. For a loan, whether
     /// something else may own the source.
     is_murky: bool,
-    /// For a murky move, the copy and all that word copies connect it to.
+    /// The copy and all that word copies connect it to, for a move in which `is_murky` is set.
     copy_aliases: Vec<Span>,
     entered: FxHashMap<Block, Holders>,
     crossed: FxHashSet<(Inst, usize)>,
@@ -198,7 +198,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Returns the block's terminator, unless the value ends first.
+    /// Follows the value through one block. Returns the terminator, unless the value ends first.
     fn follow_in_block(
         &mut self,
         first: Option<Inst>,

@@ -4,7 +4,7 @@
 
 mod walk;
 
-use super::form::{Action, Form, Obstacle, Origin, Passed, Ref, Web, WebData};
+use super::form::{Action, Form, LiftRefusal, Origin, Passed, Ref, Web, WebData};
 use super::{ViolationKind, filled};
 use crate::budget::{Budget, Exhausted};
 use crate::ir::flow::Edge;
@@ -13,12 +13,12 @@ use cranelift_codegen::entity::{EntitySet, SecondaryMap};
 use cranelift_codegen::ir::{Block, Function, Inst};
 use smallvec::SmallVec;
 
-/// A number for some references, in their order. All others have zero.
+/// A count for each of some references, sorted by reference. All others have zero.
 #[derive(Default, PartialEq, Eq)]
 pub(crate) struct Held(SmallVec<[(Ref, i32); 6]>);
 
 impl Clone for Held {
-    /// Several times quicker than the derived one, which goes item by item.
+    /// This is several times quicker than the derived `clone`, which goes item by item.
     fn clone(&self) -> Self {
         Self(SmallVec::from_slice(&self.0))
     }
@@ -71,7 +71,7 @@ pub(crate) enum Cause {
     /// The function breaks the rules.
     Violation(ViolationKind),
     /// It may be right, but the form cannot say so.
-    Obstacle(Obstacle),
+    Refusal(LiftRefusal),
 }
 
 #[derive(Default)]
@@ -80,7 +80,7 @@ pub(crate) struct Counts {
     pub entry: SecondaryMap<Block, Held>,
     /// The counts that come with each block parameter.
     pub brought: SecondaryMap<Ref, i32>,
-    /// A web with a fault is not counted, and stays as it is.
+    /// The fault of each web. A web with a fault is not counted, and stays as it is.
     pub faults: SecondaryMap<Web, Option<Fault>>,
     /// The webs whose stores and returns give no count away.
     pub lent: EntitySet<Web>,
@@ -102,11 +102,12 @@ impl Counts {
         let exits = counts.find_exits(func, form);
         for (web, data) in form.webs.iter() {
             // Markers promise that other callees only borrow.
-            let binds =
-                |&(.., why): &(Ref, Inst, Obstacle)| !data.stated || why != Obstacle::UnknownCallee;
-            let obstacle = data.obstacle.filter(binds);
-            counts.faults[web] = obstacle.map(|(reference, inst, why)| Fault {
-                cause: Cause::Obstacle(why),
+            let binds = |&(.., why): &(Ref, Inst, LiftRefusal)| {
+                !data.stated || why != LiftRefusal::UnknownCallee
+            };
+            let refusal = data.refusal.filter(binds);
+            counts.faults[web] = refusal.map(|(reference, inst, why)| Fault {
+                cause: Cause::Refusal(why),
                 reference,
                 inst,
                 target: None,
@@ -136,11 +137,12 @@ impl Counts {
         }
     }
 
-    /// Where paths may leak, what a parameter brings is a guess, so a fault may be the guess's.
+    /// Turns a fault on a path that never returns into a reason to decline. Such paths may leak, so
+    /// the counts of their parameters are guesses.
     fn excuse(&self, func: &Function, form: &Form, mut fault: Fault) -> Fault {
         let block = fault.target.or(func.layout.inst_block(fault.inst));
         if form.web(fault.reference).joined && block.is_some_and(|b| !self.returning.contains(b)) {
-            fault.cause = Cause::Obstacle(Obstacle::UnknownOwner);
+            fault.cause = Cause::Refusal(LiftRefusal::UnknownOwner);
         }
         fault
     }
@@ -227,7 +229,7 @@ impl Counts {
         demand.resize(func.dfg.num_blocks());
         for &(block, exit) in exits {
             let mut owed = exit.map_or_else(Held::default, |e| demand[e.target(func)].clone());
-            budget.spend(owed.len() + form.steps(block).len())?;
+            budget.spend(owed.len() + form.ref_insts(block).len())?;
             // An endless loop has no end to go by: its iteration is taken to keep what it counts.
             let leaving = Edge::leaving(func, block).next();
             for (param, passed) in exit
@@ -240,8 +242,8 @@ impl Counts {
                     owed.add(arg, exit.map_or(kept, |_| self.brought[param]));
                 }
             }
-            for step in form.steps(block).iter().rev() {
-                let events = step.events.iter().rev();
+            for ref_inst in form.ref_insts(block).iter().rev() {
+                let events = ref_inst.events.iter().rev();
                 for &(reference, action) in events.filter(|event| matters(form.web(event.0))) {
                     let change = self.change(form, reference, action);
                     if action == Action::Define {

@@ -1,8 +1,8 @@
-//! One pass forward over the function, which strikes the balance of each reference.
+//! One forward pass over the function, which checks that the counts of each reference balance.
 
 use super::{Cause, Counts, Fault, Held};
 use crate::budget::{Budget, Exhausted};
-use crate::frontend::ownership::form::{Action, Fence, Form, Obstacle, Origin, Passed, Ref};
+use crate::frontend::ownership::form::{Action, Fence, Form, LiftRefusal, Origin, Passed, Ref};
 use crate::frontend::ownership::{ViolationKind, filled};
 use crate::ir::flow::Edge;
 use cranelift_codegen::entity::SecondaryMap;
@@ -43,14 +43,17 @@ impl DeadEnds {
         let blocks = form.flow.domtree.cfg_rpo();
         let mut found = Self::Quiet;
         for &block in blocks.filter(|&&block| !counts.returning.contains(block)) {
-            for step in form.steps(block) {
+            for ref_inst in form.ref_insts(block) {
                 let is_uncounted = |&(reference, action): &(Ref, Action)| {
                     matches!(action, Action::Destroy | Action::Consume)
                         && !counts.is_counted(form, reference)
                 };
-                if step.events.iter().any(is_uncounted) {
+                if ref_inst.events.iter().any(is_uncounted) {
                     return Self::Consuming;
-                } else if step.may_free || step.fence > Fence::None || !step.events.is_empty() {
+                } else if ref_inst.may_free
+                    || ref_inst.fence > Fence::None
+                    || !ref_inst.events.is_empty()
+                {
                     found = Self::Busy;
                 }
             }
@@ -108,9 +111,9 @@ impl Walk<'_> {
 
     fn through(&mut self, block: Block) -> Held {
         let (func, form) = (self.func, self.form);
-        let (mut held, steps) = (self.counts.at_top(func, form, block), form.steps(block));
-        for step in steps {
-            for &(reference, action) in &step.events {
+        let (mut held, ref_insts) = (self.counts.at_top(func, form, block), form.ref_insts(block));
+        for ref_inst in ref_insts {
+            for &(reference, action) in &ref_inst.events {
                 if !matches!(action, Action::Use | Action::Copy) {
                     continue;
                 }
@@ -125,15 +128,15 @@ impl Walk<'_> {
                 };
                 if must_hold && held.get(reference) == 0 && self.counts.is_counted(form, reference)
                 {
-                    self.report(ViolationKind::UseAfterEnd, reference, step.inst, None);
+                    self.report(ViolationKind::UseAfterEnd, reference, ref_inst.inst, None);
                 }
             }
-            for &(reference, action) in &step.events {
+            for &(reference, action) in &ref_inst.events {
                 let change = self.counts.change(form, reference, action);
-                self.apply(&mut held, reference, change, step.inst, None);
+                self.apply(&mut held, reference, change, ref_inst.inst, None);
             }
         }
-        let last = steps[steps.len() - 1].inst;
+        let last = ref_insts[ref_insts.len() - 1].inst;
         if !self.counts.returning.contains(block) {
             self.doubt(&held, last, None);
         } else if func.dfg.insts[last].opcode().is_return() {
@@ -165,7 +168,7 @@ impl Walk<'_> {
                 }
                 _ if count == 0 => {}
                 _ => self.faults.push(Fault {
-                    cause: Cause::Obstacle(Obstacle::UnknownOwner),
+                    cause: Cause::Refusal(LiftRefusal::UnknownOwner),
                     reference: param,
                     inst: edge.inst,
                     target,
@@ -178,7 +181,8 @@ impl Walk<'_> {
         held
     }
 
-    /// Where no balance is struck, a count that seems to leak may have been given away unseen.
+    /// Reports the `held` counts that may have been given away unseen, on a path whose balance is
+    /// not checked.
     fn doubt(&mut self, held: &Held, inst: Inst, target: Option<Block>) {
         for (reference, _) in held.iter() {
             let web = self.form.refs[reference].web;
@@ -188,7 +192,7 @@ impl Walk<'_> {
                 DeadEnds::Consuming => true,
             };
             self.faults.extend(is_doubtful.then_some(Fault {
-                cause: Cause::Obstacle(Obstacle::UnknownOwner),
+                cause: Cause::Refusal(LiftRefusal::UnknownOwner),
                 reference,
                 inst,
                 target,
@@ -206,7 +210,7 @@ impl Walk<'_> {
 
     fn overdrawn(&mut self, reference: Ref, inst: Inst, target: Option<Block>) {
         let cause = match self.form.refs[reference].origin {
-            Origin::Foreign => Cause::Obstacle(Obstacle::UnknownOwner),
+            Origin::Foreign => Cause::Refusal(LiftRefusal::UnknownOwner),
             Origin::Borrowed | Origin::Field(_) => Cause::Violation(ViolationKind::NotOwned),
             _ => Cause::Violation(ViolationKind::ConsumedTwice),
         };

@@ -1,13 +1,13 @@
 //! Builds the ownership form from markers and from the host's facts.
 //!
-//! This file finds the references and their origins. `steps` then lists what is done to them.
+//! This file finds the references and their origins. `events` then lists what is done to them.
 
 mod call;
-mod steps;
+mod events;
 mod taint;
 
 use super::Marker;
-use super::form::{Form, Obstacle, Origin, Ref, RefData, WebData};
+use super::form::{Form, LiftRefusal, Origin, Ref, RefData, WebData};
 use super::names::Names;
 use crate::budget::{Budget, Exhausted};
 use crate::host::{Host, Ownership, OwnershipFacts, Yield};
@@ -66,7 +66,7 @@ pub(crate) fn lift(
             mismatched: Vec::new(),
             owned_results: EntitySet::new(),
             by_value: super::filled(func.dfg.num_values()),
-            steps: Vec::with_capacity(insts.len()),
+            ref_insts: Vec::with_capacity(insts.len()),
             blocks: super::filled(func.dfg.num_blocks()),
         },
         pending: Vec::new(),
@@ -79,7 +79,7 @@ pub(crate) fn lift(
     if settings.readonly_loads_are_fields {
         lifter.find_loaded_fields();
     }
-    lifter.list_steps(&insts)?;
+    lifter.list_events(&insts)?;
     lifter.doubt_disguised();
     lifter.hold_parents_of_lexical_fields()?;
     Ok(lifter.form)
@@ -151,10 +151,10 @@ impl Lifter<'_> {
         &mut self.form.webs[self.form.refs[reference].web]
     }
 
-    fn hinder(&mut self, reference: Ref, inst: Inst, obstacle: Obstacle) {
-        let known = &mut self.web(reference).obstacle;
-        if known.is_none_or(|(.., known)| known < obstacle) {
-            *known = Some((reference, inst, obstacle));
+    fn refuse(&mut self, reference: Ref, inst: Inst, refusal: LiftRefusal) {
+        let known = &mut self.web(reference).refusal;
+        if known.is_none_or(|(.., known)| known < refusal) {
+            *known = Some((reference, inst, refusal));
         }
     }
 
@@ -236,12 +236,13 @@ impl Lifter<'_> {
         }
     }
 
-    /// A count that leaves with a tagged pointer could be booked to a store that takes none.
+    /// Declines the webs whose count may leave with a tagged pointer, since it could be attributed
+    /// to a store that takes none.
     fn doubt_disguised(&mut self) {
         for (reference, inst) in std::mem::take(&mut self.disguised) {
             let web = self.web(reference);
             if web.handed && !web.stated {
-                self.hinder(reference, inst, Obstacle::Disguised);
+                self.refuse(reference, inst, LiftRefusal::Disguised);
             }
         }
     }

@@ -10,7 +10,7 @@ use cranelift_codegen::ir::{
     ExternalName, Function, Inst, InstructionData, LibCall, Opcode, Value,
 };
 
-/// A reference may be a handle, or a compressed pointer.
+/// The size of the smallest reference, which may be a handle or a compressed pointer.
 const REFERENCE_BYTES: u32 = 4;
 
 impl Memory<'_> {

@@ -54,13 +54,13 @@ pub(crate) struct Access {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Load(Reach),
-    /// `wide` if what it writes could be a reference.
+    /// A store, which is `wide` if what it writes could be a reference.
     Store {
         wide: bool,
     },
     /// A word copy from the span to this one.
     CopyTo(Span),
-    /// By a callee. `exposes` if it could hand back a view of what it reads.
+    /// A read by a callee, which `exposes` the bytes if it could hand back a view of them.
     Read {
         exposes: bool,
     },
@@ -118,7 +118,7 @@ pub(crate) struct CloneCall {
 /// The effects of each instruction. Most have none, and take no room.
 pub(crate) struct Record {
     positions: SecondaryMap<Inst, u32>,
-    /// The first stands for no effect.
+    /// The distinct entries, of which the first stands for no effect.
     all: Vec<Effects>,
 }
 

@@ -112,7 +112,7 @@ struct Path {
 struct Found {
     is_counted: bool,
     ends: bool,
-    /// The first one, with its entry in the history.
+    /// The first fault, with its entry in the history.
     fault: Option<(ViolationKind, Inst, usize)>,
 }
 
@@ -267,7 +267,8 @@ impl Walk<'_> {
         }
     }
 
-    /// A call reads and takes its arguments before it writes any.
+    /// Applies the accesses of `inst` to `state`. A call reads and takes its arguments before it
+    /// writes any.
     fn visit(&mut self, inst: Inst, state: &mut State) -> Result<(), ViolationKind> {
         let accesses = &self.memory.effects[inst].accesses;
         for access in accesses {
@@ -361,7 +362,7 @@ impl Walk<'_> {
 }
 
 impl Clone for State {
-    /// Several times quicker than the derived one, which goes item by item.
+    /// This is several times quicker than the derived `clone`, which goes item by item.
     fn clone(&self) -> Self {
         let (phase, holders) = (self.phase, SmallVec::from_slice(&self.holders));
         Self { phase, holders }
@@ -375,7 +376,7 @@ impl State {
         }
     }
 
-    /// `span` gets other contents.
+    /// Notes that `span` gets other contents.
     fn overwrite(&mut self, span: Span) {
         if self.holders.iter().any(|held| held.overlaps(span)) {
             self.holders.retain(|held| !span.contains(*held));
@@ -391,7 +392,7 @@ impl State {
         }
     }
 
-    /// Some bytes of `span` may be written.
+    /// Notes that some bytes of `span` may be written.
     fn change(&mut self, span: Span) {
         if self.phase == Phase::Ended {
             self.holders.retain(|held| !held.overlaps(span));

@@ -30,9 +30,10 @@ pub(crate) struct Memory<'a> {
     pub effects: Record,
     /// The stack slots, in order, and then the parameters.
     pub bases: PrimaryMap<Base, BaseData>,
-    /// In reverse postorder.
+    /// The calls that clone a value, in reverse postorder.
     pub clones: Vec<Inst>,
-    /// No object may be freed earlier than it was, by the host's wish or for the code's sake.
+    /// Whether no object may be freed earlier than it was, because the host asks so or the code
+    /// needs it.
     pub keep_lifetimes: bool,
     /// Arguments that a callee took, and its twin now reads. Nothing can keep a view of those.
     pub twinned: FxHashSet<(Inst, usize)>,

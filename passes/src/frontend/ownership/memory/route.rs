@@ -15,7 +15,7 @@ pub(super) struct Route {
     /// Where the successors of each block lie in `targets`.
     pub exits: SecondaryMap<Block, Range<usize>>,
     pub targets: Vec<Block>,
-    /// For each point, one before which control can never be again.
+    /// For each point, a bound on the earliest point that control can reach from it.
     floors: Vec<usize>,
     horizons: SecondaryMap<Base, Horizon>,
 }

@@ -19,7 +19,7 @@ pub(super) struct Liveness {
     cuts: SmallVec<[u32; 8]>,
     /// In order of time, each instruction that is an event or the first of a block.
     steps: Vec<Transfer>,
-    /// Holds every instruction that uses the slot.
+    /// A range that holds every instruction that uses the slot.
     pub uses: Range<Time>,
 }
 

@@ -1,4 +1,4 @@
-//! Gives one home to slots that are copies of each other.
+//! Coalesces stack slots that are copies of each other, so that they share one *home* in the frame.
 //!
 //! ```text
 //! call make(ss0)
@@ -239,7 +239,7 @@ impl Merger<'_> {
         fits.then_some(()).ok_or(Conflict::Layout)
     }
 
-    /// Nothing may touch `those` once an address of `these` is out.
+    /// Checks that nothing touches `those` once an address of `these` has escaped.
     fn check_escapes(&mut self, these: &[Spot], those: &[Spot]) -> Result<(), Conflict> {
         for &(slot, _) in these {
             let exposed = &self.survey.slots[slot].exposed;
@@ -257,7 +257,7 @@ impl Merger<'_> {
         Ok(())
     }
 
-    /// No write to `these` may change a byte that one of `those` needs.
+    /// Checks that no write to `these` changes a byte that one of `those` needs.
     fn check_writes(
         &mut self,
         these: &[Spot],

@@ -21,7 +21,8 @@ pub(super) struct Reload {
     stored: Part,
 }
 
-/// A store that `stays` denies is about to go, so nothing would be gained by using its value.
+/// Finds the reloads from stores that `stays` accepts. Any other store is about to be removed, so
+/// nothing would be gained by using its value.
 pub(super) fn find(func: &Function, survey: &Survey, stays: impl Fn(Inst) -> bool) -> Vec<Reload> {
     let mut reloads = Vec::new();
     for uses in survey.slots.values().filter(|uses| !uses.untouchable) {

@@ -1,4 +1,4 @@
-//! Lists, for each slot, every instruction that touches it or lets its address go.
+//! Lists, for each slot, every instruction that touches it or lets its address escape.
 
 mod visit;
 
@@ -130,7 +130,7 @@ impl Region {
 
 #[derive(Clone, Default)]
 pub(super) struct SlotUses {
-    /// In order of time. An instruction's reads come before its writes.
+    /// The slot's accesses, in order of time. An instruction's reads come before its writes.
     pub accesses: Vec<Access>,
     pub addresses: SmallVec<[Inst; 4]>,
     /// Why the first opaque access is one.
@@ -144,7 +144,7 @@ pub(super) struct SlotUses {
     pub untouchable: bool,
     /// The places at which its address escapes.
     pub escapes: Vec<(Block, Time)>,
-    /// All instructions that can run after its address has escaped are among these.
+    /// A range that holds all instructions that can run after its address has escaped.
     pub exposed: Range<Time>,
     /// Whether a pointer into it is computed from a run-time number.
     pub indexed: bool,
@@ -159,7 +159,7 @@ pub(super) struct SlotUses {
 #[derive(Clone, Copy, Default)]
 pub(super) struct ValueUses {
     pub all: u32,
-    /// As the data of a store of its full width.
+    /// How many of the uses are as the data of a store of its full width.
     stored: u32,
     /// The operation that loads it.
     load: PackedOption<OperationId>,
@@ -178,7 +178,8 @@ pub(super) struct Survey {
     pub operations: PrimaryMap<OperationId, Decoded>,
     pub timeline: Timeline,
     frequency: BlockFrequency,
-    /// Whose registers the pieces compete for. An unknown target counts as the one with the fewest.
+    /// The machine whose registers the pieces compete for. An unknown target counts as the one with
+    /// the fewest.
     pub machine: Machine,
     /// The byte order of accesses that name none.
     pub native: Endianness,
@@ -188,7 +189,7 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    /// `func` must have no aliases and no unreachable blocks.
+    /// Surveys `func`, which must have no aliases and no unreachable blocks.
     pub fn of(func: &Function, flow: &Flow, fixed: &FixedSlots, cx: &PassContext) -> Self {
         // One walk does for most functions, whose loops never change what an address points to.
         let mut tracker = Tracker::new(func, flow, cx.isa.pointer_type());
@@ -301,7 +302,8 @@ impl Survey {
         Some(self.operations.push(Decoded { inst, time, what }))
     }
 
-    /// What an edge does with an address is known only when all edges to its target have been seen.
+    /// Records what each edge does with an address, which is known only when all edges to its
+    /// target have been seen.
     fn follow_edges(&mut self, func: &Function, flow: &Flow, host: &dyn Host) {
         for &block in flow.domtree.cfg_rpo() {
             let params = func.dfg.block_params(block);

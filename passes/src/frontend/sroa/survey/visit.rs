@@ -13,10 +13,11 @@ use cranelift_codegen::ir::{
 };
 use std::borrow::Cow;
 
-/// Few slots have more, so most lists are allocated once.
+/// The initial capacity of a slot's list of accesses. Few slots have more, so most lists are
+/// allocated once.
 const USUAL_ACCESSES: usize = 16;
 
-/// The look at one instruction.
+/// The state for surveying one instruction.
 pub(super) struct Visit<'a> {
     pub func: &'a Function,
     pub host: &'a dyn Host,
@@ -29,7 +30,7 @@ pub(super) struct Visit<'a> {
 }
 
 impl Visit<'_> {
-    /// The instruction makes an address, or has one among its operands.
+    /// Surveys an instruction that makes an address, or has one among its operands.
     pub fn run(&mut self, data: &InstructionData, operation: Option<&Operation>) {
         match (data, operation) {
             (_, Some(operation)) => self.operation(operation),
@@ -180,7 +181,7 @@ impl Visit<'_> {
         });
     }
 
-    /// An instruction that is no [`Operation`], and has an address among its operands.
+    /// Surveys an instruction that is not an [`Operation`], and has an address among its operands.
     fn other(&mut self, data: &InstructionData) {
         let (func, inst) = (self.func, self.inst);
         let (opcode, args) = (data.opcode(), data.arguments(&func.dfg.value_lists));

@@ -23,11 +23,11 @@
  * @property {number | null} line
  * @property {"failed" | "changed" | "unchanged" | "declined"} status
  * @property {string | null} reason
- * @property {Step[]} steps
+ * @property {PassRecord[]} steps
  * @property {Size | null} stock
  * @property {Size | null} flyjib
  *
- * @typedef {object} Step
+ * @typedef {object} PassRecord
  * @property {string} pass
  * @property {"changed" | "unchanged" | "skipped"} outcome
  * @property {Record<string, number>} counters
@@ -91,7 +91,7 @@ export function idOf(func) {
 }
 
 /**
- * @param {Step[]} steps
+ * @param {PassRecord[]} steps
  * @param {boolean} applied
  */
 export function countNotes(steps, applied) {

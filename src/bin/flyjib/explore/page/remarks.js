@@ -4,7 +4,7 @@ import { classes, counted, figure, html, notice } from "./dom.js";
 import { idOf } from "./data.js";
 import { linkTo } from "./place.js";
 
-/** @import { Step } from "./data.js" */
+/** @import { PassRecord } from "./data.js" */
 /** @import { Loop } from "./flow.js" */
 /** @import { Remark, Subject, View } from "./stages.js" */
 
@@ -71,7 +71,7 @@ function loopItem(subject, loop, onLoops) {
 
 /**
  * @param {Subject} subject
- * @param {Step} step
+ * @param {PassRecord} step
  * @param {Remark[]} remarks
  */
 function passSection(subject, { pass, counters }, remarks) {

@@ -5,7 +5,7 @@ use super::call::{Call, Kind};
 use super::taint::{Taint, is_in_frame};
 use crate::budget::Exhausted;
 use crate::frontend::ownership::edit::Template;
-use crate::frontend::ownership::form::{Action, Fence, Obstacle, Origin, Ref, Step};
+use crate::frontend::ownership::form::{Action, Fence, LiftRefusal, Origin, Ref, RefInst};
 use crate::frontend::ownership::{Marker, pins};
 use crate::host::Yield;
 use crate::ir::insts;
@@ -14,8 +14,8 @@ use cranelift_codegen::ir::{Inst, Opcode, Value};
 use smallvec::SmallVec;
 
 impl Lifter<'_> {
-    /// `insts` are those of the reachable blocks, in reverse postorder.
-    pub(super) fn list_steps(&mut self, insts: &[Inst]) -> Result<(), Exhausted> {
+    /// Lists the events of `insts`, which are those of the reachable blocks, in reverse postorder.
+    pub(super) fn list_events(&mut self, insts: &[Inst]) -> Result<(), Exhausted> {
         let (func, mut calls, mut start) = (self.func, self.calls.iter().peekable(), 0);
         for &inst in insts {
             let opcode = func.dfg.insts[inst].opcode();
@@ -26,8 +26,8 @@ impl Lifter<'_> {
             if opcode.is_terminator()
                 && let Some(block) = func.layout.inst_block(inst)
             {
-                self.form.blocks[block] = start..self.form.steps.len();
-                start = self.form.steps.len();
+                self.form.blocks[block] = start..self.form.ref_insts.len();
+                start = self.form.ref_insts.len();
             }
         }
         Ok(())
@@ -36,7 +36,7 @@ impl Lifter<'_> {
     fn call(&mut self, call: &Call) -> Result<(), Exhausted> {
         let (func, inst) = (self.func, call.inst);
         self.form.keep_lifetimes |= pins::is_safepoint(func, inst);
-        let mut step = Step {
+        let mut ref_inst = RefInst {
             inst,
             events: SmallVec::new(),
             fence: match &call.kind {
@@ -53,7 +53,7 @@ impl Lifter<'_> {
         for (index, &arg) in call.args.iter().enumerate() {
             let Some(reference) = self.form.reference(func, arg) else {
                 if !call.is_marker() && self.leads_inside(call, index)? {
-                    step.fence = Fence::Hazard;
+                    ref_inst.fence = Fence::Hazard;
                 }
                 continue;
             };
@@ -67,34 +67,38 @@ impl Lifter<'_> {
                         self.note_departure(arg, inst);
                     }
                 }
-                _ => self.hinder(reference, inst, Obstacle::UnknownCallee),
+                _ => self.refuse(reference, inst, LiftRefusal::UnknownCallee),
             }
             if action.is_count() {
-                (step.may_free, subject) = (false, Some(reference));
-                step.removable = self.note_count(call, index, action, reference);
+                (ref_inst.may_free, subject) = (false, Some(reference));
+                ref_inst.removable = self.note_count(call, index, action, reference);
             } else if action == Action::Debug && !self.is_removable(call) {
                 action = Action::Use;
             }
-            step.events.push((reference, action));
+            ref_inst.events.push((reference, action));
         }
-        step.removable &= step.fence == Fence::None;
+        ref_inst.removable &= ref_inst.fence == Fence::None;
         // A count operation that goes must not take the use of another owned value with it.
-        if let (Some(subject), [_, _, ..]) = (subject, &step.events[..]) {
+        if let (Some(subject), [_, _, ..]) = (subject, &ref_inst.events[..]) {
             let is_owned = |&(r, _): &(Ref, _)| self.form.refs[r].origin == Origin::Owned;
-            if step.events.iter().any(|e| !e.1.is_count() && is_owned(e)) {
-                self.hinder(subject, inst, Obstacle::ImmovableCall);
+            if ref_inst
+                .events
+                .iter()
+                .any(|e| !e.1.is_count() && is_owned(e))
+            {
+                self.refuse(subject, inst, LiftRefusal::ImmovableCall);
             }
         }
         for &result in call.results {
             if let Some(defined) = self.form.by_value[result].expand() {
                 let origin = self.form.refs[defined].origin;
                 if matches!(origin, Origin::Owned | Origin::Scope(_)) {
-                    step.events.push((defined, Action::Define));
+                    ref_inst.events.push((defined, Action::Define));
                 }
                 self.web(defined).stated |= call.is_marker();
             }
         }
-        self.form.steps.push(step);
+        self.form.ref_insts.push(ref_inst);
         Ok(())
     }
 
@@ -123,7 +127,7 @@ impl Lifter<'_> {
         }
     }
 
-    /// `value` may take a count with it at `inst`.
+    /// Notes that `value` may take a count with it at `inst`, if it is a reference plus a constant.
     fn note_departure(&mut self, value: Value, inst: Inst) {
         let (func, names) = (self.func, &self.form.names);
         let (base, _) = names.base(func, value);
@@ -158,7 +162,7 @@ impl Lifter<'_> {
         let web = &mut self.form.webs[self.form.refs[reference].web];
         web.copied |= action == Action::Copy;
         let Some(template) = template.filter(|_| is_removable) else {
-            self.hinder(reference, call.inst, Obstacle::ImmovableCall);
+            self.refuse(reference, call.inst, LiftRefusal::ImmovableCall);
             return is_removable;
         };
         if let Some(facts) = call.facts() {
@@ -170,7 +174,7 @@ impl Lifter<'_> {
             _ => web.release.get_or_insert(template),
         };
         if !known.agrees(template, func, &self.form.names) {
-            self.hinder(reference, call.inst, Obstacle::MixedRoutines);
+            self.refuse(reference, call.inst, LiftRefusal::MixedRoutines);
         }
         true
     }
@@ -179,7 +183,7 @@ impl Lifter<'_> {
         let (func, args) = (self.func, self.func.dfg.inst_args(inst));
         let accesses = opcode.can_load() || opcode.can_store();
         let is_simple = accesses && func.dfg.insts[inst].load_store_offset().is_some();
-        let mut step = Step {
+        let mut ref_inst = RefInst {
             inst,
             events: SmallVec::new(),
             fence: Fence::None,
@@ -188,12 +192,12 @@ impl Lifter<'_> {
             may_free: (accesses && !is_simple) || opcode == Opcode::Fence,
         };
         // A conditional trap may be what rules out null.
-        if step.may_free || (opcode.can_trap() && !accesses) {
-            step.fence = Fence::Hazard;
+        if ref_inst.may_free || (opcode.can_trap() && !accesses) {
+            ref_inst.fence = Fence::Hazard;
         }
         for (index, &arg) in args.iter().enumerate() {
             if is_simple && index + 1 == args.len() {
-                self.access(&mut step, arg);
+                self.access(&mut ref_inst, arg);
                 continue;
             }
             if !matches!(opcode, Opcode::Icmp | Opcode::Iadd) {
@@ -220,10 +224,10 @@ impl Lifter<'_> {
             web.handed |= action == Action::Hand;
             web.derived |= derives;
             web.fixed |= accesses && action == Action::Mention;
-            step.events.push((reference, action));
+            ref_inst.events.push((reference, action));
         }
-        if opcode.is_terminator() || step.fence > Fence::None || !step.events.is_empty() {
-            self.form.steps.push(step);
+        if opcode.is_terminator() || ref_inst.fence > Fence::None || !ref_inst.events.is_empty() {
+            self.form.ref_insts.push(ref_inst);
         }
     }
 
@@ -233,18 +237,18 @@ impl Lifter<'_> {
         results.any(|&result| form.names.base(func, result).0 == form.refs[from].value)
     }
 
-    fn access(&mut self, step: &mut Step, address: Value) {
+    fn access(&mut self, ref_inst: &mut RefInst, address: Value) {
         let (func, form) = (self.func, &self.form);
         let (base, _) = form.names.base(func, address);
-        step.fence = match form.reference(func, base) {
+        ref_inst.fence = match form.reference(func, base) {
             Some(object) => {
-                step.events.push((object, Action::Use));
+                ref_inst.events.push((object, Action::Use));
                 Fence::Barrier
             }
             None if is_in_frame(func, form, base) => Fence::Barrier,
             None => Fence::Hazard,
         };
         let is_object = |value| form.reference(func, value).is_some();
-        self.form.keep_lifetimes |= pins::may_sink(func, &form.names, step.inst, is_object);
+        self.form.keep_lifetimes |= pins::may_sink(func, &form.names, ref_inst.inst, is_object);
     }
 }
