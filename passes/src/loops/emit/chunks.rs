@@ -17,20 +17,9 @@ pub(super) struct Opening {
     pub done: Value,
 }
 
-/// Gives the loop its count of iterations, and leaves `pos` in the block for the first test.
-pub(super) fn open(
-    pos: &mut FuncCursor,
-    (preheader, header): (Block, Block),
-    chunks: &Chunks,
-) -> Opening {
+/// Gives the loop its count of iterations, but not the first value of that, and leaves `pos` in the block for the first test.
+pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Opening {
     let done = pos.func.dfg.append_block_param(header, I64);
-    let entry = Edge::leaving(pos.func, preheader)
-        .next()
-        .expect("a preheader");
-    pos.goto_inst(entry.inst);
-    let zero = pos.ins().iconst(I64, 0);
-    entry.edit(pos.func, |call, pool| call.append_argument(zero, pool));
-
     let [work, tests, original] = [(); 3].map(|()| pos.func.dfg.make_block());
     let first = pos.func.layout.first_inst(chunks.start).expect("a block");
     pos.func.layout.split_block(work, first);
@@ -65,6 +54,23 @@ pub(super) fn open(
 }
 
 impl Writer<'_> {
+    /// Starts the count at 0, or at -1 if no chunk is to be tried.
+    pub(super) fn start_count(&mut self, preheader: Block, chunks: &Chunks) {
+        let (pos, mut emitter) = (&mut self.pos, self.invariants.clone());
+        let entry = Edge::leaving(pos.func, preheader)
+            .next()
+            .expect("a preheader");
+        let position = pos.position();
+        pos.goto_inst(entry.inst);
+        let mut count = pos.ins().iconst(I64, 0);
+        if let Some(test) = chunks.is_promising {
+            let (holds, never) = (emitter.value(pos, test), pos.ins().iconst(I64, -1));
+            count = pos.ins().select(holds, count, never);
+        }
+        entry.edit(pos.func, |call, pool| call.append_argument(count, pool));
+        pos.set_position(position);
+    }
+
     pub(super) fn meter(&mut self, meter: &Meter, done: Value) {
         let [limit, room] = [meter.limit, meter.room].map(|e| self.value(e));
         let (outside, zero) = (self.invariants.clone(), self.pos.ins().iconst(I64, 0));

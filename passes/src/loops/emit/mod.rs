@@ -53,8 +53,7 @@ pub(super) fn version(
     let mut pos = FuncCursor::new(func);
     let first = pos.func.layout.first_inst(kernel.header);
     pos.set_srcloc(first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default());
-    let opening =
-        (kernel.chunks.as_ref()).map(|own| chunks::open(&mut pos, (preheader, kernel.header), own));
+    let opening = (kernel.chunks.as_ref()).map(|own| chunks::open(&mut pos, kernel.header, own));
     let (original, resume) = match &opening {
         Some(opening) => (opening.original, kernel.header),
         None => version::open(&mut pos, preheader),
@@ -74,6 +73,9 @@ pub(super) fn version(
         bases: Vec::new(),
         stepping: None,
     };
+    if let Some(chunks) = &kernel.chunks {
+        writer.start_count(preheader, chunks);
+    }
     let fast_copy = writer.enter(opening);
     writer.body(&kernel.body);
     writer.exit();

@@ -1,6 +1,7 @@
 //! How a kernel shares its loop with polls for fuel and epochs.
 //!
 //! ```text
+//! before:         jump header(if the loop is long enough { 0 } else { -1 })
 //! header(done):   the original's polls
 //! start:          if done >= 0 and the tests hold:
 //!                     if a chunk is worth running:  run it, and jump header(end)
@@ -14,9 +15,9 @@
 //! runtime may have changed anything. Under fuel a chunk ends while the count is still negative:
 //! the original then runs out where it always did, and after a refill the next chunk runs.
 
-use crate::analysis::expr::Expr;
-use crate::ir::flow::Edge;
-use cranelift_codegen::ir::Block;
+use crate::analysis::expr::{Expr, Graph, Memo, Node};
+use crate::ir::flow::{Edge, Loop, defining_block};
+use cranelift_codegen::ir::{Block, Function, types};
 
 pub(crate) struct Chunks {
     /// The block after the polls.
@@ -24,6 +25,8 @@ pub(crate) struct Chunks {
     pub back_edge: Edge,
     /// The leaf for the number of iterations that have run.
     pub done: Expr,
+    /// A condition that is tested before the loop. Without it no chunk is tried.
+    pub is_promising: Option<Expr>,
     /// A condition for a chunk that is cheap to test, and comes before the kernel's tests.
     pub has_fuel: Option<Expr>,
     pub meter: Option<Meter>,
@@ -31,6 +34,26 @@ pub(crate) struct Chunks {
     pub is_long: Option<Expr>,
     /// The number of iterations that have run after the chunk.
     pub end: Expr,
+}
+
+impl Chunks {
+    /// Has the first of the kernel's `tests` made before the loop `lp` too, if it can be. That one
+    /// turns short loops away, which then never leave the original's straight path.
+    pub fn test_early(&mut self, g: &mut Graph, tests: &[Expr], func: &Function, lp: &Loop) {
+        let mut at_first = Memo::from_iter([(self.done, g.constant(types::I64, 0))]);
+        let test = tests.first().map(|&test| g.substitute(test, &mut at_first));
+        let is_early = |e| match g.node(e) {
+            Node::Value(value) => {
+                defining_block(func, value).is_some_and(|block| !lp.contains(block))
+            }
+            Node::Load(..) | Node::Later(_) => false,
+            _ => true,
+        };
+        let is_open = |&test: &Expr| g.as_const(test).is_none();
+        self.is_promising = test
+            .filter(is_open)
+            .filter(|&test| g.reachable([test]).into_iter().all(is_early));
+    }
 }
 
 /// A loop that counts how many iterations the fuel pays for, where they differ in cost. All its

@@ -134,6 +134,9 @@ impl<'a> Listing<'a> {
     fn kernel(&mut self, kernel: &Kernel) {
         let chunks = kernel.chunks.as_ref();
         if let Some(chunks) = chunks {
+            if let Some(test) = chunks.is_promising {
+                self.ending_in("require", test);
+            }
             self.line("after each poll, at iteration `from`");
             self.printer.name(chunks.done, "from");
         }

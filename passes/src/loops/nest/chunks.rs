@@ -201,6 +201,7 @@ impl Polled {
             start: self.polls.start,
             back_edge: region.back_edge(region.root)?,
             done,
+            is_promising: None,
             has_fuel: None,
             meter,
             is_long: Some(is_long(g, [done, end], left, size.least)),

@@ -224,7 +224,7 @@ impl Analysis {
             results: results.collect(),
         };
         let mut builder = Builder::new(&self.logic, &mut graph);
-        let (chunks, exit) = match self.polled.as_ref().zip(bounds.as_ref()) {
+        let (mut chunks, exit) = match self.polled.as_ref().zip(bounds.as_ref()) {
             None => (None, Exit::Leave(departure)),
             Some((polled, bounds)) => {
                 let speed = (estimator.operations() / cycles).clamp(1.0, MAX_SPEED);
@@ -241,6 +241,10 @@ impl Analysis {
             }
         };
         let (tests, parameters) = entry::build(&demands, builder, &self.spaces)?;
+
+        if let Some(chunks) = &mut chunks {
+            chunks.test_early(&mut graph, &tests, region.control.func, &region.blocks);
+        }
 
         choose_lanes(&mut graph, &self.spaces, &mut formulas, &mut body)?;
         graph.budget.check()?;

@@ -46,10 +46,11 @@ pub(super) fn kernel(
         innermost.check_paid(g, polls)?;
     }
     let least = innermost.in_lanes().min_iterations;
-    let chunks = restart.map(|Restart { polls, done }| Chunks {
+    let mut chunks = restart.map(|Restart { polls, done }| Chunks {
         start: polls.start,
         back_edge: lp.back_edges(&form.flow).next().expect("a back edge"),
         done,
+        is_promising: None,
         has_fuel: innermost.count.fuel.map(|fuel| fuel.allows(g, least)),
         meter: None,
         is_long: None,
@@ -58,6 +59,9 @@ pub(super) fn kernel(
 
     let lanes = innermost.lanes.as_mut().expect("lanes were chosen");
     let tests = std::mem::take(&mut lanes.tests);
+    if let Some(chunks) = &mut chunks {
+        chunks.test_early(g, &tests, &form.func, lp);
+    }
     let blocks = tests.len() + 5 * lanes.bodies.len() + 3 * chunks.iter().len();
     budget.afford_code(
         g.reachable(tests.iter().copied()).len() + innermost.size(),
