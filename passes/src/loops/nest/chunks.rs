@@ -20,6 +20,9 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Opcode, Value};
 use std::collections::BTreeMap;
 
+/// A loop whose length is not known takes about this many iterations' time to start and to end.
+const LOOP_OVERHEAD: i64 = 8;
+
 /// Fuel that is used, under some guard.
 pub(super) enum Charge {
     Amount(Poly),
@@ -231,7 +234,14 @@ impl Bounds {
         for (lengths, &operations) in &self.work {
             let mut work = builder.g.constant(I64, operations as u64);
             for length in lengths {
+                let overhead = if length.degree() > 0 {
+                    LOOP_OVERHEAD
+                } else {
+                    0
+                };
                 let length = builder.value(length)?;
+                let length = builder.g.binary_const(Opcode::Smax, length, 1);
+                let length = builder.g.binary_const(Opcode::Iadd, length, overhead);
                 work = fuel::times(builder.g, work, length);
             }
             total = Some(total.map_or(work, |total| builder.g.add(total, work)));

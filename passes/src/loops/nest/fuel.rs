@@ -17,6 +17,10 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
 
 const TOO_MUCH: i64 = 1 << 31;
+/// The most steps of a sum, and the most iterations of a chunk that has sums. Nothing polls while the
+/// meter runs, and it also sums loops that the fast copy has dropped.
+const MAX_SUMMED: i64 = 4096;
+const MAX_METERED: i64 = 48;
 
 pub(super) struct Paid {
     /// The first iteration that is not paid for.
@@ -58,6 +62,12 @@ pub(super) fn paid_for(
         g.compare_const(IntCC::SignedLessThan, fuel, 0),
         g.binary_const(Opcode::Smax, left, 0),
     );
+    let most = g.binary_const(Opcode::Iadd, from, MAX_METERED);
+    let limit = if sums.is_empty() {
+        limit
+    } else {
+        g.binary(Opcode::Smin, limit, most)
+    };
     let meter = Meter {
         iteration,
         limit: g.select(has_fuel, limit, from),
@@ -133,13 +143,18 @@ fn loop_cost(
         let product = times(g, varying, count);
         return Ok(g.add(total, product));
     }
+    let count = g.binary_const(Opcode::Smax, count, 0);
     let sum = Sum {
         counter: own,
-        count: g.binary_const(Opcode::Smax, count, 0),
+        count: g.binary_const(Opcode::Smin, count, MAX_SUMMED),
         term: g.binary_const(Opcode::Umin, varying, TOO_MUCH),
         total: g.fresh(I64),
     };
-    let summed = g.binary_const(Opcode::Umin, sum.total, TOO_MUCH);
+    let (is_whole, too_much) = (
+        g.compare(IntCC::Equal, count, sum.count),
+        g.constant(I64, TOO_MUCH),
+    );
+    let summed = g.select(is_whole, sum.total, too_much);
     sums.push(sum);
     Ok(g.add(total, summed))
 }
