@@ -35,13 +35,21 @@ fn main() -> ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }
 
-fn settings() -> [(&'static str, Config); 2] {
+fn settings() -> [(&'static str, Config); 3] {
     let mut explicit = Config::new();
     explicit.memory_reservation(0).memory_guard_size(0);
+    let mut polling = Config::new();
+    polling.consume_fuel(true).epoch_interruption(true);
     [
         ("guard pages", Config::new()),
         ("explicit checks", explicit),
+        ("fuel and epochs", polling),
     ]
+}
+
+/// The low limit cuts even these small runs into several chunks under epochs.
+fn checked() -> Options {
+    Options::default().verify_each(true).poll_work_limit(5000)
 }
 
 fn check(kernel: &Kernel) {
@@ -61,7 +69,7 @@ fn check(kernel: &Kernel) {
         assert_eq!(distinct.len(), TEST_SIZES.len(), "the checksum is blind");
         // The SIMD build brings loops that are vectorized already, and their remainders.
         for (build, wasm) in [("plain", &plain), ("SIMD", &simd)] {
-            let optimized = precompile(&config, Options::default().verify_each(true), wasm);
+            let optimized = precompile(&config, checked(), wasm);
             for (found, expected) in checksums(&stock, &optimized, TEST_SIZES)
                 .iter()
                 .zip(&expected)
@@ -96,14 +104,15 @@ fn check_nest(nest: &Nest, size: Size) {
     let idle = runner.checksum(side, 0).unwrap();
     assert_ne!(expected[0].1, idle, "the checksum is blind");
 
-    let [guarded, explicit] = settings();
+    let [guarded, explicit, polling] = settings();
     for (build, (setting, config)) in [
         (Build::O2, &guarded),
         (Build::O2, &explicit),
+        (Build::O2, &polling),
         (Build::O3, &guarded),
         (Build::Simd, &guarded),
     ] {
-        let optimized = precompile(config, Options::default().verify_each(true), &read(build));
+        let optimized = precompile(config, checked(), &read(build));
         let found = checksums(&Engine::new(config).unwrap(), &optimized, &sides);
         assert_eq!(
             found, expected,
