@@ -1,6 +1,7 @@
 //! The plug-in inside Wasmtime, as an embedder meets it.
 
 mod cache;
+mod chunks;
 mod clones;
 mod guards;
 mod identity;

@@ -70,7 +70,7 @@ impl fmt::Display for Refusal {
             Self::Call => write!(f, "the loop makes a call"),
             Self::Poll => write!(
                 f,
-                "the loop checks fuel or epochs elsewhere than at its start"
+                "the loop cannot be cut into chunks between its checks of fuel or epochs"
             ),
             Self::FuelByData => write!(
                 f,

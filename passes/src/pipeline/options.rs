@@ -98,7 +98,7 @@ impl Options {
     }
 
     /// How much a fast copy may do between two polls for an epoch, in about instructions of the
-    /// original. The default of 524,288 keeps polls less than a millisecond apart. A lower limit
+    /// original. The default of 524,288 keeps polls about half a millisecond apart. A lower limit
     /// costs speed, above all in nests.
     pub fn poll_work_limit(mut self, limit: u32) -> Self {
         self.limits.poll_work = limit.into();

@@ -1,8 +1,8 @@
 //! Checks that a function can still be interrupted.
 //!
 //! A loop of the original that polls must still poll in every cycle through it, the cycles over a
-//! fast copy's chunks included. So each cycle without a poll either lies wholly in new code, where it
-//! is a counted loop within one chunk, or was a cycle without a poll before.
+//! fast copy's chunks included. So each cycle without a poll either lies wholly in new code, or was a
+//! cycle without a poll before. How long new code runs is not checked here.
 
 use crate::host::Host;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};

@@ -230,7 +230,15 @@ impl Trial<'_> {
                     ..settings.clone()
                 };
                 let ours = self.second_opinion(&mut our_canonical, &settings, input, None)?;
-                if is_right(&ours)? {
+                // A payload may show at a poll alone, where only the other canonical build can follow.
+                let plain = Settings {
+                    canonical_nans: true,
+                    ..settings.reference()
+                };
+                let theirs = self.second_opinion(&mut canonical, &plain, input, Some(&ours))?;
+                let is_followed = aspect == Aspect::Polls
+                    && trace::compare(&theirs, &ours, input.image).is_none();
+                if is_followed || is_right(&ours)? {
                     self.judgement.tally.set_aside += 1;
                     continue;
                 }

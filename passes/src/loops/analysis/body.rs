@@ -156,7 +156,7 @@ impl Body {
                 let mut effects = walk.effects;
                 let starts = variables
                     .iter_mut()
-                    .filter_map(|own| own.take_up(g, restart));
+                    .filter_map(|own| own.restart_from_param(g, restart));
                 effects.tests.extend(starts);
                 effects.tests.extend(merge_shadows(g, &mut variables));
                 let body = Self {
@@ -223,7 +223,7 @@ impl Variable {
     /// Starts the variable from its actual value on entry to the fast copy. An induction variable
     /// keeps its closed form, which relates it to the others, and the test that is returned
     /// confirms that: a poll may have changed a step that is kept in memory.
-    fn take_up(&mut self, g: &mut Graph, restart: Option<Restart>) -> Option<Test> {
+    fn restart_from_param(&mut self, g: &mut Graph, restart: Option<Restart>) -> Option<Test> {
         let actual = g.leaf(Node::Value(self.restarted_param(restart)?), g.ty(self.init));
         self.init = actual;
         let (start, _) = g.as_affine(self.current)?;

@@ -23,6 +23,8 @@ pub(crate) struct Count {
     pub likely_most: u64,
     /// How many iterations the fuel pays for.
     pub fuel: Option<Limit>,
+    /// The fuel that an iteration uses on its cheapest path.
+    pub least_paid: Option<u64>,
     /// How many may run between two polls for an epoch.
     pub chunk: Option<u64>,
 }
@@ -70,6 +72,7 @@ impl Count {
             bails,
             likely_most,
             fuel: None,
+            least_paid: None,
             chunk: None,
         })
     }

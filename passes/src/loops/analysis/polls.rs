@@ -1,5 +1,6 @@
 //! Finds the polls for fuel and epochs in a loop, and the values that they carry.
 
+use crate::analysis::expr::{Expr, Graph};
 use crate::host::{Host, Poll};
 use crate::ir::flow::{Edge, Loop};
 use crate::ir::insts::{self, constant, operands};
@@ -108,6 +109,12 @@ impl Polls {
         let is_plain =
             sites.iter().all(covers) && lp.contains(polls.start) && polls.is_sealed(func, lp);
         is_plain.then_some(Some(polls)).ok_or(Refusal::Poll)
+    }
+
+    /// How much may be added to the count `fuel` while it stays negative, so that no poll would call.
+    pub fn room(g: &mut Graph, fuel: Expr) -> Expr {
+        let left = g.binary_const(Opcode::Bxor, fuel, -1);
+        g.binary_const(Opcode::Smax, left, 0)
     }
 
     pub fn of_kind(&self, kind: Poll) -> Option<Carried> {

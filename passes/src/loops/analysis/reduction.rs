@@ -170,12 +170,34 @@ impl Splitter<'_> {
                     twin.map(|twin| no.remove(twin)).is_some()
                 };
                 let mut terms: Vec<_> = yes.extract_if(.., in_both).collect();
+                if self.opcode == Iadd {
+                    terms.extend(self.common_constant([&mut yes, &mut no]));
+                }
                 let [yes, no] = [yes, no].map(|arm| self.g.fold(self.opcode, ty, &arm));
                 terms.push(self.g.select(condition, yes, no));
                 Some(terms)
             }
             _ => None,
         }
+    }
+
+    /// Takes out of both `arms` of a sum the constant that they add at least. The copies of an
+    /// unrolled loop use fuel alike but for that, and can be rolled up only without it.
+    fn common_constant(&mut self, arms: [&mut Vec<Expr>; 2]) -> Option<Expr> {
+        let (g, variable) = (&mut *self.g, self.variable);
+        let constant = |arm: &Vec<Expr>| {
+            let constants = arm.iter().filter_map(|&term| g.as_signed(term));
+            constants.fold(0, i64::wrapping_add)
+        };
+        let [yes, no] = [constant(arms[0]), constant(arms[1])];
+        let common = yes.min(no);
+        (common > 0).then(|| {
+            for (arm, own) in arms.into_iter().zip([yes, no]) {
+                arm.retain(|&term| g.as_const(term).is_none());
+                arm.push(g.constant(g.ty(variable), own - common));
+            }
+            g.constant(g.ty(variable), common)
+        })
     }
 
     fn is_spine(&self, e: Expr) -> bool {

@@ -7,7 +7,7 @@ use super::entry::Builder;
 use super::fuel;
 use super::guard::Guard;
 use super::logic::{Definition, Logic, counter};
-use super::model::Model;
+use super::model::{Model, ModelLoop, Statement};
 use super::region::Region;
 use crate::analysis::expr::{Expr, Graph, Node, Sign};
 use crate::analysis::sets::{Poly, Var};
@@ -58,7 +58,7 @@ pub(super) struct Polled {
 }
 
 /// The first iteration of a chunk, and the one after its last.
-pub(super) struct Bounds {
+pub(super) struct ChunkRange {
     pub from: Var,
     pub to: Var,
     done: Expr,
@@ -97,7 +97,7 @@ impl Polled {
     }
 
     /// Confines the statements of the outermost loop to a chunk.
-    pub fn confine(&self, model: &mut Model, logic: &mut Logic) -> Result<Bounds, Refusal> {
+    pub fn confine(&self, model: &mut Model, logic: &mut Logic) -> Result<ChunkRange, Refusal> {
         let mut bound = || {
             let leaf = logic.graph().fresh(I64);
             let var = logic
@@ -114,9 +114,9 @@ impl Polled {
                 return Err(Refusal::Poll);
             }
             if self.polls.of_kind(Poll::Epoch).is_some() {
+                // The generated loops may scan all that the original's do, whatever guards the statement.
                 let lengths =
-                    (1..statement.depth()).map(|depth| logic.length(&statement.domain, depth));
-                let lengths = lengths.collect::<Option<_>>().ok_or(Refusal::Unbounded)?;
+                    loop_lengths(&model.loops, statement, logic).ok_or(Refusal::Unbounded)?;
                 *work.entry(lengths).or_default() += statement.operations();
             }
             statement
@@ -127,7 +127,7 @@ impl Polled {
             Poly::from(to) - &from.into() - 1,
             self.iterations() - &to.into(),
         ];
-        Ok(Bounds {
+        Ok(ChunkRange {
             from,
             to,
             done,
@@ -140,13 +140,13 @@ impl Polled {
     pub fn plan(
         &self,
         (region, mut departure): (&Region, Departure),
-        (bounds, size): (&Bounds, Size),
+        (range, size): (&ChunkRange, Size),
         last_values: &BTreeMap<Scalar, Expr>,
         builder: &mut Builder,
     ) -> Result<(Chunks, Vec<Expr>, Exit), Refusal> {
-        let (done, iterations) = (bounds.done, builder.value(&self.iterations())?);
+        let (done, iterations) = (range.done, builder.value(&self.iterations())?);
         let left = builder.g.sub(iterations, done);
-        let height = bounds.height(builder, size)?;
+        let height = range.height(builder, size)?;
         let g = &mut *builder.g;
         let height = height.map_or(left, |height| g.binary(Opcode::Smin, left, height));
         let (mut end, mut meter, mut after_chunk) = (g.add(done, height), None, Vec::new());
@@ -197,7 +197,7 @@ impl Polled {
         }
         builder
             .unknowns
-            .extend([(bounds.from, done), (bounds.to, end)]);
+            .extend([(range.from, done), (range.to, end)]);
 
         let g = &mut *builder.g;
         let chunks = Chunks {
@@ -222,12 +222,26 @@ impl Polled {
     }
 }
 
+/// A bound on the length of each loop around `statement`, but for the outermost.
+fn loop_lengths(loops: &[ModelLoop], statement: &Statement, logic: &Logic) -> Option<Vec<Poly>> {
+    let (mut around, mut lengths) = (Vec::new(), Vec::new());
+    for (depth, &lp) in statement.loops.iter().enumerate() {
+        let ModelLoop { first, count, .. } = &loops[lp];
+        if depth > 0 {
+            lengths.push(logic.highest(&around, count)?);
+        }
+        let iteration = Poly::from(counter(depth)) - first;
+        around.extend([count - &iteration - 1, iteration]);
+    }
+    Some(lengths)
+}
+
 fn is_long(g: &mut Graph, [from, to]: [Expr; 2], left: Expr, least: i64) -> Expr {
     let (height, least) = (g.sub(to, from), g.binary_const(Opcode::Smin, left, least));
     g.compare(IntCC::SignedLessThanOrEqual, least, height)
 }
 
-impl Bounds {
+impl ChunkRange {
     /// How many iterations may run between two polls for an epoch. None without epochs.
     fn height(&self, builder: &mut Builder, size: Size) -> Result<Option<Expr>, Refusal> {
         let mut total = None;

@@ -11,6 +11,7 @@ use super::logic::counter;
 use crate::analysis::expr::{Expr, Graph};
 use crate::analysis::sets::Poly;
 use crate::loops::Refusal;
+use crate::loops::analysis::Polls;
 use crate::loops::kernel::{Meter, Range, Sum};
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -42,12 +43,9 @@ pub(super) fn paid_for(
     let cost = cost_of(builder, charges, &mut sums)?;
     let g = &mut *builder.g;
     let is_exact = g.compare_const(IntCC::UnsignedLessThan, cost, TOO_MUCH);
-    let left = g.binary_const(Opcode::Bxor, fuel, -1);
+    let room = Polls::room(g, fuel);
     if sums.is_empty() && !mentions(g, cost, iteration) {
-        let (room, each) = (
-            g.binary_const(Opcode::Smax, left, 0),
-            g.binary_const(Opcode::Umax, cost, 1),
-        );
+        let each = g.binary_const(Opcode::Umax, cost, 1);
         let (wanted, paid) = (g.sub(limit, from), g.binary(Opcode::Udiv, room, each));
         let (count, none) = (g.binary(Opcode::Smin, wanted, paid), g.constant(I64, 0));
         let count = g.select(is_exact, count, none);
@@ -58,10 +56,7 @@ pub(super) fn paid_for(
         });
     }
     let (spent, beyond_any_room) = (g.fresh(I64), g.constant(I64, i64::MIN));
-    let (has_fuel, room) = (
-        g.compare_const(IntCC::SignedLessThan, fuel, 0),
-        g.binary_const(Opcode::Smax, left, 0),
-    );
+    let has_fuel = g.compare_const(IntCC::SignedLessThan, fuel, 0);
     let most = g.binary_const(Opcode::Iadd, from, MAX_METERED);
     let limit = if sums.is_empty() {
         limit

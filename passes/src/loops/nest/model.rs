@@ -47,7 +47,7 @@ impl Statement {
 #[derive(Clone)]
 pub(super) struct ModelLoop {
     pub header: Option<Block>,
-    /// The first value of its counter, and how many it takes. Only for estimates.
+    /// The first value of its counter, and how many it takes.
     pub first: Poly,
     pub count: Poly,
 }

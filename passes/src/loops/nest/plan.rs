@@ -186,7 +186,7 @@ impl Analysis {
             .spend(100 * statements.clone().map(Statement::operations).sum::<usize>())?;
         let domains: Vec<_> = statements.map(|own| own.domain.clone()).collect();
         let confine = |polled: &Polled| polled.confine(&mut self.model, &mut self.logic);
-        let bounds = self.polled.as_ref().map(confine).transpose()?;
+        let range = self.polled.as_ref().map(confine).transpose()?;
 
         let mut formulas = Formulas::new(target);
         let mut estimator = Estimator::new(&self.model, &self.logic, &mut formulas);
@@ -224,9 +224,9 @@ impl Analysis {
             results: results.collect(),
         };
         let mut builder = Builder::new(&self.logic, &mut graph);
-        let (mut chunks, exit) = match self.polled.as_ref().zip(bounds.as_ref()) {
+        let (mut chunks, exit) = match self.polled.as_ref().zip(range.as_ref()) {
             None => (None, Exit::Leave(departure)),
-            Some((polled, bounds)) => {
+            Some((polled, range)) => {
                 let speed = (estimator.operations() / cycles).clamp(1.0, MAX_SPEED);
                 let [lanes, least] = schedule.outermost_lanes();
                 let size = Size {
@@ -235,7 +235,7 @@ impl Analysis {
                     least,
                 };
                 let (chunks, conditions, exit) =
-                    polled.plan((region, departure), (bounds, size), &globals, &mut builder)?;
+                    polled.plan((region, departure), (range, size), &globals, &mut builder)?;
                 demands.conditions = conditions;
                 (Some(chunks), exit)
             }

@@ -42,9 +42,6 @@ pub(super) fn kernel(
     });
     innermost.choose_lanes(g, (&spaces, Bounds::Tested), target)?;
 
-    if let Some(polls) = &polls {
-        innermost.check_paid(g, polls)?;
-    }
     let least = innermost.in_lanes().min_iterations;
     let mut chunks = restart.map(|Restart { polls, done }| Chunks {
         start: polls.start,

@@ -50,7 +50,7 @@ impl Innermost {
             target,
         };
         let mut bodies = bodies(g, &self.iteration, setting)?;
-        let mut testing = g.reachable(trial).len() as u32 * 2 / 3;
+        let mut testing = g.reachable(trial.iter().copied()).len() as u32 * 2 / 3;
         if g.as_const(iterations).is_none() {
             testing += MISPREDICTIONS;
         }
@@ -63,7 +63,9 @@ impl Innermost {
         let mut groups = 1;
         for body in &mut bodies {
             fit_unrolling(body, &self.streams, group, &self.count)?;
-            groups = groups.max(cost::break_even(body, testing, scalar)?);
+            let paying = self.paying_iterations(g, (body, group), &trial)?;
+            groups = (groups.max(paying.div_ceil(group as u64)))
+                .max(cost::break_even(body, testing, scalar)?);
         }
         let min_iterations = is_long(groups * group as u64)?;
 

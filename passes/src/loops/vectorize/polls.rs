@@ -1,14 +1,16 @@
 //! Limits how many iterations of an innermost loop run between two polls.
 
-use crate::analysis::expr::{Graph, Memo, Range, Sign};
+use crate::analysis::expr::{Expr, Graph, Memo, Range, Sign};
 use crate::host::Poll;
 use crate::loops::Refusal;
 use crate::loops::analysis::{Combine, Home, Limit, Polls, Variable};
-use crate::loops::kernel::Innermost;
+use crate::loops::cost::Price;
+use crate::loops::kernel::vector::Op;
+use crate::loops::kernel::{Innermost, VectorBody};
 use cranelift_codegen::ir::Opcode;
 
 /// Vector code may take this many instructions for each unit of fuel that its cheapest path pays.
-const MAX_UNPAID: i128 = 8;
+const MAX_UNPAID: u64 = 8;
 
 impl Innermost {
     /// Sets the limits of its count. `work` bounds the scalar instructions and the bytes of a chunk.
@@ -28,31 +30,46 @@ impl Innermost {
             self.count.chunk = Some(work / (1 + u64::from(self.body.effects.weight) + bytes));
         }
         if let Some(fuel) = self.fuel(polls) {
-            // The count stays negative, so none of the polls that are left out would have called.
-            let left = g.binary_const(Opcode::Bxor, fuel.init, -1);
+            let cost = self.fuel_cost(g, fuel)?;
+            self.count.least_paid = Some(cost.lo as u64);
             self.count.fuel = Some(Limit {
-                room: g.binary_const(Opcode::Smax, left, 0),
-                step: self.fuel_cost(g, fuel)?.hi.max(1) as u64,
+                room: Polls::room(g, fuel.init),
+                step: cost.hi.max(1) as u64,
                 extra: 0,
             });
         }
         Ok(())
     }
 
-    /// Lanes compute every arm, and fuel pays only for those that are taken.
-    pub(super) fn check_paid(&self, g: &mut Graph, polls: &Polls) -> Result<(), Refusal> {
-        let Some(cost) = self
-            .fuel(polls)
-            .map(|fuel| self.fuel_cost(g, fuel))
-            .transpose()?
-        else {
-            return Ok(());
+    /// How many iterations must run for fuel to pay for `body` and for `tests`. Lanes compute every
+    /// arm, and its invariants ahead, while fuel pays only for the arms that are taken.
+    pub(super) fn paying_iterations(
+        &self,
+        g: &Graph,
+        (body, group): (&VectorBody, i64),
+        tests: &[Expr],
+    ) -> Result<u64, Refusal> {
+        let Some(paid) = self.count.least_paid else {
+            return Ok(0);
         };
-        let paid = cost.lo * i128::from(self.group());
-        let mut bodies = self.in_lanes().bodies.iter();
-        let is_paid =
-            cost.lo == cost.hi || bodies.all(|body| i128::from(body.cost) <= MAX_UNPAID * paid);
-        is_paid.then_some(()).ok_or(Refusal::UnpaidWork)
+        if paid == 0 || u64::from(body.cost) > MAX_UNPAID * paid * group as u64 {
+            return Err(Refusal::UnpaidWork);
+        }
+        let scalars = body
+            .vectors
+            .iter()
+            .filter_map(|&vector| match body.code[vector].op {
+                Op::Splat(e) | Op::Shift(_, e) => Some(e),
+                _ => None,
+            });
+        let roots = scalars.chain(tests.iter().chain(&self.iteration.finals).copied());
+        let price = |e| {
+            (g.operator(e)).map_or(1, |own| {
+                Price::of(g, own.opcode(), &g.operands(e)).instructions
+            })
+        };
+        let ahead: u32 = g.reachable(roots).into_iter().map(price).sum();
+        Ok(u64::from(ahead + body.setup).div_ceil(paid))
     }
 
     fn fuel(&self, polls: &Polls) -> Option<Variable> {

@@ -162,7 +162,7 @@ impl Lifter<'_> {
                         .chain([&integer.poly])
                         .all(is_linear)
                     {
-                        return Err(Refusal::Periodic);
+                        return Err(Refusal::Poll);
                     }
                     for end in [&Poly::from(0), last] {
                         let conditions = integer
