@@ -214,7 +214,15 @@ impl Writer<'_> {
             } => {
                 let (stay, args) = (self.value(*stay), self.header_args(args));
                 let (exit, results) = self.depart(departure);
-                self.pos.ins().brif(stay, resume, &args, exit, &results);
+                if kernel.chunks.is_none() {
+                    self.pos.ins().brif(stay, resume, &args, exit, &results);
+                    return;
+                }
+                // Cranelift would put the moves of a critical edge in the midst of the original's loop.
+                let back = self.new_block([]);
+                self.pos.ins().brif(stay, back, &[], exit, &results);
+                self.start(back);
+                self.pos.ins().jump(resume, &args);
             }
         }
     }
