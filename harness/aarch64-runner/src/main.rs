@@ -4,7 +4,9 @@
 //! integer results, or `trap: ` and the cause.
 
 use std::io;
-use wasmtime::{Config, Engine, Instance, Module, Result, Store, Trap, UpdateDeadline, Val, ValType};
+use wasmtime::{
+    Config, Engine, Instance, Module, Result, Store, Trap, UpdateDeadline, Val, ValType,
+};
 use wasmtime::{bail, format_err};
 
 fn main() -> Result<()> {
