@@ -12,12 +12,18 @@
 //! Both let a runtime give the call a convention that preserves every register, as Flyjib does under
 //! Wasmtime. Sound because the host promises that the call returns what the deadline's home then
 //! holds. No test, call or store changes, so the polls fire just where they did. The cost is linear.
+//!
+//! The pointer to the fuel's home is loaded anew after each call. That frees a register in loops. And
+//! a processor that forwards a store to a load by their base register, as AMD's do, pays dearly for
+//! a wrong guess each time that a callee has written the fuel through another.
 
 use crate::host::Poll;
 use crate::ir::flow::Edge;
 use crate::ir::insts;
 use crate::pass::{Interest, Pass, PassContext};
-use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, Opcode};
+use cranelift_codegen::ir::{
+    Block, BlockArg, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode,
+};
 
 pub(crate) const PASS: Pass = Pass {
     name: "cheap-polls",
@@ -44,7 +50,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     cx.count("polls", paths.len());
 
     let mut output = None;
-    for path in paths {
+    for path in &paths {
         for block in [path.first, path.last] {
             if !input.layout.is_cold(block) {
                 output
@@ -62,7 +68,41 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
             );
         }
     }
+    for load in fuel_pointers(input, &paths) {
+        pin(output.get_or_insert_with(|| input.clone()), load);
+    }
     output
+}
+
+/// The loads that give the address of the fuel's home, and that Cranelift may merge into one.
+fn fuel_pointers(func: &Function, paths: &[SlowPath]) -> Vec<Inst> {
+    let region = |inst: Inst| func.dfg.insts[inst].alias_region(&func.dfg);
+    let fuel_path = paths.iter().find(|path| path.kind == Poll::Fuel);
+    let mut own = (fuel_path.into_iter()).flat_map(|path| func.layout.block_insts(path.first));
+    let store = own.find(|&inst| insts::opcode(func, inst) == Opcode::Store);
+    let Some(home) = store.and_then(region) else {
+        return Vec::new();
+    };
+    let pointer = |access| {
+        let address = func.dfg.inst_args(access)[insts::address_position(func, access)?];
+        let load = insts::defined_by(func, address, Opcode::Load)?;
+        let flags = func.dfg.insts[load].memflags_data(&func.dfg)?;
+        let is_plain = flags.notrap() && flags.explicit_endianness().is_none();
+        (is_plain && flags.readonly()).then_some(load)
+    };
+    let accesses = insts::all(func).filter(|&inst| region(inst) == Some(home));
+    accesses.filter_map(pointer).collect()
+}
+
+/// Makes `load` an ordinary one, which is repeated after each call.
+fn pin(func: &mut Function, load: Inst) {
+    let data = func.dfg.insts[load];
+    if let InstructionData::Load { arg, offset, .. } = data {
+        let flags = MemFlagsData::new().with_notrap();
+        let flags = flags.with_alias_region(data.alias_region(&func.dfg));
+        let ty = func.dfg.ctrl_typevar(load);
+        func.replace(load).load(ty, flags, arg, offset);
+    }
 }
 
 impl SlowPath {
