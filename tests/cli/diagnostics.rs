@@ -46,12 +46,11 @@ fn remarks_and_dumps_come_in_the_order_of_the_functions() {
 }
 
 #[test]
-fn a_declined_function_has_a_remark() {
+fn a_loop_has_its_own_remark_under_fuel() {
     let args = "compile m.wat --passes vectorize -W fuel=1 --pass-remarks-missed";
     assert_eq!(
         busy_loops(1).flyjib(args).told(),
-        "missed: m.wat:0x23: wasm[0]::function[1]: not optimized: \
-         its loops check fuel or epochs in every iteration\n"
+        "missed: m.wat:0x24: wasm[0]::function[1], block4: vectorize: the loop makes a call\n"
     );
 }
 

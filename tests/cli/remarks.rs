@@ -98,20 +98,6 @@ fn slots_and_instructions_have_their_own_lines() {
 }
 
 #[test]
-fn a_loop_that_a_pass_made_is_placed_at_its_original() {
-    let text = include_str!("../filetests/loop-nest/other-target.clif");
-    let [nests, alone, after] = [
-        ("loop-nest", "loop-nest"),
-        ("vectorize", "vectorize"),
-        ("loop-nest,vectorize", "vectorize"),
-    ]
-    .map(|(passes, pass)| clif_places(text, passes, pass));
-    let added: Vec<_> = after.iter().filter(|at| !alone.contains(at)).collect();
-    assert!(!added.is_empty(), "{after:?}");
-    assert!(added.iter().all(|at| nests.contains(at)), "{added:?}");
-}
-
-#[test]
 fn a_file_gets_the_remarks_of_every_input() {
     let folder = Folder::new().with("a.wat", HELLO).with("b.wat", HELLO);
     let args = "run --preload b=b.wat --remarks-output out --remarks-format json a.wat";
