@@ -128,13 +128,15 @@ fn check_schedule(nest: &Nest) {
         false => Size::Moderate,
     };
     let wasm = fs::read(nest.module(Build::O2, size)).unwrap();
-    let expected = match &*nest.name {
-        "chain_order" => FastCopy::None,
-        // The test before the nest turns these down.
-        "fixed_elimination" | "slice_jacobi" => FastCopy::Unused,
-        _ => FastCopy::Ran,
-    };
     for (setting, config) in settings() {
+        let expected = match (&*nest.name, setting) {
+            ("chain_order", _) => FastCopy::None,
+            // Where loops poll, an inner nest has a copy of its own.
+            ("slice_jacobi", "fuel and epochs") => FastCopy::Ran,
+            // The test before the nest turns these down.
+            ("fixed_elimination" | "slice_jacobi", _) => FastCopy::Unused,
+            _ => FastCopy::Ran,
+        };
         let found = fast_copy(&config, "loop-nest", &wasm, nest.side(size));
         assert_eq!(found, expected, "with {setting}");
     }
