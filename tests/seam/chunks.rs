@@ -76,6 +76,35 @@ fn the_meter_sums_no_long_loop_between_two_polls() {
     );
 }
 
+/// The register tiles of a factorization walk along its outermost loop.
+#[test]
+fn a_chunk_too_short_for_its_register_tiles_is_left_to_the_inner_nest() {
+    const SIDE: u32 = 100;
+    let [one_step, all_steps] = [4000, 1 << 20].map(|limit| {
+        let options = Options::default().poll_work_limit(limit);
+        let watched = Watched::new(Config::new().epoch_interruption(true), options);
+        let wasm = include_bytes!("../../benches/nests/wasm/lu.wasm");
+        let module = Module::new(&watched.engine, wasm).unwrap();
+        let mut store = Store::new(&watched.engine, 0);
+        store.set_epoch_deadline(0);
+        store.epoch_deadline_callback(|mut store| {
+            *store.data_mut() += 1;
+            Ok(UpdateDeadline::Continue(0))
+        });
+        let instance = Instance::new(&mut store, &module, &[]).unwrap();
+        let setup = instance.get_typed_func::<_, ()>(&mut store, "setup");
+        setup.unwrap().call(&mut store, (1, SIDE)).unwrap();
+        *store.data_mut() = 0;
+        let run = instance.get_typed_func::<_, ()>(&mut store, "run");
+        run.unwrap().call(&mut store, 1).unwrap();
+        *store.data()
+    });
+    assert!(
+        all_steps < SIDE / 2 && one_step > SIDE * 3 / 2,
+        "{all_steps} and {one_step} polls"
+    );
+}
+
 #[test]
 fn a_fast_copy_runs_long_enough_for_fuel_to_pay_for_its_invariants() {
     let roots = (0..40).fold("(local.get $z)".to_owned(), |inner, number| {

@@ -20,6 +20,8 @@ use std::rc::Rc;
 
 /// The lanes that a loop may get once their choice is no longer deferred.
 const DEFERRED_LANES: i64 = 16;
+/// The shortest walk of a block that pays for finding its ragged ends and loading its registers.
+const LEAST_WALK: i64 = 8;
 
 /// For each of some statements, an affine function of its counters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -110,6 +112,7 @@ impl Schedule {
                 Lanes::Vectors { count, width } => [count * width, width],
                 lanes => [lanes.iterations(), 1],
             }),
+            Self::Blocks(blocks) if blocks.inner.depth == 0 => Some([1, LEAST_WALK]),
             // A ragged block runs in the original's order.
             Self::Blocks(blocks) => Some(
                 [blocks
