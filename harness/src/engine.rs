@@ -72,15 +72,20 @@ pub fn flag_fast_copies(func: &mut Function, run: &PassRun, flag: &'static Atomi
         if !func.layout.is_block_inserted(block) {
             continue;
         }
-        // In a region of its own, the store does not change how its neighbours are optimized.
-        let region = func.dfg.alias_regions.insert(AliasRegionData {
-            user_id: u32::MAX - 1,
-            description: "fast-copy flag".into(),
-        });
-        let flags = MemFlagsData::trusted().with_alias_region(Some(region));
+        let flags = probe_flags(func);
         let mut pos = FuncCursor::new(func).at_first_inst(block);
         let address = flag.as_ptr().expose_provenance() as i64;
         let address = pos.ins().iconst(I64, address);
         pos.ins().store(flags, address, address, 0);
     }
+}
+
+/// The flags for a probe's accesses. In a region of their own, they do not change how their
+/// neighbours are optimized.
+pub(crate) fn probe_flags(func: &mut Function) -> MemFlagsData {
+    let region = func.dfg.alias_regions.insert(AliasRegionData {
+        user_id: u32::MAX - 1,
+        description: "probe".into(),
+    });
+    MemFlagsData::trusted().with_alias_region(Some(region))
 }

@@ -21,6 +21,8 @@ enum Command {
     Chart(flyjib_harness::chart::Args),
     /// Compare generated programs with and without the passes
     Fuzz(flyjib_harness::fuzz::Args),
+    /// Time generated loops against stock, and shrink those that lose
+    Speed(Box<flyjib_harness::bench::speed::Args>),
     /// Shrink a failing case, and name the pass at fault
     Reduce(flyjib_harness::reduce::Args),
     /// Count the slots, accesses and clones that go from Roto's output, or print its host facts
@@ -42,6 +44,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => flyjib_harness::bench::run(*args),
         Command::Chart(args) => flyjib_harness::chart::run(args),
         Command::Fuzz(args) => flyjib_harness::fuzz::run(args),
+        Command::Speed(args) => flyjib_harness::bench::speed::run(*args),
         Command::Reduce(args) => flyjib_harness::reduce::run(args),
         Command::Roto(args) => flyjib_harness::roto::run(args),
     };

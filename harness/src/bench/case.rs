@@ -1,6 +1,7 @@
 //! One program with its workload, whatever its origin.
 
 use super::command::Command;
+use super::exports;
 use super::kernels::{self, Runner};
 use super::programs::Library;
 use anyhow::{Context, Result, bail};
@@ -53,11 +54,18 @@ pub(super) enum Workload {
         size: u32,
         command: Command,
     },
+    /// A kernel, in samples that take stock about this long.
+    Kernel {
+        size: u32,
+        sample: Duration,
+    },
     /// A kernel that runs too long to be tried out or warmed up.
     LongKernel {
         size: u32,
         rounds: u32,
     },
+    /// The export of this name, which takes nothing and returns a checksum.
+    Export(String),
     Command(Command),
     Library(&'static Library),
 }
@@ -66,6 +74,7 @@ pub(super) enum Workload {
 pub(super) enum Job<'a> {
     Kernel { size: u32, rounds: u32 },
     LongKernel { size: u32, rounds: u32 },
+    Export(&'a str),
     Command(&'a Command),
     Library(&'a Library),
 }
@@ -82,25 +91,30 @@ impl Workload {
         Ok(match self {
             &Self::ByExports { size, .. } if kernels::is_kernel(stock) => Job::Kernel {
                 size,
-                rounds: rounds_in_a_sample(stock, size)?,
+                rounds: rounds_in_a_sample(stock, size, KERNEL_SAMPLE)?,
+            },
+            &Self::Kernel { size, sample } => Job::Kernel {
+                size,
+                rounds: rounds_in_a_sample(stock, size, sample)?,
             },
             Self::ByExports { .. } if stock.get_export("_start").is_none() => {
                 bail!("it exports neither `_start` nor a kernel's `setup`, `run` and `checksum`")
             }
             Self::ByExports { command, .. } | Self::Command(command) => Job::Command(command),
             &Self::LongKernel { size, rounds } => Job::LongKernel { size, rounds },
+            Self::Export(name) => Job::Export(name),
             Self::Library(library) => Job::Library(library),
         })
     }
 }
 
-fn rounds_in_a_sample(stock: &Module, size: u32) -> Result<u32> {
+fn rounds_in_a_sample(stock: &Module, size: u32, sample: Duration) -> Result<u32> {
     let mut runner = Runner::new(stock)?;
     let mut rounds = 1;
     loop {
         let (_, time) = runner.sample(size, rounds)?;
-        if time * 4 >= KERNEL_SAMPLE || rounds >= 1 << 24 {
-            let factor = KERNEL_SAMPLE.div_duration_f64(time).min(4.0);
+        if time * 4 >= sample || rounds >= 1 << 24 {
+            let factor = sample.div_duration_f64(time).min(4.0);
             return Ok((f64::from(rounds) * factor).ceil() as u32);
         }
         rounds *= 4;
@@ -121,16 +135,22 @@ impl Job<'_> {
                 let output = checksum.to_le_bytes().to_vec();
                 Ok(Run { time, output })
             }
+            Self::Export(name) => exports::run(module, name),
             Self::Command(command) => command.run(module),
             Self::Library(library) => library.run(module),
         }
+    }
+
+    /// Whether it is a few loops, and not a whole program.
+    pub fn is_loops(&self) -> bool {
+        !matches!(self, Self::Command(_) | Self::Library(_))
     }
 
     /// How many times a run repeats the work.
     pub fn rounds(&self) -> u32 {
         match *self {
             Self::Kernel { rounds, .. } | Self::LongKernel { rounds, .. } => rounds,
-            Self::Command(_) | Self::Library(_) => 1,
+            Self::Export(_) | Self::Command(_) | Self::Library(_) => 1,
         }
     }
 }

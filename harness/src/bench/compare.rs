@@ -2,6 +2,7 @@
 
 use super::case::{Case, Job, Workload};
 use super::engines::{self, Artifact, Engines};
+use super::fast_share::{self, Share};
 use super::sampling::{Effort, Ratio};
 use super::settings::{Setting, Under};
 use anyhow::{Context, Result, ensure};
@@ -21,7 +22,9 @@ pub(super) struct Comparison {
     pub stock_run_seconds: f64,
     /// Stock's run time over Flyjib's.
     pub speedup: Ratio,
-    /// The same, with both sides under another setting.
+    /// The share of the loops' accesses that fast copies take over.
+    pub fast_share: Option<Share>,
+    /// The speed-up with both sides under another setting.
     pub speedup_under: Under<Ratio>,
     /// Stock's run time over that of the SIMD build on stock.
     pub simd_speedup: Option<Ratio>,
@@ -83,6 +86,7 @@ pub(super) fn measure_with(
         name: name.to_owned(),
         stock_run_seconds: runs[0].median() / f64::from(sides.job.rounds()),
         speedup: runs[0].over(&runs[1]),
+        fast_share: fast_share::measure(&case.wasm, &sides.job, engines)?,
         speedup_under,
         simd_speedup: runs.get(2).map(|simd| runs[0].over(simd)),
         stock_compile_seconds: compiles[0].median(),
@@ -91,6 +95,20 @@ pub(super) fn measure_with(
         code_size: code_bytes as f64 / stock_code_bytes as f64,
         changed_functions: changed.count(),
     })
+}
+
+/// The speed-up alone, and stock's seconds for one round.
+pub(super) fn speedup(
+    wasm: &[u8],
+    workload: &Workload,
+    engines: &Engines,
+    effort: Effort,
+) -> Result<(Ratio, f64)> {
+    let builds = [engines.compile_stock(wasm)?, engines.compile_flyjib(wasm)?];
+    let mut sides = Sides::new(workload, None, engines, builds)?;
+    let runs = effort.interleave(2, |side| sides.run(side))?;
+    let seconds = runs[0].median() / f64::from(sides.job.rounds());
+    Ok((runs[0].over(&runs[1]), seconds))
 }
 
 /// Requires stock's artifact when no pass runs, and stock's output when they do.
@@ -124,7 +142,6 @@ fn under<T>(
     engines: &Engines,
     work: impl Fn(&mut Sides) -> Result<T>,
 ) -> Result<Under<T>> {
-    let is_kernel = matches!(job, Job::Kernel { .. } | Job::LongKernel { .. });
     let try_with = |setting: Setting| {
         let (engines, wasm) = (engines.under(setting)?, setting.adapt(&case.wasm)?);
         let builds = [
@@ -135,7 +152,7 @@ fn under<T>(
     };
     let suited = settings
         .iter()
-        .filter(|&&setting| is_kernel || setting != Setting::Shared);
+        .filter(|&&setting| job.is_loops() || setting != Setting::Shared);
     let results = suited.map(|&setting| {
         let name = format!("{setting:?}").to_lowercase();
         let result = try_with(setting).with_context(|| format!("with `--under={name}`"))?;

@@ -74,6 +74,11 @@ impl Engines {
         EngineBuilder::new(&self.config, Options::default().no_passes())
     }
 
+    /// The start of an engine like Flyjib's. None under `--stock`.
+    pub fn like_flyjib(&self) -> Option<EngineBuilder> {
+        (self.options.clone()).map(|options| EngineBuilder::new(&self.config, options))
+    }
+
     /// The start of an engine like Flyjib's that compiles for `target`. None under `--stock`.
     pub fn for_target(&self, target: &str) -> Result<Option<EngineBuilder>> {
         let mut config = self.config.clone();

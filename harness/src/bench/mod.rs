@@ -7,6 +7,8 @@ mod compare;
 mod cost;
 mod counted;
 mod engines;
+mod exports;
+mod fast_share;
 mod frontends;
 mod gpu;
 pub mod kernels;
@@ -19,6 +21,7 @@ mod sampling;
 mod scaling;
 mod selection;
 mod settings;
+pub mod speed;
 mod spills;
 mod table;
 
@@ -42,8 +45,8 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, nests, programs, records, counted, scaling, cost, gpu, gpu-scaling), benchmarks,
-    /// parts of their names, or files that hold a kernel, a WASI command or a record program
+    /// Suites (kernels, neutral, nests, cases, programs, records, counted, scaling, cost, gpu, gpu-scaling), benchmarks,
+    /// parts of their names, or files that hold a kernel, cases, a WASI command or a record program
     /// [default: kernels programs]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -177,7 +180,10 @@ impl Session {
             let (suite, samples) = (members[0].suite, self.args.samples);
             let (table, value) = if self.args.spills {
                 let rows = self.each(members, |session, benchmark| {
-                    let is_wasm = matches!(benchmark.source, Source::Program(_) | Source::File(_));
+                    let is_wasm = matches!(
+                        benchmark.source,
+                        Source::Program(_) | Source::File(_) | Source::Export(..)
+                    );
                     ensure!(is_wasm, "`--spills` applies only to Wasm modules");
                     spills::measure(
                         &benchmark.name,
@@ -354,6 +360,9 @@ impl Session {
         let args = &self.args;
         match &benchmark.source {
             Source::Program(program) => program.load(args.package_cache.as_deref()),
+            Source::Export(path, name) => {
+                Case::from_files(path, None, Workload::Export(name.clone()))
+            }
             Source::File(path) => {
                 let command = Command {
                     args: [std::slice::from_ref(&benchmark.name), &args.guest_args].concat(),

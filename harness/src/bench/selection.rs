@@ -5,7 +5,7 @@ use super::kernels::{self, Group};
 use super::nests::{self, Nest};
 use super::programs::{PROGRAMS, Program};
 use super::scaling::{SHAPES, Shape};
-use super::{counted, records};
+use super::{counted, exports, records};
 use crate::fuzz::{FAMILIES, Family};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ pub(super) enum Suite {
     Kernels,
     Neutral,
     Nests,
+    Cases,
     Programs,
     Records,
     Counted,
@@ -32,6 +33,7 @@ impl Suite {
             Self::Kernels => "kernels",
             Self::Neutral => "neutral",
             Self::Nests => "nests",
+            Self::Cases => "cases",
             Self::Programs => "programs",
             Self::Records => "records",
             Self::Counted => "counted",
@@ -48,6 +50,7 @@ impl Suite {
             Self::Kernels => "Kernel",
             Self::Neutral => "Neutral kernel",
             Self::Nests => "Nest",
+            Self::Cases => "Case",
             Self::Programs => "Program",
             Self::Records => "Record program",
             Self::Counted => "Counted program",
@@ -72,6 +75,7 @@ pub(super) struct Benchmark {
 
 pub(super) enum Source {
     File(PathBuf),
+    Export(PathBuf, String),
     Nest(Nest),
     Program(&'static Program),
     Records(PathBuf),
@@ -90,19 +94,33 @@ pub(super) fn select(words: &[String]) -> Result<Vec<Benchmark>> {
         (_, []) => Vec::new(),
         _ => named(&words)?,
     };
-    selected.extend(files.into_iter().map(|file| {
+    selected.extend(files.into_iter().flat_map(|file| {
+        let exports = exports_of(file.as_ref(), Suite::Files);
+        if !exports.is_empty() {
+            return exports;
+        }
         let (suite, source) = match records::takes(file.as_ref()) {
             true => (Suite::Records, Source::Records(file.into())),
             false => (Suite::Files, Source::File(file.into())),
         };
         let name = file.clone();
-        Benchmark {
+        vec![Benchmark {
             suite,
             name,
             source,
-        }
+        }]
     }));
     Ok(selected)
+}
+
+fn exports_of(path: &Path, suite: Suite) -> Vec<Benchmark> {
+    let module = path.file_stem().unwrap_or_default().display();
+    let benchmark = |export| Benchmark {
+        suite,
+        name: format!("{module}:{export}"),
+        source: Source::Export(path.to_owned(), export),
+    };
+    exports::of(path).into_iter().map(benchmark).collect()
 }
 
 fn is_path(word: &str) -> bool {
@@ -148,6 +166,8 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: nest.name.clone(),
         source: Source::Nest(nest),
     });
+    let cases = exports::all()?.into_iter();
+    let cases = cases.flat_map(|path| exports_of(&path, Suite::Cases));
     let programs = PROGRAMS.iter().map(|program| Benchmark {
         suite: Suite::Programs,
         name: program.name.to_owned(),
@@ -185,6 +205,7 @@ fn built_in() -> Result<Vec<Benchmark>> {
     });
     let on_cpus = kernels
         .chain(nests)
+        .chain(cases)
         .chain(programs)
         .chain(records)
         .chain(counted)
@@ -209,7 +230,7 @@ mod tests {
     #[test]
     fn a_whole_name_is_not_also_a_part() {
         assert_eq!(names(&["loops"]), ["loops"]);
-        assert_eq!(names(&["short_"]), ["short_rows", "short_words"]);
+        assert_eq!(names(&["count_"]), ["count_lines", "count_chars"]);
     }
 
     #[test]

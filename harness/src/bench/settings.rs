@@ -17,7 +17,7 @@ pub(super) enum Setting {
     Epochs,
     /// Fuel, which never runs out
     Fuel,
-    /// A shared memory; only for kernels and nests
+    /// A shared memory; not for whole programs
     Shared,
 }
 

@@ -14,7 +14,7 @@ mod tally;
 pub(crate) mod worker;
 
 pub use campaign::{Campaign, Conditions, Summary};
-pub(crate) use generate::{FAMILIES, Family};
+pub(crate) use generate::{FAMILIES, Family, Recipe, Timed};
 pub use generate::{GENERATORS, Generator};
 pub use oracle::{Aspect, BisectPoint, Culprit, Finding, Injection, Symptom};
 pub use settings::Requirement;

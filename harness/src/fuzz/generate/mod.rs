@@ -8,8 +8,10 @@ mod nests;
 mod owned;
 mod slots;
 mod smith;
+mod timed;
 
 pub(crate) use costly::{FAMILIES, Family};
+pub(crate) use timed::{Recipe, Timed};
 
 use super::case::{Case, Input, Language};
 use super::dice::Dice;

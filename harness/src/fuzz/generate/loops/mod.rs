@@ -12,7 +12,7 @@ mod iteration;
 pub(super) mod kernel;
 mod plan;
 mod to_clif;
-mod to_wasm;
+pub(super) mod to_wasm;
 mod values;
 
 use crate::fuzz::case::Input;

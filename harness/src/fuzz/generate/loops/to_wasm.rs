@@ -53,13 +53,7 @@ impl Memories {
 }
 
 pub fn write(kernel: &Kernel, memories: &Memories, settings: &Settings, dice: &mut Dice) -> String {
-    let mut writer = Writer {
-        text: String::new(),
-        memories,
-        loops: 0,
-        calls: false,
-        avoids_if: dice.percent(60),
-    };
+    let mut writer = Writer::new(memories, dice.percent(60));
     writer.block(&kernel.body, 2);
 
     let mut text = String::from("(module\n");
@@ -67,22 +61,44 @@ pub fn write(kernel: &Kernel, memories: &Memories, settings: &Settings, dice: &m
         text += "  (import \"host\" \"observe\" (func $observe (param i64)))\n";
     }
     text += &memories.declarations();
-    let vars = || kernel.parameters.iter().map(|(var, _)| var);
-    let params = vars().map(|var| format!(" (param $v{} {})", var.index, var.ty));
-    let signature = params.collect::<String>() + " (result i64)";
+    let signature = signature(kernel);
     text += "  (func (export \"run\")";
     if settings.inlining {
-        let args = vars().map(|var| format!(" (local.get $v{})", var.index));
+        let vars = kernel.parameters.iter().map(|(var, _)| var);
+        let args = vars.map(|var| format!(" (local.get $v{})", var.index));
         let args: String = args.collect();
         text += &format!("{signature} (call $kernel{args}))\n  (func $kernel");
     }
-    text += &format!("{signature}\n   ");
-    for (index, &ty) in kernel.variables.iter().enumerate() {
-        if kernel.parameters.iter().all(|p| p.0 != Var { index, ty }) {
-            text += &format!(" (local $v{index} {ty})");
-        }
-    }
-    text + &writer.text + "))\n"
+    text + &format!("{signature}\n   {}{}))\n", locals(kernel), writer.text)
+}
+
+/// The function `$kernel` alone, as LLVM would write it, for a module with one 32-bit memory. It
+/// starts with the instructions of `prologue`.
+pub fn function(kernel: &Kernel, prologue: &str) -> String {
+    let memories = Memories {
+        index_type: types::I32,
+        limits: "",
+        count: 1,
+        imported: false,
+        aliased: false,
+    };
+    let mut writer = Writer::new(&memories, true);
+    writer.block(&kernel.body, 2);
+    let (signature, locals, body) = (signature(kernel), locals(kernel), writer.text);
+    format!("(func $kernel{signature}\n   {locals}{prologue}{body})")
+}
+
+fn signature(kernel: &Kernel) -> String {
+    let vars = kernel.parameters.iter().map(|(var, _)| var);
+    let params = vars.map(|var| format!(" (param $v{} {})", var.index, var.ty));
+    params.collect::<String>() + " (result i64)"
+}
+
+fn locals(kernel: &Kernel) -> String {
+    let vars = kernel.variables.iter().enumerate();
+    vars.filter(|&(index, &ty)| kernel.parameters.iter().all(|p| p.0 != Var { index, ty }))
+        .map(|(index, ty)| format!(" (local $v{index} {ty})"))
+        .collect()
 }
 
 struct Writer<'a> {
@@ -95,7 +111,17 @@ struct Writer<'a> {
     avoids_if: bool,
 }
 
-impl Writer<'_> {
+impl<'a> Writer<'a> {
+    fn new(memories: &'a Memories, avoids_if: bool) -> Self {
+        Self {
+            text: String::new(),
+            memories,
+            loops: 0,
+            calls: false,
+            avoids_if,
+        }
+    }
+
     fn line(&mut self, indent: usize, text: &str) {
         self.text += &format!("\n{:1$}{text}", "", 2 * indent);
     }

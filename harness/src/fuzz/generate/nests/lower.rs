@@ -73,48 +73,46 @@ pub struct Lowering<'a> {
     parameters: Vec<Parameter>,
 }
 
-pub fn lower(
-    nest: &Nest,
-    mut builder: Builder,
-    statics: Option<Vec<i64>>,
-) -> (Kernel, Vec<Parameter>) {
-    let is_narrow = builder.dialect == Dialect::Wasm32 || builder.dice.percent(25);
-    let mut lowering = Lowering {
-        nest,
-        style: Style::choose(&mut builder.dice, builder.dialect),
-        index: if is_narrow { types::I32 } else { types::I64 },
-        statics,
-        counters: Default::default(),
-        pointers: Vec::new(),
-        positive: Vec::new(),
-        revealed: Vec::new(),
-        locals: (0..nest.locals)
-            .map(|_| builder.variable(nest.ty))
-            .collect(),
-        parameters: Vec::new(),
-        builder,
-    };
-    lowering.items(&nest.body);
-
-    // Without this, a nest that writes only locals would be dead.
-    let mut has_store = false;
-    super::nest::visit(&nest.body, &mut |item| {
-        has_store |= matches!(item, Item::Assign(Place::Cell(_), _));
-    });
-    let mut builder = lowering.builder;
-    for local in lowering.locals {
-        if !has_store || builder.dice.percent(lowering.style.reveals) {
-            builder.reveal(local);
+impl<'a> Lowering<'a> {
+    pub fn new(nest: &'a Nest, mut builder: Builder, statics: Option<Vec<i64>>) -> Self {
+        let is_narrow = builder.dialect == Dialect::Wasm32 || builder.dice.percent(25);
+        Self {
+            nest,
+            style: Style::choose(&mut builder.dice, builder.dialect),
+            index: if is_narrow { types::I32 } else { types::I64 },
+            statics,
+            counters: Default::default(),
+            pointers: Vec::new(),
+            positive: Vec::new(),
+            revealed: Vec::new(),
+            locals: (0..nest.locals)
+                .map(|_| builder.variable(nest.ty))
+                .collect(),
+            parameters: Vec::new(),
+            builder,
         }
     }
-    for var in lowering.revealed {
-        builder.reveal(var);
-    }
-    builder.push(Stmt::Return(builder.result.into()));
-    (builder.kernel, lowering.parameters)
-}
 
-impl Lowering<'_> {
+    /// Ends the function, once its [`items`](Self::items) are lowered.
+    pub fn finish(self) -> (Kernel, Vec<Parameter>) {
+        // Without this, a nest that writes only locals would be dead.
+        let mut has_store = false;
+        super::nest::visit(&self.nest.body, &mut |item| {
+            has_store |= matches!(item, Item::Assign(Place::Cell(_), _));
+        });
+        let mut builder = self.builder;
+        for local in self.locals {
+            if !has_store || builder.dice.percent(self.style.reveals) {
+                builder.reveal(local);
+            }
+        }
+        for var in self.revealed {
+            builder.reveal(var);
+        }
+        builder.push(Stmt::Return(builder.result.into()));
+        (builder.kernel, self.parameters)
+    }
+
     /// The variable of a parameter, which is added at its first use.
     pub fn parameter(&mut self, parameter: Parameter) -> Var {
         let known = self.parameters.iter().position(|&p| p == parameter);
@@ -237,7 +235,9 @@ impl Lowering<'_> {
             Place::Local(local) => self.builder.set(self.locals[*local], value),
             Place::Cell(cell) => {
                 let access = self.access(cell);
-                if value.ty().is_float() && value.ty() != access.ty {
+                if value.ty().is_float() && access.ty.is_int() {
+                    value = value.convert(Opcode::FcvtToSintSat, types::I32);
+                } else if value.ty().is_float() && value.ty() != access.ty {
                     value = value.convert(Opcode::Fdemote, access.ty);
                 }
                 self.builder.store(access, value);
@@ -253,6 +253,9 @@ impl Lowering<'_> {
                 let access = Box::new(self.access(cell));
                 let sign = [Sign::Signed, Sign::Unsigned][cell.array % 2];
                 match ty.is_float() && access.ty != ty {
+                    true if access.ty.is_int() => {
+                        Expr::Load(types::I32, sign, access).convert(Opcode::FcvtFromSint, ty)
+                    }
                     true => Expr::Load(access.ty, sign, access).convert(Opcode::Fpromote, ty),
                     false => Expr::Load(ty, sign, access),
                 }
@@ -265,6 +268,10 @@ impl Lowering<'_> {
             &Value::Index(index) => self.affine(index).convert(Opcode::FcvtFromSint, ty),
             Value::Root(arg) if ty.is_int() => self.value(arg).op_imm(Opcode::Sshr, 1),
             Value::Root(arg) => self.value(arg).unary(Opcode::Fabs).unary(Opcode::Sqrt),
+            Value::Apply(function, arg) => {
+                let arg = self.value(arg);
+                (function.build)(self.builder.share(arg))
+            }
             Value::Binary(op, args) => {
                 let [a, b] = args.each_ref().map(|arg| self.value(arg));
                 self.binary(*op, a, b)

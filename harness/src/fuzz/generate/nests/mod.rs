@@ -8,16 +8,16 @@
 //! need not keep what it computes.
 
 mod address;
-mod affine;
-mod author;
+pub(super) mod affine;
+pub(super) mod author;
 mod families;
 mod inputs;
 mod iterations;
-mod lower;
-mod nest;
+pub(super) mod lower;
+pub(super) mod nest;
 mod random;
-mod registers;
-mod survey;
+pub(super) mod registers;
+pub(super) mod survey;
 
 use super::loops::builder::{Builder, Dialect, Nans};
 use super::loops::inputs::Space;
@@ -28,6 +28,7 @@ use crate::fuzz::dice::Dice;
 use crate::fuzz::settings::Settings;
 use author::Author;
 use inputs::Chooser;
+use lower::Lowering;
 
 pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
     as_wasm(dice, settings, kernel)
@@ -64,7 +65,9 @@ fn kernel(
         let is_static = nest.has_constant_sizes() && dialect != Dialect::Native && dice.percent(60);
         let statics = is_static.then(|| calls[0].bases.clone());
         let builder = Builder::new(Dice::new(dice.bits()), dialect, nans, false);
-        let (kernel, parameters) = lower::lower(&nest, builder, statics);
+        let mut lowering = Lowering::new(&nest, builder, statics);
+        lowering.items(&nest.body);
+        let (kernel, parameters) = lowering.finish();
         let inputs = calls.iter().take(if is_static { 2 } else { usize::MAX });
         let inputs = inputs.map(|call| call.input(&kernel, &parameters, dialect));
         let inputs = inputs.collect();

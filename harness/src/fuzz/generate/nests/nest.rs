@@ -1,6 +1,7 @@
 //! A nest as its source would say it.
 
 use super::affine::{Affine, Name};
+use crate::fuzz::generate::loops::kernel::Expr;
 use cranelift_codegen::ir::Type;
 
 pub struct Nest {
@@ -110,7 +111,14 @@ pub enum Value {
     Index(Affine),
     /// The square root of the magnitude, or half of an integer.
     Root(Box<Value>),
+    Apply(&'static Function, Box<Value>),
     Binary(Op, Box<[Value; 2]>),
+}
+
+/// A small function that is inlined. It gives a value of its argument's type.
+pub struct Function {
+    pub name: &'static str,
+    pub build: fn(Expr) -> Expr,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -146,7 +154,7 @@ impl Value {
     pub fn visit_reads(&mut self, visitor: &mut impl FnMut(&mut Place)) {
         match self {
             Self::Read(place) => visitor(place),
-            Self::Root(arg) => arg.visit_reads(visitor),
+            Self::Root(arg) | Self::Apply(_, arg) => arg.visit_reads(visitor),
             Self::Binary(_, args) => args.iter_mut().for_each(|arg| arg.visit_reads(visitor)),
             Self::Scalar(_) | Self::Constant(_) | Self::Index(_) => {}
         }
@@ -155,7 +163,7 @@ impl Value {
     fn add_cells<'a>(&'a self, cells: &mut Vec<&'a Cell>) {
         match self {
             Self::Read(Place::Cell(cell)) => cells.push(cell),
-            Self::Root(arg) => arg.add_cells(cells),
+            Self::Root(arg) | Self::Apply(_, arg) => arg.add_cells(cells),
             Self::Binary(_, args) => args.iter().for_each(|arg| arg.add_cells(cells)),
             _ => {}
         }
