@@ -42,6 +42,7 @@ pub(crate) enum Refusal {
     TooShort {
         needed: u64,
     },
+    Remainder,
     BackEdges,
     Condition(Value),
     Subscript(Value),
@@ -49,6 +50,9 @@ pub(crate) enum Refusal {
     Unbounded,
     Overflow,
     Shape,
+    VectorEscapes(Value),
+    VectorsMayRace,
+    NotRolled,
     Illegal,
     /// The estimated gain of the best schedule, in percent.
     SmallGain(u32),
@@ -135,6 +139,7 @@ impl fmt::Display for Refusal {
                 f,
                 "the loop ends before the {needed} iterations that would pay"
             ),
+            Self::Remainder => write!(f, "the loop only finishes what a vector loop has left"),
             Self::BackEdges => write!(f, "a loop has several back edges"),
             Self::Condition(value) => write!(
                 f,
@@ -152,6 +157,18 @@ impl fmt::Display for Refusal {
             Self::Shape => write!(
                 f,
                 "the accesses to an array do not agree on its rows and elements"
+            ),
+            Self::VectorEscapes(value) => write!(
+                f,
+                "{value} takes a vector or a lane of one into the nest or out of it"
+            ),
+            Self::VectorsMayRace => write!(
+                f,
+                "vectors cannot be taken apart in a memory that other threads may have"
+            ),
+            Self::NotRolled => write!(
+                f,
+                "the lanes of a vector loop are not iterations of one scalar loop"
             ),
             Self::Illegal => write!(
                 f,

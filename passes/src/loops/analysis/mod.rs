@@ -4,7 +4,7 @@
 //!
 //! | Step | Finds |
 //! |---|---|
-//! | [`precheck()`] | whether the loop is worth a closer look |
+//! | [`precheck()`], [`is_vector_remainder`] | whether the loop is worth a closer look |
 //! | [`Polls`] | the tests of fuel and epochs with which an iteration begins |
 //! | [`Body`] | one iteration as pure expressions, with its induction variables |
 //! | [`Count`] | how many iterations certainly run |
@@ -25,6 +25,7 @@ mod overlap;
 mod polls;
 mod precheck;
 mod reduction;
+mod remainder;
 pub(crate) mod reroll;
 mod streams;
 
@@ -38,4 +39,5 @@ pub(crate) use operation::{Class, Translator, classify};
 pub(crate) use polls::{PollSite, Polls};
 pub(crate) use precheck::{is_plain, precheck, precheck_inst};
 pub(crate) use reduction::Combine;
+pub(crate) use remainder::is_vector_remainder;
 pub(crate) use streams::Streams;

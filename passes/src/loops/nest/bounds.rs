@@ -157,8 +157,18 @@ impl Logic {
             return Ok(());
         }
         let lowest = self.lowest(case, poly).ok_or(Refusal::Unbounded)?;
-        for &(monomial, _) in lowest.terms().iter().filter(|term| term.0.degree() > 1) {
-            monomial.vars().for_each(|var| self.mark_size(var));
+        self.mark_products(&lowest);
+        // The remainder of an unrolled loop is entered if some is left, or else if the count is short.
+        // That it then has work must not become a test that every count leaves some.
+        if lowest
+            .vars()
+            .any(|var| self.definition(var).is_some_and(Definition::is_floor))
+        {
+            let sizes = lowest.vars().filter(|&var| self.is_param(var));
+            let positive: Vec<_> = sizes.map(|size| Poly::from(size) - 1).collect();
+            if self.is_affine(poly) && self.implies(&[case, &positive].concat(), poly) {
+                return positive.into_iter().try_for_each(|own| self.assume(own));
+            }
         }
         self.assume(lowest)
     }

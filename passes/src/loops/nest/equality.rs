@@ -15,7 +15,24 @@ impl Cell {
             return -self.size() < ahead && ahead < other.size();
         }
         let meeting: Vec<_> = self.meeting(other).collect();
-        meeting.is_empty() || !logic.is_empty(case.iter().chain(&meeting))
+        match meeting.is_empty() {
+            true => !logic.has_lanes || !self.is_in_another_row(other, logic, case),
+            false => !logic.is_empty(case.iter().chain(&meeting)),
+        }
+    }
+
+    /// Whether the two are apart by their addresses alone. The lanes of a vector are all loaded
+    /// before one is stored, so rolling them up needs this before there are subscripts.
+    fn is_in_another_row(&self, other: &Self, logic: &Logic, case: &[Poly]) -> bool {
+        let ahead = &self.address - &other.address;
+        let gaps = [&ahead - other.size(), -&ahead - self.size()];
+        gaps.iter().any(|gap| {
+            let is_likely = logic.sample(gap, &[]) >= 0.0;
+            is_likely
+                && logic
+                    .lowest(case, gap)
+                    .is_some_and(|least| logic.implies(&[], &least))
+        })
     }
 }
 

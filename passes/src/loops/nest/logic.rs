@@ -54,6 +54,12 @@ pub(super) enum Definition {
     Max(Poly, Poly),
 }
 
+impl Definition {
+    pub fn is_floor(&self) -> bool {
+        matches!(self, Self::Floor(..))
+    }
+}
+
 #[derive(Clone)]
 struct Unknown {
     definition: Definition,
@@ -81,6 +87,8 @@ pub(super) struct Logic {
     pub may_race: bool,
     /// Whether the outermost loop may stop after any iteration, to poll.
     pub is_chunked: bool,
+    /// Whether the nest had vectors, which were taken apart.
+    pub has_lanes: bool,
     unknowns: Vec<Unknown>,
     /// Polynomials of parameters that are tested not to be negative before the fast copy runs.
     pub assumed: Vec<Poly>,
@@ -97,6 +105,7 @@ impl Logic {
             budget,
             may_race: false,
             is_chunked: false,
+            has_lanes: false,
             unknowns: Vec::new(),
             assumed: Vec::new(),
             given: Vec::new(),
@@ -239,6 +248,13 @@ impl Logic {
         self.update(var, |unknown| unknown.is_size = true);
     }
 
+    /// Marks the factors of each product in `poly` as sizes, so that a test can compute it.
+    pub fn mark_products(&mut self, poly: &Poly) {
+        for &(monomial, _) in poly.terms().iter().filter(|term| term.0.degree() > 1) {
+            monomial.vars().for_each(|var| self.mark_size(var));
+        }
+    }
+
     /// Notes the count of a loop, so that examples can make every loop run.
     pub fn mark_count(&mut self, count: &Poly) {
         for &(monomial, factor) in count.terms() {
@@ -320,6 +336,14 @@ impl Logic {
             .retain(|old| old.distance_from(&poly).is_none());
         self.assumed.push(poly);
         Ok(())
+    }
+
+    /// Adds a test before the nest that no proof uses.
+    pub fn test(&mut self, guard: Guard) {
+        self.budget.charge(5 * self.tested.len());
+        if !guard.is_always() && !self.tested.contains(&guard) {
+            self.tested.push(guard);
+        }
     }
 
     /// Asks `question` of `set`, together with what is known of its unknowns.

@@ -17,7 +17,7 @@
 //!
 //! | Step | Makes |
 //! |---|---|
-//! | [`region`], [`lift`] | a tree of counted loops, with polynomials for addresses |
+//! | [`region`], [`scalarize`], [`lift`] | a tree of counted loops, with polynomials for addresses |
 //! | [`canonicalize`] | the same without unrolling, remainders and cached values |
 //! | [`arrays`], [`subscripts`], [`model`], [`dependences`] | the polyhedral model |
 //! | [`schedule`] | an order, by a cost model, and a check of it |
@@ -44,6 +44,7 @@ mod plan;
 mod privatization;
 mod region;
 mod registers;
+mod scalarize;
 mod schedule;
 mod split;
 mod subject;
@@ -171,7 +172,7 @@ fn attempt(
 ) -> Result<(Function, Block, Vec<&'static str>), Refusal> {
     let planning = budget.share(MAX_STEPS);
     let plan = exactly(|| {
-        let analysis = Analysis::of(region, &planning)?;
+        let analysis = Analysis::of(region, settings.mode, &planning)?;
         *census = Some(Census::of(region, &analysis));
         analysis.into_kernel(region, settings, trace)
     });

@@ -50,12 +50,16 @@ pub(super) struct Analysis {
 }
 
 impl Analysis {
-    pub fn of(region: &Region, budget: &Budget) -> Result<Self, Refusal> {
+    pub fn of(region: &Region, mode: Mode, budget: &Budget) -> Result<Self, Refusal> {
         let mut logic = Logic::new(budget.clone());
         let (mut nest, spaces, polled) = lift(region, &mut logic)?;
         arrays::identify(&mut nest, &logic)?;
         elements::unify(&mut nest, &mut logic.graph())?;
         canonicalize::restore_loops(&mut nest, &mut logic);
+        // The cost model would price such lanes as scalar code, and so see a gain where none is.
+        if mode == Mode::Best && nest.has_lanes() {
+            return Err(Refusal::NotRolled);
+        }
         let arrays = arrays::measure(&nest, &logic)?;
         subscripts::recover(&mut nest, &mut logic)?;
         canonicalize::restore_cells(&mut nest, &logic);

@@ -5,10 +5,12 @@
 //! the test before the nest must show that no branch leads there.
 
 use super::logic::MAX_DEPTH;
+use super::scalarize::{self, has_vectors};
 use crate::host::{Bulk, CallSite, Host};
 use crate::ir::flow::{Edge, Flow, Forest, Loop, LoopId, defining_block, ends_badly};
 use crate::loops::Refusal;
 use crate::loops::analysis::precheck_inst;
+use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use rustc_hash::FxHashSet;
 
@@ -33,10 +35,13 @@ impl Control<'_> {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Region<'a> {
     pub control: Control<'a>,
     pub root: LoopId,
     pub blocks: Loop,
+    /// The loops that do their work in vectors.
+    pub vector_loops: Vec<LoopId>,
     barred: FxHashSet<Block>,
 }
 
@@ -58,11 +63,13 @@ impl<'a> Region<'a> {
             control,
             root,
             blocks,
+            vector_loops: Vec::new(),
             barred: FxHashSet::default(),
         };
         if region.loops().any(|lp| region.depth(lp) >= MAX_DEPTH) {
             return Err(Refusal::TooLarge("depth"));
         }
+        region.find_vector_loops()?;
         let reason = region.bar_blocks()?;
         // A loop that always runs, but could never finish an iteration, would fail much later.
         let latch = region.back_edge(root)?.source;
@@ -77,12 +84,44 @@ impl<'a> Region<'a> {
         Ok(region)
     }
 
+    /// A loop around others counts only if it stores vectors: the rest of its vector instructions
+    /// serve the loops in it.
+    fn find_vector_loops(&mut self) -> Result<(), Refusal> {
+        let Control { func, forest, .. } = self.control;
+        let mut outer = EntitySet::new();
+        outer.extend(self.loops().filter_map(|lp| forest.parent(lp)));
+        for &block in self.blocks.blocks() {
+            let insts = func.layout.block_insts(block);
+            for inst in insts.filter(|&inst| has_vectors(func, inst)) {
+                scalarize::precheck(func, inst)?;
+                let stores = func.dfg.insts[inst].opcode().can_store();
+                let lp = forest.innermost(block);
+                (self.vector_loops).extend(lp.filter(|&lp| stores || !outer.contains(lp)));
+            }
+        }
+        self.vector_loops.sort_unstable_by_key(|lp| lp.as_u32());
+        self.vector_loops.dedup();
+        Ok(())
+    }
+
+    /// The same region in `func`, which must have the same blocks and edges.
+    pub fn within(&self, func: &'a Function) -> Self {
+        Self {
+            control: Control {
+                func,
+                ..self.control
+            },
+            ..self.clone()
+        }
+    }
+
     /// Bars each block that cannot be described or leads only to such, and returns the first cause.
     fn bar_blocks(&mut self) -> Result<Refusal, Refusal> {
         let (control, mut reason) = (self.control, Refusal::Irreducible);
         let Control { func, flow, .. } = control;
         let precheck = |inst| match precheck_inst(func, inst) {
             Err(Refusal::Call) if control.bulk(inst).is_some() => Ok(()),
+            _ if has_vectors(func, inst) => Ok(()),
             verdict => verdict,
         };
         for &block in self.blocks.blocks().iter().rev() {

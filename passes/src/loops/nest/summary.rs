@@ -15,6 +15,7 @@ use std::fmt;
 pub(super) struct Census {
     counts: [(&'static str, usize); 4],
     parallel_loops: Vec<Block>,
+    undone: Vec<&'static str>,
 }
 
 impl Census {
@@ -27,6 +28,7 @@ impl Census {
         ];
         Self {
             counts,
+            undone: analysis.nest.undone.iter().copied().collect(),
             parallel_loops: parallel_loops(&analysis.model, &analysis.dependences),
         }
     }
@@ -44,6 +46,9 @@ impl Summary {
             cx.count("regions", 1);
             for (name, count) in census.counts {
                 cx.count(name, count);
+            }
+            for name in census.undone.iter().filter(|_| self.outcome.is_ok()) {
+                cx.count(name, 1);
             }
             for &header in &census.parallel_loops {
                 cx.parallel_loop(header);
@@ -70,6 +75,7 @@ impl fmt::Display for Summary {
         let Some(Census {
             counts,
             parallel_loops,
+            ..
         }) = &self.census
         else {
             return Ok(());

@@ -5,6 +5,7 @@ use super::logic::counter;
 use crate::analysis::sets::Poly;
 use crate::loops::kernel::{Assign, Cell, Place, Scalar, Term};
 use cranelift_codegen::ir::{Block, Type, Value};
+use std::collections::BTreeSet;
 
 #[derive(Default)]
 pub(super) struct Nest {
@@ -16,9 +17,18 @@ pub(super) struct Nest {
     pub handed_back: Vec<Scalar>,
     /// Bytes that the original reads though the tree no longer does, and where it does so.
     pub probes: Vec<(Cell, Case)>,
+    /// What was undone to lift it, by the names of counters.
+    pub undone: BTreeSet<&'static str>,
 }
 
 impl Nest {
+    /// Whether some vector loop is not rolled up.
+    pub fn has_lanes(&self) -> bool {
+        all_items(&self.body)
+            .filter_map(Item::as_loop)
+            .any(|lp| lp.has_lanes)
+    }
+
     /// The scalars whose last values are needed.
     pub fn outputs(&self) -> impl Iterator<Item = Scalar> {
         let results = self.results.iter().map(|result| result.1);
@@ -46,6 +56,8 @@ pub(super) struct Loop {
     pub header: Option<Block>,
     pub depth: usize,
     pub count: Poly,
+    /// Whether the body holds the lanes of vectors, one after another.
+    pub has_lanes: bool,
     pub body: Vec<Item>,
 }
 

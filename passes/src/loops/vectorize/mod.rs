@@ -38,7 +38,7 @@ pub(super) use nested::{Formulas, choose_lanes};
 
 use crate::analysis::machine::Machine;
 use crate::ir::flow::{Flow, Forest, Loop, leaf_loops};
-use crate::loops::analysis::precheck;
+use crate::loops::analysis::{is_vector_remainder, precheck};
 use crate::loops::form::LoopForm;
 use crate::loops::kernel::{Code, Innermost, Kernel, Trace};
 use crate::loops::{Refusal, emit};
@@ -89,6 +89,10 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     };
     loops.retain(|lp| {
         let verdict = target.and_then(|_| precheck(original, cx.host, lp));
+        let verdict = verdict.and_then(|()| match is_vector_remainder(original, &flow, lp) {
+            true => Err(Refusal::Remainder),
+            false => Ok(()),
+        });
         verdict.map_err(|why| decline(cx, lp, why)).is_ok()
     });
     let target = target.ok().filter(|_| !loops.is_empty())?;

@@ -110,20 +110,17 @@ impl Merger<'_> {
         }
     }
 
-    /// Makes one assignment of two that never both run.
+    /// Makes one item of two that never both run.
     fn merge_twins(&self, body: &mut Vec<Item>) -> Option<()> {
         self.logic.budget.spend(body.len().pow(2) / 2).ok()?;
         let pairs =
             (0..body.len()).flat_map(|late| (0..late).rev().map(move |early| (early, late)));
         let (early, late, at, item) = pairs.into_iter().find_map(|(early, late)| {
             let (first, second) = (&body[early], &body[late]);
-            let (a, b) = (first.as_assign()?, second.as_assign()?);
-            (a.value.size == b.value.size && self.excludes(first, second)).then_some(())?;
-            let general = [(a, second, b), (b, first, a)].into_iter();
-            let mut general =
-                general.filter(|&(own, other, theirs)| self.are_same(&other.guard, own, theirs));
-            let (assign, ..) = general.next()?;
-            // An assignment may move past items that never run when it does.
+            (are_alike(&first.kind, &second.kind) && self.excludes(first, second)).then_some(())?;
+            let mut pairs = [(first, second), (second, first)].into_iter();
+            let (general, _) = pairs.find(|(own, other)| self.stands_for(&own.kind, other))?;
+            // An item may move past items that never run when it does.
             let at = (early + 1..late)
                 .find(|&at| !self.excludes(first, &body[at]))
                 .unwrap_or(late);
@@ -138,7 +135,7 @@ impl Merger<'_> {
                 at,
                 Item {
                     guard,
-                    kind: Kind::Assign(assign.clone()),
+                    kind: general.kind.clone(),
                 },
             ))
         })?;
@@ -146,6 +143,21 @@ impl Merger<'_> {
         body.insert(at, item);
         body.remove(early);
         Some(())
+    }
+
+    /// Whether `own` does what `other` does, where that runs.
+    fn stands_for(&self, own: &Kind, other: &Item) -> bool {
+        match (own, &other.kind) {
+            (Kind::Assign(a), Kind::Assign(b)) => self.are_same(&other.guard, a, b),
+            (Kind::Loop(a), Kind::Loop(b)) => {
+                let bodies = straight(&a.body).zip(straight(&b.body));
+                self.vanishes(&other.guard, &(&a.count - &b.count))
+                    && bodies.is_some_and(|(a, b)| {
+                        (a.iter().zip(b)).all(|(a, b)| self.are_same(&other.guard, a, b))
+                    })
+            }
+            _ => false,
+        }
     }
 
     /// Adds to some loop the iterations that run right after it or right before it.
@@ -256,6 +268,15 @@ impl Merger<'_> {
         }
         // Cases stay disjoint only within the context that they are trimmed in.
         item.guard.trimmed(self.logic, &context)
+    }
+}
+
+/// A quick look at whether two items may do the same.
+fn are_alike(a: &Kind, b: &Kind) -> bool {
+    match (a, b) {
+        (Kind::Assign(a), Kind::Assign(b)) => a.value.size == b.value.size,
+        (Kind::Loop(a), Kind::Loop(b)) => a.body.len() == b.body.len(),
+        _ => false,
     }
 }
 

@@ -45,6 +45,7 @@ pub(super) fn restore_loops(nest: &mut Nest, logic: &mut Logic) {
     sink_racing_loads(nest, logic);
     merge::pieces(&mut nest.body, logic, &[]);
     dead::remove(nest, &logic.budget);
+    sink::repeated_updates(&mut nest.body, logic);
 }
 
 /// Runs the steps that tell elements of one array apart.

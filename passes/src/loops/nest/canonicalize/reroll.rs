@@ -74,7 +74,7 @@ pub(super) fn reroll(lp: &mut Loop, logic: &Logic) {
         (is_in_order || is_shuffled).then(|| (body.collect(), &lp.count * copies - skipped))
     };
     if let Some(rolled) = factors(&strides).find_map(roll) {
-        (lp.body, lp.count) = rolled;
+        ((lp.body, lp.count), lp.has_lanes) = (rolled, false);
     }
 }
 

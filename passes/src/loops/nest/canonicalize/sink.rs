@@ -25,6 +25,33 @@ pub(super) fn single_uses(nest: &mut Nest, logic: &Logic) {
     sink(&mut nest.body, logic, &[], &mentions);
 }
 
+/// Makes one statement of updates of a scalar that follow each other. They were kept apart in case
+/// they are the copies of an unrolled loop.
+pub(super) fn repeated_updates(body: &mut Vec<Item>, logic: &Logic) {
+    for item in body.iter_mut() {
+        if let Kind::Loop(lp) = &mut item.kind {
+            repeated_updates(&mut lp.body, logic);
+        }
+    }
+    body.dedup_by(|later, earlier| {
+        let (Kind::Assign(first), Kind::Assign(second)) = (&mut earlier.kind, &later.kind) else {
+            return false;
+        };
+        let is_repeated = first.place.as_scalar().is_some()
+            && (&first.place, &earlier.guard) == (&second.place, &later.guard)
+            && [&*first, second]
+                .iter()
+                .all(|own| own.value.reads().any(|read| *read == own.place))
+            && logic.budget.spend(10 * first.value.size).is_ok();
+        let both = is_repeated.then(|| {
+            second
+                .value
+                .replace(&mut logic.graph(), &first.place, &first.value)
+        });
+        both.flatten().map(|both| first.value = both).is_some()
+    });
+}
+
 fn sink(body: &mut [Item], logic: &Logic, context: &[Poly], mentions: &[usize]) {
     let size = tree::size(body);
     for at in 0..body.len() {

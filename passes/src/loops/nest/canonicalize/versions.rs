@@ -21,9 +21,7 @@ pub(super) fn choose(body: &mut Vec<Item>, logic: &mut Logic) {
         } else {
             Guard::always().without(&guard, logic, &[])
         };
-        if !logic.tested.contains(&test) {
-            logic.tested.push(test);
-        }
+        logic.test(test);
         runs
     });
 }

@@ -55,6 +55,7 @@ impl Lifter<'_> {
                 header: None,
                 depth,
                 count: count.poly,
+                has_lanes: false,
                 body,
             }),
         )

@@ -8,6 +8,7 @@ use crate::ir::flow::{Edge, LoopId};
 use crate::ir::insts::{constant, definition};
 use crate::loops::Refusal;
 use crate::loops::nest::guard::{Case, Guard};
+use crate::loops::nest::logic::Logic;
 use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value};
 
@@ -15,9 +16,11 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Valu
 const MAX_LOGIC: u32 = 3;
 /// A size is assumed to be at least this where the original treats smaller ones apart.
 const USUAL_SIZE: i64 = 3;
+/// A bound that is at most this far below zero is meant as negative, even where it has no sign.
+const MAX_SHORTFALL: i64 = 64;
 
 /// A condition and its opposite, each as cases that share no point.
-type Sides = [Vec<Case>; 2];
+pub(super) type Sides = [Vec<Case>; 2];
 
 impl Lifter<'_> {
     pub(super) fn require_all(&mut self, conditions: &[Poly]) -> Result<(), Refusal> {
@@ -59,17 +62,17 @@ impl Lifter<'_> {
             };
         }
         let mut conditions = Vec::new();
-        let sides = self.sides(block, value, &mut conditions, MAX_LOGIC);
+        let sides = (self.settle_overlap_check((lp, block), value, &edges))
+            .or_else(|| self.sides(block, value, &mut conditions, MAX_LOGIC));
         let Some(sides) = sides.filter(|_| self.predicate.is_empty()) else {
             return self.fork(block, value, &edges);
         };
         self.require_all(&conditions)?;
         if let Some(side) = self.usual_side(&sides) {
-            self.force(block, value, side)?;
+            self.require_all(self.likeliest(&sides[side]).ok_or(Refusal::NeverSafe)?)?;
             return self.follow(lp, edges[side], self.guard.clone());
         }
-        let is_tame = |poly: &Poly| self.logic.is_affine(poly) && poly.largest_factor() < 1 << 16;
-        if !sides.iter().flatten().flatten().all(is_tame) {
+        if !(sides.iter().flatten().flatten()).all(|poly| is_tame(self.logic, poly)) {
             return Err(Refusal::Condition(value));
         }
         for (edge, cases) in edges.into_iter().zip(sides) {
@@ -128,29 +131,24 @@ impl Lifter<'_> {
                 let flip = usize::from(opcode == Opcode::Bor);
                 a.rotate_left(flip);
                 b.rotate_left(flip);
-                let both = |x: &[Case], y: &[Case]| -> Vec<Case> {
-                    x.iter()
-                        .flat_map(|x| y.iter().map(move |y| [&x[..], y].concat()))
-                        .collect()
-                };
-                let mut sides = [
-                    both(&a[0], &b[0]),
-                    [a[1].clone(), both(&a[0], &b[1])].concat(),
-                ];
+                let mut sides = conjunction(&a, &b)?;
                 sides.rotate_left(flip);
-                Some(sides).filter(|sides| sides.iter().all(|cases| cases.len() <= 32))?
+                sides
             }
-            _ => self.compared_sides(block, value, conditions)?,
+            _ => self.compared_sides(block, value, conditions, false)?,
         };
         sides.rotate_left(usize::from(negated));
         Some(sides)
     }
 
-    fn compared_sides(
+    /// As [`sides`](Self::sides), for one comparison. With `is_distance`, its left side may be negative
+    /// even if it is not affine.
+    pub(super) fn compared_sides(
         &mut self,
         block: Block,
         value: Value,
         conditions: &mut Vec<Poly>,
+        is_distance: bool,
     ) -> Option<Sides> {
         let (cc, [a, b]) = self.comparison(block, value, REACH)?;
         let (mut sides, flip) = match cc {
@@ -174,7 +172,7 @@ impl Lifter<'_> {
         let is_range = cc.unsigned() == cc
             && !matches!(cc, IntCC::Equal | IntCC::NotEqual)
             && self.logic.is_fixed(&b.poly)
-            && self.logic.is_affine(&a.poly)
+            && (is_distance || self.logic.is_affine(&a.poly))
             && !self
                 .logic
                 .implies(&self.guard.within(&self.context), &a.poly);
@@ -207,7 +205,7 @@ impl Lifter<'_> {
     ) -> Option<(IntCC, [Integer; 2])> {
         let dfg = &self.func.dfg;
         let (value, negated) = peel(self.func, value);
-        let (cc, a, b) = match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
+        let (mut cc, a, mut b) = match dfg.value_def(value).inst().map(|inst| dfg.insts[inst]) {
             Some(InstructionData::IntCompare {
                 cond, args: [a, b], ..
             }) => (cond, a, self.integer_at(user, b, reach)?),
@@ -228,10 +226,42 @@ impl Lifter<'_> {
             ]
         } else {
             let sign = Sign::of_order(cc);
+            // LLVM tests for `-4 < a < 0` as `a > -4` without a sign. That is `a + 3 < 3`.
+            if let (Sign::Unsigned, Some(bound @ ..0)) = (sign, b.poly.as_constant())
+                && bound >= -MAX_SHORTFALL
+            {
+                let less = if is_less(cc) { cc } else { cc.complement() };
+                let width = -bound - i64::from(less.without_equal() != less);
+                (a.poly, b.poly) = (&a.poly + width, width.into());
+                cc = if is_less(cc) {
+                    IntCC::UnsignedGreaterThanOrEqual
+                } else {
+                    IntCC::UnsignedLessThan
+                };
+            }
             [a.exact(bits, sign), b.exact(bits, sign)]
         };
         Some((if negated { cc.complement() } else { cc }, pair))
     }
+}
+
+/// Whether a guard may hold `poly`.
+pub(super) fn is_tame(logic: &Logic, poly: &Poly) -> bool {
+    logic.is_affine(poly) && poly.largest_factor() < 1 << 16
+}
+
+/// Where two conditions both hold, and where they do not. None if that takes too many cases.
+pub(super) fn conjunction(a: &Sides, b: &Sides) -> Option<Sides> {
+    let both = |x: &[Case], y: &[Case]| -> Vec<Case> {
+        x.iter()
+            .flat_map(|x| y.iter().map(move |y| [&x[..], y].concat()))
+            .collect()
+    };
+    let sides = [
+        both(&a[0], &b[0]),
+        [a[1].clone(), both(&a[0], &b[1])].concat(),
+    ];
+    Some(sides).filter(|sides| sides.iter().all(|cases| cases.len() <= 32))
 }
 
 /// What `value` tests, under extensions and negations, and whether it tests the opposite.
@@ -258,7 +288,7 @@ pub(super) fn peel(func: &Function, mut value: Value) -> (Value, bool) {
 }
 
 /// Whether `value` is 0 or 1.
-fn is_boolean(func: &Function, value: Value, depth: u32) -> bool {
+pub(super) fn is_boolean(func: &Function, value: Value, depth: u32) -> bool {
     match definition(func, value) {
         Some((Opcode::Icmp, _)) => true,
         Some((Opcode::Uextend | Opcode::Band | Opcode::Bor, args)) if depth > 0 => {

@@ -242,6 +242,8 @@ impl Lifter<'_> {
                 let spare = floor(&a.poly, period)? * period - &a.poly;
                 match spare.as_constant() {
                     Some(spare) => (-spare & by == 0).then_some(())?,
+                    // The loop after a vector loop that counts from 1 starts at `count | 1`.
+                    None if is_outer && by == period - 1 => a.poly = &a.poly + &spare,
                     None if is_outer => return None,
                     None => a.conditions.push(spare),
                 }
@@ -250,13 +252,13 @@ impl Lifter<'_> {
             Band if (1..MAX_PERIOD).contains(&by) && by & (by + 1) == 0 => {
                 a.poly.plus(&floor(&a.poly, by + 1)?, -(by + 1))
             }
-            // A run of ones. The bits above it are clear, if it was made to round a count down.
+            // A run of ones. If it was made to round a count down, the count has no bit above it.
             Band if by != 0 && by.trailing_zeros() <= MAX_PERIOD.ilog2() => {
                 let period = 1 << by.trailing_zeros();
                 let top = by.checked_add(period)?;
                 if top != 0 {
-                    (top >= 1 << 16 && top.count_ones() == 1).then_some(())?;
-                    a = a.exact(top.ilog2(), Sign::Unsigned);
+                    let width = Some(top.trailing_zeros()).filter(|&width| width >= 16)?;
+                    a = a.exact(width, Sign::Unsigned);
                 }
                 floor(&a.poly, period)? * period
             }

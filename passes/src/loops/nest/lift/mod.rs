@@ -9,14 +9,17 @@ mod conditions;
 mod data;
 mod induction;
 mod integers;
+mod overlap_checks;
 mod polls;
 mod predicates;
+mod remainders;
 mod webs;
 
 use super::chunks::{Charge, Polled};
 use super::guard::{Case, Guard};
 use super::logic::{Logic, counter};
 use super::region::{Control, Region};
+use super::scalarize::scalarize;
 use super::tree::{Item, Kind, Loop, Nest};
 use crate::loops::Refusal;
 use crate::loops::kernel::{Place, Scalar, Term};
@@ -30,7 +33,8 @@ use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use induction::InductionTrial;
 use integers::Integer;
 use predicates::Predicate;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 use webs::Webs;
 
 const MAX_ITEMS: usize = 600;
@@ -41,15 +45,18 @@ pub(super) fn lift(
     logic: &mut Logic,
 ) -> Result<(Nest, Spaces, Option<Polled>), Refusal> {
     let polls = Polls::of(region.control.func, region.control.host, &region.blocks)?;
+    let mut undone = BTreeSet::new();
+    let scalar = scalarize(region, &logic.budget, &mut undone)?;
+    let region = &region.within(scalar.as_ref().unwrap_or(region.control.func));
     let bookkeeping =
         (polls.as_ref()).map_or_else(Bookkeeping::default, |polls| Bookkeeping::of(region, polls));
-    logic.is_chunked = polls.is_some();
+    (logic.is_chunked, logic.has_lanes) = (polls.is_some(), scalar.is_some());
     let mut spaces = Spaces::default();
     let mut trial = InductionTrial::default();
     let mut attempt = |trial: &mut InductionTrial| {
         Lifter::new((region, &bookkeeping), logic, &mut spaces, trial).run(polls.as_ref())
     };
-    let (nest, polled) = attempt(&mut trial).or_else(|refusal| {
+    let (mut nest, polled) = attempt(&mut trial).or_else(|refusal| {
         // A pointer may run on through an inner loop. A trial finds how far it goes in one iteration.
         trial.is_running = true;
         let found = matches!(refusal, Refusal::Subscript(_))
@@ -62,6 +69,7 @@ pub(super) fn lift(
             Err(refusal)
         }
     })?;
+    nest.undone.extend(undone);
     Ok((nest, spaces, polled))
 }
 
@@ -223,6 +231,7 @@ impl<'a> Lifter<'a> {
             header: Some(header),
             depth,
             count: &last + i64::from(!is_while),
+            has_lanes: region.vector_loops.contains(&lp),
             body: Vec::new(),
         };
         let guard = std::mem::replace(&mut self.guard, Guard::always());
@@ -321,45 +330,74 @@ impl<'a> Lifter<'a> {
 
     /// Lifts the body of `lp`, and returns how many of the fuel charges come before the exit.
     fn lift_body(&mut self, lp: LoopId, exit: Edge, rest: &Guard) -> Result<usize, Refusal> {
-        let (region, forest) = (self.region, self.region.control.forest);
-        let mut before_exit = 0;
+        let (region, mut before_exit, mut done) = (self.region, 0, FxHashSet::default());
         for &block in region.blocks.blocks() {
-            let headed = region.headed_by(block);
-            let is_child = headed.is_some_and(|inner| forest.parent(inner) == Some(lp));
-            if !is_child && forest.innermost(block) != Some(lp) {
+            if done.contains(&block) {
                 continue;
             }
-            let ways = self.ways_into(block);
-            match headed {
-                _ if ways.is_empty() => continue,
-                Some(inner) if is_child => {
-                    self.lift_loop(inner)?;
-                    continue;
-                }
-                Some(_) => {}
-                None => self.join(block, &ways)?,
+            let is_join = region.control.forest.innermost(block) == Some(lp)
+                && region.headed_by(block).is_none()
+                && !region.vector_loops.is_empty();
+            if is_join && let Some(tail) = self.lift_remainder((lp, exit), block)? {
+                done.extend(tail);
+                continue;
             }
-            for inst in self.func.layout.block_insts(block) {
-                self.logic.budget.spend(30)?;
-                if self.lift_bookkeeping(block, inst)? {
-                    continue;
-                } else if let Some(bulk) = region.control.bulk(inst) {
-                    self.lift_bulk(block, inst, bulk)?;
-                } else if inst == exit.inst {
-                    let stay = Edge {
-                        index: 1 - exit.index,
-                        ..exit
-                    };
-                    self.follow(lp, stay, rest.clone())?;
-                    before_exit = self.charges.len();
-                } else if classify(self.func.dfg.insts[inst].opcode()) == Class::Control {
-                    self.lift_control(lp, block, inst)?;
-                } else {
-                    self.lift_data(block, inst)?;
-                }
+            self.lift_block((lp, exit), block, rest)?;
+            if block == exit.source {
+                before_exit = self.charges.len();
             }
         }
         Ok(before_exit)
+    }
+
+    /// Lifts `block` if it is in the body of `lp`, or the loop there that it heads.
+    fn lift_block(
+        &mut self,
+        (lp, exit): (LoopId, Edge),
+        block: Block,
+        rest: &Guard,
+    ) -> Result<(), Refusal> {
+        let (headed, forest) = (self.region.headed_by(block), self.region.control.forest);
+        let is_child = headed.is_some_and(|inner| forest.parent(inner) == Some(lp));
+        if !is_child && forest.innermost(block) != Some(lp) {
+            return Ok(());
+        }
+        let ways = self.ways_into(block);
+        match headed {
+            _ if ways.is_empty() => return Ok(()),
+            Some(inner) if is_child => return self.lift_loop(inner).map(drop),
+            Some(_) => {}
+            None => self.join(block, &ways)?,
+        }
+        self.lift_insts((lp, exit), block, rest)
+    }
+
+    /// What follows the `exit` of `lp` runs where `rest` holds.
+    fn lift_insts(
+        &mut self,
+        (lp, exit): (LoopId, Edge),
+        block: Block,
+        rest: &Guard,
+    ) -> Result<(), Refusal> {
+        for inst in self.func.layout.block_insts(block) {
+            self.logic.budget.spend(30)?;
+            if self.lift_bookkeeping(block, inst)? {
+                continue;
+            } else if let Some(bulk) = self.region.control.bulk(inst) {
+                self.lift_bulk(block, inst, bulk)?;
+            } else if inst == exit.inst {
+                let stay = Edge {
+                    index: 1 - exit.index,
+                    ..exit
+                };
+                self.follow(lp, stay, rest.clone())?;
+            } else if classify(self.func.dfg.insts[inst].opcode()) == Class::Control {
+                self.lift_control(lp, block, inst)?;
+            } else {
+                self.lift_data(block, inst)?;
+            }
+        }
+        Ok(())
     }
 
     fn is_barred(&self, lp: LoopId, edge: Edge) -> bool {

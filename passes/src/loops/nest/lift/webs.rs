@@ -4,6 +4,7 @@
 //! remainder after it. Any grouping is sound if two parameters of one block stay apart.
 
 use crate::ir::flow::defining_block;
+use crate::ir::insts::definition;
 use crate::loops::analysis::{Class, classify};
 use crate::loops::nest::region::Region;
 use cranelift_codegen::ir::{Block, Function, Value};
@@ -11,6 +12,8 @@ use rustc_hash::FxHashMap;
 
 /// How many operations may lie between two values of one variable.
 const REACH: u32 = 5;
+/// How many steps of a sum that was unrolled are followed, besides.
+const MAX_COPIES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Webs {
@@ -49,7 +52,9 @@ impl Webs {
         while let Some(result) = results.pop() {
             let (web, ty) = (webs.web_of[&result], func.dfg.value_type(result));
             let mut links = operands(func, result).filter(|&operand| {
-                func.dfg.value_type(operand) == ty && webs.leads_to(func, operand, web, REACH)
+                func.dfg.value_type(operand) == ty
+                    && (webs.leads_to(func, operand, web, REACH)
+                        || webs.sums_up(func, [result, operand], web))
             });
             if let (Some(link), None) = (links.next(), links.next())
                 && is_inner(link)
@@ -83,6 +88,23 @@ impl Webs {
                 .extend(members.iter().map(|&member| (member, web)));
             self.webs[web].0.extend(members);
             self.webs[web].1.extend(blocks);
+        }
+        false
+    }
+
+    /// Whether `operand` is a member of `web` with some terms added to it, as `result` adds one more.
+    fn sums_up(&self, func: &Function, [result, operand]: [Value; 2], web: usize) -> bool {
+        let opcode = |value| Some(definition(func, value)?.0);
+        let mut open = vec![operand];
+        for _ in 0..2 * MAX_COPIES {
+            match open.pop() {
+                Some(value) if self.web_of(value) == Some(web) => return true,
+                Some(value) if opcode(value) == opcode(result) => {
+                    open.extend(operands(func, value))
+                }
+                Some(_) => {}
+                None => break,
+            }
         }
         false
     }
