@@ -78,7 +78,9 @@ impl DryRun {
                 }
             }
             Stmt::Call(_) | Stmt::Grow => {}
-            Stmt::Fill(..) | Stmt::Copy(..) => unreachable!("only nests have these"),
+            Stmt::Block(_) | Stmt::Fill(..) | Stmt::Copy(..) => {
+                unreachable!("only nests have these")
+            }
             Stmt::Trap | Stmt::Return(_) => return ControlFlow::Break(Jump::OutOfKernel),
         }
         ControlFlow::Continue(())
@@ -136,6 +138,7 @@ impl DryRun {
             }
             Expr::Fcmp(_, args) => self.unknown(&**args),
             Expr::Select(args) => self.unknown(&**args),
+            Expr::Simd(_, _, args) => self.unknown(args),
         }
     }
 

@@ -62,7 +62,9 @@ pub enum Stmt {
     If(Expr, Vec<Stmt>, Vec<Stmt>),
     /// Repeats its body while the closing condition holds, or for ever if there is none.
     Loop(Vec<Stmt>, Option<Expr>),
-    /// Leaves that many enclosing loops.
+    /// Runs its body once. Only Wasm has this.
+    Block(Vec<Stmt>),
+    /// Leaves that many enclosing loops and blocks.
     BreakIf(Expr, usize),
     /// Shows the host an `i64`, and all memory.
     Call(Expr),
@@ -107,6 +109,8 @@ pub enum Expr {
     Select(Box<[Expr; 3]>),
     /// A load of a cell to which the variable was saved.
     Reload(Var, Box<Expr>),
+    /// An instruction of Wasm's SIMD, as its name and immediates, with the type of its result.
+    Simd(String, Type, Vec<Expr>),
 }
 
 impl From<Var> for Expr {
@@ -120,9 +124,17 @@ impl Expr {
         Self::Const(ty, truncate(ty, value as u64))
     }
 
+    /// The instruction `name` on vectors of type `ty`.
+    pub fn simd<const N: usize>(ty: Type, name: &str, operands: [Self; N]) -> Self {
+        Self::Simd(format!("{ty}.{name}"), ty, operands.into())
+    }
+
     pub fn ty(&self) -> Type {
         match self {
-            Self::Const(ty, _) | Self::Load(ty, ..) | Self::Unary(_, ty, _) => *ty,
+            Self::Const(ty, _)
+            | Self::Load(ty, ..)
+            | Self::Unary(_, ty, _)
+            | Self::Simd(_, ty, _) => *ty,
             Self::Get(var) | Self::Reload(var, _) => var.ty,
             Self::Binary(_, args) => args[0].ty(),
             Self::Icmp(..) | Self::Fcmp(..) => types::I32,
@@ -197,6 +209,7 @@ impl Expr {
             Self::Unary(_, _, arg) => std::slice::from_mut(arg),
             Self::Binary(_, args) | Self::Icmp(_, args) | Self::Fcmp(_, args) => &mut **args,
             Self::Select(args) => &mut **args,
+            Self::Simd(_, _, args) => args,
         };
         for operand in operands {
             operand.visit(visitor);
@@ -215,7 +228,12 @@ impl Stmt {
             | Self::BreakIf(value, _)
             | Self::Call(value)
             | Self::Return(value) => value.visit(visitor),
-            Self::Loop(..) | Self::Fill(..) | Self::Copy(..) | Self::Grow | Self::Trap => {}
+            Self::Loop(..)
+            | Self::Block(_)
+            | Self::Fill(..)
+            | Self::Copy(..)
+            | Self::Grow
+            | Self::Trap => {}
         }
     }
 }

@@ -137,7 +137,7 @@ impl Writer<'_> {
                 self.builder.ins().call(callee, &[value]);
             }
             Stmt::Grow => {}
-            Stmt::Fill(..) | Stmt::Copy(..) => unreachable!("only Wasm has these"),
+            Stmt::Block(_) | Stmt::Fill(..) | Stmt::Copy(..) => unreachable!("only Wasm has these"),
             Stmt::Trap => _ = self.builder.ins().trap(trap_code),
             Stmt::Return(value) => {
                 let value = self.value(value);
@@ -232,6 +232,7 @@ impl Writer<'_> {
                 let flag = self.condition(value);
                 self.builder.ins().uextend(I32, flag)
             }
+            Expr::Simd(..) => unreachable!("only Wasm has these"),
             Expr::Select(ref args) => {
                 let condition = self.condition(&args[0]);
                 let (then, otherwise) = (self.value(&args[1]), self.value(&args[2]));

@@ -97,14 +97,14 @@ fn signature(kernel: &Kernel) -> String {
 fn locals(kernel: &Kernel) -> String {
     let vars = kernel.variables.iter().enumerate();
     vars.filter(|&(index, &ty)| kernel.parameters.iter().all(|p| p.0 != Var { index, ty }))
-        .map(|(index, ty)| format!(" (local $v{index} {ty})"))
+        .map(|(index, &ty)| format!(" (local $v{index} {})", value_type(ty)))
         .collect()
 }
 
 struct Writer<'a> {
     text: String,
     memories: &'a Memories,
-    /// How many loops enclose the statement.
+    /// How many loops and blocks enclose the statement.
     loops: usize,
     calls: bool,
     /// Whether to branch out of blocks instead, as LLVM does.
@@ -138,7 +138,8 @@ impl<'a> Writer<'a> {
             Stmt::Store(access, value) => {
                 let (ty, place) = (value.ty(), self.place(access));
                 format!(
-                    "({ty}.store{} {place} {}",
+                    "({}.store{} {place} {}",
+                    value_type(ty),
                     width(ty, access),
                     self.value(value)
                 )
@@ -148,6 +149,7 @@ impl<'a> Writer<'a> {
             }
             Stmt::If(condition, ..) => format!("(if {}", self.value(condition)),
             Stmt::Loop(..) => format!("(block $done{0} (loop $again{0}", self.loops),
+            Stmt::Block(_) => format!("(block $done{}", self.loops),
             Stmt::BreakIf(condition, loops) => {
                 format!(
                     "(br_if $done{} {}",
@@ -195,6 +197,11 @@ impl<'a> Writer<'a> {
                     None => format!("(br $again{}))", self.loops),
                 };
                 self.line(indent + 1, &branch);
+            }
+            Stmt::Block(body) => {
+                self.loops += 1;
+                self.block(body, indent + 1);
+                self.loops -= 1;
             }
             Stmt::Call(_) => self.calls = true,
             _ => {}
@@ -253,7 +260,8 @@ impl<'a> Writer<'a> {
                     Sign::Unsigned => "_u",
                 };
                 format!(
-                    "({ty}.load{}{suffix} {})",
+                    "({}.load{}{suffix} {})",
+                    value_type(*ty),
                     width(*ty, access),
                     self.place(access)
                 )
@@ -282,6 +290,10 @@ impl<'a> Writer<'a> {
                 self.apply(args[0].ty(), &name, &**args)
             }
             Expr::Fcmp(cc, args) => self.apply(args[0].ty(), &cc.to_string(), &**args),
+            Expr::Simd(name, _, args) => {
+                let args: Vec<_> = args.iter().map(|arg| self.value(arg)).collect();
+                format!("({name} {})", args.join(" "))
+            }
             Expr::Select(args) => {
                 let [condition, then, otherwise] = args.each_ref().map(|arg| self.value(arg));
                 format!("(select {then} {otherwise} {condition})")
@@ -290,9 +302,17 @@ impl<'a> Writer<'a> {
     }
 }
 
+fn value_type(ty: Type) -> String {
+    match ty.is_vector() {
+        true => "v128".to_owned(),
+        false => ty.to_string(),
+    }
+}
+
 fn width(ty: Type, access: &Access) -> String {
     match ty == access.ty {
         true => String::new(),
+        false if ty.is_vector() => format!("{}x{}", access.ty.lane_bits(), ty.lane_count()),
         false => access.ty.bits().to_string(),
     }
 }

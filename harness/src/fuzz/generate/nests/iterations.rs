@@ -10,17 +10,17 @@ use cranelift_codegen::ir::{Opcode, types};
 
 /// Iterations of a loop, from where its counter is now. There is at least one.
 #[derive(Clone)]
-struct Stretch {
-    counter: Var,
+pub struct Stretch {
+    pub counter: Var,
     /// The distance to `end`, which is the number of iterations if the loop steps by one.
-    count: Expr,
+    pub count: Expr,
     /// The first value that the counter must not run with.
-    end: Expr,
+    pub end: Expr,
     /// Whether the counter starts at zero, so that an unrolled iteration leaves its low bits clear.
-    is_aligned: bool,
+    pub is_aligned: bool,
 }
 
-fn difference(a: Expr, b: Expr) -> Expr {
+pub fn difference(a: Expr, b: Expr) -> Expr {
     match constant(&b) {
         Some(_) => sum(a, multiple(b, -1)),
         None => a.op(Opcode::Isub, b),
@@ -94,15 +94,22 @@ impl Lowering<'_> {
         if self.style.bulk && self.whole_row(inner, &stretch.count) {
             return;
         }
+        if !(self.builder.dice.percent(self.style.vectorizes) && self.vectorized(inner, &stretch)) {
+            self.scalar_iterations(inner, &stretch);
+        }
+    }
+
+    pub fn scalar_iterations(&mut self, inner: &Loop, stretch: &Stretch) {
         let can_unroll = inner.step.abs() == 1 && inner.is_innermost();
         if !can_unroll || !self.builder.dice.percent(self.style.unrolls) {
-            return self.test_at_bottom(inner, &stretch, 1);
+            return self.test_at_bottom(inner, stretch, 1);
         }
         let is_short = inner.body.iter().flat_map(Item::cells).count() < 4;
-        let copies = self.builder.dice.pick(&[2, if is_short { 4 } else { 2 }]);
+        let choices: &[_] = if is_short { &[2, 2, 4, 4, 8] } else { &[2] };
+        let copies = self.builder.dice.pick(choices);
         match constant(&stretch.count) {
-            Some(count @ ..=3) => self.straight(inner, stretch.counter, count),
-            _ => self.unrolled(inner, &stretch, copies),
+            Some(count) if count < copies.max(4) => self.straight(inner, stretch.counter, count),
+            _ => self.unrolled(inner, stretch, copies),
         }
     }
 
@@ -147,13 +154,12 @@ impl Lowering<'_> {
 
     /// A loop whose body has `copies` iterations, which must divide the count.
     fn test_at_bottom(&mut self, inner: &Loop, stretch: &Stretch, copies: i64) {
-        let outer = self.pointers.len();
         let uses_or = copies > 1 && stretch.is_aligned && self.builder.dice.percent(30);
+        let outer = self.pointers.len();
         if !uses_or {
             self.start_pointers(inner);
         }
-        let (tally, again) = self.exit(inner, stretch, outer, copies);
-        let body = self.block(|lowering| {
+        self.repeat(inner, (stretch, outer), copies, |lowering| {
             for copy in 0..copies {
                 lowering.counters[inner.counter] = Some(match uses_or && copy > 0 {
                     true => {
@@ -164,6 +170,21 @@ impl Lowering<'_> {
                 });
                 lowering.items(&inner.body);
             }
+        });
+    }
+
+    /// A loop that is tested at the bottom, around the `copies` iterations that `build` adds. The
+    /// pointers from `outer` on are its own.
+    pub fn repeat(
+        &mut self,
+        inner: &Loop,
+        (stretch, outer): (&Stretch, usize),
+        copies: i64,
+        build: impl FnOnce(&mut Self),
+    ) {
+        let (tally, again) = self.exit(inner, stretch, outer, copies);
+        let body = self.block(|lowering| {
+            build(lowering);
             lowering.counters[inner.counter] = Some((stretch.counter, 0));
             lowering.advance(inner, stretch.counter, outer, copies);
             if let Some((tally, step)) = tally {
@@ -222,7 +243,7 @@ impl Lowering<'_> {
     }
 
     /// That many iterations, with no loop.
-    fn straight(&mut self, inner: &Loop, counter: Var, iterations: i64) {
+    pub fn straight(&mut self, inner: &Loop, counter: Var, iterations: i64) {
         for _ in 0..iterations {
             self.items(&inner.body);
             self.advance(inner, counter, self.pointers.len(), 1);
@@ -244,6 +265,9 @@ impl Lowering<'_> {
             2 => count.icmp_imm(IntCC::NotEqual, 1),
             _ => count.icmp_imm(IntCC::UnsignedGreaterThanOrEqual, copies),
         });
+        if self.style.shares_remainder && known.is_none() {
+            return self.with_shared_remainder(inner, whole, [main, rest], copies);
+        }
         let rest_first = self
             .builder
             .dice
@@ -267,21 +291,53 @@ impl Lowering<'_> {
         }
     }
 
+    /// The unrolled loop leaves past the remainder if nothing is left. A short count goes into it.
+    fn with_shared_remainder(
+        &mut self,
+        inner: &Loop,
+        whole: &Stretch,
+        [main, rest]: [Expr; 2],
+        copies: i64,
+    ) {
+        let both = self.block(|lowering| {
+            let is_long = (whole.count.clone()).icmp_imm(IntCC::UnsignedGreaterThanOrEqual, copies);
+            lowering.when(Some(is_long), |lowering| {
+                let stretch = lowering.stretch(inner, whole.counter, main, whole.is_aligned);
+                lowering.test_at_bottom(inner, &stretch, copies);
+                let is_done = rest.clone().icmp_imm(IntCC::Equal, 0);
+                lowering.builder.push(Stmt::BreakIf(is_done, 1));
+            });
+            lowering.leftover(inner, whole.counter, rest, copies);
+        });
+        self.builder.push(Stmt::Block(both));
+    }
+
     fn remainder(&mut self, inner: &Loop, counter: Var, count: Expr, copies: i64) {
         if let Some(count) = constant(&count) {
             return self.straight(inner, counter, count);
         }
         let has_any = count.clone().icmp_imm(IntCC::NotEqual, 0);
-        self.when(Some(has_any), |lowering| match copies {
-            2 => lowering.straight(inner, counter, 1),
-            _ => {
-                let stretch = lowering.stretch(inner, counter, count, false);
-                lowering.test_at_bottom(inner, &stretch, 1);
-            }
+        self.when(Some(has_any), |lowering| {
+            lowering.leftover(inner, counter, count, copies)
         });
     }
 
-    fn stretch(&mut self, inner: &Loop, counter: Var, count: Expr, is_aligned: bool) -> Stretch {
+    /// The `count` iterations that a loop of `copies` has left, of which there is at least one.
+    fn leftover(&mut self, inner: &Loop, counter: Var, count: Expr, copies: i64) {
+        if copies == 2 {
+            return self.straight(inner, counter, 1);
+        }
+        let stretch = self.stretch(inner, counter, count, false);
+        self.test_at_bottom(inner, &stretch, 1);
+    }
+
+    pub fn stretch(
+        &mut self,
+        inner: &Loop,
+        counter: Var,
+        count: Expr,
+        is_aligned: bool,
+    ) -> Stretch {
         let end = match inner.step {
             _ if is_aligned => count.clone(),
             1 => sum(counter.into(), count.clone()),

@@ -28,6 +28,12 @@ pub struct Style {
     pub rotates: bool,
     /// The percentage of innermost loops that are unrolled.
     pub unrolls: u32,
+    /// The percentage of innermost loops that are vectorized, where they can be.
+    pub vectorizes: u32,
+    /// The percentage of a vector loop's integer values whose lanes are mixed up.
+    pub stray_lanes: u32,
+    /// Whether a short count jumps straight into the remainder of an unrolled loop, as in LLVM 22.
+    pub shares_remainder: bool,
     /// The percentage of moving cells that get a pointer of their own.
     pub pointers: u32,
     /// Whether constants go in the offsets of accesses.
@@ -42,12 +48,20 @@ pub struct Style {
 
 impl Style {
     fn choose(dice: &mut Dice, dialect: Dialect) -> Self {
+        let is_wasm = dialect != Dialect::Native;
         Self {
-            rotates: dice.percent(if dialect == Dialect::Native { 50 } else { 90 }),
+            rotates: dice.percent(if is_wasm { 90 } else { 50 }),
             unrolls: dice.pick(&[0, 0, 60, 100]),
+            vectorizes: if is_wasm {
+                dice.pick(&[0, 0, 70, 100])
+            } else {
+                0
+            },
+            stray_lanes: dice.weighted(&[(3, 0), (1, 20)]),
+            shares_remainder: is_wasm && dice.percent(40),
             pointers: dice.pick(&[0, 50, 100, 100]),
             offsets: dice.percent(35),
-            bulk: dialect != Dialect::Native && dice.percent(60),
+            bulk: is_wasm && dice.percent(60),
             checks: dice.percent(10),
             reveals: dice.weighted(&[(8, 0), (2, 40)]),
         }
@@ -69,7 +83,9 @@ pub struct Lowering<'a> {
     pub positive: Vec<Affine>,
     /// The variables on which the result depends.
     pub revealed: Vec<Var>,
-    locals: Vec<Var>,
+    /// What is hoisted out of the whole nest.
+    pub prologue: Vec<Stmt>,
+    pub locals: Vec<Var>,
     parameters: Vec<Parameter>,
 }
 
@@ -85,6 +101,7 @@ impl<'a> Lowering<'a> {
             pointers: Vec::new(),
             positive: Vec::new(),
             revealed: Vec::new(),
+            prologue: Vec::new(),
             locals: (0..nest.locals)
                 .map(|_| builder.variable(nest.ty))
                 .collect(),
@@ -101,6 +118,7 @@ impl<'a> Lowering<'a> {
             has_store |= matches!(item, Item::Assign(Place::Cell(_), _));
         });
         let mut builder = self.builder;
+        builder.kernel.body.splice(..0, self.prologue);
         for local in self.locals {
             if !has_store || builder.dice.percent(self.style.reveals) {
                 builder.reveal(local);
@@ -245,7 +263,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn value(&mut self, value: &Value) -> Expr {
+    pub fn value(&mut self, value: &Value) -> Expr {
         let ty = self.nest.ty;
         match value {
             Value::Read(Place::Local(local)) => self.locals[*local].into(),

@@ -18,6 +18,8 @@ pub(super) mod nest;
 mod random;
 pub(super) mod registers;
 pub(super) mod survey;
+mod vector_loops;
+mod vector_values;
 
 use super::loops::builder::{Builder, Dialect, Nans};
 use super::loops::inputs::Space;

@@ -116,6 +116,7 @@ impl Timed {
         // An array's address can be an offset only if no index is negative.
         style.offsets &= lowering.statics.is_none();
         style.unrolls = percent(knobs.flag("unrolled", 40)?);
+        (style.vectorizes, style.stray_lanes) = (percent(knobs.flag("vectorized", 10)?), 0);
         style.pointers = percent(!knobs.flag("indexed", 25)?);
         style.checks = knobs.flag("checked", 8)? && layout.has_natural_indexes;
         lower(&mut lowering, &program.nest.body, program.kept.len(), calls);
