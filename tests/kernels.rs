@@ -105,13 +105,15 @@ fn check_nest(nest: &Nest, size: Size) {
     assert_ne!(expected[0].1, idle, "the checksum is blind");
 
     let [guarded, explicit, polling] = settings();
-    for (build, (setting, config)) in [
+    let others = Build::OTHERS.into_iter().filter(|&build| nest.has(build));
+    let runs = [
         (Build::O2, &guarded),
         (Build::O2, &explicit),
         (Build::O2, &polling),
-        (Build::O3, &guarded),
-        (Build::Simd, &guarded),
-    ] {
+        (Build::Simd, &explicit),
+        (Build::Simd, &polling),
+    ];
+    for (build, (setting, config)) in others.map(|build| (build, &guarded)).chain(runs) {
         let optimized = precompile(config, checked(), &read(build));
         let found = checksums(&Engine::new(config).unwrap(), &optimized, &sides);
         assert_eq!(
@@ -139,6 +141,30 @@ fn check_schedule(nest: &Nest) {
         };
         let found = fast_copy(&config, "loop-nest", &wasm, nest.side(size));
         assert_eq!(found, expected, "with {setting}");
+    }
+
+    // `wasm-opt` inlines the kernel, which then cannot be told from the driver.
+    let builds = Build::OTHERS
+        .into_iter()
+        .filter(|&build| nest.has(build) && build != Build::WasmOpt);
+    let gains = |&build: &Build| match &*nest.name {
+        "chain_order" | "fixed_elimination" | "slice_jacobi" => false,
+        // Its sweeps stay a function of their own.
+        "jacobi_2d" => build != Build::Os,
+        _ => true,
+    };
+    for build in builds.filter(gains) {
+        let wasm = fs::read(nest.module(build, size)).unwrap();
+        // One of the sides leaves no remainder.
+        let whole = (!nest.has_constant_sizes()).then(|| nest.side(size).next_multiple_of(8));
+        for side in whole.into_iter().chain([nest.side(size)]) {
+            let found = fast_copy(&Config::new(), "loop-nest", &wasm, side);
+            assert_eq!(
+                found,
+                FastCopy::Ran,
+                "in the {build:?} build, at size {side}"
+            );
+        }
     }
 }
 

@@ -20,7 +20,7 @@ pub(in crate::bench) struct Choice {
 
     /// The builds of the nests to run besides `-O2`; `--nest-builds` alone runs no other
     #[arg(long, value_name = "A,B", value_delimiter = ',', require_equals = true)]
-    #[arg(num_args = 0.., default_value = "polly,o3,simd")]
+    #[arg(num_args = 0.., default_value = "polly,o3,simd,clang22,clang22-simd,os,wasm-opt")]
     nest_builds: Vec<Build>,
 }
 
@@ -28,7 +28,7 @@ impl Choice {
     /// Requires stock's checksum of each build.
     pub fn check(&self, nest: &Nest, engines: &Engines, settings: &[Setting]) -> Result<()> {
         for &size in &self.nest_sizes {
-            let builds = [Build::O2, Build::O3, Build::Simd].into_iter();
+            let builds = [Build::O2].into_iter().chain(Build::OTHERS);
             for build in builds.filter(|&build| self.runs(nest, build)) {
                 let case = self.case(nest, build, size)?;
                 compare::check(&case, engines, suited(settings, build))
@@ -60,14 +60,17 @@ impl Choice {
                 compare::measure_with(&nest.name, &case, engines, settings, compiles, |_| runs)
                     .with_context(|| place(nest, build, size))
             };
-            let other = |build| self.runs(nest, build).then(|| measure(build)).transpose();
+            let others = Build::OTHERS
+                .into_iter()
+                .filter(|&build| self.runs(nest, build));
             Ok(Row {
                 size,
                 side: nest.side(size),
                 is_core: nest.is_core(),
                 o2: measure(Build::O2)?,
-                o3: other(Build::O3)?,
-                simd: other(Build::Simd)?,
+                others: others
+                    .map(|build| Ok((build, measure(build)?)))
+                    .collect::<Result<_>>()?,
             })
         };
         self.nest_sizes.iter().map(row).collect()

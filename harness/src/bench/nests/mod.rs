@@ -24,7 +24,8 @@ pub enum Size {
 }
 
 /// How a nest's source was compiled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
 pub enum Build {
     /// `-O2`, which all others are compared with
     #[value(skip)]
@@ -33,8 +34,42 @@ pub enum Build {
     O3,
     /// `-O3`, with LLVM's vectorizer
     Simd,
+    /// `-O3`, by clang 22; only for C
+    Clang22,
+    /// `-O3`, by clang 22 with its vectorizer; only for C
+    Clang22Simd,
+    /// `-Os`
+    Os,
+    /// `-O2`, and then `wasm-opt -O3`
+    WasmOpt,
     /// `-O3`, with Polly and LLVM's vectorizer; only for C
     Polly,
+}
+
+impl Build {
+    /// Those besides `-O2` that run under Flyjib.
+    pub const OTHERS: [Self; 6] = [
+        Self::O3,
+        Self::Simd,
+        Self::Clang22,
+        Self::Clang22Simd,
+        Self::Os,
+        Self::WasmOpt,
+    ];
+
+    /// What its modules have in their names, and its title in a table.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::O2 => ("", "-O2"),
+            Self::O3 => (".o3", "-O3"),
+            Self::Simd => (".simd", "SIMD"),
+            Self::Clang22 => (".clang22", "clang 22"),
+            Self::Clang22Simd => (".clang22-simd", "clang 22 SIMD"),
+            Self::Os => (".os", "-Os"),
+            Self::WasmOpt => (".wasm-opt", "wasm-opt"),
+            Self::Polly => (".polly", "Polly"),
+        }
+    }
 }
 
 /// A line of `nests.txt`.
@@ -97,17 +132,14 @@ impl Nest {
             true => format!("{}.{}", self.name, self.side(size)),
             false => self.name.clone(),
         };
-        let suffix = match build {
-            Build::O2 => "",
-            Build::O3 => ".o3",
-            Build::Simd => ".simd",
-            Build::Polly => ".polly",
-        };
+        let (suffix, _) = build.names();
         root().join(format!("wasm/{stem}{suffix}.wasm"))
     }
 
-    fn has(&self, build: Build) -> bool {
-        build != Build::Polly || self.folder != "rust"
+    /// Whether it is built in that way.
+    pub fn has(&self, build: Build) -> bool {
+        !matches!(build, Build::Polly | Build::Clang22 | Build::Clang22Simd)
+            || self.folder != "rust"
     }
 
     /// Whether it is a product, a column sweep or a convolution, with sizes known only at run time.
@@ -125,8 +157,8 @@ mod tests {
     fn the_modules_are_those_of_the_list() {
         let mut listed = BTreeSet::new();
         for nest in all().unwrap() {
-            let builds = [Build::O2, Build::O3, Build::Simd, Build::Polly];
-            for build in builds.into_iter().filter(|&build| nest.has(build)) {
+            let builds = [Build::O2, Build::Polly].into_iter().chain(Build::OTHERS);
+            for build in builds.filter(|&build| nest.has(build)) {
                 let sizes = [Size::Small, Size::Moderate, Size::Large];
                 listed.extend(sizes.map(|size| nest.module(build, size)));
             }
