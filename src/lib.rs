@@ -3,6 +3,7 @@
 //! A frontend hands each function to an [`Optimizer`] before it compiles it. A Wasmtime embedder
 //! builds its engine with `wasm::engine`, and goes on as ever.
 
+mod broadcasts;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;

@@ -3,8 +3,8 @@
 use crate::{Error, Host, Options, Report};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::settings::{self, Configurable, OptLevel};
+use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use cranelift_codegen::settings::OptLevel;
 use cranelift_module::{FuncId, Module};
 use flyjib_passes::Pipeline;
 
@@ -50,6 +50,11 @@ impl Optimizer {
         self.pipeline.finish(func, isa, host, report)
     }
 
+    #[cfg(feature = "wasm")]
+    pub(crate) fn pipeline(&mut self) -> &mut Pipeline {
+        &mut self.pipeline
+    }
+
     /// Optimizes the function in `ctx`, and defines it in `module` as `id`.
     ///
     /// If the module's `opt_level` is `none`, this runs Cranelift's optimizer and the late passes
@@ -86,16 +91,10 @@ pub fn lowering_isa(isa: &dyn TargetIsa) -> Result<OwnedTargetIsa, Error> {
 
 /// `isa` at another level, and without NaN canonicalization, which is wanted only once.
 fn twin(isa: &dyn TargetIsa, level: OptLevel) -> Result<OwnedTargetIsa, Error> {
-    let copied = isa.flags().iter().map(|f| (f.name, f.value_string()));
-    let changed = [
-        ("opt_level", level.to_string()),
-        ("enable_nan_canonicalization", false.to_string()),
+    let level = level.to_string();
+    let changes = [
+        ("opt_level", &*level),
+        ("enable_nan_canonicalization", "false"),
     ];
-    let mut flags = settings::builder();
-    for (name, value) in copied.chain(changed) {
-        let set = flags.set(name, &value);
-        set.map_err(|error| Error::Backend(Box::new(error)))?;
-    }
-    let twin = isa::Builder::from_target_isa(isa).finish(settings::Flags::new(flags));
-    twin.map_err(|error| Error::Backend(Box::new(error)))
+    flyjib_passes::twin(isa, &changes)
 }

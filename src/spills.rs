@@ -1,6 +1,6 @@
 //! Counts spills and reloads. Cranelift keeps no such count, so we read its listing.
 
-use crate::Error;
+use crate::{Error, broadcasts};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Opcode};
@@ -64,10 +64,25 @@ pub struct Listing {
 impl Listing {
     /// Compiles a copy of `func` with `isa`.
     pub fn compile(func: &Function, isa: &dyn TargetIsa) -> Result<Self, Error> {
+        Self::of(func, isa, false)
+    }
+
+    /// As [`compile`](Self::compile), and as the seam does it for what the late passes have left.
+    pub fn compile_late(func: &Function, isa: &dyn TargetIsa) -> Result<Self, Error> {
+        Self::of(func, isa, true)
+    }
+
+    fn of(func: &Function, isa: &dyn TargetIsa, is_late: bool) -> Result<Self, Error> {
         let mut context = Context::for_function(func.clone());
         context.set_disasm(true);
-        let code = context.compile(isa, &mut Default::default());
-        let code = code.map_err(|error| Error::Backend(Box::new(error.inner)))?;
+        let mut compile = || match is_late && broadcasts::fuse(&mut context, isa)? {
+            true => {
+                let (scratch, control) = (&mut Default::default(), &mut Default::default());
+                isa.compile_function(&context.func, &context.domtree, scratch, true, control)
+            }
+            false => context.compile_stencil(isa, &mut Default::default()),
+        };
+        let code = compile().map_err(|error| Error::Backend(Box::new(error)))?;
         let mut listing = Self {
             text: code.vcode.clone().unwrap_or_default(),
             bytes: code.code_info().total_size,
@@ -76,6 +91,28 @@ impl Listing {
         };
         listing.find_spills(slot_bytes(func));
         Ok(listing)
+    }
+
+    /// Adds the lines, blocks and spills of appended code, but not its size.
+    pub fn append(&mut self, other: Self) {
+        let (lines, blocks) = (self.text.lines().count(), self.blocks.len());
+        let renumber = |word: &str, prefix| {
+            let rest = word.strip_prefix(prefix)?;
+            let digits = rest.find(|c: char| !c.is_ascii_digit());
+            let (number, rest) = rest.split_at(digits.unwrap_or(rest.len()));
+            Some(format!(
+                "{prefix}{}{rest}",
+                blocks + number.parse::<usize>().ok()?
+            ))
+        };
+        for word in other.text.split_inclusive([' ', '\n']) {
+            let new = renumber(word, "block").or_else(|| renumber(word, "label"));
+            self.text.push_str(new.as_deref().unwrap_or(word));
+        }
+        self.blocks.extend(other.blocks);
+        (self.spill_lines).extend(other.spill_lines.iter().map(|line| lines + line));
+        (self.reload_lines).extend(other.reload_lines.iter().map(|line| lines + line));
+        self.spills += other.spills;
     }
 
     fn find_spills(&mut self, slot_bytes: u32) {

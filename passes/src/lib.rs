@@ -42,9 +42,11 @@ pub use pipeline::{Error, Options, PassInfo, Report, passes};
 #[doc(hidden)]
 pub use analysis::chains;
 #[doc(hidden)]
+pub use ir::stack::has_stack_room;
+#[doc(hidden)]
 pub use pass::Interest;
 #[doc(hidden)]
-pub use pipeline::{Pipeline, all_passes, panics};
+pub use pipeline::{Pipeline, all_passes, panics, twin};
 #[doc(hidden)]
 pub use scalar::local_dataflow::listing as chains_listing;
 

@@ -12,8 +12,9 @@
 //! base = load (load vmctx+N)   VMContext       defined here, and shared
 //! ```
 
+use super::appendix;
 use super::guards::Guards;
-use crate::{Bulk, CallSite, Callee, Heap, Host, Poll, Sandbox};
+use crate::{Bulk, CallSite, Callee, Heap, Host, Poll, Report, Sandbox};
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Function, Inst, InstructionData, Opcode, Value,
 };
@@ -37,6 +38,8 @@ pub(super) struct WasmtimeHost {
     pub guards: Guards,
     /// Whether it checks fuel or epochs.
     pub polls: bool,
+    /// Whether a fast copy gets a frame of its own, which is taken only if the stack has room.
+    has_scratch: bool,
     spectre_guards: bool,
     pointer_bytes: u8,
 }
@@ -47,9 +50,17 @@ impl WasmtimeHost {
         Self {
             guards: Guards::of(func),
             polls: regions.any(|(_, region)| poll_of(&region.description).is_some()),
+            has_scratch: appendix::is_possible(func, isa)
+                && func.stack_limit.is_some()
+                && func.sized_stack_slots.is_empty(),
             spectre_guards: isa.flags().enable_heap_access_spectre_mitigation(),
             pointer_bytes: isa.pointer_bytes(),
         }
+    }
+
+    /// Whether the calls of its polls get stubs, after the passes of `report`.
+    pub fn wants_stubs(&self, report: &Report) -> bool {
+        self.polls && report.has_run("cheap-polls")
     }
 }
 
@@ -58,6 +69,10 @@ impl Host for WasmtimeHost {
         let mut sandbox = Sandbox::new(self.guards.reserved_bytes);
         sandbox.spectre_guards = self.spectre_guards;
         Some(sandbox)
+    }
+
+    fn allows_scratch(&self) -> bool {
+        self.has_scratch
     }
 
     fn heap(&self, func: &Function, load: Inst) -> Option<Heap> {

@@ -15,6 +15,7 @@
 //! If our copy and our target have that hash, we answer with the optimized function's machine code.
 //! Otherwise we answer with nothing, and Wasmtime compiles its own.
 
+mod appendix;
 mod borrow;
 mod builder;
 #[cfg(feature = "cache")]
@@ -26,6 +27,7 @@ mod guards;
 mod host;
 mod inlining;
 mod level;
+mod lowering;
 mod message;
 mod plugin;
 mod precheck;
@@ -33,15 +35,14 @@ mod probe;
 mod report;
 mod stencil;
 mod store;
-mod stubs;
 mod tap;
 mod target;
 
 pub use builder::{EngineBuilder, engine};
 pub use error::EngineError;
-#[doc(hidden)]
-pub use report::Versions;
 pub use report::{Decline, FunctionOutcome, FunctionReport};
+#[doc(hidden)]
+pub use report::{Parts, Versions};
 pub use tap::Tap;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -3,8 +3,8 @@
 use super::capture::{Captured, Symbol};
 use super::demand::{Demand, Need};
 use super::host::WasmtimeHost;
+use super::lowering::Lowering;
 use super::stencil::{self, Parameters};
-use super::stubs::Stubs;
 use super::{Decline, FunctionOutcome, FunctionReport, Versions, lock, precheck};
 use crate::panics::contain;
 use crate::{Error, Optimizer, Options, Report, Spills};
@@ -91,7 +91,7 @@ impl Plugin {
             });
         };
 
-        report.stock_spills = self.count(&func, &*self.isa);
+        report.stock_spills = self.count([&*func], &*self.isa);
         report.spills = report.stock_spills;
         report.versions = (self.hooks.keeps_versions)
             .then(|| Versions::new(self.isa.clone(), Function::clone(&func)));
@@ -144,9 +144,16 @@ impl Plugin {
         self.hooks.on_progress.inspect(|advance| advance());
     }
 
-    fn count(&self, func: &Function, isa: &dyn TargetIsa) -> Option<Spills> {
-        let count = || contain(|| Spills::count(func, isa)).ok()?.ok();
-        self.hooks.counts_spills.then(count)?
+    fn count<'a>(
+        &self,
+        funcs: impl IntoIterator<Item = &'a Function>,
+        isa: &dyn TargetIsa,
+    ) -> Option<Spills> {
+        let mut total = self.hooks.counts_spills.then(Spills::default)?;
+        for func in funcs {
+            total += contain(|| Spills::count(func, isa)).ok()?.ok()?;
+        }
+        Some(total)
     }
 
     /// Runs the passes, and compiles their result unless stock's code will do. On success, it
@@ -160,35 +167,33 @@ impl Plugin {
     ) -> Result<(Report, Option<Vec<u8>>), Error> {
         let original = Parameters::of(&func);
         let mut runs = worker.optimizer.run(&mut func, &*self.isa, host)?;
-        let wants_stubs = host.polls && runs.has_run("cheap-polls");
         if let Some(instrument) = &self.hooks.instrument {
             instrument(&mut func, &runs);
         } else if self.lowering.is_none()
-            && !wants_stubs
+            && !host.wants_stubs(&runs)
             && !runs.changed()
             && !runs.runs().is_empty()
         {
             // With no passes, the round trip is the point.
             return Ok((runs, None));
         }
-        let keep = |func: &Function| self.hooks.keeps_versions.then(|| func.clone());
-        let (early, mut late) = (keep(&func), None);
-        if self.lowering.is_some() {
-            (worker.optimizer).finish(&mut func, &*self.isa, host, &mut runs)?;
-            late = keep(&func);
-        }
+        let early = self.hooks.keeps_versions.then(|| func.clone());
+        let mut lowering = Lowering {
+            isa: &*self.isa,
+            twin: self.lowering.as_deref(),
+            host,
+            optimizer: &mut worker.optimizer,
+            context: &mut worker.context,
+            keeps_parts: self.hooks.keeps_versions || self.hooks.counts_spills,
+        };
+        let (blob, parts) = lowering.run(func, &original, &mut runs)?;
         let isa = self.lowering.as_ref().unwrap_or(&self.isa);
-        let stubs = wants_stubs
-            .then(|| Stubs::prepare(&mut func, &**isa))
-            .flatten();
-        let spills = self.count(&func, &**isa);
-        let prepared = stubs.as_ref().and_then(|_| keep(&func));
-        let (blob, stub_bytes) =
-            stencil::compile(func, &original, stubs.as_ref(), &**isa, &mut worker.context)?;
-        report.spills = spills;
+        report.spills = parts
+            .as_ref()
+            .and_then(|parts| self.count(parts.all(), &**isa));
         if let Some(versions) = &mut report.versions {
-            (versions.early, versions.late) = (early, late);
-            versions.with_stubs = prepared.map(|func| (func, stub_bytes));
+            (versions.early, versions.parts) = (early, parts);
+            versions.is_lowered_alone = self.lowering.is_some();
         }
         Ok((runs, Some(blob)))
     }

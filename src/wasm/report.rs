@@ -27,7 +27,7 @@ pub struct FunctionReport {
     pub versions: Option<Versions>,
 }
 
-/// A function on its way to machine code, which is made from the last version that is here.
+/// A function on its way to machine code.
 pub struct Versions {
     /// The target, with the settings that stock compiles for.
     pub isa: OwnedTargetIsa,
@@ -35,10 +35,36 @@ pub struct Versions {
     pub input: Function,
     /// After the early passes.
     pub early: Option<Function>,
-    /// After Cranelift's optimizer and the late passes. It is for [`crate::lowering_isa`].
-    pub late: Option<Function>,
-    /// The last of those as it is compiled if its polls get stubs, and the bytes that they add.
-    pub with_stubs: Option<(Function, u32)>,
+    /// What its code is made of, unless that is stock's.
+    pub parts: Option<Parts>,
+    /// Whether those have been through Cranelift's optimizer, and are for [`crate::lowering_isa`].
+    pub is_lowered_alone: bool,
+}
+
+/// A function as Cranelift's back end gets it.
+pub struct Parts {
+    /// The function itself.
+    pub main: Function,
+    /// The fast copies that were moved out of it.
+    pub copies: Vec<Function>,
+    /// The bytes of their code, and of the stubs of its polls.
+    pub appended_bytes: u32,
+}
+
+impl Parts {
+    /// Those of a function that stays whole.
+    pub fn whole(main: Function) -> Self {
+        Self {
+            main,
+            copies: Vec::new(),
+            appended_bytes: 0,
+        }
+    }
+
+    /// The function, and then its fast copies.
+    pub fn all(&self) -> impl Iterator<Item = &Function> {
+        [&self.main].into_iter().chain(&self.copies)
+    }
 }
 
 impl fmt::Debug for Versions {
@@ -54,8 +80,8 @@ impl Versions {
             isa,
             input,
             early: None,
-            late: None,
-            with_stubs: None,
+            parts: None,
+            is_lowered_alone: false,
         }
     }
 }

@@ -4,12 +4,11 @@
 //! parameters: the table of callee names, and the base of the source locations. Ours must therefore
 //! stay as they came, and code must be right for any callees that fit the stencil.
 
-use super::stubs::Stubs;
-use crate::Error;
 use crate::panics::contain;
-use cranelift_codegen::ir::{ExternalName, Function, SourceLoc, UserExternalName};
+use crate::{Error, broadcasts};
+use cranelift_codegen::ir::{Function, SourceLoc, UserExternalName};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{Context, FinalizedRelocTarget, incremental_cache};
+use cranelift_codegen::{Context, FinalizedMachReloc, MachBufferFrameLayout, incremental_cache};
 use std::hash::{Hash, Hasher};
 
 /// Whether `key` is the one under which Wasmtime asks for `func`'s code for `isa`.
@@ -50,42 +49,40 @@ impl Parameters {
     }
 }
 
-/// Compiles `func`, which had the parameters `original` when it came. Returns its blob, and how many
-/// bytes of its code are `stubs`.
+/// A function's machine code.
+pub(super) struct Stencil {
+    /// All of it, as Cranelift's cache stores it.
+    pub blob: Vec<u8>,
+    pub links: Vec<FinalizedMachReloc>,
+    pub frame: MachBufferFrameLayout,
+    pub alignment: u32,
+}
+
+/// `is_late` says that `func` has been through Cranelift's optimizer and the late passes.
 pub(super) fn compile(
     func: Function,
-    original: &Parameters,
-    stubs: Option<&Stubs>,
-    isa: &dyn TargetIsa,
+    (isa, is_late): (&dyn TargetIsa, bool),
     context: &mut Context,
-) -> Result<(Vec<u8>, u32), Error> {
-    let refused = |cause: String| Error::Backend(cause.into());
-    if Parameters::of(&func) != *original {
-        let cause = "a pass changed its callee names or its base source location";
-        return Err(refused(cause.to_owned()));
-    }
+) -> Result<Stencil, Error> {
     context.clear();
     context.func = func;
-    let stencil = contain(|| context.compile_stencil(isa, &mut Default::default()))
-        .inspect_err(|_| *context = Context::new())
-        .map_err(|message| refused(format!("the back end panicked: {message}")))?
-        .map_err(|error| Error::Backend(Box::new(error)))?;
-
-    for reloc in stencil.buffer.relocs() {
-        if let FinalizedRelocTarget::ExternalName(name) = &reloc.target
-            && !matches!(name, ExternalName::User(_))
-            && stubs.is_none_or(|stubs| stubs.builtin(name).is_none())
-        {
-            let name = name.display(None);
-            return Err(refused(format!("Wasmtime cannot link {name}")));
+    let compile = || match is_late && broadcasts::fuse(context, isa)? {
+        true => {
+            let (scratch, control) = (&mut Default::default(), &mut Default::default());
+            isa.compile_function(&context.func, &context.domtree, scratch, false, control)
         }
-    }
-    let (stencil, blob) = incremental_cache::serialize_compiled(stencil);
-    let blob = blob.map_err(|error| refused(error.to_string()))?;
-    let Some(stubs) = stubs else {
-        return Ok((blob, 0));
+        false => context.compile_stencil(isa, &mut Default::default()),
     };
-    let frame = stencil.buffer.frame_layout();
-    let blob = frame.and_then(|frame| stubs.append(&blob, frame));
-    blob.ok_or_else(|| refused("the calls of its polls cannot be given stubs".to_owned()))
+    let stencil = contain(compile)
+        .inspect_err(|_| *context = Context::new())
+        .map_err(|message| Error::Backend(format!("the back end panicked: {message}").into()))?
+        .map_err(|error| Error::Backend(Box::new(error)))?;
+    let (stencil, blob) = incremental_cache::serialize_compiled(stencil);
+    let frame = stencil.buffer.frame_layout().cloned();
+    Ok(Stencil {
+        blob: blob.map_err(|error| Error::Backend(error.to_string().into()))?,
+        links: stencil.buffer.relocs().to_vec(),
+        frame: frame.ok_or_else(|| Error::Backend("the back end laid out no frame".into()))?,
+        alignment: stencil.buffer.alignment,
+    })
 }

@@ -236,7 +236,16 @@ fn only_a_bounded_amount_of_code_is_hoisted_past_fuel() {
             .keep_versions()
             .on_report(move |f| {
                 sender
-                    .send(f.versions.as_ref().unwrap().late.clone().unwrap())
+                    .send(
+                        f.versions
+                            .as_ref()
+                            .unwrap()
+                            .parts
+                            .as_ref()
+                            .unwrap()
+                            .main
+                            .clone(),
+                    )
                     .unwrap()
             });
         precompile(&builder.build().unwrap(), &wat);

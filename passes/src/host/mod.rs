@@ -45,6 +45,13 @@ pub trait Host {
         false
     }
 
+    /// Whether a fast copy may add a stack slot of up to 16 KiB, to pack operands in.
+    ///
+    /// In a function with a `stack_limit`, the original loop runs if that much room is not left.
+    fn allows_scratch(&self) -> bool {
+        false
+    }
+
     /// What the callee of `call` does. None means that it may do anything.
     fn callee(&self, call: &CallSite) -> Option<Cow<'_, CalleeFacts>> {
         let _ = call;

@@ -3,3 +3,4 @@
 pub(crate) mod flow;
 pub(crate) mod insts;
 pub(crate) mod ssa;
+pub(crate) mod stack;

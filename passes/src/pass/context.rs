@@ -18,6 +18,15 @@ pub(crate) struct Limits {
     pub poll_work: u64,
 }
 
+/// Where a fast copy starts.
+#[derive(Clone, Copy)]
+pub(crate) struct FastCopy {
+    /// A block that runs only when it is taken.
+    pub taken: Block,
+    /// The block from which on it would gain by a function of its own.
+    pub separable: Option<Block>,
+}
+
 /// The target, the host, the settings, and the record of the running pass.
 pub(crate) struct PassContext<'a> {
     pub isa: &'a dyn TargetIsa,
@@ -110,8 +119,9 @@ impl PassContext<'_> {
         self.run.parallel_loops.push(header);
     }
 
-    /// Names a block that runs only when a loop's fast copy is taken.
-    pub fn fast_copy(&mut self, block: Block) {
-        self.run.fast_copies.push(block);
+    /// Tells of a loop's fast copy.
+    pub fn fast_copy(&mut self, copy: FastCopy) {
+        self.run.fast_copies.push(copy.taken);
+        self.run.separable.extend(copy.separable);
     }
 }

@@ -10,7 +10,7 @@ mod tests;
 pub use record::{KernelText, Outcome, PassRun, Remark, RemarkKind};
 
 pub(crate) use allowance::kept_insts;
-pub(crate) use context::{Limits, PassContext};
+pub(crate) use context::{FastCopy, Limits, PassContext};
 pub(crate) use origins::Origins;
 
 use cranelift_codegen::ir::Function;

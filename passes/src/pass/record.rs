@@ -29,6 +29,9 @@ pub struct PassRun {
     /// For each loop that it versioned, a block that runs only when the fast copy is taken.
     #[doc(hidden)]
     pub fast_copies: Vec<Block>,
+    /// The first blocks of the fast copies that would gain by a function of their own.
+    #[doc(hidden)]
+    pub separable: Vec<Block>,
     /// The headers of loops whose iterations it found not to depend on each other, given that
     /// different arrays do not overlap and that subscripts stay within their rows.
     pub parallel_loops: Vec<Block>,

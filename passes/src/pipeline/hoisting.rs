@@ -5,10 +5,10 @@
 //! block grows by more than a constant factor, neither does the time that fuel does not pay for. So
 //! the optimizer first runs with code motion, and its result is kept if that holds.
 
+use super::twin;
 use crate::host::{Host, Poll};
-use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::{self, OwnedTargetIsa, TargetIsa};
-use cranelift_codegen::settings::{self, Configurable};
+use cranelift_codegen::ir::{Function, Inst};
+use cranelift_codegen::isa::TargetIsa;
 
 /// A block may get this many times its size, which leaves room for canonical NaNs.
 const GROWTH: usize = 4;
@@ -16,30 +16,20 @@ const GROWTH: usize = 4;
 const HOISTED: usize = 64;
 
 /// `func` as Cranelift optimizes it with code motion, if fuel forbade that and the bound holds.
-pub(super) fn optimize(func: &Function, isa: &dyn TargetIsa, host: &dyn Host) -> Option<Function> {
+pub(super) fn optimize(func: &Function, isa: &dyn TargetIsa) -> Option<Function> {
     if isa.flags().enable_licm() {
         return None;
     }
-    let ends = (func.layout.blocks()).filter_map(|block| func.layout.last_inst(block));
-    let mut polls = ends.filter(|&end| host.poll(func, end) == Some(Poll::Fuel));
-    // A function with no loop polls at its entry alone.
-    polls.nth(1)?;
-
     let mut optimized = func.clone();
-    super::optimize(&mut optimized, &*hoisting_isa(isa)?).ok()?;
+    let isa = twin(isa, &[("enable_licm", "true")]).ok()?;
+    super::optimize(&mut optimized, &*isa).ok()?;
     let size = |func: &Function, block| func.layout.block_insts(block).count();
     let is_bounded = (optimized.layout.blocks())
         .all(|block| size(&optimized, block) <= GROWTH * size(func, block) + HOISTED);
     is_bounded.then_some(optimized)
 }
 
-/// `isa` with code motion on.
-fn hoisting_isa(isa: &dyn TargetIsa) -> Option<OwnedTargetIsa> {
-    let mut flags = settings::builder();
-    for flag in isa.flags().iter() {
-        flags.set(flag.name, &flag.value_string()).ok()?;
-    }
-    flags.enable("enable_licm").ok()?;
-    let builder = isa::Builder::from_target_isa(isa);
-    builder.finish(settings::Flags::new(flags)).ok()
+pub(super) fn fuel_polls(func: &Function, host: &dyn Host) -> impl Iterator<Item = Inst> {
+    let ends = (func.layout.blocks()).filter_map(|block| func.layout.last_inst(block));
+    ends.filter(|&end| host.poll(func, end) == Some(Poll::Fuel))
 }

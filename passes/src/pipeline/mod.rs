@@ -9,11 +9,13 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod trap_places;
+mod twin;
 
 pub use error::Error;
 pub use options::Options;
 pub use report::Report;
 pub use table::{PassInfo, all_passes, passes};
+pub use twin::twin;
 
 use crate::budget::Budget;
 use crate::host::Host;
@@ -66,20 +68,49 @@ impl Pipeline {
         host: &dyn Host,
         report: &mut Report,
     ) -> Result<(), Error> {
-        let hoisted =
-            (report.has_run(cheap_polls::PASS.name)).then(|| hoisting::optimize(func, isa, host));
-        match hoisted.flatten() {
+        // A function with no loop polls at its entry alone.
+        let has_loop =
+            !isa.flags().enable_licm() && hoisting::fuel_polls(func, host).nth(1).is_some();
+        let origins = report.origins.clone();
+        let runs = self.run_late(func, (isa, host), report, origins, has_loop)?;
+        report.add_late(runs);
+        Ok(())
+    }
+
+    /// As [`finish`](Self::finish), for a fast copy that was moved out of the function that `report`
+    /// is on. That function is finished last, and its late passes answer for their work here too.
+    pub fn finish_part(
+        &mut self,
+        part: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+        report: &mut Report,
+    ) -> Result<(), Error> {
+        let (steps, origins) = (self.steps, Origins::of(part));
+        let runs = self.run_late(part, (isa, host), report, origins, true);
+        self.steps = steps;
+        report.parts.extend(runs?);
+        Ok(())
+    }
+
+    fn run_late(
+        &mut self,
+        func: &mut Function,
+        (isa, host): (&dyn TargetIsa, &dyn Host),
+        report: &mut Report,
+        origins: Origins,
+        has_loop: bool,
+    ) -> Result<Vec<PassRun>, Error> {
+        let hoists = has_loop && report.has_run(cheap_polls::PASS.name);
+        match hoists.then(|| hoisting::optimize(func, isa)).flatten() {
             Some(hoisted) => *func = hoisted,
             None => optimize(func, isa)?,
         }
-
         let late = self.options.passes.with_required().at(Stage::Late);
         let budget = (report.steps_left.map(Budget::new)).or_else(|| self.budget(func, host));
-        let runs = self
-            .run_passes(late, func, (isa, host), report.origins.clone(), budget)?
-            .runs;
-        report.runs.extend(runs);
-        Ok(())
+        let late = self.run_passes(late, func, (isa, host), origins, budget)?;
+        report.steps_left = late.steps_left;
+        Ok(late.runs)
     }
 
     /// None if no pass is chosen. A required pass cannot decline, so it needs no budget.
@@ -115,6 +146,7 @@ impl Pipeline {
         }
         Ok(Report {
             runs,
+            parts: Vec::new(),
             origins,
             steps_left: allowance.as_ref().map(Budget::left),
         })
@@ -144,6 +176,7 @@ impl Pipeline {
             remarks: Vec::new(),
             stats: Default::default(),
             fast_copies: Vec::new(),
+            separable: Vec::new(),
             parallel_loops: Vec::new(),
             text: None,
             kernels: Vec::new(),

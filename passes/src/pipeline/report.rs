@@ -6,12 +6,33 @@ use crate::pass::{Origins, Outcome, PassRun, Remark};
 #[derive(Clone, Debug, Default)]
 pub struct Report {
     pub(super) runs: Vec<PassRun>,
+    /// The late passes' runs on fast copies that have left the function, until it has its own.
+    pub(super) parts: Vec<PassRun>,
     pub(super) origins: Origins,
     /// What the early passes left of the function's budget, if it has been worked out.
     pub(crate) steps_left: Option<usize>,
 }
 
 impl Report {
+    /// Adds the runs of the late passes, each with those on the function's parts.
+    pub(super) fn add_late(&mut self, runs: Vec<PassRun>) {
+        for mut run in runs {
+            let pass = run.pass;
+            for part in self.parts.extract_if(.., |part| part.pass == pass) {
+                run.time += part.time;
+                run.work += part.work;
+                if part.outcome == Outcome::Changed {
+                    run.outcome = Outcome::Changed;
+                }
+                for (stat, amount) in part.stats {
+                    *run.stats.entry(stat).or_default() += amount;
+                }
+                run.text = (run.text).map(|text| text + &part.text.unwrap_or_default());
+            }
+            self.runs.push(run);
+        }
+    }
+
     /// Whether any pass changed the function.
     pub fn changed(&self) -> bool {
         self.runs.iter().any(|run| run.outcome == Outcome::Changed)

@@ -14,6 +14,7 @@ use super::{Fault, address_of, constant, operands};
 use crate::host::{Host, Sandbox};
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::insts;
+use crate::ir::stack::limit_loads;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -67,6 +68,13 @@ impl<'a> Checker<'a> {
                 fields.insert((length.clone(), ty));
                 let flags = before.dfg.insts[inst].memflags_data(&before.dfg);
                 heaps.insert(field, (length, flags.is_none_or(|flags| !flags.readonly())));
+            }
+        }
+        if let Some((pointer, loads)) = limit_loads(before) {
+            let mut offsets = SmallVec::new();
+            for (ty, offset) in loads {
+                offsets.insert(0, offset);
+                fields.insert(((pointer, offsets.clone()), ty));
             }
         }
         Self {

@@ -4,8 +4,9 @@
 //! must be one of these:
 //!
 //! - an access of the original, with its address computed as before ([`kept`]);
-//! - a load of runtime state that the original also loads, or of a heap's length;
-//! - a heap access in a form that is safe by itself ([`added`]).
+//! - a load of runtime state that the original also loads, of a heap's length, or of the stack's limit;
+//! - a heap access in a form that is safe by itself ([`added`]);
+//! - an access of a fast copy's own [`scratch`] memory.
 //!
 //! A loop that polls for fuel or epochs must go on doing so ([`polls`]).
 //!
@@ -18,6 +19,7 @@ pub(crate) mod late;
 mod late_tests;
 mod numbers;
 mod polls;
+mod scratch;
 #[cfg(test)]
 mod tests;
 
@@ -39,6 +41,8 @@ enum Fault {
     StaleBase,
     Undefined,
     Unpolled,
+    LooseScratch,
+    StaleScratch,
 }
 
 impl fmt::Display for Objection {
@@ -51,6 +55,8 @@ impl fmt::Display for Objection {
             Fault::Unchecked => "a new access has neither guard pages nor a check that covers it",
             Fault::StaleBase => "a call may move the heap after its base was loaded",
             Fault::Unpolled => "a loop that polled has a cycle without a poll",
+            Fault::LooseScratch => "an address of scratch memory is not masked to it, or escapes",
+            Fault::StaleScratch => "scratch memory is read before it is cleared",
             Fault::Undefined => "the definition of an operand does not dominate its use",
         };
         write!(f, "{}: {fault}", self.0)
@@ -62,6 +68,7 @@ pub(crate) fn check(before: &Function, after: &Function, host: &dyn Host) -> Res
     let Some(sandbox) = host.sandbox() else {
         return Ok(());
     };
+    let scratch = scratch::accesses(before, after)?;
     let mut kept = kept::Checker::new(before, after);
     let mut added = added::Checker::new(before, after, host, sandbox);
     for inst in after
@@ -71,7 +78,9 @@ pub(crate) fn check(before: &Function, after: &Function, host: &dyn Host) -> Res
     {
         let opcode = after.dfg.insts[inst].opcode();
         let existed = before.dfg.inst_is_valid(inst) && before.layout.inst_block(inst).is_some();
-        let verdict = if !opcode.can_load() && !opcode.can_store() && !opcode.is_call() {
+        let verdict = if !opcode.can_load() && !opcode.can_store() && !opcode.is_call()
+            || scratch.contains(inst)
+        {
             Ok(())
         } else if !existed {
             added.check(inst)

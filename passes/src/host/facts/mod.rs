@@ -27,6 +27,7 @@ use syntax::items;
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Facts {
     accesses_never_trap: bool,
+    allows_scratch: bool,
     sandbox: Option<Sandbox>,
     ownership: Ownership,
     heaps: Vec<(String, Heap)>,
@@ -131,7 +132,8 @@ impl Facts {
         for item in items(list)? {
             match (item.name, item.args.as_slice()) {
                 ("accesses-never-trap", []) => self.accesses_never_trap = true,
-                _ => return Err(item.unknown("`accesses-never-trap`")),
+                ("allows-scratch", []) => self.allows_scratch = true,
+                _ => return Err(item.unknown("`accesses-never-trap` or `allows-scratch`")),
             }
         }
         Ok(())
@@ -219,6 +221,10 @@ impl Host for Facts {
         self.accesses_never_trap
     }
 
+    fn allows_scratch(&self) -> bool {
+        self.allows_scratch
+    }
+
     fn callee(&self, call: &CallSite) -> Option<Cow<'_, CalleeFacts>> {
         self.callees.get(call.callee.as_ref()?).map(Cow::Borrowed)
     }
@@ -251,6 +257,9 @@ impl fmt::Display for Facts {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         if self.accesses_never_trap {
             writeln!(f, "; host: accesses-never-trap")?;
+        }
+        if self.allows_scratch {
+            writeln!(f, "; host: allows-scratch")?;
         }
         if let Some(sandbox) = self.sandbox {
             write!(f, "; sandbox: reserved({:#x})", sandbox.reserved_bytes)?;
@@ -307,6 +316,7 @@ mod tests {
     #[test]
     fn facts_print_as_they_were_read() {
         let text = "; host: accesses-never-trap\n\
+                    ; host: allows-scratch\n\
                     ; sandbox: reserved(0x102000000), spectre-guards\n\
                     ; heap \"a: b\": length(8), length-region(7), shared\n\
                     ; heap \"c\": length(8), concurrent\n\

@@ -35,6 +35,8 @@ pub(crate) enum Kind {
         length: Expr,
         index: Type,
     },
+    /// The fast copy's own stack slot, as rows of so many bytes. It wraps around at its end.
+    Scratch { row: i64 },
     /// A field of the runtime's own state, which the loop only reads.
     Field {
         offset: i32,
@@ -147,6 +149,10 @@ impl Spaces {
 
     pub(super) fn native(&mut self, flags: MemFlagsData) -> Space {
         self.find(Kind::Native, plain(flags))
+    }
+
+    pub fn scratch(&mut self, row: i64) -> Space {
+        self.find(Kind::Scratch { row }, plain(MemFlagsData::trusted()))
     }
 
     pub fn all(&self) -> impl Iterator<Item = Space> {

@@ -4,7 +4,7 @@ use super::{Site, Writer};
 use crate::analysis::expr::Space;
 use crate::analysis::sets::{Monomial, Poly, Var};
 use crate::ir::insts::iconst;
-use crate::loops::analysis::MAX_OFFSET;
+use crate::loops::analysis::{MAX_OFFSET, MemoryKind};
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Type, Value};
@@ -148,6 +148,9 @@ impl Writer<'_> {
 
     /// The site of a load or a store that [`choose_bases`](Self::choose_bases) was told of.
     pub(super) fn access(&mut self, space: Space, address: &Poly, size: i64) -> Site {
+        if let MemoryKind::Scratch { row } = self.kernel.spaces[space].kind {
+            return self.scratch_site(space, row, address);
+        }
         let found = self.bases.iter().enumerate().find_map(|(at, shared)| {
             let offset = address
                 .distance_from(&shared.start)

@@ -9,6 +9,7 @@ use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, Value};
 
 /// The places at which a fast copy joins a loop that polls.
+#[derive(Clone, Copy)]
 pub(super) struct Opening {
     /// Runs the rest of the loop without the fast copy.
     pub original: Block,

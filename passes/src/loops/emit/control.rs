@@ -51,7 +51,7 @@ impl Writer<'_> {
         self.start(next);
     }
 
-    fn all_hold(&mut self, conditions: &[Poly]) -> Value {
+    pub(super) fn all_hold(&mut self, conditions: &[Poly]) -> Value {
         let values: Vec<_> = conditions.iter().map(|poly| self.poly(poly, I64)).collect();
         match values.into_iter().reduce(|a, b| self.pos.ins().bor(a, b)) {
             Some(signs) => self
@@ -63,7 +63,12 @@ impl Writer<'_> {
     }
 
     pub(super) fn branch(&mut self, conditions: &[Poly], body: impl FnOnce(&mut Self)) {
-        let (holds, join) = (self.all_hold(conditions), self.join(0));
+        let holds = self.all_hold(conditions);
+        self.when(holds, body);
+    }
+
+    pub(super) fn when(&mut self, holds: Value, body: impl FnOnce(&mut Self)) {
+        let join = self.join(0);
         self.unless(holds, join, &[]);
         body(self);
         self.jump(join, &[]);
@@ -92,18 +97,20 @@ impl Writer<'_> {
             next = self.prefix(lp, prefix, [next, last]);
         }
         let narrower = match lp.lanes {
-            Lanes::Vectors { count, width }
-                if count * width > 8 || count > 1 && self.is_chunked(lp) =>
-            {
+            Lanes::Vectors { count, width } if count > 1 && self.is_chunked(lp) => {
                 Some(Lanes::Vectors { count: 1, width })
             }
-            _ => None,
+            lanes => lanes.narrower(),
         };
         let single = (lp.lanes.iterations() > 1).then_some(Lanes::One);
+        if let Some(packing) = &lp.packing {
+            self.packs = Some(self.prepare_packing(packing));
+        }
         for lanes in [Some(lp.lanes), narrower, single].into_iter().flatten() {
             if left.is_none_or(|left| left >= lanes.iterations()) {
                 next = self.counted_loop(lp, lanes, [next, last]);
             }
+            self.packs.take_if(|_| lp.packing.is_some());
             left = left.map(|left| left % lanes.iterations());
         }
     }
@@ -150,9 +157,26 @@ impl Writer<'_> {
         self.receive::<1>(done)[0]
     }
 
-    /// Emits one loop with these `lanes`. Returns the first value of its variable that it did not
-    /// reach.
-    fn counted_loop(&mut self, lp: &CodeLoop, lanes: Lanes, [first, last]: [Value; 2]) -> Value {
+    /// Emits a loop with these `lanes`, and again for packed operands if it may have some. Returns
+    /// the first value of its variable that it did not reach.
+    fn counted_loop(&mut self, lp: &CodeLoop, lanes: Lanes, ends: [Value; 2]) -> Value {
+        let Some(packs) = self.packs.filter(|_| !lp.packed.is_empty()) else {
+            return self.one_loop(lp, lanes, ends);
+        };
+        let (variables, done) = (self.variables.clone(), self.join(1));
+        let versions = [self.new_block([]), self.new_block([])];
+        (self.pos.ins()).brif(packs, versions[0], &[], versions[1], &[]);
+        for (block, packed) in versions.into_iter().zip([lp.packed.clone(), Vec::new()]) {
+            self.start(block);
+            (self.variables, self.packed) = (variables.clone(), packed);
+            let next = self.one_loop(lp, lanes, ends);
+            self.jump(done, &[next]);
+        }
+        self.start(done);
+        self.receive::<1>(done)[0]
+    }
+
+    fn one_loop(&mut self, lp: &CodeLoop, lanes: Lanes, [first, last]: [Value; 2]) -> Value {
         let last = self.pos.ins().iadd_imm_s(last, 1 - lanes.iterations());
         let (runs, done) = (
             self.pos
@@ -183,6 +207,9 @@ impl Writer<'_> {
         let outer_lanes = self.lanes.len();
         self.lanes
             .extend((lanes.iterations() > 1).then_some((lp.var, lanes)));
+        if let Some((packing, packs)) = lp.packing.as_ref().zip(self.packs) {
+            self.pack(packing, packs);
+        }
         let fresh = self.declare(&lp.fresh);
         self.body(&lp.body);
         self.variables

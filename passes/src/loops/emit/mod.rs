@@ -11,6 +11,7 @@
 //! | [`chunks`] | the way in and out, for a loop that polls |
 //! | [`control`] | loops and branches |
 //! | [`straight`], [`addresses`] | statements, for each lane |
+//! | [`scratch`] | the packing of operands |
 //! | [`innermost`] | the loops over groups of an innermost loop |
 //! | [`instructions`], [`changes`] | vector operations, and conditional stores |
 //!
@@ -23,33 +24,35 @@ mod chunks;
 mod control;
 mod innermost;
 pub(super) mod instructions;
+mod scratch;
 mod straight;
 mod version;
 
 use super::analysis::MemoryKind;
-use super::kernel::{Code, Departure, Exit, Kernel, Lanes, Scalar};
+use super::kernel::{Cell, Code, Departure, Exit, Kernel, Lanes, Scalar};
 use crate::analysis::expr::{Emitter, Expr};
 use crate::analysis::sets::{Poly, Var};
 use crate::host::Host;
+use crate::pass::FastCopy;
 use addresses::{AddressBase, Arithmetic, Stepping};
 use changes::{Change, Site};
 use chunks::Opening;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Type, Value};
+use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, StackSlot, Type, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::collections::BTreeMap;
 use straight::Loaded;
 use version::Versions;
 
-/// Gives the loop that `preheader` enters a fast copy, and returns a block that runs when that is taken.
+/// Gives the loop that `preheader` enters a fast copy.
 pub(super) fn version(
     func: &mut Function,
     preheader: Block,
     kernel: &Kernel,
     host: &dyn Host,
-) -> Block {
+) -> FastCopy {
     let mut pos = FuncCursor::new(func);
     let first = pos.func.layout.first_inst(kernel.header);
     pos.set_srcloc(first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default());
@@ -59,7 +62,9 @@ pub(super) fn version(
         None => version::open(&mut pos, preheader),
     };
     let versions = &Versions::new(&kernel.spaces, host, original, resume);
+    let bytes = Some(kernel.scratch_bytes).filter(|&bytes| bytes > 0);
     let mut writer = Writer {
+        scratch: bytes.map(|bytes| scratch::create_slot(&mut pos, bytes)),
         pos,
         kernel,
         versions,
@@ -72,6 +77,8 @@ pub(super) fn version(
         computed: FxHashMap::default(),
         bases: Vec::new(),
         stepping: None,
+        packs: None,
+        packed: Vec::new(),
     };
     if let Some(chunks) = &kernel.chunks {
         writer.start_count(preheader, chunks);
@@ -121,31 +128,37 @@ struct Writer<'a> {
     computed: FxHashMap<(Block, Arithmetic), Value>,
     bases: Vec<AddressBase>,
     stepping: Option<Stepping>,
+    scratch: Option<StackSlot>,
+    /// Whether operands are packed, within a loop that may pack them.
+    packs: Option<Value>,
+    /// The cells that are read from scratch memory here, each with its place there.
+    packed: Vec<(Cell, Cell)>,
 }
 
 impl Writer<'_> {
-    /// Writes the tests and what the whole kernel uses, and returns the block after the tests.
-    fn enter(&mut self, opening: Option<Opening>) -> Block {
+    /// Writes the tests and what the whole kernel uses.
+    fn enter(&mut self, opening: Option<Opening>) -> FastCopy {
         let (kernel, original) = (self.kernel, self.versions.original);
-        match kernel.chunks.as_ref().zip(opening) {
-            None => self.require(&kernel.tests, original),
-            Some((chunks, Opening { wait, done, .. })) => {
-                self.invariants.bind(chunks.done, done);
-                self.require(chunks.has_fuel.as_slice(), wait.unwrap_or(original));
-                self.require(&kernel.tests, original);
-                chunks
-                    .meter
-                    .iter()
-                    .for_each(|meter| self.meter(meter, done));
-                self.require(chunks.is_long.as_slice(), wait.unwrap_or(original));
-            }
+        let chunked = kernel.chunks.as_ref().zip(opening);
+        if let Some((chunks, Opening { wait, done, .. })) = chunked {
+            self.invariants.bind(chunks.done, done);
+            self.require(chunks.has_fuel.as_slice(), wait.unwrap_or(original));
+        }
+        let (near, far) = kernel.tests.split_at(kernel.near_tests);
+        self.require(near, original);
+        self.require_stack();
+        let separable = self.pos.current_block().filter(|_| !near.is_empty());
+        self.require(far, original);
+        if let Some((chunks, Opening { wait, done, .. })) = chunked {
+            (chunks.meter.iter()).for_each(|meter| self.meter(meter, done));
+            self.require(chunks.is_long.as_slice(), wait.unwrap_or(original));
         }
         if kernel.tests.is_empty() {
             let first = self.new_block([]);
             self.pos.ins().jump(first, &[]);
             self.start(first);
         }
-        let fast_copy = self.pos.current_block().expect("an open block");
+        let taken = self.pos.current_block().expect("an open block");
         for space in kernel.spaces.all() {
             if let MemoryKind::Heap { base, length, .. } = kernel.spaces[space].kind {
                 self.values(&[base, length]);
@@ -168,7 +181,7 @@ impl Writer<'_> {
             self.unknowns.insert(var, own);
         }
         self.declare(&Vec::from_iter(kernel.globals.iter().map(|own| own.0)));
-        fast_copy
+        FastCopy { taken, separable }
     }
 
     /// Continues if all `tests` hold, and else branches to `fallback`.

@@ -95,12 +95,18 @@ impl Writer<'_> {
     }
 
     fn locate(&self, cell: &Cell, offsets: &Offsets) -> Located {
+        let packed = self.packed.iter().find(|pair| pair.0 == *cell);
+        let cell = packed.map_or(cell, |pair| &pair.1);
         let vector = self.lanes.iter().find(|own| own.1.is_vector());
         let stride = vector
             .map(|own| cell.address.per(own.0))
             .filter(|stride| !stride.is_zero());
+        let mut in_lane = cell.map(&|poly| self.in_lane(poly, offsets));
+        if let Some(&(var, _)) = vector.filter(|_| cell.array == Cell::SCRATCH) {
+            in_lane.address = in_lane.address.replace(var, &0.into());
+        }
         Located {
-            cell: cell.map(&|poly| self.in_lane(poly, offsets)),
+            cell: in_lane,
             ty: (stride.as_ref()).map_or(cell.ty, |_| self.kernel.target.vector_of(cell.ty)),
             stride,
         }

@@ -41,6 +41,16 @@ impl Lanes {
         }
     }
 
+    /// The lanes for what these leave over, where that may be much.
+    pub fn narrower(self) -> Option<Self> {
+        match self {
+            Self::Vectors { count, width } if count * width > 8 => {
+                Some(Self::Vectors { count: 1, width })
+            }
+            _ => None,
+        }
+    }
+
     pub fn is_vector(self) -> bool {
         matches!(self, Self::Vectors { .. })
     }
@@ -95,7 +105,23 @@ pub(crate) struct CodeLoop {
     pub kept: Vec<(Cell, Written)>,
     /// The vector loop that runs most of the iterations, before `body` runs the rest.
     pub prefix: Option<Prefix>,
+    /// What it copies to scratch memory at the start of each iteration.
+    pub packing: Option<Box<Packing>>,
+    /// The cells that it reads from scratch memory if an enclosing loop has packed them, each with
+    /// its place there.
+    pub packed: Vec<(Cell, Cell)>,
     pub body: Vec<Code>,
+}
+
+/// The copy of a panel of operands into scratch memory, where it is contiguous and stays in the cache.
+///
+/// It is made only where the loop runs with all its lanes. In the address of a cell of scratch
+/// memory, the lanes' variable counts from the first lane.
+pub(crate) struct Packing {
+    /// It is right and pays if none of these is negative. The loop cannot change them.
+    pub conditions: Vec<Poly>,
+    pub lanes: (Var, Lanes),
+    pub copy: Code,
 }
 
 /// Whether the original stores to a cell during a loop.
@@ -129,6 +155,8 @@ impl CodeLoop {
             fresh: Vec::new(),
             kept: Vec::new(),
             prefix: None,
+            packing: None,
+            packed: Vec::new(),
             body,
         }
     }
@@ -150,7 +178,8 @@ impl CodeLoop {
             Lanes::Vectors { count, .. } => count + 2,
         };
         let prefix = self.prefix.as_ref().map_or(0, |own| own.innermost.size());
-        written_size(&self.body).saturating_mul(copies as usize) + prefix
+        let versions = if self.packed.is_empty() { 1 } else { 2 };
+        written_size(&self.body).saturating_mul(versions * copies as usize) + prefix
     }
 }
 

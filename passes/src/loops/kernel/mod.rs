@@ -12,7 +12,7 @@ mod text;
 pub(crate) mod vector;
 
 pub(crate) use chunks::{Chunks, Meter, Sum};
-pub(crate) use code::{Code, CodeBlock, CodeLoop, Lanes, Range, Written, written_size};
+pub(crate) use code::{Code, CodeBlock, CodeLoop, Lanes, Packing, Range, Written, written_size};
 pub(crate) use innermost::{Extract, InLanes, Innermost, Outcome, Prefix, Shape, VectorBody};
 pub(crate) use term::{Assign, Cell, MAX_TERM, Operand, Place, Scalar, Term};
 pub(crate) use text::{Stage, Trace};
@@ -35,12 +35,17 @@ pub(crate) struct Kernel {
     pub chunks: Option<Chunks>,
     /// The conditions under which it runs, as [`Entry`](super::analysis::Entry) made them.
     pub tests: Vec<Expr>,
+    /// How many of those stay beside the original, if the rest of the kernel gets a function of its
+    /// own. With none, all of it stays.
+    pub near_tests: usize,
     /// What the parameters of its polynomials are, as `i64`.
     pub parameters: BTreeMap<Var, Expr>,
     pub scalars: Vec<Type>,
     /// The scalars that are live throughout the kernel, each with the leaf that stands for its last
     /// value.
     pub globals: Vec<(Scalar, Expr)>,
+    /// The size of its scratch memory, which is a power of two, or else zero.
+    pub scratch_bytes: u32,
     pub body: Vec<Code>,
     pub exit: Exit,
 }

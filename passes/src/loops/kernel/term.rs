@@ -27,6 +27,9 @@ pub(crate) struct Cell {
 }
 
 impl Cell {
+    /// The array of scratch memory.
+    pub const SCRATCH: usize = usize::MAX;
+
     pub fn size(&self) -> i64 {
         self.ty.bytes().into()
     }

@@ -10,8 +10,8 @@
 
 use super::vector::{Manner, Op, Vector, VectorCode};
 use super::{
-    Assign, Code, CodeLoop, Departure, Exit, InLanes, Innermost, Kernel, Lanes, Meter, Operand,
-    Place, Sum, Term, VectorBody,
+    Assign, Cell, Code, CodeLoop, Departure, Exit, InLanes, Innermost, Kernel, Lanes, Meter,
+    Operand, Place, Sum, Term, VectorBody,
 };
 use crate::analysis::expr::{Expr, Graph, Node, Printer};
 use crate::analysis::sets::{Poly, Var};
@@ -275,6 +275,16 @@ impl<'a> Listing<'a> {
             for (cell, _) in &lp.kept {
                 this.line(format!("keep {}", this.place(&cell.clone().into())));
             }
+            if let Some(packing) = &lp.packing {
+                let heading = format!("pack if {}", this.case(&packing.conditions));
+                this.under(heading, |this| {
+                    this.code(std::slice::from_ref(&packing.copy))
+                });
+            }
+            for pair in &lp.packed {
+                let [cell, copy] = [&pair.0, &pair.1].map(|cell| this.place(&cell.clone().into()));
+                this.line(format!("if packed, read {cell} from {copy}"));
+            }
             let Some(prefix) = &lp.prefix else {
                 return this.code(&lp.body);
             };
@@ -322,6 +332,9 @@ impl<'a> Listing<'a> {
     fn place(&self, place: &Place) -> String {
         match place {
             Place::Scalar(scalar) => format!("s{}", scalar.0),
+            Place::Cell(cell) if cell.array == Cell::SCRATCH => {
+                format!("scratch.{}[{}]", cell.ty, self.poly(&cell.address))
+            }
             Place::Cell(cell) => {
                 format!("a{}.{}[{}]", cell.array, cell.ty, self.poly(&cell.address))
             }

@@ -6,11 +6,11 @@
 use super::arrays::{Array, Bound, Span};
 use super::bounds::MAX_WIDE;
 use super::guard::Guard;
-use crate::loops::Refusal;
-
 use super::logic::{Definition, Logic, MAX_SIZE, counter};
+use super::sizes::Sizes;
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::analysis::sets::{Monomial, Poly, Var};
+use crate::loops::Refusal;
 use crate::loops::analysis::{Entry, Spaces};
 use crate::loops::kernel::Cell;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -23,8 +23,7 @@ const MAX_PAIRS: usize = 64;
 
 /// What the test must show, besides what the logic assumes.
 pub(super) struct Demands<'a> {
-    /// Lengths of loops, and what their product must reach for the fast copy to pay.
-    pub work: (Vec<Poly>, i64),
+    pub sizes: Sizes,
     pub arrays: &'a [Array],
     pub probes: &'a [(Cell, Vec<Poly>)],
     /// The unknowns that the fast copy uses.
@@ -33,14 +32,22 @@ pub(super) struct Demands<'a> {
     pub conditions: Vec<Expr>,
 }
 
-/// The tests, the likeliest to fail first, and what the fast copy's parameters are, as `i64`.
+pub(super) struct Tests {
+    /// The likeliest to fail come first.
+    pub tests: Vec<Expr>,
+    /// How many of the first ask whether the fast copy would pay.
+    pub of_sizes: usize,
+    /// What the fast copy's parameters are, as `i64`.
+    pub parameters: BTreeMap<Var, Expr>,
+}
+
 pub(super) fn build(
     demands: &Demands,
     mut builder: Builder,
     spaces: &Spaces,
-) -> Result<(Vec<Expr>, BTreeMap<Var, Expr>), Refusal> {
+) -> Result<Tests, Refusal> {
     let logic = builder.logic;
-    let work = builder.enough_work(&demands.work)?;
+    let pays = builder.pays(&demands.sizes)?;
     let open = logic
         .assumed
         .iter()
@@ -78,7 +85,7 @@ pub(super) fn build(
         mut entry,
     ) = (builder, Entry::default());
     unknowns.retain(|&var, _| !logic.moves(var));
-    entry.require(g, work);
+    pays.iter().for_each(|&test| entry.require(g, test));
     entry.require(g, limits);
     for margin in margins {
         entry.require_not_negative(g, margin);
@@ -96,7 +103,12 @@ pub(super) fn build(
     let apart = are_apart(g, spaces, &arrays)?;
     let all = (demands.conditions.iter()).fold(apart, |all, &one| g.and(all, one));
     entry.require(g, all);
-    Ok((entry.finish(g)?, unknowns))
+    let tests = entry.finish(g)?;
+    Ok(Tests {
+        of_sizes: tests.iter().take_while(|test| pays.contains(test)).count(),
+        tests,
+        parameters: unknowns,
+    })
 }
 
 /// The condition that each array that is written overlaps no other, given where each starts and ends.
@@ -296,17 +308,22 @@ impl<'a> Builder<'a> {
             .fold(self.g.boolean(true), |all, one| self.g.and(all, one))
     }
 
-    /// The condition that the product of `lengths` reaches `least`. The product may overflow, which
-    /// can only pick the slower version.
-    fn enough_work(&mut self, (lengths, least): &(Vec<Poly>, i64)) -> Result<Expr, Refusal> {
-        let mut work = self.g.constant(types::I64, 1);
-        for length in lengths {
+    /// The conditions that there is enough work, and that no side is too short. They may overflow,
+    /// which can only pick the slower version.
+    fn pays(&mut self, sizes: &Sizes) -> Result<[Expr; 2], Refusal> {
+        let [mut work, mut signs] = [1, 0].map(|start| self.g.constant(types::I64, start));
+        for length in &sizes.lengths {
             let length = self.value(length)?;
             work = self.g.mul(work, length);
         }
-        Ok(self
-            .g
-            .compare_const(IntCC::UnsignedGreaterThanOrEqual, work, *least))
+        for guard in &sizes.sides {
+            let margin = self.margin(guard)?;
+            signs = self.g.binary(Opcode::Bor, signs, margin);
+        }
+        Ok([
+            (self.g).compare_const(IntCC::SignedGreaterThanOrEqual, work, sizes.least_work),
+            (self.g).compare_const(IntCC::SignedGreaterThanOrEqual, signs, 0),
+        ])
     }
 
     fn extent(&mut self, span: &Span) -> Result<Option<[Expr; 2]>, Refusal> {

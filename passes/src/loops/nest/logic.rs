@@ -212,7 +212,7 @@ impl Logic {
         }
     }
 
-    fn roots(&self, var: Var) -> impl Iterator<Item = Var> {
+    pub fn roots(&self, var: Var) -> impl Iterator<Item = Var> {
         let unknown = self.unknown(var);
         let roots = unknown.into_iter().flat_map(|u| u.roots.iter().copied());
         roots.chain(unknown.is_none().then_some(var))
@@ -298,9 +298,22 @@ impl Logic {
 
     /// A value of `poly` for heuristics, when loops are about `size` long.
     pub fn example(&self, poly: &Poly, size: f64, counters: &[f64]) -> f64 {
+        self.example_given(poly, (size, &[]), counters)
+    }
+
+    /// As [`example`](Self::example), where some unknowns have given values.
+    pub fn example_given(
+        &self,
+        poly: &Poly,
+        (size, given): (f64, &[(Var, f64)]),
+        counters: &[f64],
+    ) -> f64 {
         self.budget.charge(1 + poly.terms().len());
         poly.estimate(|var| {
-            let of = |poly| self.example(poly, size, counters);
+            let of = |poly| self.example_given(poly, (size, given), counters);
+            if let Some(&(_, value)) = given.iter().find(|own| own.0 == var) {
+                return value;
+            }
             let Some(unknown) = self.unknown(var) else {
                 let value = depth_of(var).and_then(|depth| counters.get(depth));
                 return value.copied().unwrap_or(0.0);

@@ -21,7 +21,8 @@
 //! | [`canonicalize`] | the same without unrolling, remainders and cached values |
 //! | [`arrays`], [`subscripts`], [`model`], [`dependences`] | the polyhedral model |
 //! | [`schedule`] | an order, by a cost model, and a check of it |
-//! | [`generate`], [`registers`], [`entry`] | the kernel's loops, and its tests |
+//! | [`generate`], [`registers`], [`packing`] | the kernel's loops |
+//! | [`sizes`], [`entry`] | its tests |
 //!
 //! [`Refusal`] lists the cases left alone. Each nest pays from its share of the function's
 //! [budget](crate::budget) for all of these steps, and for the code that it adds.
@@ -40,12 +41,14 @@ mod guard;
 mod lift;
 mod logic;
 mod model;
+mod packing;
 mod plan;
 mod privatization;
 mod region;
 mod registers;
 mod scalarize;
 mod schedule;
+mod sizes;
 mod split;
 mod subject;
 mod subscripts;
@@ -64,7 +67,7 @@ use crate::loops::analysis::PollSite;
 use crate::loops::emit;
 use crate::loops::form::close_nest;
 use crate::loops::kernel::{Departure, Kernel, Trace, written_size};
-use crate::pass::{Interest, Pass, PassContext, kept_insts};
+use crate::pass::{FastCopy, Interest, Pass, PassContext, kept_insts};
 use cranelift_codegen::ir::{Block, Function};
 use plan::Analysis;
 use region::{Control, Region};
@@ -100,12 +103,13 @@ enum Mode {
     Stress,
 }
 
-/// The mode, the target and the limit on work between polls that a kernel is planned for.
+/// What a kernel is planned for.
 #[derive(Clone, Copy)]
 struct Settings {
     mode: Mode,
     target: Machine,
     poll_work: u64,
+    allows_scratch: bool,
 }
 
 /// How many nests of a function may get a model.
@@ -137,6 +141,7 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
                         mode,
                         target,
                         poll_work: cx.limits.poll_work,
+                        allows_scratch: cx.host.allows_scratch(),
                     },
                     &share,
                     (&mut census, &mut trace),
@@ -163,13 +168,13 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
     subject.finish()
 }
 
-/// A copy of the function with a fast copy of `region`, a block of that, and what was done to it.
+/// A copy of the function with a fast copy of `region`, where that starts, and what was done to it.
 fn attempt(
     region: &Region,
     settings: Settings,
     budget: &Budget,
     (census, trace): (&mut Option<Census>, &mut Trace),
-) -> Result<(Function, Block, Vec<&'static str>), Refusal> {
+) -> Result<(Function, FastCopy, Vec<&'static str>), Refusal> {
     let planning = budget.share(MAX_STEPS);
     let plan = exactly(|| {
         let analysis = Analysis::of(region, settings.mode, &planning)?;

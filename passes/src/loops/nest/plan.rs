@@ -3,17 +3,19 @@
 use super::arrays::{self, Array};
 use super::chunks::{Polled, Size};
 use super::dependences::{self, Dependence};
-use super::entry::{self, Builder, Demands};
+use super::entry::{self, Builder, Demands, Tests};
 use super::generate::generate;
 use super::guard::Case;
 use super::lift::lift;
 use super::logic::Logic;
 use super::model::{Model, Statement};
 use super::region::Region;
-use super::schedule::{Estimator, Freedom, Order, Schedule, is_legal, search};
+use super::schedule::{Choice, Estimator, Freedom, Order, Schedule, is_legal, search};
+use super::sizes::{Contest, ENTRY_COST, Sizes};
 use super::tree::Nest;
 use super::{
-    MAX_STEPS, Mode, Settings, canonicalize, elements, registers, split, subscripts, summary,
+    MAX_STEPS, Mode, Settings, canonicalize, elements, packing, registers, split, subscripts,
+    summary,
 };
 
 use crate::analysis::sets::{Poly, Var, exactly};
@@ -25,18 +27,20 @@ use crate::loops::kernel::{Code, Departure, Exit, Kernel, Scalar, Stage, Trace};
 use crate::loops::vectorize::{Formulas, choose_lanes};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// Cycles for the test before the nest, and for running out of line.
-const ENTRY_COST: f64 = 150.0;
-/// With fewer iterations of its innermost loop in all, a nest is left to the original.
-const MIN_WORK: i64 = 128;
-/// The shortest loop that gets register tiles. They pay only where few of them are partial.
-const MIN_SIDE: i64 = 36;
-
 /// The estimated cycles of a chunk, for each unit of the limit on work between polls. A single loop
 /// gets no such estimate, and may wait for memory at every step.
 const CYCLES_PER_WORK: f64 = 2.5;
 /// No schedule is trusted to do more operations than this in a cycle.
 const MAX_SPEED: f64 = 32.0;
+
+/// An order, with its code.
+struct Plan {
+    schedule: Schedule,
+    body: Vec<Code>,
+    /// The operations that it is estimated to do in a cycle.
+    speed: f64,
+    sizes: Sizes,
+}
 
 /// All that is known of a nest before any order is chosen.
 pub(super) struct Analysis {
@@ -82,56 +86,73 @@ impl Analysis {
         (&self.model, &self.logic, &self.dependences)
     }
 
-    /// The code for `schedule`, if a check that is independent of the search accepts it.
-    fn carry_out(
-        &self,
-        schedule: Schedule,
-        cycles: f64,
-    ) -> Result<(Schedule, Vec<Code>, f64), Refusal> {
+    /// The plan for `schedule` at any size, if a check that is independent of the search accepts it.
+    fn carry_out(&self, schedule: Schedule, speed: f64) -> Result<Plan, Refusal> {
         if !is_legal(self.facts(), &schedule) {
             return Err(Refusal::Illegal);
         }
-        generate(&self.model, &self.logic, &schedule).map(|code| (schedule, code, cycles))
+        Ok(Plan {
+            body: generate(&self.model, &self.logic, &schedule)?,
+            schedule,
+            speed,
+            sizes: Sizes::default(),
+        })
     }
 
-    /// The schedule, its code, and the cycles that it is estimated to take.
+    /// `domains` are those of the statements, before they were confined to a chunk.
     fn choose(
         &self,
-        estimator: &mut Estimator,
-        mode: Mode,
-    ) -> Result<(Schedule, Vec<Code>, f64), Refusal> {
+        formulas: &mut Formulas,
+        domains: &[Case],
+        settings: Settings,
+    ) -> Result<Plan, Refusal> {
         let order = Order::new(&self.model, &self.logic, &self.dependences);
+        let mut estimator =
+            Estimator::new(&self.model, &self.logic, formulas, settings.allows_scratch);
         let find = |estimator: &Estimator, freedom| {
             search(&order, estimator, freedom).ok_or(Refusal::Illegal)
         };
         let all: Vec<_> = (0..self.model.statements.len()).collect();
-        match mode {
-            Mode::Identity => self.carry_out(Schedule::original(&self.model, &all, 0), f64::MAX),
-            Mode::Stress => self.carry_out(find(estimator, Freedom::Stress)?.schedule, f64::MAX),
-            Mode::Best => {
-                let before = find(estimator, Freedom::Baseline)?.cost.cycles;
-                estimator.charge_for_code(before);
-                let attempt = |freedom| {
-                    let choice = find(estimator, freedom)?;
-                    match before / (choice.cost.cycles + ENTRY_COST) {
-                        gain @ ..MIN_GAIN => Err(Refusal::SmallGain(((gain - 1.0) * 100.0) as u32)),
-                        _ => self.carry_out(choice.schedule, choice.cost.cycles),
-                    }
-                };
-                attempt(Freedom::All).or_else(|refusal| match refusal {
-                    Refusal::Illegal => attempt(Freedom::Rectangles),
-                    _ => Err(refusal),
-                })
+        let original = Schedule::original(&self.model, &all, 0);
+        match settings.mode {
+            Mode::Identity => return self.carry_out(original, 1.0),
+            Mode::Stress => {
+                return self.carry_out(find(&estimator, Freedom::Stress)?.schedule, 1.0);
             }
+            Mode::Best => {}
         }
-    }
+        let before = find(&estimator, Freedom::Baseline)?;
+        estimator.charge_for_code(before.cost.cycles);
+        let attempt = |freedom| {
+            let Choice { cost, schedule } = find(&estimator, freedom)?;
+            match before.cost.cycles / (cost.cycles + ENTRY_COST) {
+                gain @ ..MIN_GAIN => Err(Refusal::SmallGain(((gain - 1.0) * 100.0) as u32)),
+                _ => self.carry_out(schedule, estimator.operations() / cost.cycles),
+            }
+        };
+        let mut plan = attempt(Freedom::All).or_else(|refusal| match refusal {
+            Refusal::Illegal => attempt(Freedom::Rectangles),
+            _ => Err(refusal),
+        })?;
 
-    /// How many values each counter of `statement` takes, given the statements' `domains`.
-    fn lengths(&self, statement: usize, domains: &[Case]) -> Vec<Poly> {
-        let depths = 0..self.model.statements[statement].depth();
-        depths
-            .filter_map(|depth| self.logic.length(&domains[statement], depth))
-            .collect()
+        let lengths = |statement: usize| {
+            let length = |depth| {
+                let length = self.logic.length(&domains[statement], depth)?;
+                Some((length, plan.schedule.lanes(statement, depth)))
+            };
+            let depths = 0..self.model.statements[statement].depth();
+            depths.filter_map(length).collect()
+        };
+        let lengths = estimator.busiest().map_or_else(Vec::new, lengths);
+        let contest = Contest {
+            order: &order,
+            estimator: &mut estimator,
+            schedule: &plan.schedule,
+            rivals: [&original, &before.schedule],
+            polls: self.polled.is_some(),
+        };
+        plan.sizes = contest.sizes(lengths);
+        Ok(plan)
     }
 
     /// The parameters that the statements and their loops use.
@@ -174,11 +195,7 @@ impl Analysis {
     pub fn into_kernel(
         mut self,
         region: &Region,
-        Settings {
-            mode,
-            target,
-            poll_work,
-        }: Settings,
+        settings: Settings,
         trace: &mut Trace,
     ) -> Result<(Kernel, Vec<&'static str>), Refusal> {
         if trace.is_on() {
@@ -192,22 +209,23 @@ impl Analysis {
         let confine = |polled: &Polled| polled.confine(&mut self.model, &mut self.logic);
         let range = self.polled.as_ref().map(confine).transpose()?;
 
-        let mut formulas = Formulas::new(target);
-        let mut estimator = Estimator::new(&self.model, &self.logic, &mut formulas);
-        let (schedule, mut body, cycles) = self.choose(&mut estimator, mode)?;
+        let mut formulas = Formulas::new(settings.target);
+        let Plan {
+            schedule,
+            mut body,
+            speed,
+            sizes,
+        } = self.choose(&mut formulas, &domains, settings)?;
         registers::keep_cells(&mut body, &self.logic);
+        let is_eager = settings.mode == Mode::Stress;
+        let scratch_bytes = match settings.allows_scratch {
+            true => packing::pack(&mut body, &self.logic, &mut self.spaces, is_eager),
+            false => 0,
+        };
         self.show(trace, Stage::Rescheduled, &body);
 
-        let lengths =
-            (estimator.busiest()).map_or_else(Vec::new, |own| self.lengths(own, &domains));
-        let has_blocks = (schedule.nodes()).any(|node| matches!(node, Schedule::Blocks(_)));
-        let least = match mode {
-            Mode::Best if has_blocks => MIN_SIDE.pow(lengths.len().min(3) as u32),
-            Mode::Best => MIN_WORK,
-            Mode::Identity | Mode::Stress => 0,
-        };
         let mut demands = Demands {
-            work: (lengths, least),
+            sizes,
             arrays: &self.arrays,
             probes: &self.nest.probes,
             used: self.parameters(),
@@ -231,10 +249,10 @@ impl Analysis {
         let (mut chunks, exit) = match self.polled.as_ref().zip(range.as_ref()) {
             None => (None, Exit::Leave(departure)),
             Some((polled, range)) => {
-                let speed = (estimator.operations() / cycles).clamp(1.0, MAX_SPEED);
+                let speed = speed.clamp(1.0, MAX_SPEED);
                 let [lanes, least] = schedule.outermost_lanes();
                 let size = Size {
-                    operations: (poll_work as f64 * CYCLES_PER_WORK * speed) as u64,
+                    operations: (settings.poll_work as f64 * CYCLES_PER_WORK * speed) as u64,
                     lanes,
                     least,
                 };
@@ -244,7 +262,11 @@ impl Analysis {
                 (Some(chunks), exit)
             }
         };
-        let (tests, parameters) = entry::build(&demands, builder, &self.spaces)?;
+        let Tests {
+            tests,
+            of_sizes,
+            parameters,
+        } = entry::build(&demands, builder, &self.spaces)?;
 
         if let Some(chunks) = &mut chunks {
             chunks.test_early(&mut graph, &tests, region.control.func, &region.blocks);
@@ -258,14 +280,17 @@ impl Analysis {
         let names = summary::transformations(&self.model, &schedule, &body);
         let kernel = Kernel {
             header: region.header(),
-            target,
+            target: settings.target,
             graph,
             spaces: self.spaces,
             chunks,
+            // The others take many registers, and rarely fail.
+            near_tests: of_sizes.max(1).min(tests.len()),
             tests,
             parameters,
             scalars: self.nest.scalars,
             globals: globals.into_iter().collect(),
+            scratch_bytes,
             body,
             exit,
         };

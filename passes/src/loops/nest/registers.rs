@@ -87,7 +87,9 @@ impl Scope<'_> {
             let mut rivals = accesses
                 .iter()
                 .filter(|access| access.0.array == cell.array && (access.1 || is_written));
-            if rivals.all(|(other, _, case)| !self.may_clash(cell, other, case)) {
+            if rivals
+                .all(|(other, _, case)| !may_clash(self.logic, &self.lanes, [cell, other], case))
+            {
                 let written = match is_written {
                     true if stored.contains(&cell) => Written::Always,
                     true => Written::Maybe,
@@ -126,43 +128,42 @@ impl Scope<'_> {
             }
         }
     }
+}
 
-    /// Whether `cell` in one lane may be `other` in any, other than as the same access.
-    fn may_clash(&self, cell: &Cell, other: &Cell, case: &[Poly]) -> bool {
-        if self.logic.budget.spend(150).is_err() {
-            return true;
-        }
-        let offset = |side: usize, at: usize| Poly::from(scratch(1 + 2 * at + side));
-        let in_lane = |side: usize| {
-            move |poly: &Poly| {
-                poly.substitute(|var| {
-                    Some(
-                        offset(side, self.lanes.iter().position(|own| own.0 == var)?) + &var.into(),
-                    )
-                })
-            }
-        };
-        let mut clash: Case = cell
-            .map(&in_lane(0))
-            .meeting(&other.map(&in_lane(1)))
-            .collect();
-        for (at, (_, lanes)) in self.lanes.iter().enumerate() {
-            clash.extend((0..2).flat_map(|side| {
-                [
-                    offset(side, at),
-                    -offset(side, at) + (lanes.iterations() - 1),
-                ]
-            }));
-        }
-        if cell != other {
-            return !self.logic.is_empty(case.iter().chain(&clash));
-        }
-        let mut moving = (0..self.lanes.len()).filter(|&at| cell.address.has(self.lanes[at].0));
-        // The test is symmetric, so one order of the two lanes is enough.
-        moving.any(|at| {
-            !self
-                .logic
-                .is_empty(clash.iter().chain([&(offset(0, at) - &offset(1, at) - 1)]))
-        })
+/// Whether `cell` in one lane may be `other` in any, other than as the same access.
+pub(super) fn may_clash(
+    logic: &Logic,
+    lanes: &[(Var, Lanes)],
+    [cell, other]: [&Cell; 2],
+    case: &[Poly],
+) -> bool {
+    if logic.budget.spend(150).is_err() {
+        return true;
     }
+    let offset = |side: usize, at: usize| Poly::from(scratch(1 + 2 * at + side));
+    let in_lane = |side: usize| {
+        move |poly: &Poly| {
+            poly.substitute(|var| {
+                Some(offset(side, lanes.iter().position(|own| own.0 == var)?) + &var.into())
+            })
+        }
+    };
+    let mut clash: Case = cell
+        .map(&in_lane(0))
+        .meeting(&other.map(&in_lane(1)))
+        .collect();
+    for (at, (_, lanes)) in lanes.iter().enumerate() {
+        clash.extend((0..2).flat_map(|side| {
+            [
+                offset(side, at),
+                -offset(side, at) + (lanes.iterations() - 1),
+            ]
+        }));
+    }
+    if cell != other {
+        return !logic.is_empty(case.iter().chain(&clash));
+    }
+    let mut moving = (0..lanes.len()).filter(|&at| cell.address.has(lanes[at].0));
+    // The test is symmetric, so one order of the two lanes is enough.
+    moving.any(|at| !logic.is_empty(clash.iter().chain([&(offset(0, at) - &offset(1, at) - 1)])))
 }

@@ -6,7 +6,7 @@ use super::plan::Analysis;
 use super::region::Region;
 use super::schedule::{Axis, Schedule};
 use crate::loops::Refusal;
-use crate::loops::kernel::{Code, Lanes};
+use crate::loops::kernel::{Code, CodeLoop, Lanes};
 use crate::pass::{PassContext, RemarkKind};
 use cranelift_codegen::ir::{Block, Function};
 use std::fmt;
@@ -148,13 +148,14 @@ pub(super) fn transformations(
         ("skewed", axes.iter().any(is_skewed)),
         ("tiled", tiled),
         ("blocked", blocked),
+        ("packed", has_loop(code, |lp| lp.packing.is_some())),
         (
             "jammed",
             lanes.iter().any(|own| matches!(own, Lanes::Jammed(_))),
         ),
         (
             "vectorized",
-            lanes.iter().any(|own| own.is_vector()) || has_prefix(code),
+            lanes.iter().any(|own| own.is_vector()) || has_loop(code, |lp| lp.prefix.is_some()),
         ),
     ];
     found
@@ -164,11 +165,11 @@ pub(super) fn transformations(
         .collect()
 }
 
-fn has_prefix(body: &[Code]) -> bool {
+fn has_loop(body: &[Code], is_wanted: fn(&CodeLoop) -> bool) -> bool {
     body.iter().any(|code| match code {
-        Code::If(_, body) => has_prefix(body),
-        Code::Loop(lp) => lp.prefix.is_some() || has_prefix(&lp.body),
-        Code::Block(block) => has_prefix(&block.rest),
+        Code::If(_, body) => has_loop(body, is_wanted),
+        Code::Loop(lp) => is_wanted(lp) || has_loop(&lp.body, is_wanted),
+        Code::Block(block) => has_loop(&block.rest, is_wanted),
         Code::Assign(..) | Code::Innermost(_) => false,
     })
 }

@@ -12,7 +12,7 @@ use crate::pass::PassContext;
 use cranelift_codegen::ir::{Block, Function, types};
 
 pub(super) fn kernel(
-    (form, lp): (&LoopForm, &Loop),
+    (form, lp, is_nested): (&LoopForm, &Loop, bool),
     (cx, target): (&PassContext, Machine),
     budget: &Budget,
     trace: &mut Trace,
@@ -70,13 +70,22 @@ pub(super) fn kernel(
         graph: translator.graph,
         spaces,
         chunks,
+        near_tests: near_tests(tests.len(), is_nested),
         tests,
         parameters: Default::default(),
         scalars: Vec::new(),
         globals: Vec::new(),
+        scratch_bytes: 0,
         exit: exit(&form.func, lp.header(), &innermost),
         body: vec![Code::Innermost(Box::new(innermost))],
     })
+}
+
+/// How many of a loop's tests stay beside it. The last is of the bounds, and hardly ever fails. Within
+/// another loop, Cranelift hoists the parts of all that stay, which then take the original's registers.
+fn near_tests(tests: usize, is_nested: bool) -> usize {
+    let likely = if tests > 1 { tests - 1 } else { tests };
+    if is_nested { likely.min(2) } else { likely }
 }
 
 fn exit(func: &Function, header: Block, lp: &Innermost) -> Exit {

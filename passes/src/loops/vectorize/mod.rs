@@ -112,8 +112,11 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
             budget.fair_share(size(lp), size_left),
             Trace::new(cx, lp.header()),
         );
+        let forest = forest.get_or_init(|| Forest::of(&flow));
+        let is_nested =
+            (forest.innermost(lp.header())).is_some_and(|own| forest.parent(own).is_some());
         let kernel = match kernels.len() < most_loops(original) {
-            true => lone::kernel((&form, lp), (cx, target), &share, &mut trace),
+            true => lone::kernel((&form, lp, is_nested), (cx, target), &share, &mut trace),
             false => Err(Refusal::TooManyLoops),
         };
         match kernel {

@@ -7,7 +7,7 @@ use crate::opt::source::Source;
 use crate::opt::target::Header;
 use anyhow::{Result, ensure};
 use flyjib::cli::Progress;
-use flyjib::wasm::Versions;
+use flyjib::wasm::{Parts, Versions};
 use flyjib::{Error, Host, Optimizer, Options, Report};
 use wasmtime_cli_flags::CommonOptions;
 
@@ -83,11 +83,11 @@ fn optimize(
 ) -> Result<Report, Error> {
     let (isa, mut early) = (&*versions.isa, versions.input.clone());
     let mut report = optimizer.run(&mut early, isa, host)?;
+    let mut late = early.clone();
     if has_late_passes {
-        let mut late = early.clone();
         optimizer.finish(&mut late, isa, host, &mut report)?;
-        versions.late = Some(late);
     }
+    (versions.parts, versions.is_lowered_alone) = (Some(Parts::whole(late)), has_late_passes);
     versions.early = Some(early);
     Ok(report)
 }

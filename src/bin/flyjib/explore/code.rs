@@ -8,10 +8,9 @@ use super::lines;
 use super::record::with_causes;
 use crate::opt;
 use cranelift_codegen::ir::Function;
-use cranelift_codegen::isa::TargetIsa;
 use flyjib::cli::contain_panic;
-use flyjib::wasm::Versions;
-use flyjib::{KernelText, Listing, Outcome, PassRun};
+use flyjib::wasm::{Parts, Versions};
+use flyjib::{Error, KernelText, Listing, Outcome, PassRun};
 use serde::Serialize;
 
 /// What the page unpacks when a function is opened. `page/data.js` has the same types.
@@ -61,21 +60,18 @@ pub struct Size {
 impl Code {
     pub fn new(versions: &Versions, runs: &[PassRun]) -> Self {
         let isa = &*versions.isa;
-        let list = |func, isa: &dyn TargetIsa| match &versions.with_stubs {
-            Some((func, bytes)) => Assembly::new(func, isa).with_stubs(*bytes),
-            None => Assembly::new(func, isa),
-        };
-        let flyjib = match (&versions.late, &versions.early) {
-            (Some(late), _) => Some(match flyjib::lowering_isa(isa) {
-                Ok(lowering) => list(late, &*lowering),
-                Err(error) => Assembly::refused(with_causes(&error)),
-            }),
-            (None, early) => early.as_ref().map(|early| list(early, isa)),
+        let plain = |func: &Function| Listing::compile(func, isa);
+        let list = |parts| match versions.is_lowered_alone.then(|| flyjib::lowering_isa(isa)) {
+            Some(Ok(lowering)) => {
+                Assembly::new(parts, |func| Listing::compile_late(func, &*lowering))
+            }
+            Some(Err(error)) => Assembly::refused(with_causes(&error)),
+            None => Assembly::new(parts, plain),
         };
         Self {
             stages: stages(versions, runs),
-            stock: Assembly::new(&versions.input, isa),
-            flyjib,
+            stock: Assembly::new(&Parts::whole(versions.input.clone()), plain),
+            flyjib: versions.parts.as_ref().map(list),
         }
     }
 
@@ -127,8 +123,15 @@ fn stages(versions: &Versions, runs: &[PassRun]) -> Vec<Stage> {
 }
 
 impl Assembly {
-    fn new(func: &Function, isa: &dyn TargetIsa) -> Self {
-        let listing = match contain_panic(|| Listing::compile(func, isa)) {
+    fn new(parts: &Parts, list: impl Fn(&Function) -> Result<Listing, Error>) -> Self {
+        let compile = || {
+            let mut listing = list(&parts.main)?;
+            for copy in &parts.copies {
+                listing.append(list(copy)?);
+            }
+            Ok::<_, Error>(listing)
+        };
+        let listing = match contain_panic(compile) {
             Ok(Ok(listing)) => listing,
             Ok(Err(error)) => return Self::refused(with_causes(&error)),
             Err(message) => return Self::refused(message),
@@ -141,19 +144,11 @@ impl Assembly {
             spill_lines: listing.spill_lines,
             reload_lines: listing.reload_lines,
             size: Size {
-                bytes: listing.bytes,
+                bytes: listing.bytes + parts.appended_bytes,
                 spills: listing.spills.spills,
                 reloads: listing.spills.reloads,
             },
         }
-    }
-
-    /// Counts the stubs of polls, which are appended after Cranelift has made its listing.
-    fn with_stubs(mut self, bytes: u32) -> Self {
-        if let Self::Listed { size, .. } = &mut self {
-            size.bytes += bytes;
-        }
-        self
     }
 
     fn refused(error: String) -> Self {

@@ -5,6 +5,7 @@
 //! that are legal one by one may be tiled and permuted together.
 
 use super::estimate::Cost;
+use super::order::by_counter;
 use super::search::{Choice, Freedom, Search, cheaper};
 use super::{Axis, Blocks, Dimension, Schedule, work};
 use crate::analysis::sets::Poly;
@@ -21,7 +22,7 @@ const MAX_KERNELS: usize = 3;
 const BLOCK_OVERHEAD: f64 = 60.0;
 
 /// A tile's iterations along the sum, and along the rows, of a product.
-const PRODUCT_TILE: [i64; 2] = [128, 48];
+const PRODUCT_TILE: [i64; 2] = [128, 96];
 /// A tile's time steps and then its sides, for stencils in one, two and three dimensions.
 const STENCIL_TILES: [&[i64]; 3] = [&[128, 1024], &[12, 8, 384], &[6, 6, 16]];
 
@@ -39,6 +40,14 @@ struct Band<'a> {
 
 fn gap(axis: &Axis, dependence: &Dependence) -> Poly {
     later(axis.of(dependence.target)) - axis.of(dependence.source)
+}
+
+/// The distance of `dependence` on the loop at `depth`, which may be one of `axes`.
+fn gap_along(axes: &[(Axis, Lanes)], dependence: &Dependence, depth: usize) -> Poly {
+    match axes.iter().find(|own| own.0.depth == depth) {
+        Some((axis, _)) => gap(axis, dependence),
+        None => by_counter(dependence, depth),
+    }
 }
 
 impl Search<'_> {
@@ -224,7 +233,7 @@ impl Search<'_> {
                         .is_some()
                 })
         };
-        let (full, others): (Vec<_>, Vec<_>) = band.group.iter().copied().partition(is_full);
+        let full = Vec::from_iter(band.group.iter().copied().filter(is_full));
         let kernels =
             full.chunk_by(|&a, &b| model.statements[a].loops == model.statements[b].loops);
         let kernels: Vec<_> = kernels.map(<[usize]>::to_vec).collect();
@@ -239,22 +248,7 @@ impl Search<'_> {
             })?;
             path.push(Dimension::Loop(axis.depth, *lanes));
         }
-        let by_axis =
-            |dependence: &Dependence, depth| match axes.iter().find(|own| own.0.depth == depth) {
-                Some((axis, _)) => gap(axis, dependence),
-                None => super::order::by_counter(dependence, depth),
-            };
-        let plain: Vec<_> = (0..MAX_DEPTH)
-            .map(|depth| Dimension::Loop(depth, Lanes::One))
-            .collect();
-        let as_written = |search: &mut Self, group: &[usize]| {
-            search.price(
-                group,
-                &plain[..model.statements[group[0]].depth()],
-                super::order::by_counter,
-            )
-        };
-        let mut cost = Cost::default();
+        let by_axis = |dependence: &Dependence, depth| gap_along(&axes, dependence, depth);
         for kernel in &kernels {
             let live = self.order.within(&live, kernel);
             let is_forward = |&at: &usize| {
@@ -279,42 +273,64 @@ impl Search<'_> {
             {
                 return None;
             }
-            cost.add(&self.price(kernel, &path, by_axis));
-            if self.freedom != Freedom::Stress {
-                let share = |(axis, lanes): &(Axis, Lanes)| {
-                    lanes.iterations() as f64 / estimator.extent(kernel[0], axis.depth)
-                };
-                let per_block = outer.iter().map(|own| own.1.iterations()).product::<i64>() as f64
-                    * estimator
-                        .extent(kernel[0], inner.depth)
-                        .min(PRODUCT_TILE[0] as f64);
-                cost.cycles += outer.iter().map(share).sum::<f64>() / 2.0
-                    * as_written(self, kernel).cycles
-                    + estimator.instances(kernel[0]) / per_block * BLOCK_OVERHEAD;
-            }
         }
-        for other in others
-            .into_iter()
-            .filter(|_| self.freedom != Freedom::Stress)
-            .collect::<Vec<_>>()
-        {
-            cost.add(&as_written(self, &[other]));
+        let blocks = Blocks {
+            outer,
+            inner,
+            kernels,
+            rest: Schedule::original(model, band.group, band.top),
+        };
+        Some(Choice {
+            cost: self.price_blocks(&blocks, band.path),
+            schedule: Schedule::Blocks(Rc::new(blocks)),
+        })
+    }
+
+    /// The cost of `blocks` under `path`.
+    pub(super) fn price_blocks(&mut self, blocks: &Blocks, path: &[Dimension]) -> Cost {
+        let (model, estimator) = (self.order.model, self.estimator);
+        let axes = blocks.outer.iter().cloned();
+        let axes = Vec::from_iter(axes.chain([(blocks.inner.clone(), Lanes::One)]));
+        let own = axes.iter().map(|own| Dimension::Loop(own.0.depth, own.1));
+        let path = Vec::from_iter(path.iter().cloned().chain(own));
+        let mut cost = Cost::default();
+        for kernel in &blocks.kernels {
+            let by_axis = |dependence: &Dependence, depth| gap_along(&axes, dependence, depth);
+            cost.add(&self.price(kernel, &path, by_axis));
         }
         if self.freedom == Freedom::Stress {
             // Random prices favour the schedules that have the most alternatives, so this makes up
             // for that.
             cost.cycles /= 8.0;
+            return cost;
         }
-        let rest = Schedule::original(model, band.group, band.top);
-        Some(Choice {
-            cost,
-            schedule: Schedule::Blocks(Rc::new(Blocks {
-                outer,
-                inner,
-                kernels,
-                rest,
-            })),
-        })
+        let plain = (0..MAX_DEPTH).map(|depth| Dimension::Loop(depth, Lanes::One));
+        let plain = Vec::from_iter(plain);
+        let mut as_written = |group: &[usize]| {
+            let depth = model.statements[group[0]].depth();
+            self.price(group, &plain[..depth], by_counter)
+        };
+        for kernel in &blocks.kernels {
+            let extent = |axis: &Axis| estimator.extent(kernel[0], axis.depth);
+            let lanes = || {
+                blocks
+                    .outer
+                    .iter()
+                    .map(|own| (&own.0, own.1.iterations() as f64))
+            };
+            let ragged = lanes().map(|(axis, lanes)| lanes / extent(axis) / 2.0);
+            let per_block = lanes()
+                .map(|(axis, lanes)| lanes.min(extent(axis)))
+                .product::<f64>()
+                * extent(&blocks.inner).min(PRODUCT_TILE[0] as f64);
+            cost.cycles += ragged.sum::<f64>().min(1.0) * as_written(kernel).cycles
+                + estimator.instances(kernel[0]) / per_block * BLOCK_OVERHEAD;
+        }
+        let is_other = |own: &usize| !blocks.kernels.iter().any(|kernel| kernel.contains(own));
+        for other in blocks.rest.statements().filter(is_other) {
+            cost.add(&as_written(&[other]));
+        }
+        cost
     }
 
     /// Positions for all statements, given that the main one's is its counter at `depth`.

@@ -1,12 +1,12 @@
 //! Estimates the cycles that the statements of one loop body take, under the loops around them.
 //!
-//! Sizes that are known only at run time are taken to be large.
+//! Sizes that are known only at run time are taken to be large, unless others are supposed.
 
 use super::traffic::{self, Extents, FAR, Level, NEAR, Stream};
 use super::work::{self, Kind, Operation};
 use super::{Dimension, loops};
 use crate::analysis::machine::Machine;
-use crate::analysis::sets::Poly;
+use crate::analysis::sets::{Poly, Var};
 use crate::loops::cost::{DIVISION, Demand, LOOP_CONTROL, Unit};
 use crate::loops::kernel::{Lanes, Place};
 use crate::loops::nest::logic::{Logic, MAX_DEPTH, counter, depth_of};
@@ -16,6 +16,9 @@ use smallvec::SmallVec;
 
 /// Cycles to start a loop, which covers its share of mispredicted exits.
 const ENTRY: f64 = 8.0;
+/// The same when exits are predicted, as those of small nests are: for any loop, for each loop with
+/// lanes around it or in it, and for each tile.
+const PREDICTED_ENTRY: [f64; 3] = [2.0, 3.0, 2.0];
 /// The length assumed for a loop that slides a filter over an array. No other estimate has this
 /// fraction, so it also marks such loops.
 const FILTER_LENGTH: f64 = 9.1;
@@ -42,10 +45,14 @@ impl Cost {
 
 pub(in crate::loops::nest) struct Estimator<'a> {
     model: &'a Model,
+    logic: &'a Logic,
     target: Machine,
-    may_race: bool,
-    /// Cycles that an instruction must save to be worth compiling.
-    code_price: f64,
+    /// The value of a size that is known only at run time.
+    size: f64,
+    /// Whether operands are [packed](crate::loops::nest::packing).
+    packs: bool,
+    /// Cycles that an instruction must save to be worth compiling. None once the code is chosen.
+    code_price: Option<f64>,
     operations: Vec<Vec<Operation>>,
     /// The vector form of each statement along the counter at each depth.
     forms: Vec<[Option<VectorForm>; MAX_DEPTH]>,
@@ -62,7 +69,7 @@ struct VectorForm {
 }
 
 impl<'a> Estimator<'a> {
-    pub fn new(model: &'a Model, logic: &Logic, formulas: &mut Formulas) -> Self {
+    pub fn new(model: &'a Model, logic: &'a Logic, formulas: &mut Formulas, packs: bool) -> Self {
         let cells = model
             .statements
             .iter()
@@ -95,29 +102,47 @@ impl<'a> Estimator<'a> {
                 })
             });
         let forms = forms.collect();
-        Self {
+        let mut estimator = Self {
             model,
+            logic,
             target: formulas.target,
-            may_race: logic.may_race,
-            code_price: 0.0,
+            size,
+            packs,
+            code_price: Some(0.0),
             forms,
             operations,
-            extents: model
-                .statements
-                .iter()
-                .map(|statement| extents(model, statement, logic, size))
-                .collect(),
-            streams: model
-                .statements
-                .iter()
-                .map(|statement| streams(statement, logic, size))
-                .collect(),
-        }
+            extents: Vec::new(),
+            streams: Vec::new(),
+        };
+        estimator.measure(&[]);
+        estimator
+    }
+
+    fn measure(&mut self, given: &[(Var, f64)]) {
+        let (model, logic, sizes) = (self.model, self.logic, (self.size, given));
+        let statements = model.statements.iter();
+        self.extents = (statements
+            .clone()
+            .map(|own| extents(model, own, logic, sizes)))
+        .collect();
+        self.streams = statements.map(|own| streams(own, logic, sizes)).collect();
     }
 
     /// Makes code cost something from now on, given the cycles that the original takes.
     pub fn charge_for_code(&mut self, cycles: f64) {
-        self.code_price = ABSOLUTE_CODE_COST * cycles;
+        self.code_price = Some(ABSOLUTE_CODE_COST * cycles);
+    }
+
+    /// From now on, estimates what chosen code takes when some sizes have the `given` values. Small
+    /// panels are not packed, so none is taken to be.
+    pub fn suppose(&mut self, given: &[(Var, f64)]) {
+        (self.code_price, self.packs) = (None, false);
+        self.measure(given);
+    }
+
+    /// The value of `poly` when some sizes have the `given` values.
+    pub fn example(&self, poly: &Poly, given: &[(Var, f64)]) -> f64 {
+        self.logic.example_given(poly, (self.size, given), &[])
     }
 
     /// The steps of the budget that pricing `group` takes.
@@ -232,9 +257,24 @@ impl<'a> Estimator<'a> {
         group.iter().map(bytes).sum::<f64>() <= FAR.bytes
     }
 
+    /// `path` without the lanes that its loops are too short for.
+    fn filled(&self, statement: usize, path: &[Dimension]) -> SmallVec<[Dimension; 8]> {
+        let fill = |step: &Dimension| match *step {
+            Dimension::Loop(depth, lanes) => {
+                let fits = |own: &Lanes| own.iterations() as f64 <= self.extent(statement, depth);
+                let mut versions = [lanes].into_iter().chain(lanes.narrower());
+                // The loop still tests for its lanes.
+                Dimension::Loop(depth, versions.find(fits).unwrap_or(Lanes::Jammed(1)))
+            }
+            Dimension::Tile(..) => step.clone(),
+        };
+        path.iter().map(fill).collect()
+    }
+
     /// The cost of the statements `group` under the loops `path`. `chain` is the latency of the
     /// longest recurrence through the innermost loop, and whether all jammed lanes are links of it.
     pub(super) fn body(&self, group: &[usize], path: &[Dimension], chain: (f64, bool)) -> Cost {
+        let path = &self.filled(group[0], path)[..];
         let (levels, demand) = (self.levels(group[0], path), self.demand(group, path));
         let mut cost = Cost {
             cycles: self.compute(group, path, chain, (&levels, &demand)),
@@ -257,7 +297,7 @@ impl<'a> Estimator<'a> {
                 };
                 if left > 0.004 * extent {
                     let mut alone = path.to_vec();
-                    alone[at] = Dimension::Loop(depth, Lanes::One);
+                    alone[at] = Dimension::Loop(depth, Lanes::Jammed(1));
                     let (levels, demand) =
                         (self.levels(group[0], &alone), self.demand(group, &alone));
                     let slow = self.compute(group, &alone, chain, (&levels, &demand));
@@ -272,7 +312,9 @@ impl<'a> Estimator<'a> {
         let versions = loops(path).filter(|step| step.1.iterations() > 1).count() as f64;
         let code = (demand.instructions + demand.setup) * (1.0 + 0.4 * versions)
             + LOOP_CODE * versions * versions;
-        cost.cycles = cost.cycles * (1.0 + RELATIVE_CODE_COST * code) + self.code_price * code;
+        if let Some(price) = self.code_price {
+            cost.cycles = cost.cycles * (1.0 + RELATIVE_CODE_COST * code) + price * code;
+        }
 
         let streams = self.streams_of(group);
         cost.cycles += traffic::misses(&streams, &levels, &NEAR).sum::<f64>();
@@ -294,7 +336,7 @@ impl<'a> Estimator<'a> {
             return group.len() as f64;
         };
         let jammed = loops(path)
-            .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(_)).then(|| lanes.iterations()));
+            .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(2..)).then(|| lanes.iterations()));
         let iterations = levels[path.len() - 1].iterations;
         // The processor overlaps the recurrence of a short loop with that of its next run.
         let chain = chain
@@ -305,7 +347,7 @@ impl<'a> Estimator<'a> {
             }
             * (0.4 + iterations / 40.0).min(1.0);
         let mut iteration = demand.cycles(self.target, chain);
-        let mut entry = ENTRY + demand.setup / 3.0;
+        let mut entry = self.entry(path) + demand.setup / 3.0;
         if innermost == Lanes::Deferred {
             let narrowest = self
                 .streams_of(group)
@@ -315,11 +357,24 @@ impl<'a> Estimator<'a> {
             iteration /= (f64::from(self.target.vector_bits / 8) / narrowest).min(6.0);
             entry += 30.0;
         }
-        let entries: f64 = levels[..path.len() - 1]
-            .iter()
-            .map(|level| level.iterations)
-            .product();
-        entries * (entry + iterations * iteration)
+        let outer = (0..path.len() - 1).rev();
+        outer.fold(entry + iterations * iteration, |inside, at| {
+            self.entry(&path[..=at]) + levels[at].iterations * inside
+        })
+    }
+
+    /// The cycles to start the last loop of `path`.
+    fn entry(&self, path: &[Dimension]) -> f64 {
+        let [plain, lanes, tile] = PREDICTED_ENTRY;
+        let extra = |step: &Dimension| match step {
+            Dimension::Loop(_, Lanes::One | Lanes::Deferred) => 0.0,
+            Dimension::Loop(..) => lanes,
+            Dimension::Tile(..) => tile,
+        };
+        match self.code_price {
+            Some(_) => ENTRY,
+            None => plain + path.iter().map(extra).sum::<f64>(),
+        }
     }
 
     fn demand(&self, group: &[usize], path: &[Dimension]) -> Demand {
@@ -327,13 +382,14 @@ impl<'a> Estimator<'a> {
         let (mut jam, mut vector, mut width) = ((0, 1.0), (0, 1.0), 1.0);
         for (depth, lanes) in loops(path) {
             match lanes {
-                Lanes::Jammed(count) => jam = (1 << depth, count as f64),
+                Lanes::Jammed(count @ 2..) => jam = (1 << depth, count as f64),
                 Lanes::Vectors { count, width: own } => {
                     (vector, width) = ((1 << depth, count as f64), own as f64)
                 }
-                Lanes::One | Lanes::Deferred => {}
+                Lanes::One | Lanes::Jammed(_) | Lanes::Deferred => {}
             }
         }
+        let reuse = reuse_of_panels(path).filter(|_| self.packs);
         let times =
             |counters: u8, (bit, count): (u8, f64)| if counters & bit != 0 { count } else { 1.0 };
         let mut demand = Demand {
@@ -357,7 +413,11 @@ impl<'a> Estimator<'a> {
                 let copies = times(operation.counters, jam) * times(operation.counters, vector);
                 let is_wide = operation.counters & vector.0 != 0;
                 if let Kind::Load(Place::Cell(_)) | Kind::Store(Place::Cell(_)) = operation.kind {
-                    let is_scattered = is_wide && operation.contiguous & vector.0 == 0;
+                    let is_load = matches!(operation.kind, Kind::Load(_));
+                    let is_packed = is_load
+                        && reuse.is_some_and(|own| operation.counters & (own | inner) == inner);
+                    let is_scattered =
+                        is_wide && operation.contiguous & vector.0 == 0 && !is_packed;
                     let accesses = copies * if is_scattered { width } else { 1.0 };
                     let addresses = if is_scattered {
                         accesses
@@ -365,13 +425,12 @@ impl<'a> Estimator<'a> {
                         times(operation.counters & !inner, jam)
                     };
                     let shuffles = accesses - copies;
-                    let is_load = matches!(operation.kind, Kind::Load(_));
                     let lanes = if is_wide && !is_scattered {
                         width as u32
                     } else {
                         1
                     };
-                    let test = self.target.change_test_cost(lanes, !self.may_race);
+                    let test = self.target.change_test_cost(lanes, !self.logic.may_race);
                     let tests = accesses * f64::from(u32::from(operation.is_conditional) * test);
                     if operation.counters & inner == 0 {
                         demand.setup += accesses + addresses + shuffles + tests;
@@ -422,6 +481,22 @@ impl<'a> Estimator<'a> {
     }
 }
 
+/// The bit of the loop that reuses packed operands, if `path` ends as packing needs it to: in vector
+/// lanes, that loop, and the loop of a tile.
+fn reuse_of_panels(path: &[Dimension]) -> Option<u8> {
+    let [
+        ..,
+        Dimension::Loop(_, Lanes::Vectors { .. }),
+        Dimension::Loop(reuse, _),
+        Dimension::Loop(inner, _),
+    ] = *path
+    else {
+        return None;
+    };
+    let tiles = |step: &Dimension| matches!(step, Dimension::Tile(axis, _) if axis.depth == inner);
+    path.iter().any(tiles).then_some(1 << reuse)
+}
+
 /// The vector form of a statement along the counter at `depth`. None unless all that the counter
 /// moves is read or written at one width, of 32 bits or more. Narrower data is better left to the
 /// search for the lanes of a whole loop.
@@ -456,12 +531,15 @@ fn vector_form(
     })
 }
 
+/// The usual value of a size, and the sizes that have others.
+type Sizes<'a> = (f64, &'a [(Var, f64)]);
+
 /// The length of each loop around `statement`, in the middle of the loops around that.
-fn extents(model: &Model, statement: &Statement, logic: &Logic, size: f64) -> Extents {
+fn extents(model: &Model, statement: &Statement, logic: &Logic, sizes: Sizes) -> Extents {
     let (mut extents, mut middles) = ([1.0; MAX_DEPTH], Vec::new());
     for (depth, &lp) in statement.loops.iter().enumerate() {
         let lp = &model.loops[lp];
-        let example = |poly| logic.example(poly, size, &middles);
+        let example = |poly| logic.example_given(poly, sizes, &middles);
         let slides = |address: &Poly| {
             let stride = address.per(counter(depth));
             let is_alike = |other: Poly| other == stride || other == -&stride;
@@ -481,6 +559,7 @@ fn extents(model: &Model, statement: &Statement, logic: &Logic, size: f64) -> Ex
                 .is_none_or(|scalar| model.scalars[scalar.0].1 <= depth);
         let is_filter = lp.count.degree() > 0
             && logic.is_fixed(&lp.count)
+            && !sizes.1.iter().any(|own| logic.depends_on(&lp.count, own.0))
             && is_summed
             && statement.assign.value.polys().any(slides);
         extents[depth] = if is_filter {
@@ -493,10 +572,10 @@ fn extents(model: &Model, statement: &Statement, logic: &Logic, size: f64) -> Ex
     extents
 }
 
-fn streams(statement: &Statement, logic: &Logic, size: f64) -> Vec<Stream> {
+fn streams(statement: &Statement, logic: &Logic, sizes: Sizes) -> Vec<Stream> {
     // A stride that bounds no loop is taken to be as large as those that do.
     let value = |poly: &Poly| {
-        poly.estimate(|var| logic.example(&var.into(), size, &[]).min(size))
+        poly.estimate(|var| logic.example_given(&var.into(), sizes, &[]).min(sizes.0))
             .abs()
     };
     let mut streams: Vec<(Stream, &Poly)> = Vec::new();

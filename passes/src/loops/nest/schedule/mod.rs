@@ -11,7 +11,7 @@ mod work;
 pub(super) use check::is_legal;
 pub(super) use estimate::Estimator;
 pub(super) use order::Order;
-pub(super) use search::{Freedom, search};
+pub(super) use search::{Choice, Freedom, cycles, search};
 
 use super::model::Model;
 use crate::analysis::sets::Poly;
@@ -125,6 +125,19 @@ impl Schedule {
             _ => None,
         };
         (self.nodes().filter_map(lanes)).fold([1; 2], |[a, b], [x, y]| [a.max(x), b.max(y)])
+    }
+
+    /// The most iterations of the loop at `depth` around `statement` that run side by side.
+    pub fn lanes(&self, statement: usize, depth: usize) -> i64 {
+        let around = (self.nodes()).filter(|node| node.statements().any(|own| own == statement));
+        let lanes = around.filter_map(|node| match node {
+            Self::Loop {
+                depth: own, lanes, ..
+            } => (*own == depth).then_some(*lanes),
+            Self::Blocks(blocks) => Some(blocks.outer.iter().find(|own| own.0.depth == depth)?.1),
+            _ => None,
+        });
+        lanes.map(Lanes::iterations).max().unwrap_or(1)
     }
 
     pub fn statements(&self) -> impl Iterator<Item = usize> {

@@ -44,19 +44,22 @@ pub(in crate::loops::nest) fn search(
     estimator: &Estimator,
     freedom: Freedom,
 ) -> Option<Choice> {
-    let mut search = Search {
-        order,
-        estimator,
-        freedom,
-        known: FxHashMap::default(),
-        tries: 0,
-    };
+    let mut search = Search::new(order, estimator, freedom);
     let all = |count| (0..count).collect::<Vec<_>>();
     search.best(
         &all(order.model.statements.len()),
         &all(order.dependences.len()),
         &[],
     )
+}
+
+/// The cycles that `schedule` takes. Loops in a row are priced as if each found the caches cold.
+pub(in crate::loops::nest) fn cycles(
+    order: &Order,
+    estimator: &Estimator,
+    schedule: &Schedule,
+) -> f64 {
+    Search::new(order, estimator, Freedom::All).cycles(schedule, &[])
 }
 
 pub(super) struct Search<'a> {
@@ -67,7 +70,41 @@ pub(super) struct Search<'a> {
     tries: usize,
 }
 
-impl Search<'_> {
+impl<'a> Search<'a> {
+    fn new(order: &'a Order, estimator: &'a Estimator, freedom: Freedom) -> Self {
+        Self {
+            order,
+            estimator,
+            freedom,
+            known: FxHashMap::default(),
+            tries: 0,
+        }
+    }
+
+    fn cycles(&mut self, schedule: &Schedule, path: &[Dimension]) -> f64 {
+        let under = |step| [path, &[step]].concat();
+        let as_statement = |part: &Schedule| match *part {
+            Schedule::Statement(statement) => Some(statement),
+            _ => None,
+        };
+        match schedule {
+            Schedule::Statement(statement) => self.price(&[*statement], path, by_counter).cycles,
+            Schedule::Sequence(parts) => {
+                let body = Vec::from_iter(parts.iter().filter_map(as_statement));
+                let own = (!body.is_empty()).then(|| self.price(&body, path, by_counter).cycles);
+                let inner = parts.iter().filter(|part| as_statement(part).is_none());
+                own.unwrap_or(0.0) + inner.map(|part| self.cycles(part, path)).sum::<f64>()
+            }
+            Schedule::Loop { depth, lanes, body } => {
+                self.cycles(body, &under(Dimension::Loop(*depth, *lanes)))
+            }
+            Schedule::Tile { axis, size, body } => {
+                self.cycles(body, &under(Dimension::Tile(axis.clone(), *size)))
+            }
+            Schedule::Blocks(blocks) => self.price_blocks(blocks, path).cycles,
+        }
+    }
+
     pub fn is_free(&self) -> bool {
         self.freedom != Freedom::Baseline && self.tries < MAX_TRIES
     }
@@ -381,7 +418,16 @@ impl Search<'_> {
             let is_shared = |(depth, lanes)| {
                 matches!(lanes, Lanes::Jammed(_)) && (depth == inner || !moves(depth))
             };
-            let latency = own + if moves(inner) { FORWARDING } else { 0.0 };
+            let latency = match moves(inner) {
+                false => own,
+                // Pairs whose distance has no bound are few, and no chain.
+                true => {
+                    let gap = gap(dependence, inner);
+                    let is_bounded = self.order.least(at, -&gap).is_some();
+                    let distance = self.order.least(at, gap).unwrap_or(1).max(1);
+                    f64::from(is_bounded) * (own + FORWARDING) / distance as f64
+                }
+            };
             if latency > chain.0 {
                 chain = (latency, loops(path).any(is_shared));
             }

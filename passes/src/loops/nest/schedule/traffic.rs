@@ -82,6 +82,8 @@ pub(super) fn misses(
     cache: &Cache,
 ) -> impl Iterator<Item = f64> {
     let fits = |inner: &Level| bytes(streams, &inner.extents) <= cache.bytes;
+    // What fits as a whole is taken to be there from an earlier call.
+    let share = if fits(&levels[0]) { 0.0 } else { 1.0 };
     let reusing = levels[1..]
         .iter()
         .position(fits)
@@ -101,6 +103,6 @@ pub(super) fn misses(
                 runs
             };
         }
-        repeats * (lines * cache.line + runs * cache.jump)
+        share * repeats * (lines * cache.line + runs * cache.jump)
     })
 }

@@ -91,6 +91,27 @@ impl<'a> Tables<'a> {
         start
     }
 
+    pub fn patch(&mut self, start: CodeOffset, code: &[u8]) {
+        self.code[start as usize..][..code.len()].copy_from_slice(code);
+    }
+
+    pub fn align(&mut self, alignment: usize) {
+        (self.code).resize(self.code.len().next_multiple_of(alignment), 0);
+    }
+
+    /// Appends a function that makes no call, and returns where it starts.
+    pub fn append(&mut self, leaf: &Tables, alignment: usize) -> CodeOffset {
+        self.align(alignment);
+        let start = self.push(&leaf.code);
+        self.traps.extend(leaf.traps.iter().map(|trap| MachTrap {
+            offset: start + trap.offset,
+            code: trap.code,
+        }));
+        let ranges = leaf.srclocs.iter();
+        (self.srclocs).extend(ranges.map(|&(from, to, place)| (start + from, start + to, place)));
+        start
+    }
+
     /// Has all that is known of some calls, each `length` bytes long, follow them to appended code.
     /// `returns` has their old and new return addresses, and both ascend.
     pub fn move_calls(&mut self, returns: &[(CodeOffset, CodeOffset)], length: CodeOffset) {

@@ -15,43 +15,20 @@
 //! map of the original. So backtraces, garbage collection and exceptions see the frames that they
 //! see in stock code. This is right for any callee, so the name that picks a call is only a hint.
 
-mod aarch64;
-mod tables;
-mod x64;
-
-use cranelift_codegen::binemit::{CodeOffset, Reloc};
+use super::{Tables, Target, distance, import};
+use cranelift_codegen::binemit::CodeOffset;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{
-    ExtFuncData, ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData, MemFlagsData,
-    Opcode, Signature, StackSlot, StackSlotData, StackSlotKind, types,
+    ExternalName, FuncRef, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode,
+    Signature, StackSlot, StackSlotData, StackSlotKind, types,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
 use cranelift_codegen::{FinalizedMachReloc, FinalizedRelocTarget, MachBufferFrameLayout};
-use tables::Tables;
 use wasmtime_environ::{BuiltinFunctionIndex, FuncKey};
 
-/// What stubs are made of on one target.
-struct Target {
-    /// The relocation of a direct call.
-    reloc: Reloc,
-    /// How far into the call that lies.
-    reloc_offset: CodeOffset,
-    /// A direct call before it is linked. A jump is as long.
-    blank_call: &'static [u8],
-    alignment: usize,
-    /// A call or a jump that goes so many bytes on from its own start.
-    call: fn(i32) -> Vec<u8>,
-    jump: fn(i32) -> Vec<u8>,
-    /// A routine that pushes every register which a call clobbers, and then loads the first
-    /// argument from so many bytes below the frame pointer.
-    save: fn(u32) -> Vec<u8>,
-    /// A routine that pops them.
-    restore: fn() -> Vec<u8>,
-}
-
 /// The calls of one function that wait for their stubs.
-pub(super) struct Stubs {
+pub(in crate::wasm) struct Stubs {
     target: &'static Target,
     argument: StackSlot,
     /// Each name that is called in place of a builtin's, with that.
@@ -62,15 +39,7 @@ impl Stubs {
     /// Makes the cold calls of polls in `func` preserve every register. Its code must then go
     /// through [`append`](Self::append), or it does not link.
     pub fn prepare(func: &mut Function, isa: &dyn TargetIsa) -> Option<Self> {
-        let target = match isa.name() {
-            "x64" => &x64::TARGET,
-            "aarch64" => &aarch64::TARGET,
-            _ => return None,
-        };
-        // A debugger finds its way by the addresses of calls.
-        if !func.debug_tags.is_empty() {
-            return None;
-        }
+        let target = Target::of(func, isa)?;
         let calls = poll_calls(func);
         calls.first()?;
 
@@ -80,7 +49,6 @@ impl Stubs {
             argument: func.create_sized_stack_slot(slot),
             callees: Vec::new(),
         };
-        let signature = func.import_signature(Signature::new(CallConv::PreserveAll));
         let mut stand_ins: Vec<(FuncRef, FuncRef)> = Vec::new();
         for (call, builtin) in calls {
             let known = stand_ins
@@ -92,12 +60,7 @@ impl Stubs {
                 stubs
                     .callees
                     .push((name.clone(), func.dfg.ext_funcs[builtin].name.clone()));
-                let stand_in = func.import_function(ExtFuncData {
-                    name,
-                    signature,
-                    colocated: true,
-                    patchable: false,
-                });
+                let stand_in = import(func, name, Signature::new(CallConv::PreserveAll));
                 stand_ins.push((builtin, stand_in));
                 stand_in
             });
@@ -113,7 +76,7 @@ impl Stubs {
     }
 
     /// The builtin for which `name` stands, if it is one of the stubs' own.
-    pub fn builtin(&self, name: &ExternalName) -> Option<&ExternalName> {
+    fn builtin(&self, name: &ExternalName) -> Option<&ExternalName> {
         Some(
             &self
                 .callees
@@ -123,44 +86,26 @@ impl Stubs {
         )
     }
 
-    /// `blob`, the serialized code of the function, with the stubs, and how many bytes of code they
-    /// add. None if the code is not as expected.
-    pub fn append(&self, blob: &[u8], frame: &MachBufferFrameLayout) -> Option<(Vec<u8>, u32)> {
+    /// Appends the stubs to the function's code, and leads its polls to them. None if the code is not
+    /// as expected.
+    pub(super) fn append(&self, tables: &mut Tables, frame: &MachBufferFrameLayout) -> Option<()> {
         let (target, call_bytes) = (self.target, self.target.blank_call.len() as CodeOffset);
-        let mut tables = Tables::read(blob)?;
-        let (start, argument) = (tables.end(), frame.stackslots[self.argument].offset);
-        let aligned = tables.code.len().next_multiple_of(target.alignment);
-        tables.code.resize(aligned, 0);
+        let argument = frame.stackslots[self.argument].offset;
+        tables.align(target.alignment);
         let save = tables.push(&(target.save)(
             frame.frame_to_fp_offset.checked_sub(argument)?,
         ));
         let restore = tables.push(&(target.restore)());
 
-        let mut moves = Vec::new();
-        for reloc in std::mem::take(&mut tables.relocs) {
-            let builtin = match &reloc.target {
-                FinalizedRelocTarget::ExternalName(name) => self.builtin(name),
-                FinalizedRelocTarget::Func(_) => None,
-            };
-            match builtin {
-                Some(builtin) => moves.push((reloc, builtin)),
-                None => tables.relocs.push(reloc),
-            }
-        }
         let mut returns = Vec::new();
-        for (reloc, builtin) in moves {
-            let poll = reloc.offset.checked_sub(target.reloc_offset)?;
+        for (poll, reloc, builtin) in target.take_calls(tables, |name| self.builtin(name))? {
             let next = poll + call_bytes;
-            let place = poll as usize..next as usize;
-            if reloc.kind != target.reloc || tables.code.get(place.clone())? != target.blank_call {
-                return None;
-            }
             let stub = tables.push(&(target.call)(distance(tables.end(), save)?));
             let call = tables.push(target.blank_call);
             returns.push((next, tables.end()));
             tables.push(&(target.call)(distance(tables.end(), restore)?));
             tables.push(&(target.jump)(distance(tables.end(), next)?));
-            tables.code[place].copy_from_slice(&(target.jump)(distance(poll, stub)?));
+            tables.patch(poll, &(target.jump)(distance(poll, stub)?));
             tables.relocs.push(FinalizedMachReloc {
                 offset: call + target.reloc_offset,
                 target: FinalizedRelocTarget::ExternalName(builtin.clone()),
@@ -168,14 +113,8 @@ impl Stubs {
             });
         }
         tables.move_calls(&returns, call_bytes);
-        let added = tables.end() - start;
-        Some((tables.write()?, added))
+        Some(())
     }
-}
-
-/// None if a branch of aarch64 cannot go so far.
-fn distance(from: CodeOffset, to: CodeOffset) -> Option<i32> {
-    (from.abs_diff(to) < 1 << 27).then(|| to.wrapping_sub(from).cast_signed())
 }
 
 /// The cold calls of the builtins that polls use, whose results nothing uses.

@@ -1,0 +1,201 @@
+//! Finds the sizes that a schedule relies on, so that they can be tested.
+//!
+//! The search takes every size to be large. Here the chosen schedule is priced again, against the
+//! original's: with all sides small, and with each set of sides short.
+
+use super::guard::Guard;
+use super::schedule::{Estimator, Order, Schedule, cycles};
+use crate::analysis::sets::{Poly, Var};
+
+/// Cycles for the tests before the nest, and for the call of its fast copy.
+pub(super) const ENTRY_COST: f64 = 50.0;
+/// With fewer iterations of its innermost loop in all, a nest is left to the original.
+const MIN_WORK: f64 = 128.0;
+/// The shortest loop that gets register tiles. They pay only where few of them are partial.
+const MIN_SIDE: f64 = 36.0;
+
+/// The least estimated speed-up that counts as one. Estimates of small nests are the roughest.
+const MARGIN: f64 = 1.2;
+
+/// The sides that are tried for a small nest, and for one short side.
+const SMALL: [f64; 14] = [
+    4.0, 6.0, 8.0, 12.0, 16.0, 24.0, 36.0, 48.0, 64.0, 96.0, 128.0, 192.0, 256.0, 512.0,
+];
+const SHORT: [f64; 9] = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 24.0];
+/// No more sides than this are tried together.
+const MAX_SIDES: usize = 4;
+
+/// What the sizes must be for a fast copy to pay.
+#[derive(Default)]
+pub(super) struct Sizes {
+    /// About the lengths of loops, and what their product must reach.
+    pub lengths: Vec<Poly>,
+    pub least_work: i64,
+    /// Each holds if one of some sides is long enough.
+    pub sides: Vec<Guard>,
+}
+
+/// A chosen schedule, and what runs without it.
+pub(super) struct Contest<'a, 'b> {
+    pub order: &'a Order<'b>,
+    pub estimator: &'a mut Estimator<'b>,
+    pub schedule: &'a Schedule,
+    /// The original's order, without `vectorize` and with it.
+    pub rivals: [&'a Schedule; 2],
+    /// Whether the original polls in every loop, which the estimates leave out.
+    pub polls: bool,
+}
+
+/// The loops around the busiest statement whose length one parameter sets.
+struct Side {
+    var: Var,
+    length: Poly,
+    /// The parameter's value for a length of zero, and for each iteration more.
+    line: [f64; 2],
+    lanes: f64,
+}
+
+impl Side {
+    fn at(&self, length: f64) -> (Var, f64) {
+        (self.var, (self.line[0] + self.line[1] * length).round())
+    }
+
+    fn reaches(&self, length: f64) -> Vec<Poly> {
+        vec![&self.length - length as i64]
+    }
+}
+
+impl Contest<'_, '_> {
+    /// `lengths` are those of the loops around the busiest statement, each with its lanes.
+    pub fn sizes(mut self, lengths: Vec<(Poly, i64)>) -> Sizes {
+        let sides = self.sides(&lengths);
+        let lengths = Vec::from_iter(lengths.into_iter().map(|own| own.0));
+        let has_blocks = (self.schedule.nodes()).any(|node| matches!(node, Schedule::Blocks(_)));
+        let floor = match has_blocks {
+            true => MIN_SIDE.powi(lengths.len().min(3) as i32),
+            false => MIN_WORK,
+        };
+        let (side, least_work) = self.least_side(&sides, &lengths, floor);
+
+        // The lengths of all sides, when those that are not `short` are just long enough.
+        let given = |this: &Self, short: &[(usize, f64)], long: f64| {
+            let length = |at| {
+                short
+                    .iter()
+                    .find(|own| own.0 == at)
+                    .map_or(long, |own| own.1)
+            };
+            let given = Vec::from_iter((0..sides.len()).map(|at| sides[at].at(length(at))));
+            (this.work(&lengths, &given) >= least_work).then_some(given)
+        };
+        let loses = |this: &mut Self, short: &[(usize, f64)]| {
+            let longs = std::iter::successors(Some(side.max(24.0)), |long| Some(long * 4.0));
+            let given = longs.take(6).find_map(|long| given(this, short, long));
+            given.is_some_and(|given| !this.wins(&given))
+        };
+        let (mut guards, mut least) = (Vec::new(), vec![1.0; sides.len()]);
+        for (at, side) in sides.iter().enumerate().filter(|_| sides.len() > 1) {
+            let enough = SHORT
+                .into_iter()
+                .find(|&own| !loses(&mut self, &[(at, own)]));
+            least[at] = enough.unwrap_or(MIN_SIDE);
+            let is_open = least[at] > 1.0 || side.length.constant() < 0;
+            guards.extend(is_open.then(|| Guard(vec![side.reaches(least[at])])));
+        }
+
+        // Sides that may each be too short for their lanes, but not all of them at once.
+        let mut losing: Vec<u32> = Vec::new();
+        let mut sets = Vec::from_iter(1..(1u32 << sides.len()) - 1);
+        sets.sort_by_key(|set| set.count_ones());
+        for set in sets.into_iter().filter(|set| set.count_ones() > 1) {
+            let members = || (0..sides.len()).filter(|at| set >> at & 1 == 1);
+            let most = |at: usize| least[at].max(sides[at].lanes - 1.0);
+            let cases: [Vec<_>; 2] = [
+                members().map(|at| (at, least[at])).collect(),
+                members().map(|at| (at, most(at))).collect(),
+            ];
+            if !losing.iter().any(|known| set & known == *known)
+                && cases.iter().any(|short| loses(&mut self, short))
+            {
+                losing.push(set);
+                let each = members().map(|at| sides[at].reaches(most(at) + 1.0));
+                guards.push(Guard(each.collect()));
+            }
+        }
+        // A nest that is too small pays for this test, so it is made as short as can be.
+        let given = Vec::from_iter(sides.iter().map(|own| own.at(side)));
+        let rough = match &sides[..] {
+            [only] => vec![only.length.without_constant()],
+            _ => Vec::from_iter(lengths.iter().map(|length| match length.as_constant() {
+                Some(_) => length.clone(),
+                None => length.without_constant(),
+            })),
+        };
+        let share = least_work / self.work(&lengths, &given);
+        let share = if sides.len() == 1 { 1.0 } else { share };
+        Sizes {
+            least_work: (share * self.work(&rough, &given)).round() as i64,
+            lengths: rough,
+            sides: guards,
+        }
+    }
+
+    fn sides(&self, lengths: &[(Poly, i64)]) -> Vec<Side> {
+        let (logic, mut sides) = (self.order.logic, Vec::<Side>::new());
+        for (length, lanes) in lengths {
+            let side = |var: Var| {
+                let at = |value| self.estimator.example(length, &[(var, value)]);
+                let slope = (at(1024.0) - at(512.0)) / 512.0;
+                (slope > 0.0).then(|| Side {
+                    var,
+                    length: length.clone(),
+                    line: [512.0 - at(512.0) / slope, 1.0 / slope],
+                    lanes: *lanes as f64,
+                })
+            };
+            let Some(side) = (length.vars().flat_map(|var| logic.roots(var))).find_map(side) else {
+                continue;
+            };
+            match sides.iter_mut().find(|known| known.var == side.var) {
+                Some(known) => known.lanes = known.lanes.max(side.lanes),
+                None => sides.push(side),
+            }
+        }
+        sides.truncate(MAX_SIDES);
+        sides
+    }
+
+    /// The least length from which on the schedule wins if all `sides` have it, and the work then.
+    fn least_side(&mut self, sides: &[Side], lengths: &[Poly], floor: f64) -> (f64, f64) {
+        let (mut found, mut streak, mut has_lost) = ((SMALL[0], floor), 0, false);
+        for length in SMALL.into_iter().filter(|_| !sides.is_empty()) {
+            let given = Vec::from_iter(sides.iter().map(|side| side.at(length)));
+            let work = self.work(lengths, &given);
+            if work < floor {
+                continue;
+            }
+            // Lanes that just fit make a length win by luck.
+            streak = if self.wins(&given) { streak + 1 } else { 0 };
+            has_lost |= streak == 0;
+            match streak {
+                0 | 1 => found = (length, if has_lost { work } else { floor }),
+                _ => break,
+            }
+        }
+        found
+    }
+
+    fn work(&self, lengths: &[Poly], given: &[(Var, f64)]) -> f64 {
+        let length = |poly| self.estimator.example(poly, given);
+        lengths.iter().map(length).product()
+    }
+
+    fn wins(&mut self, given: &[(Var, f64)]) -> bool {
+        self.estimator.suppose(given);
+        let cycles = |schedule| cycles(self.order, self.estimator, schedule);
+        let [plain, vectorized] = self.rivals.map(cycles);
+        let own = cycles(self.schedule);
+        let margin = if self.polls { 0.9 } else { MARGIN };
+        plain.min(vectorized) >= margin * (own + ENTRY_COST)
+    }
+}
