@@ -67,6 +67,14 @@ const FAULTS: &[(&str, &str, &str, Symptom)] = {
     ]
 };
 
+/// A generator, a pass, and a counter of a rarer transformation that its cases must reach.
+const REACHED: &[(&str, &str, &str)] = &[
+    ("wasm-loops", "vectorize", "loops that skip arms"),
+    ("wasm-loops", "vectorize", "loops that skip stores"),
+    ("wasm-loops", "vectorize", "loops kept from near stores"),
+    ("wasm-loops", "local-dataflow", "floats copied around calls"),
+];
+
 /// A fault in counting, and what the checking runtime must say of it.
 const MISCOUNTS: &[(&str, &str)] = &[
     ("leak", "leaks"),
@@ -202,6 +210,10 @@ fn no_difference(generator: &'static Generator) -> Result<(), Failed> {
             2 * pass.fast_cases >= pass.versioned,
             "{aim}'s fast copies seldom run: {pass:#?}"
         );
+    }
+    for &(_, pass, stat) in REACHED.iter().filter(|it| it.0 == name) {
+        let count = tally.passes[pass].stats.get(stat).copied().unwrap_or(0);
+        assert!(200 * count >= cases, "{pass} counts only {count} {stat}");
     }
     Ok(())
 }

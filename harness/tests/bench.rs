@@ -1,4 +1,4 @@
-//! `flyjib-harness bench` as a command. Nothing here depends on how long anything takes.
+//! `flyjib-harness bench` and `speed` as commands. Nothing here depends on how long anything takes.
 
 use std::fs;
 use std::path::Path;
@@ -6,10 +6,14 @@ use std::process::Command;
 
 /// The exit code, standard output and standard error of a run in `dir`.
 fn bench(dir: &Path, args: &str) -> (i32, String, String) {
+    harness(dir, "bench", args)
+}
+
+fn harness(dir: &Path, subcommand: &str, args: &str) -> (i32, String, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_flyjib-harness"));
     // With no `npm` to find, nothing is fetched.
     command
-        .arg("bench")
+        .arg(subcommand)
         .args(args.split(' '))
         .current_dir(dir)
         .env("PATH", dir);
@@ -185,4 +189,63 @@ fn the_manuals_chart_shows_its_tables() {
     let read = |name| fs::read_to_string(docs.join(name)).unwrap();
     let chart = flyjib_harness::chart::draw(&read("benchmarks.md")).unwrap();
     assert!(chart.lines().eq(read("speed-ups.svg").lines()));
+}
+
+#[test]
+fn a_fast_copy_that_never_runs_takes_no_share() {
+    let dir = tempfile::tempdir().unwrap();
+    let (code, stdout, stderr) = bench(dir.path(), "sad lz_match --json --samples 1 --under");
+    assert_eq!((code, &*stderr), (0, ""));
+    let json: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+    let share = |suite: &str| json[suite]["results"][0]["fast_share"].as_f64().unwrap();
+    assert!(
+        share("kernels") > 0.95 && share("neutral") < 0.01,
+        "{stdout}"
+    );
+}
+
+#[test]
+fn each_export_of_a_plain_module_is_a_case() {
+    let dir = tempfile::tempdir().unwrap();
+    let module = r#"(module (func (export "one") (result i32) (i32.const 1))
+                            (func (export "odd") (param i32)))"#;
+    fs::write(dir.path().join("two.wat"), module).unwrap();
+    let (code, stdout, stderr) = bench(dir.path(), "two.wat --check");
+    assert_eq!((code, &*stdout), (1, "1 passed, 1 failed\n"));
+    assert!(stderr.contains("two:odd"), "{stderr}");
+}
+
+#[test]
+fn generated_cases_give_the_results_of_stock_and_are_saved_as_kernels() {
+    let dir = tempfile::tempdir().unwrap();
+    let (code, stdout, stderr) = harness(dir.path(), "speed", "--cases 12 --below 0");
+    assert_eq!((code, &*stderr), (0, ""));
+    assert!(
+        stdout.contains("| Loops ") && stdout.contains("| Nests "),
+        "{stdout}"
+    );
+
+    let (code, stdout, _) = harness(dir.path(), "speed", "0:m=2000,work=abs --out saved");
+    assert!(code == 0 && stdout.contains("100%"), "{stdout}");
+    let (code, stdout, _) = bench(dir.path(), "saved/speed-0.wat --check");
+    assert_eq!((code, &*stdout), (0, "1 passed, 0 failed\n"));
+}
+
+#[test]
+fn a_wrong_recipe_says_what_is_wrong() {
+    let dir = tempfile::tempdir().unwrap();
+    for (recipe, complaint) in [
+        ("many", "starts with its seed"),
+        ("0:m", "`knob=value`"),
+        ("0:colour=red", "no knob `colour`"),
+        ("0:type=i7", "`type` takes i32, i64, f32, f64"),
+        ("0:m=-1", "`m` is a number from 1"),
+        ("0:m=16000000,stride=64", "gigabyte"),
+    ] {
+        let (code, _, stderr) = harness(dir.path(), "speed", recipe);
+        assert!(
+            code == 1 && stderr.contains(complaint),
+            "{recipe}: {stderr}"
+        );
+    }
 }

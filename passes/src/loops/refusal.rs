@@ -30,6 +30,7 @@ pub(crate) enum Refusal {
     EarlyExit,
     Recurrence(Option<Value>),
     Dependence,
+    Stall,
     NeverSafe,
     NoWork,
     NoLowering(Opcode, Type),
@@ -125,6 +126,10 @@ impl fmt::Display for Refusal {
                  may be reordered"
             ),
             Self::Dependence => write!(f, "a store meets an access of a nearby iteration"),
+            Self::Stall => write!(
+                f,
+                "vector loads would wait for the stores of a few iterations before"
+            ),
             Self::NeverSafe => write!(f, "the test before the loop could never pass"),
             Self::NoWork => write!(f, "the loop only counts"),
             Self::NoLowering(opcode, ty) => {

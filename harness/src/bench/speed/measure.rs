@@ -21,6 +21,8 @@ const WORKLOAD: Workload = Workload::Kernel {
 const TURNS: Effort = Effort::Exactly(5);
 /// Together these move a loop across a whole cache line.
 const PLACEMENTS: usize = 8;
+/// A speed-up that is below this after those placements gets three times as many.
+const DOUBTFUL: f64 = 0.97;
 
 pub struct Meter {
     pub engines: Engines,
@@ -54,19 +56,23 @@ impl Meter {
     }
 
     pub fn at_length(&self, case: &Timed) -> Result<Figures> {
-        let (mut ratios, mut stock_seconds) = (Vec::new(), 0.0);
-        for placement in 1..=PLACEMENTS {
+        let mean = |ratios: &[f64]| geometric_mean(ratios.iter().copied().map(Some)).unwrap_or(1.0);
+        let (mut ratios, mut seconds) = (Vec::new(), 0.0);
+        for placement in 1..=3 * PLACEMENTS {
             let wasm = self.module(case, placement)?;
-            let (ratio, seconds) = compare::speedup(&wasm, &WORKLOAD, &self.engines, TURNS)?;
+            let (ratio, stock) = compare::speedup(&wasm, &WORKLOAD, &self.engines, TURNS)?;
             ratios.push(ratio.median);
-            stock_seconds += seconds / PLACEMENTS as f64;
+            seconds += stock;
+            if placement == PLACEMENTS && mean(&ratios) >= DOUBTFUL {
+                break;
+            }
         }
         ratios.sort_by(f64::total_cmp);
         Ok(Figures {
-            speedup: geometric_mean(ratios.iter().copied().map(Some)).expect("there are ratios"),
+            speedup: mean(&ratios),
             worst: ratios[0],
-            best: ratios[PLACEMENTS - 1],
-            stock_seconds,
+            best: ratios[ratios.len() - 1],
+            stock_seconds: seconds / ratios.len() as f64,
         })
     }
 

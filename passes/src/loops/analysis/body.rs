@@ -13,6 +13,7 @@ use super::operation::Translator;
 use super::precheck::is_plain;
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign};
 use crate::loops::Refusal;
+use crate::loops::cost::Weight;
 
 use crate::host::Host;
 use crate::ir::flow::{Edge, Flow, Loop};
@@ -85,8 +86,9 @@ pub(crate) struct Effects {
     pub stores: Vec<(Cell, Expr)>,
     /// The tests that must pass for this description to be true.
     pub tests: Vec<Test>,
-    /// Roughly how many machine instructions an average iteration takes.
-    pub weight: u32,
+    /// The conditions of the edges that choose between paths within an iteration.
+    pub branches: Vec<Expr>,
+    pub weight: Weight,
 }
 
 /// The state of a loop that polls, whose fast copy may be entered at any iteration.
@@ -154,6 +156,7 @@ impl Body {
                 }
             } else if !solve_inductions(g, &mut variables, restart)? {
                 let mut effects = walk.effects;
+                effects.weight = Weight::of(func, flow, &work, &walk.weights);
                 let starts = variables
                     .iter_mut()
                     .filter_map(|own| own.restart_from_param(g, restart));

@@ -42,6 +42,8 @@ pub(crate) struct Iteration {
     /// Conditions under which an iteration must be left to the original loop.
     pub bails: Vec<Expr>,
     pub recurrences: Vec<Recurrence>,
+    /// See [`Effects::branches`](super::Effects::branches).
+    pub branches: Vec<Expr>,
     /// A `Node::Later`: how many of the original's iterations ran, which is at least one.
     pub done: Expr,
     /// Each of the body's variables after those iterations.
@@ -57,6 +59,7 @@ impl Iteration {
             stores: Vec::new(),
             bails: Vec::new(),
             recurrences: Vec::new(),
+            branches: Vec::new(),
             done: g.leaf(Node::Later(0), types::I64),
             finals: Vec::new(),
             closing: None,
@@ -66,6 +69,7 @@ impl Iteration {
     pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body) -> Result<(Self, Count), Refusal> {
         let mut iteration = Self::empty(g);
         iteration.stores.clone_from(&body.effects.stores);
+        iteration.branches.clone_from(&body.effects.branches);
         iteration.find_recurrences(g, body);
         iteration.closing = iteration.find_closing(g, body);
         let mut count = Count::of(g, spaces, body, iteration.closing.is_some())?;
@@ -104,7 +108,7 @@ impl Iteration {
         roots
     }
 
-    /// Replaces each of the [`roots`](Self::roots).
+    /// Replaces each of the [`roots`](Self::roots), and each branch's condition.
     pub fn map_roots(&mut self, mut map: impl FnMut(Expr) -> Expr) {
         let stored = self.stores.iter_mut().map(|(_, value)| value);
         let carried = self
@@ -114,7 +118,11 @@ impl Iteration {
                 Some(reduction) => &mut reduction.terms[..],
                 None => std::slice::from_mut(&mut r.next),
             });
-        for root in stored.chain(&mut self.bails).chain(carried) {
+        for root in stored
+            .chain(&mut self.bails)
+            .chain(carried)
+            .chain(&mut self.branches)
+        {
             *root = map(*root);
         }
     }

@@ -36,6 +36,7 @@ pub(crate) use entry::Entry;
 pub(crate) use iteration::{Iteration, Recurrence};
 pub(crate) use memory::{Cell, Confinement, Kind as MemoryKind, LOW_HALF, MAX_OFFSET, Spaces};
 pub(crate) use operation::{Class, Translator, classify};
+pub(crate) use overlap::Stall;
 pub(crate) use polls::{PollSite, Polls};
 pub(crate) use precheck::{is_plain, precheck, precheck_inst};
 pub(crate) use reduction::Combine;

@@ -3,6 +3,8 @@
 //! That order differs from the original's only if, within one group, a store overlaps a later load
 //! or another store. Cells that do not move are loaded before all iterations and stored after them, so
 //! they must overlap no store at all. Accesses of one iteration to one cell were already merged.
+//!
+//! The same tests keep vector code from the distances at which it would [`Stall`].
 
 use super::Entry;
 use super::memory::Spaces;
@@ -15,28 +17,82 @@ use std::ops::RangeInclusive;
 
 const MAX_TESTS: usize = 24;
 
+/// The distances from the start of a load's stream to that of a store's, at which the load would
+/// wait too long for the store of an earlier group. Both streams have the same stride.
+#[derive(Clone)]
+pub(crate) struct Stall {
+    pub store: usize,
+    pub load: usize,
+    pub stalled: RangeInclusive<i64>,
+    /// A distance and a period, which give the distances at which the store is forwarded.
+    pub grid: Option<(i64, i64)>,
+    /// Those of them that are too near all the same.
+    pub forwarded: Option<RangeInclusive<i64>>,
+}
+
+impl Stall {
+    fn is_forwarded_at(&self, distance: i64) -> bool {
+        (self.grid).is_some_and(|(origin, period)| (distance - origin) % period == 0)
+    }
+
+    fn happens_at(&self, distance: i64) -> bool {
+        match self.is_forwarded_at(distance) {
+            true => self.forwarded.iter().any(|near| near.contains(&distance)),
+            false => self.stalled.contains(&distance),
+        }
+    }
+
+    /// The same stall, with its distances measured from the store's stream.
+    fn negated(&self) -> Self {
+        let negated = |range: &RangeInclusive<i64>| -range.end()..=-range.start();
+        Self {
+            stalled: negated(&self.stalled),
+            grid: self.grid.map(|(origin, period)| (-origin, period)),
+            forwarded: self.forwarded.as_ref().map(negated),
+            ..*self
+        }
+    }
+}
+
 impl Streams {
-    /// Conditions under which iterations `0..=last` may run in groups of `group`.
+    /// Conditions under which iterations `0..=last` may run in groups of `group`, and meet none of
+    /// `stalls`.
     pub fn overlap_tests(
         &self,
         g: &mut Graph,
         spaces: &Spaces,
-        group: i64,
-        last: Expr,
+        (group, last): (i64, Expr),
+        stalls: &[Stall],
     ) -> Result<Vec<Expr>, Refusal> {
         let mut tests = Vec::new();
         let accesses: usize = self.0.iter().map(|stream| stream.members.len()).sum();
         g.budget.spend(accesses.pow(2) * group as usize / 2)?;
-        for (index, a) in self.0.iter().enumerate() {
-            if a.stores && (Pair { a, b: a, group }).conflicts_at(0) {
-                return Err(Refusal::Dependence);
+        let pair = |a: usize, b: usize| {
+            let stalls = stalls
+                .iter()
+                .filter_map(|stall| match [stall.store, stall.load] {
+                    streams if streams == [a, b] => Some(stall.clone()),
+                    streams => (streams == [b, a]).then(|| stall.negated()),
+                });
+            let (a, b, stalls) = (&self.0[a], &self.0[b], stalls.collect());
+            Pair {
+                a,
+                b,
+                group,
+                stalls,
             }
-            for b in &self.0[index + 1..] {
+        };
+        g.budget.spend(stalls.len() * self.0.len().pow(2) / 8)?;
+        for (index, a) in self.0.iter().enumerate() {
+            if a.stores {
+                pair(index, index).check(&[0])?;
+            }
+            for (other, b) in self.0.iter().enumerate().skip(index + 1) {
                 if (a.stores || b.stores)
                     && a.array == b.array
                     && spaces.may_alias(a.space, b.space)
                 {
-                    let test = Pair { a, b, group }.test(g, spaces, last);
+                    let test = pair(index, other).test(g, spaces, last)?;
                     match g.as_const(test) {
                         Some(0) => return Err(Refusal::Dependence),
                         Some(_) => {}
@@ -57,6 +113,7 @@ struct Pair<'a> {
     a: &'a Stream,
     b: &'a Stream,
     group: i64,
+    stalls: Vec<Stall>,
 }
 
 impl Pair<'_> {
@@ -104,12 +161,39 @@ impl Pair<'_> {
         self.conflicts().any(|range| range.contains(&distance))
     }
 
-    fn test(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Expr {
+    /// Refuses two streams of equal stride that may start any of `distances` apart.
+    fn check(&self, distances: &[i64]) -> Result<(), Refusal> {
+        let stalls_at = |&distance: &i64| self.stalls.iter().any(|it| it.happens_at(distance));
+        if distances
+            .iter()
+            .any(|&distance| self.conflicts_at(distance))
+        {
+            Err(Refusal::Dependence)
+        } else if distances.iter().any(stalls_at) {
+            Err(Refusal::Stall)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// A distance at which all stores are forwarded, as they are then at each 16 bytes from it.
+    fn forwarding_distance(&self) -> Option<i64> {
+        let grids = self.stalls.iter().filter_map(|stall| stall.grid);
+        let (origin, _) = grids.max_by_key(|&(_, period)| period)?;
+        let mut stalls = self.stalls.iter();
+        stalls
+            .all(|it| it.is_forwarded_at(origin))
+            .then_some(origin)
+    }
+
+    fn test(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Result<Expr, Refusal> {
         let (a, b) = (self.a, self.b);
-        let hull = self.conflicts().map(RangeInclusive::into_inner);
-        let Some((low, high)) = hull.reduce(|x, y| (x.0.min(y.0), x.1.max(y.1))) else {
-            return g.boolean(true);
+        let conflicts = hull(self.conflicts());
+        let stalled = self.stalls.iter().map(|stall| stall.stalled.clone());
+        let Some(avoided) = hull(stalled.chain(conflicts.clone())) else {
+            return Ok(g.boolean(true));
         };
+        let (low, high) = avoided.clone().into_inner();
         // Each iteration widens the range of conflicting distances by this much at each end.
         let (down, up) = if self.in_step() {
             ((b.stride - a.stride).min(0), (b.stride - a.stride).max(0))
@@ -123,8 +207,7 @@ impl Pair<'_> {
         let same_memory = spaces[a.space].kind == spaces[b.space].kind;
         let exact = fixed && same_memory && !self.both_store();
         if exact && let Some(distance) = distance(g, b.start, a.start) {
-            let mut readings = readings(distance).into_iter();
-            return g.boolean(!readings.any(|distance| self.conflicts_at(distance)));
+            return self.check(&readings(distance)).map(|()| g.boolean(true));
         }
 
         // The distance may be taken modulo the width of an index: for a short interval, that only
@@ -143,14 +226,50 @@ impl Pair<'_> {
             g.binary_const(Opcode::Iadd, travel, constant)
         };
         let (first, width) = (edge(low, down), edge(high - low, up - down));
-        let apart = Entry::is_apart(g, distance, first, width);
+        let forwarded = self.stalls.iter().filter_map(|it| it.forwarded.clone());
+        let apart = match self
+            .forwarding_distance()
+            .zip(hull(forwarded.chain(conflicts)))
+        {
+            Some((origin, near)) => is_apart_by_grid(g, distance, origin, [near, avoided]),
+            None => Entry::is_apart(g, distance, first, width),
+        };
 
         // The distance of an update in place may lie inside the range without being a conflict.
         let in_place = b.lo - a.lo;
-        if exact && (low..=high).contains(&in_place) && !self.conflicts_at(in_place) {
+        if exact && (low..=high).contains(&in_place) && self.check(&[in_place]).is_ok() {
             let equal = g.compare_const(IntCC::Equal, distance, in_place);
-            return g.or(apart, equal);
+            return Ok(g.or(apart, equal));
         }
-        apart
+        Ok(apart)
     }
+}
+
+fn hull(ranges: impl Iterator<Item = RangeInclusive<i64>>) -> Option<RangeInclusive<i64>> {
+    ranges.reduce(|a, b| *a.start().min(b.start())..=*a.end().max(b.end()))
+}
+
+/// The condition that `distance` is outside the first of `ranges` if it is a multiple of 16 bytes
+/// from `origin`, and else outside the second.
+fn is_apart_by_grid(
+    g: &mut Graph,
+    mut distance: Expr,
+    mut origin: i64,
+    mut ranges: [RangeInclusive<i64>; 2],
+) -> Expr {
+    // Counted from an end that the ranges share, only the width needs a selection.
+    if ranges[0].end() == ranges[1].end() {
+        (distance, origin) = (g.neg(distance), -origin);
+        ranges = ranges.map(|range| -range.end()..=-range.start());
+    }
+    let phase = g.binary_const(Opcode::Isub, distance, origin.rem_euclid(16));
+    let phase = g.binary_const(Opcode::Band, phase, 15);
+    let (is_on_grid, ty) = (g.compare_const(IntCC::Equal, phase, 0), g.ty(distance));
+    let mut choose = |of: fn(&RangeInclusive<i64>) -> i64| {
+        let [on, off] = ranges.each_ref().map(|range| g.constant(ty, of(range)));
+        g.select(is_on_grid, on, off)
+    };
+    let first = choose(|range| *range.start());
+    let width = choose(|range| range.end() - range.start());
+    Entry::is_apart(g, distance, first, width)
 }

@@ -61,6 +61,11 @@ impl Stream {
         bytes.flat_map(repeated).collect()
     }
 
+    /// Whether every iteration makes one of its accesses.
+    pub fn is_certain(&self) -> bool {
+        self.members.iter().any(|member| member.is_certain)
+    }
+
     /// Where the stream starts, as an `i64` index or pointer.
     pub(super) fn wide_start(&self, g: &mut Graph) -> Expr {
         g.resize(self.start, types::I64, Sign::Unsigned)

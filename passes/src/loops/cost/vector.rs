@@ -10,12 +10,13 @@ use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 
 impl Machine {
-    /// The cost of `count` vector instructions, in scalar instructions.
-    pub(crate) fn against_scalar(self, count: u32) -> u32 {
+    /// The cost of `count` vector instructions, in integer instructions. A processor has fewer units
+    /// for them, and they take longer.
+    pub(crate) fn against_scalar(self, count: f64) -> f64 {
         match self.is_legacy_sse {
             // Two-operand instructions need copies, and cannot read unaligned memory.
-            true => count + count / 2,
-            false => count + count / 4,
+            true => 1.9 * count,
+            false => 1.7 * count,
         }
     }
 
@@ -37,6 +38,12 @@ impl Machine {
             true => 4,
             false => 4 + high_bits + 2 * lanes,
         }
+    }
+
+    /// About how many cycles `inst` takes to give its result.
+    pub(crate) fn latency(self, inst: &VectorInst) -> u32 {
+        let is_slow = inst.ty.lane_type().is_float() || inst.op == Op::Apply(Opcode::Imul);
+        self.cost(inst).unwrap_or(1) + 1 + u32::from(is_slow)
     }
 
     pub(crate) fn cost(self, inst: &VectorInst) -> Option<u32> {

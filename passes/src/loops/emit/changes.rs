@@ -79,6 +79,10 @@ impl Versions<'_> {
             }
             block
         });
+        // Cranelift computes a value at its first use on each path. As an argument it is computed once.
+        let new = cast(pos, change.new, ty);
+        let stored = pos.func.dfg.append_block_param(whole, ty);
+        let with = |page: &[BlockArg], value: Value| [page, &[value.into()]].concat();
         let known = Vec::from_iter(page.as_deref().map(|&page| BlockArg::from(page)));
         let at = pos.ins().iadd_imm_s(site.address, i64::from(site.offset));
         let lies_in = |pos: &mut FuncCursor, page| {
@@ -87,10 +91,11 @@ impl Versions<'_> {
         };
         if let Some(&page) = page.as_deref() {
             let is_written = lies_in(pos, page);
-            self.leave_if(pos, is_written, (whole, &known));
+            self.leave_if(pos, is_written, (whole, &with(&known, new)));
         }
 
-        let [old, new] = [change.old, change.new].map(|value| cast(pos, value, ty));
+        // A parameter whose arguments are all the same value would be removed before that.
+        let (old, new) = (cast(pos, change.old, ty), pos.ins().bor(new, new));
         let changed = pos.ins().icmp(IntCC::NotEqual, old, new);
         let any = match ty.is_vector() {
             true => pos.ins().vany_true(changed),
@@ -112,23 +117,18 @@ impl Versions<'_> {
                         (pos.ins()).icmp_imm_u(IntCC::Equal, lanes, (1 << ty.lane_count()) - 1)
                     }
                 };
-                self.leave_if(pos, is_harmless, (whole, &written));
+                self.leave_if(pos, is_harmless, (whole, &with(&written, new)));
             }
             self.store_lanes(emitter, pos, (site, Change { new, ..change }), lanes);
             pos.ins().jump(done, &known);
         } else {
-            pos.ins().jump(whole, &written);
+            pos.ins().jump(whole, &with(&written, new));
         }
 
         if is_contiguous {
             self.start(pos, whole);
-            (pos.ins()).store(
-                self.flags(site.space),
-                change.new,
-                site.address,
-                site.offset,
-            );
-            let page = pos.func.dfg.block_params(whole).iter();
+            (pos.ins()).store(self.flags(site.space), stored, site.address, site.offset);
+            let page = pos.func.dfg.block_params(whole)[..known.len()].iter();
             let page = Vec::from_iter(page.map(|&page| BlockArg::from(page)));
             pos.ins().jump(done, &page);
         }

@@ -1,9 +1,10 @@
 //! An innermost loop of a kernel, whose iterations run in groups, one to a lane.
 
-use super::vector::{Op, Register, Store, Vector, VectorCode};
+use super::vector::{Arm, Goal, Op, Register, Store, Vector, VectorCode};
 use super::{Place, Term};
 use crate::analysis::expr::Expr;
 use crate::loops::analysis::{Body, Combine, Count, Iteration, Streams};
+use cranelift_codegen::entity::EntitySet;
 
 /// An innermost loop that runs a prefix of the iterations, and hands its variables to scalar code
 /// for the rest.
@@ -23,6 +24,8 @@ pub(crate) struct InLanes {
     /// How many iterations it then runs: a multiple of the group, as an `i64`.
     pub iterations: Expr,
     pub min_iterations: u64,
+    /// Whether a load could come so soon after a store that the tests must rule it out.
+    pub may_stall: bool,
     /// The alternative bodies. The first one whose condition holds runs, and the last has no
     /// condition.
     pub bodies: Vec<VectorBody>,
@@ -84,13 +87,19 @@ pub(crate) struct VectorBody {
     pub code: VectorCode,
     /// Every vector that is needed, operands first.
     pub vectors: Vec<Vector>,
+    /// The parts that are skipped when no lane needs them, each before those in it.
+    pub arms: Vec<Arm>,
     /// If one of these is not zero, the group is left to the original loop.
     pub bails: Vec<Vector>,
     pub stores: Vec<Store>,
+    /// If this is zero, the stores change nothing. It is computed only if they are an arm.
+    pub store_mask: Option<Vector>,
     /// One for each of the iteration's recurrences.
     pub outcomes: Vec<Outcome>,
-    /// Instructions for one group, not counting the loop's own.
+    /// Instructions for one group that skips no arm, not counting the loop's own.
     pub cost: u32,
+    /// The part of that which the stores take.
+    pub store_cost: u32,
     /// Instructions before and after the loop.
     pub setup: u32,
     pub unroll: usize,
@@ -101,7 +110,23 @@ impl VectorBody {
     pub fn size(&self) -> usize {
         let copies = if self.unroll > 1 { self.unroll + 1 } else { 1 };
         let body = self.vectors.len().max(self.cost as usize) + self.stores.len();
+        let body = body + 8 * self.arms.len();
         copies * body + 12 * self.streams().len() + self.setup as usize
+    }
+
+    /// The arm that must run before `goal`, if there is one.
+    pub fn arm_for(&self, goal: Goal) -> Option<&Arm> {
+        self.arms.iter().find(|arm| arm.goal == goal)
+    }
+
+    /// The vectors that are in no arm, operands first.
+    pub fn unconditional(&self) -> Vec<Vector> {
+        let mut in_arms = EntitySet::new();
+        in_arms.extend(self.arms.iter().flat_map(|arm| &arm.vectors).copied());
+        let vectors = self.vectors.iter().copied();
+        vectors
+            .filter(|&vector| !in_arms.contains(vector))
+            .collect()
     }
 
     /// The streams that it reads or writes, in order.

@@ -8,7 +8,7 @@
 //! leave()
 //! ```
 
-use super::vector::{Manner, Op, Vector, VectorCode};
+use super::vector::{Arm, Goal, Manner, Need, Op, Vector, VectorCode};
 use super::{
     Assign, Cell, Code, CodeLoop, Departure, Exit, InLanes, Innermost, Kernel, Lanes, Meter,
     Operand, Place, Sum, Term, VectorBody,
@@ -447,18 +447,44 @@ impl<'a> Listing<'a> {
     }
 
     fn vector_body(&mut self, body: &VectorBody) {
-        self.vectors(&body.code, &body.vectors);
+        self.with_arms(body, &body.unconditional());
         for bail in &body.bails {
             self.line(format_args!("bail out if any {bail}"));
         }
-        for store in &body.stores {
-            let manner = match store.manner {
-                Manner::Always => String::new(),
-                Manner::IfChanged(old) => format!(", if changed from {old}"),
-            };
-            let (place, ty, vector) = (store.place, store.ty, store.vector);
-            self.line(format_args!("store.{ty} {vector}, {place}{manner}"));
+        let stores = |this: &mut Self| {
+            for store in &body.stores {
+                let manner = match store.manner {
+                    Manner::Always => String::new(),
+                    Manner::IfChanged(old) => format!(", if changed from {old}"),
+                };
+                let (place, ty, vector) = (store.place, store.ty, store.vector);
+                this.line(format_args!("store.{ty} {vector}, {place}{manner}"));
+            }
+        };
+        match body.arm_for(Goal::Stores) {
+            Some(arm) => self.arm(body, arm, stores),
+            None => stores(self),
         }
+    }
+
+    fn with_arms(&mut self, body: &VectorBody, vectors: &[Vector]) {
+        for &vector in vectors {
+            if let Some(arm) = body.arm_for(Goal::Operand(vector)) {
+                self.arm(body, arm, |_| {});
+            }
+            self.vectors(&body.code, &[vector]);
+        }
+    }
+
+    fn arm(&mut self, body: &VectorBody, arm: &Arm, goal: impl FnOnce(&mut Self)) {
+        let heading = match arm.need {
+            Need::Set => format!("if any {}", arm.mask),
+            Need::Clear => format!("unless all {}", arm.mask),
+        };
+        self.under(heading, |this| {
+            this.with_arms(body, &arm.vectors);
+            goal(this);
+        });
     }
 
     fn vectors(&mut self, code: &VectorCode, vectors: &[Vector]) {

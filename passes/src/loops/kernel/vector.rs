@@ -71,6 +71,48 @@ impl Store {
     }
 }
 
+/// Vectors that are computed only if a lane of `mask` needs them.
+pub(crate) struct Arm {
+    pub mask: Vector,
+    pub need: Need,
+    /// How many iterations the mask stands for.
+    pub lanes: u32,
+    pub goal: Goal,
+    /// Operands first, and without those of the arms in it. Nothing else uses them, but for the goal.
+    pub vectors: Vec<Vector>,
+    /// The vectors that it takes from the code around it, and that are computed for each group.
+    pub inputs: Vec<Vector>,
+}
+
+impl Arm {
+    pub fn new((mask, need): (Vector, Need), lanes: u32, goal: Goal) -> Self {
+        Self {
+            mask,
+            need,
+            lanes,
+            goal,
+            vectors: Vec::new(),
+            inputs: Vec::new(),
+        }
+    }
+}
+
+/// Which lanes of a mask need an [`Arm`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need {
+    Set,
+    Clear,
+}
+
+/// What an [`Arm`] is computed for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Goal {
+    /// This selection, which ignores the arm's last vector if no lane needs it.
+    Operand(Vector),
+    /// All the stores, which are skipped with the arm.
+    Stores,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Half {
     Low,
@@ -141,6 +183,8 @@ struct Data {
     /// The instruction's cost. It is zero if it is computed once, before the loop.
     cost: u32,
     invariant: bool,
+    /// If it selects as a branch of the original does, how many lanes its mask has.
+    selects: Option<u32>,
     /// The number of the last walk that visited it, or `u32::MAX` once it is known to be needed.
     mark: u32,
 }
@@ -217,9 +261,21 @@ impl VectorCode {
                 inst: inst.clone(),
                 cost: if invariant { 0 } else { cost },
                 invariant,
+                selects: None,
                 mark: 0,
             })
         }))
+    }
+
+    /// Notes that `vector` selects as a branch of the original does, by a mask of `lanes` lanes. That
+    /// is the first operand of a blend, and the second of a bitwise operation.
+    pub fn note_selection(&mut self, vector: Vector, lanes: u32) {
+        self.vectors[vector].selects = Some(lanes);
+    }
+
+    /// The number of lanes that was noted for `vector`.
+    pub fn selects(&self, vector: Vector) -> Option<u32> {
+        self.vectors[vector].selects
     }
 
     /// A new register, which keeps its value until [`set_next`](Self::set_next) says otherwise.

@@ -6,7 +6,7 @@ use crate::analysis::expr::{Graph, Node};
 use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
 use crate::loops::analysis::{Iteration, Spaces, Streams};
-use crate::loops::kernel::vector::{Op, Store, Vector, VectorCode};
+use crate::loops::kernel::vector::{Manner, Op, Store, Vector, VectorCode};
 use crate::loops::kernel::{Shape, VectorBody};
 use cranelift_codegen::ir::Opcode;
 
@@ -77,13 +77,15 @@ impl VectorBody {
             let bails = iteration
                 .bails
                 .iter()
-                .map(|&condition| lowering.bail(condition));
+                .map(|&condition| lowering.any(condition));
             Some((stores, outcomes, bails.collect::<Option<Vec<_>>>()?))
         })();
         let Some((stores, outcomes, bails)) = lowered else {
             return Err(explain(&lowering));
         };
 
+        let is_conditional = stores.iter().any(|store| store.manner != Manner::Always);
+        let store_mask = is_conditional.then(|| lowering.store_mask()).flatten();
         let mut code = lowering.code;
         let reads = outcomes.iter().map(|outcome| {
             let ty = code.registers[outcome.register].ty;
@@ -104,7 +106,7 @@ impl VectorBody {
         let cost = code.cost_of(&vectors) + storing + 2 * bails.len() as u32 + reloads;
         Ok(Self {
             condition: None,
-            setup: 2 * held + 6 * outcomes.len() as u32,
+            setup: 2 * held + 12 * outcomes.len() as u32,
             unroll: match cost {
                 // Leaving a group to the original loop needs the state at that group's start.
                 _ if !bails.is_empty() => 1,
@@ -114,10 +116,13 @@ impl VectorBody {
             },
             code,
             vectors,
+            arms: Vec::new(),
             bails,
             stores,
+            store_mask,
             outcomes,
             cost,
+            store_cost: storing,
         })
     }
 }

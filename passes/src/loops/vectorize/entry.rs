@@ -2,7 +2,7 @@
 
 use crate::analysis::expr::{Expr, Graph};
 use crate::loops::Refusal;
-use crate::loops::analysis::{Entry, MAX_ITERATIONS, Spaces, Test};
+use crate::loops::analysis::{Entry, MAX_ITERATIONS, Spaces, Stall, Test};
 use crate::loops::kernel::Innermost;
 use cranelift_codegen::ir::{Opcode, types};
 
@@ -21,6 +21,7 @@ pub(super) fn tests(
     (lp, spaces, bounds): (&Innermost, &Spaces, Bounds),
     group: i64,
     least: u64,
+    stalls: &[Stall],
 ) -> Result<(Vec<Expr>, Expr), Refusal> {
     let chunk = (lp.count.chunk).map_or(2 * MAX_ITERATIONS, |chunk| chunk.max(least));
     let mut most = g.constant(types::I64, chunk);
@@ -54,7 +55,7 @@ pub(super) fn tests(
         stream.require_in_bounds(g, spaces, last, &mut entry);
         entry.branch(g);
     }
-    let overlap = lp.streams.overlap_tests(g, spaces, group, last)?;
+    let overlap = lp.streams.overlap_tests(g, spaces, (group, last), stalls)?;
     (loading.into_iter().chain(overlap)).for_each(|test| entry.require(g, test));
     for stream in moving {
         stream.require_in_bounds(g, spaces, last, &mut entry);

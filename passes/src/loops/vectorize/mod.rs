@@ -20,8 +20,10 @@
 //! [`Refusal`] lists the cases left alone. The cost is linear in the function, plus each loop's
 //! share of the [budget](crate::budget), which pays for its analysis, its trials and its code.
 
+mod arms;
 mod body;
 mod entry;
+mod forwarding;
 mod lanes;
 mod lone;
 mod nested;

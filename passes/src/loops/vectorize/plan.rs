@@ -2,13 +2,16 @@
 
 use super::body::Setting;
 use super::entry::{self, Bounds};
-use super::speculate;
+use super::{arms, forwarding, speculate};
 use crate::analysis::expr::Graph;
 use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
 use crate::loops::analysis::{Body, Count, Iteration, MAX_OFFSET, Spaces, Streams};
-use crate::loops::cost::{self, MISPREDICTIONS, STORE_BRANCH};
+use crate::loops::cost::{self, ENTERING, MISPREDICTIONS};
 use crate::loops::kernel::{InLanes, Innermost, Shape, VectorBody};
+
+/// One group alone overlaps with no other, so it takes longer than its instructions suggest.
+const MIN_GROUPS: u64 = 2;
 
 impl Innermost {
     pub(super) fn of(g: &mut Graph, spaces: &Spaces, body: Body) -> Result<Self, Refusal> {
@@ -38,10 +41,11 @@ impl Innermost {
             true => Err(Refusal::TooShort { needed }),
             false => Ok(needed),
         };
-        is_long(2 * group as u64)?;
+        is_long(MIN_GROUPS * group as u64)?;
         // The tests are built twice, as their cost decides the minimum that they ask for. Most
         // loops fail this trial, which spares them the search for lanes.
-        let (trial, iterations) = entry::tests(g, (self, spaces, bounds), group, group as u64)?;
+        let (trial, iterations) =
+            entry::tests(g, (self, spaces, bounds), group, group as u64, &[])?;
 
         let setting = Setting {
             streams: &self.streams,
@@ -54,27 +58,41 @@ impl Innermost {
         if g.as_const(iterations).is_none() {
             testing += MISPREDICTIONS;
         }
-        let effects = &self.body.effects;
-        let stored = effects.stores.iter().map(|&(cell, _)| cell);
-        let branches = stored
-            .filter(|&cell| !self.body.always_stores(cell))
-            .count() as u32;
-        let scalar = (effects.weight + STORE_BRANCH * branches) * group as u32;
-        let mut groups = 1;
+        if bounds == Bounds::Tested {
+            testing += ENTERING;
+        }
+        let scalar = self.body.effects.weight.times(group);
+        let rare = cost::costly_streams(&self.streams, self.body.effects.weight);
+        let (mut groups, mut stalls) = (MIN_GROUPS, Vec::new());
         for body in &mut bodies {
             fit_unrolling(body, &self.streams, group, &self.count)?;
             let paying = self.paying_iterations(g, (body, group), &trial)?;
-            groups = (groups.max(paying.div_ceil(group as u64)))
-                .max(cost::break_even(body, testing, scalar)?);
+            // Branches can be mispredicted, so arms are skipped only where masks alone could lose.
+            let earning = match cost::break_even(body, testing, (scalar, shape.lanes)) {
+                Ok(earning) if rare.is_empty() && !cost::is_slowed_by_arms(body, scalar) => earning,
+                _ => {
+                    arms::add(body, shape.lanes, &rare)?;
+                    cost::break_even(body, testing, (scalar, shape.lanes))?
+                }
+            };
+            groups = groups.max(paying.div_ceil(group as u64)).max(earning);
+            stalls.extend(forwarding::stalls(
+                body,
+                &self.streams,
+                group,
+                scalar.least,
+            )?);
         }
         let min_iterations = is_long(groups * group as u64)?;
 
-        let (tests, iterations) = entry::tests(g, (self, spaces, bounds), group, min_iterations)?;
+        let (tests, iterations) =
+            entry::tests(g, (self, spaces, bounds), group, min_iterations, &stalls)?;
         self.lanes = Some(InLanes {
             shape,
             tests,
             iterations,
             min_iterations,
+            may_stall: !stalls.is_empty(),
             bodies,
         });
         Ok(())

@@ -27,7 +27,7 @@ impl Innermost {
                 .iter()
                 .map(|own| own.stride.unsigned_abs())
                 .sum();
-            self.count.chunk = Some(work / (1 + u64::from(self.body.effects.weight) + bytes));
+            self.count.chunk = Some(work / (1 + self.body.effects.weight.at(0.5) as u64 + bytes));
         }
         if let Some(fuel) = self.fuel(polls) {
             let cost = self.fuel_cost(g, fuel)?;

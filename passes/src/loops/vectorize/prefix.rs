@@ -54,7 +54,7 @@ pub(super) fn of(
         mut effects,
         ..
     } = walk;
-    effects.weight += LOOP_CONTROL;
+    effects.weight += f64::from(LOOP_CONTROL);
     effects.exits.push(exit_after(g, last));
     let mut innermost = Innermost::of(
         g,
@@ -130,12 +130,9 @@ impl Walk<'_> {
                 }
             });
         }
-        let prices = assign
-            .value
-            .nodes(g)
-            .into_iter()
-            .filter_map(|e| Price::of_node(g, e));
-        self.effects.weight += prices.map(|price| price.instructions).sum::<u32>();
+        let nodes = assign.value.nodes(g).into_iter();
+        let weights = nodes.filter_map(|e| Some(Price::of_node(g, e)?.weight(Some(g.ty(e)))));
+        self.effects.weight += weights.sum::<f64>();
         let value = assign.value.instantiate(g, &operands);
         if let Some(cell) = self.access(g, &assign.place, Some(assign))? {
             self.effects.stores.retain(|store| store.0 != cell);
@@ -165,7 +162,7 @@ impl Walk<'_> {
             address: self.affine(g, &cell.address, self.spaces.index_type(cell.space)),
             ty: cell.ty,
         };
-        self.effects.weight += 2;
+        self.effects.weight += 2.0;
         self.effects.accesses.push(Access {
             cell: located,
             array: cell.array,

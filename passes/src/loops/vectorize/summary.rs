@@ -1,7 +1,7 @@
 //! Says what became of a loop that was vectorized.
 
 use crate::loops::kernel::Innermost;
-use crate::loops::kernel::vector::{Manner, Op};
+use crate::loops::kernel::vector::{Goal, Manner, Op};
 use std::fmt;
 
 impl Innermost {
@@ -9,7 +9,7 @@ impl Innermost {
         let chosen = self.in_lanes();
         let (lanes, copies, body) = (chosen.shape.lanes, self.iteration.copies, &chosen.bodies[0]);
         let (unroll, cost, needed) = (body.unroll, body.cost, chosen.min_iterations);
-        let guesses = body.condition.is_some();
+        let (guesses, skips) = (body.condition.is_some(), !body.arms.is_empty());
         fmt::from_fn(move |f| {
             let plural = if cost == 1 { "" } else { "s" };
             write!(
@@ -22,6 +22,9 @@ impl Innermost {
             if unroll > 1 {
                 write!(f, ", unrolled {unroll} times")?;
             }
+            if skips {
+                write!(f, ", skipping arms that no lane needs")?;
+            }
             if guesses {
                 write!(f, ", specialized for small invariants")?;
             }
@@ -29,7 +32,7 @@ impl Innermost {
         })
     }
 
-    pub(super) fn stats(&self) -> [(&'static str, usize); 9] {
+    pub(super) fn stats(&self) -> [(&'static str, usize); 12] {
         let recurrences = &self.iteration.recurrences;
         let reductions = recurrences.iter().filter(|r| r.reduction.is_some()).count();
         let chosen = self.in_lanes();
@@ -51,6 +54,12 @@ impl Innermost {
                 chosen.bodies.len() - 1,
             ),
             ("loops with conditional stores", usize::from(is_conditional)),
+            ("loops that skip arms", usize::from(!body.arms.is_empty())),
+            (
+                "loops that skip stores",
+                usize::from(body.arm_for(Goal::Stores).is_some()),
+            ),
+            ("loops kept from near stores", usize::from(chosen.may_stall)),
             ("reductions", reductions),
             (
                 "recurrences and last values",

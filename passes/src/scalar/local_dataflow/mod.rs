@@ -32,6 +32,7 @@ mod spill_estimate;
 mod split;
 #[cfg(test)]
 mod tests;
+mod webs;
 
 pub use describe::listing;
 
@@ -97,7 +98,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
         operands::prefer_sums(func);
         cx.count("indexes widened", operands::widen_indexes(func, &frequency));
     }
-    operands::localize(func, &flow, machine);
+    operands::localize(func, &flow, &frequency, machine);
     let counts = insts::sweep(func);
 
     cx.count(
@@ -154,6 +155,10 @@ fn shorten_live_ranges(
         // The estimate is still valid: the rematerialized values held no register.
         let copies = split::copy_into_loops(func, flow, frequency, &mut estimate, machine);
         cx.count("values copied for loops", copies);
+    }
+    if frequency.has_quiet_loops() {
+        let copies = webs::cut_at_calls(func, (flow, frequency), &estimate, machine, cx.budget);
+        cx.count("floats copied around calls", copies);
     }
     Some(())
 }

@@ -9,11 +9,14 @@ use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
-    Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
+    Block, Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
 };
 use cranelift_codegen::packed_option::PackedOption;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+
+/// This many CLIF instructions make about a dozen of the machine's.
+const TIGHT_LOOP: usize = 24;
 
 /// Moves the constant term of each address into its access. Lowering finds it there by itself,
 /// except in a load that it fuses.
@@ -85,6 +88,7 @@ pub(super) fn widen_indexes(func: &mut Function, frequency: &BlockFrequency) -> 
         let place = match def {
             ValueDef::Result(def, _) if insts::is_constant(func, def) => None,
             ValueDef::Result(def, _) => func.layout.next_inst(def),
+            ValueDef::Param(block, _) if is_tight_loop(func, block) => None,
             ValueDef::Param(block, _) => func.layout.first_inst(block),
             ValueDef::Union(..) => None,
         };
@@ -123,6 +127,13 @@ pub(super) fn widen_indexes(func: &mut Function, frequency: &BlockFrequency) -> 
     wide.len()
 }
 
+/// Whether `block` is a loop that could run in under two cycles, unless an extension in place
+/// lengthens the recurrence of its counter.
+fn is_tight_loop(func: &Function, block: Block) -> bool {
+    func.layout.block_insts(block).nth(TIGHT_LOOP).is_none()
+        && func.block_successors(block).any(|next| next == block)
+}
+
 /// Whether `inst` adds a constant to `base + i`, for a parameter `i` of its block and an older `base`.
 /// Lowering makes one `lea` of those two, which frees the register of their sum.
 fn is_one_lea(func: &Function, inst: Inst) -> bool {
@@ -157,9 +168,15 @@ fn extend(func: &mut Function, index: Value, place: Inst) -> Value {
 /// step: addresses, comparisons and scalar constants.
 ///
 /// The values that are then live in CLIF are those that regalloc2 will see.
-pub(super) fn localize(func: &mut Function, flow: &Flow, machine: Machine) {
+pub(super) fn localize(
+    func: &mut Function,
+    flow: &Flow,
+    frequency: &BlockFrequency,
+    machine: Machine,
+) {
     let mut local = Local {
         machine,
+        frequency,
         stretch: 0,
         copies: SecondaryMap::new(),
     };
@@ -178,15 +195,16 @@ pub(super) fn localize(func: &mut Function, flow: &Flow, machine: Machine) {
     }
 }
 
-struct Local {
+struct Local<'a> {
     machine: Machine,
+    frequency: &'a BlockFrequency,
     /// The number of the current stretch of code. Each block and each call starts a new one.
     stretch: u32,
     /// Each value's latest copy, and the stretch of that.
     copies: SecondaryMap<Value, (u32, PackedOption<Value>)>,
 }
 
-impl Local {
+impl Local<'_> {
     fn operands(&mut self, func: &mut Function, inst: Inst) {
         use Opcode::{Brif, Select, SelectSpectreGuard, Trapnz, Trapz};
         let folded = match insts::opcode(func, inst) {
@@ -229,10 +247,20 @@ impl Local {
         use Opcode::{F32const, F64const, Iconst, Uextend};
         let def = func.dfg.value_def(value).inst();
         match def.map(|def| insts::opcode(func, def)) {
+            Some(F32const | F64const) if self.is_hoisted(func, value, user) => value,
             Some(Iconst | F32const | F64const) => self.copy(func, value, user),
             Some(Uextend) if is_address && !self.machine.is_x86() => self.copy(func, value, user),
             _ => value,
         }
+    }
+
+    /// Whether `value` is made before a quiet loop around `user`. A float constant that is not folded
+    /// takes two instructions, and such a loop has a register for it.
+    fn is_hoisted(&self, func: &Function, value: Value, user: Inst) -> bool {
+        let forest = &self.frequency.forest;
+        let around = (func.layout.inst_block(user)).and_then(|block| forest.innermost(block));
+        (around.zip(defining_block(func, value)))
+            .is_some_and(|(lp, home)| self.frequency.is_quiet(lp) && !forest.contains(lp, home))
     }
 
     /// `value` as it is defined in this stretch, before `place`.

@@ -16,6 +16,8 @@ use std::cmp::Reverse;
 pub(super) struct SpillEstimate {
     pub liveness: Liveness,
     pub spilled: EntitySet<Value>,
+    /// The values that may be live across a call in a warm block.
+    pub crosses_calls: EntitySet<Value>,
     /// The registers that each block has left.
     pub spare: SecondaryMap<Block, PerClass>,
     /// The registers that hold values which are live into each block.
@@ -47,6 +49,7 @@ impl SpillEstimate {
         let mut uses = FxHashMap::<Value, Uses>::default();
         uses.reserve(liveness.ranges.len());
         let mut last_call = SecondaryMap::<Block, PackedOption<Inst>>::new();
+        let mut crosses_calls = EntitySet::new();
         for block in func.layout.blocks() {
             spare[block] = [0, 1].map(|class| machine.registers[class] - spare[block][class]);
             let (weight, length) = (frequency.weight(block), &mut length[block]);
@@ -61,6 +64,10 @@ impl SpillEstimate {
                         let uses = uses.entry(value).or_default();
                         uses.weight += weight;
                         uses.as_argument += u32::from(is_call);
+                    } else if last_call[block].is_some()
+                        && func.dfg.value_def(value).inst().is_none()
+                    {
+                        crosses_calls.insert(value);
                     }
                 });
                 if is_call {
@@ -93,6 +100,9 @@ impl SpillEstimate {
                     _ => true,
                 })
             };
+            if warm.clone().any(crosses) {
+                crosses_calls.insert(range.value);
+            }
             let has_room = |b| spare[b][class] > 0 && (preserved[b][class] > 0 || !crosses(b));
             if warm.clone().all(has_room) {
                 for block in warm {
@@ -117,6 +127,7 @@ impl SpillEstimate {
             warm_dominator,
             liveness,
             spilled,
+            crosses_calls,
             spare,
             held,
         })

@@ -10,7 +10,7 @@ use crate::analysis::machine::{Machine, class_of};
 use crate::ir::flow::{Flow, LoopId, defining_block};
 use crate::ir::insts;
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode, Value};
+use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, Opcode, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
@@ -189,6 +189,9 @@ pub(super) fn copy_into_loops(
             (body.iter()).for_each(|&block| estimate.spare[block][class] -= before - room);
         }
         count += copies.len();
+        if is_innermost && !frequency.is_brief(lp) {
+            count += copy_starts(func, flow, header, estimate, machine);
+        }
         for &block in body.iter().filter(|_| !copies.is_empty()) {
             let mut next = func.layout.first_inst(block);
             while let Some(inst) = next {
@@ -196,6 +199,34 @@ pub(super) fn copy_into_loops(
                 (func.dfg).map_inst_values(inst, |value| *copies.get(&value).unwrap_or(&value));
             }
         }
+    }
+    count
+}
+
+/// Copies the integers with which the loop at `header` starts, if they cross a call. Its counters
+/// would otherwise share their fate. Returns how many.
+fn copy_starts(
+    func: &mut Function,
+    flow: &Flow,
+    header: Block,
+    estimate: &SpillEstimate,
+    machine: Machine,
+) -> usize {
+    let mut count = 0;
+    let edges = flow.incoming(header).iter();
+    for edge in edges.filter(|edge| !flow.dominates(header, edge.source)) {
+        let mut args = Vec::from_iter(edge.args(func));
+        for arg in &mut args {
+            if let BlockArg::Value(value) = arg
+                && func.dfg.value_type(*value).is_int()
+                && estimate.crosses_calls.contains(*value)
+                && let Some(copy) = copy(func, *value, edge.inst, machine)
+            {
+                *value = copy;
+                count += 1;
+            }
+        }
+        edge.set_args(func, args);
     }
     count
 }
@@ -230,7 +261,12 @@ fn outer_operands(
 ///
 /// CLIF has no copy, and regalloc2 would merge one made by a block parameter. It does not merge the
 /// operand and the result of an instruction that has room for both.
-fn copy(func: &mut Function, value: Value, place: Inst, machine: Machine) -> Option<Value> {
+pub(super) fn copy(
+    func: &mut Function,
+    value: Value,
+    place: Inst,
+    machine: Machine,
+) -> Option<Value> {
     if let Some(def) = func.dfg.value_def(value).inst()
         && insts::is_constant(func, def)
     {

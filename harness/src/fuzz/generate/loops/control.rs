@@ -86,6 +86,16 @@ impl Builder {
         }
         body.extend(steps);
 
+        // What the loop carries then lives across a call.
+        let calls = self.dice.weighted(&[
+            (22, [false; 2]),
+            (1, [true, false]),
+            (1, [false, true]),
+            (1, [true; 2]),
+        ]);
+        if calls[0] {
+            self.push(Stmt::Call(Expr::int(types::I64, 0)));
+        }
         let the_loop = Stmt::Loop(body, again);
         if self.dice.percent(75) {
             let cc = self.dice.pick(&[IntCC::NotEqual, IntCC::SignedGreaterThan]);
@@ -94,6 +104,10 @@ impl Builder {
             self.push(the_loop);
         }
 
+        if calls[1] {
+            let bits = self.bits_of(counter.var.into());
+            self.push(Stmt::Call(bits));
+        }
         let reductions = plan.reductions.iter().map(|reduction| &reduction.var);
         for &var in reductions.chain(&plan.last_values) {
             self.reveal(var);
@@ -103,10 +117,6 @@ impl Builder {
             if self.dice.percent(15) {
                 self.reveal(var);
             }
-        }
-        if self.dice.percent(4) {
-            let bits = self.bits_of(counter.var.into());
-            self.push(Stmt::Call(bits));
         }
     }
 

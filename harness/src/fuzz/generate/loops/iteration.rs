@@ -117,6 +117,7 @@ impl Builder {
             false => self.promoted(plan, access.ty),
         };
         let mut value = self.value(plan, ty, depth);
+        value = self.sometimes_costly(plan, value);
         if access.ty.bits() < ty.bits() && self.dice.percent(15) {
             value = self.clamp(value);
         }
@@ -137,6 +138,7 @@ impl Builder {
                 3 if ty.is_int() => b.condition(plan, 0).resize(ty, Sign::Unsigned),
                 _ => b.value(plan, ty, depth),
             };
+            let term = b.sometimes_costly(plan, term);
             let mut next = match b.dice.percent(70) {
                 true => b.combine(opcode, var.into(), term),
                 false => b.combine(opcode, term, var.into()),

@@ -194,6 +194,7 @@ impl Builder {
         let (condition, var) = (self.condition(plan, depth), self.variable(ty));
         let then = self.block(|b| {
             let value = b.value(plan, ty, depth);
+            let value = b.sometimes_costly(plan, value);
             b.set(var, value);
         });
         let mut otherwise = self.block(|b| {
@@ -205,6 +206,23 @@ impl Builder {
         }
         self.push(Stmt::If(condition, then, otherwise));
         var.into()
+    }
+
+    /// In a loop with branches, often a polynomial of `value`, so that an arm is worth skipping.
+    pub fn sometimes_costly(&mut self, plan: &Plan, value: Expr) -> Expr {
+        if !(plan.style.branches && self.dice.percent(30)) {
+            return value;
+        }
+        let (ty, x) = (value.ty(), self.share(value));
+        let [times, plus] = if ty.is_int() {
+            [Imul, Iadd]
+        } else {
+            [Fmul, Fadd]
+        };
+        let degree = self.dice.between(2, 1 + 8 / plan.style.unroll);
+        (0..degree).fold(x.clone(), |sum, _| {
+            sum.op(times, x.clone()).op(plus, self.leaf(plan, ty))
+        })
     }
 
     fn shift_amount(&mut self, ty: Type) -> Expr {

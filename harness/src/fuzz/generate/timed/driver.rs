@@ -12,6 +12,7 @@ use cranelift_codegen::ir::types::{F32, F64};
 use std::ops::Range;
 
 const PAGE: i64 = 4096;
+const CALLER_PLACEMENTS: usize = 7;
 const MAX_BYTES: i64 = 1 << 30;
 
 /// Where the arrays are.
@@ -79,18 +80,13 @@ impl Driver {
         }
     }
 
-    /// The function jumps over `placement` stores at its start. Padding before it would not do,
-    /// because functions are aligned.
+    /// The function jumps over `placement` stores at its start, and its caller over some too. Padding
+    /// between them would not do, because functions are aligned.
     pub fn module(&self, placement: usize) -> String {
-        let (mut globals, mut padding) = (String::new(), String::new());
-        for index in 0..placement {
-            globals += &format!("\n  (global $pad{index} (mut i32) (i32.const 0))");
-            padding += &format!(" (global.set $pad{index} (i32.const 1))");
-        }
-        if placement > 0 {
-            padding = format!("\n    (if (global.get $pad0) (then{padding}))");
-        }
-        let kernel = to_wasm::function(&self.kernel, &padding);
+        let declare = |index| format!("\n  (global $pad{index} (mut i32) (i32.const 0))");
+        let globals: String = (0..placement.max(CALLER_PLACEMENTS)).map(declare).collect();
+        let kernel = to_wasm::function(&self.kernel, &padding(placement));
+        let padding = padding(3 * placement % CALLER_PLACEMENTS);
         let end = self.layout.extents.last().map_or(0, |extent| extent.end);
         let pages = (end + PAGE) / 65536 + 1;
         let arguments = self.parameters.iter().map(|&p| self.argument(p));
@@ -110,7 +106,7 @@ impl Driver {
     (i32.rotl (global.get $state) (i32.const 16)))
   (func (export "setup") (param $seed i32) (param $size i32) (local $at i32)
     (global.set $state (local.get $seed)){fills})
-  (func (export "run") (param $rounds i32)
+  (func (export "run") (param $rounds i32){padding}
     (block $done (loop $again
       (br_if $done (i32.eqz (local.get $rounds)))
       (drop (call $kernel {arguments}))
@@ -190,6 +186,15 @@ impl Driver {
         }
         let mixed = format!("(i64.add (i64.rotl (local.get $hash) (i64.const 7)) {bits})");
         self.for_each(array, &format!("(local.set $hash {mixed})"))
+    }
+}
+
+/// Code that is jumped over, with this many stores of about 10 bytes each.
+fn padding(stores: usize) -> String {
+    let stores = (0..stores).map(|index| format!(" (global.set $pad{index} (i32.const 1))"));
+    match &*stores.collect::<String>() {
+        "" => String::new(),
+        stores => format!("\n    (if (global.get $pad0) (then{stores}))"),
     }
 }
 

@@ -91,8 +91,7 @@ impl Writer<'_> {
                 vec![add, target.assign(stored.read())]
             }
         };
-        let mut body = vec![local.assign(value)];
-        body.extend(self.branch(&local, store, from)?);
+        let body = self.branch((&local, value), store)?;
         let fields = [(2, 1), (2, self.stride.abs().clamp(1, 4))];
         let fields = self.knobs.number("fields", 1..=8, &fields)?;
         let body = (0..fields).flat_map(|field| shifted(&body, field));
@@ -179,17 +178,22 @@ impl Writer<'_> {
         Ok(work.into_iter().fold(value, apply))
     }
 
-    /// Puts an arm that changes `local` before `store`, or both under one condition.
-    fn branch(&mut self, local: &Place, store: Vec<Item>, element: Type) -> Result<Vec<Item>> {
-        let kinds = [(14, "none"), (3, "value"), (4, "store")];
+    /// Sets `local` to `value`, perhaps changes it in an arm, and then runs `store`. The condition may
+    /// cover the store too, or all three.
+    fn branch(&mut self, (local, value): (&Place, Value), store: Vec<Item>) -> Result<Vec<Item>> {
+        let kinds = [(14, "none"), (3, "value"), (2, "store"), (3, "all")];
         let kind = self.knobs.pick("branch", &kinds)?;
+        let start = vec![local.assign(value)];
         if kind == "none" {
-            return Ok(store);
+            return Ok([start, store].concat());
         }
         let usual = [500, 0, 1, 10, 50, 200, 950, 1000].map(|odds| (1, odds));
         let odds = self.knobs.number("odds", 0..=1000, &usual)?;
         let usual = [(2, 0), (3, 1), (2, 3), (2, 7), (1, 14)];
         let degree = self.knobs.number("arm", 0..=64, &usual)?;
+        let element = self
+            .knobs
+            .pick("flags", &[(3, self.program.nest.ty), (1, I8)])?;
         let flags = self.array(element);
         self.program.flags = Some((flags, odds));
 
@@ -201,14 +205,13 @@ impl Writer<'_> {
         if self.knobs.flag("arm-divides", 20)? {
             polynomial = local.read().op(Op::Div, polynomial);
         }
-        let mut arm = vec![local.assign(polynomial)];
+        let arm = vec![local.assign(polynomial)];
         let test = Test::Less(Value::Constant(0), self.cell(flags, 0).read());
+        let when = |then| vec![Item::If(test, then, Vec::new())];
         Ok(match kind {
-            "value" => [vec![Item::If(test, arm, Vec::new())], store].concat(),
-            _ => {
-                arm.extend(store);
-                vec![Item::If(test, arm, Vec::new())]
-            }
+            "value" => [start, when(arm), store].concat(),
+            "store" => [start, when([arm, store].concat())].concat(),
+            _ => when([start, arm, store].concat()),
         })
     }
 }

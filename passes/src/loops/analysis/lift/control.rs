@@ -151,6 +151,10 @@ impl Lifter<'_> {
                 return Ok(Vec::new());
             }
         };
+        let is_inner = |edge: &Edge| self.lp.contains(edge.target(func)) && *edge != self.back_edge;
+        if edges.iter().all(is_inner) {
+            self.effects.branches.extend(&conditions);
+        }
         for (edge, &taken) in edges.into_iter().zip(&conditions) {
             if !self.lp.contains(edge.target(func)) && edge != self.back_edge {
                 let (stay, args) = (self.graph().not(taken), self.arguments(edge)?);

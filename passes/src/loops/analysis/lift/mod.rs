@@ -13,7 +13,7 @@ use crate::host::Host;
 use crate::ir::flow::{Edge, Flow, Loop};
 use crate::loops::Refusal;
 use crate::loops::cost::Price;
-use cranelift_codegen::ir::{Block, Function, Opcode, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What a walk finds.
@@ -21,6 +21,8 @@ pub(super) struct Walk {
     pub effects: Effects,
     /// The cells at invariant addresses that are stored to.
     pub fixed_cells: Vec<Cell>,
+    /// What each instruction costs, in program order.
+    pub weights: Vec<(Inst, f64)>,
     /// A reason to refuse the loop, which counts only if no more variables are solved.
     pub refusal: Option<Refusal>,
 }
@@ -51,6 +53,7 @@ pub(super) struct Lifter<'a> {
     ends: Vec<(Path, Vec<Expr>)>,
     path: Path,
     effects: Effects,
+    weights: Vec<(Inst, f64)>,
     /// Conditions that hold if the accesses are in bounds.
     bounds_checks: FxHashSet<Expr>,
 }
@@ -76,6 +79,7 @@ impl<'a> Lifter<'a> {
             ends: Vec::new(),
             path: Path::default(),
             effects: Effects::default(),
+            weights: Vec::new(),
             bounds_checks: FxHashSet::default(),
         }
     }
@@ -104,15 +108,12 @@ impl<'a> Lifter<'a> {
             }
         }
         let back_edge = self.back_edge;
-        let mut half_weights = 0;
         for &block in self.lp.blocks() {
             if block != self.lp.header() {
                 self.enter(block)?;
             }
-            let always = self.flow.dominates(block, back_edge.source);
-            half_weights += self.lift_block(block)? * (1 + u32::from(always));
+            self.lift_block(block)?;
         }
-        self.effects.weight = half_weights / 2;
         // The latch is last: every other block of the loop leads to it.
         let args = self.next_parameters(back_edge)?;
         for (index, variable) in variables.iter_mut().enumerate() {
@@ -175,6 +176,7 @@ impl<'a> Lifter<'a> {
         Walk {
             effects: self.effects,
             fixed_cells,
+            weights: self.weights,
             refusal: refusal.or(speculative.then_some(Refusal::ConditionalAccess)),
         }
     }
@@ -203,10 +205,9 @@ impl<'a> Lifter<'a> {
         self.lp.position(block).expect("a block of the loop")
     }
 
-    /// Lifts `block`, and returns roughly how many machine instructions it takes.
-    fn lift_block(&mut self, block: Block) -> Result<u32, Refusal> {
+    fn lift_block(&mut self, block: Block) -> Result<(), Refusal> {
         let func = self.func;
-        let (mut weight, mut conditions) = (0, Vec::new());
+        let mut conditions = Vec::new();
         for inst in func.layout.block_insts(block) {
             let known = self.path.stored.len() + self.path.facts.len();
             self.graph().budget.spend(15 + known / 4)?;
@@ -239,21 +240,21 @@ impl<'a> Lifter<'a> {
             if let Some(result) = result {
                 self.values.insert(func.dfg.first_result(inst), result);
             }
-            weight += self.weigh(opcode, &args, result);
+            self.weights.push((inst, self.weigh(opcode, &args, result)));
         }
         self.ends.push((self.path.clone(), conditions));
-        Ok(weight)
+        Ok(())
     }
 
-    fn weigh(&self, opcode: Opcode, args: &[Expr], result: Option<Expr>) -> u32 {
+    fn weigh(&self, opcode: Opcode, args: &[Expr], result: Option<Expr>) -> f64 {
         let g = &self.translator.graph;
         let is_field = |&e: &Expr| self.spaces.is_field(g, e);
         match opcode {
-            Opcode::Iadd if args.iter().any(is_field) => 0,
-            _ if result.as_ref().is_some_and(is_field) => 0,
-            _ if opcode.can_load() => 1,
-            _ if result.is_some_and(|e| g.is_invariant(e)) => 0,
-            _ => Price::of(g, opcode, args).instructions,
+            Opcode::Iadd if args.iter().any(is_field) => 0.0,
+            _ if result.as_ref().is_some_and(is_field) => 0.0,
+            _ if opcode.can_load() => 1.0,
+            _ if result.is_some_and(|e| g.is_invariant(e)) => 0.0,
+            _ => Price::of(g, opcode, args).weight(result.map(|e| g.ty(e))),
         }
     }
 }

@@ -146,8 +146,8 @@ impl Lowering<'_> {
         })
     }
 
-    /// A vector that is not zero if any iteration of the group must be left to the original loop.
-    pub(in crate::loops::vectorize) fn bail(&mut self, condition: Expr) -> Option<Vector> {
+    /// A vector that is not zero if `condition` holds in any iteration of the group.
+    pub(in crate::loops::vectorize) fn any(&mut self, condition: Expr) -> Option<Vector> {
         let options: Vec<_> = (self.widths())
             .map(|width| {
                 let mask = self.mask(condition, width)?;

@@ -128,8 +128,8 @@ impl Lowering<'_> {
             let lanes = self.mask(condition, width)?;
             let needed = mask(width.min(self.g.bits(a)));
             let known = |e| self.g.as_const(e).map(|bits| bits & needed);
-            match (known(a), known(b)) {
-                (Some(ones), Some(0)) if ones == needed => Some(lanes),
+            let selected = match (known(a), known(b)) {
+                (Some(ones), Some(0)) if ones == needed => return Some(lanes),
                 (_, Some(0)) => self.masked(Op::Apply(Opcode::Band), a, &lanes, width),
                 (Some(0), _) => self.masked(Op::AndNot, b, &lanes, width),
                 (Some(ones), _) if ones == needed => {
@@ -139,9 +139,28 @@ impl Lowering<'_> {
                     let (a, b) = (self.low(a, width)?, self.low(b, width)?);
                     self.each(Op::Blend, types::I8X16, &[&lanes, &a, &b])
                 }
+            }?;
+            if self.is_branch(condition) {
+                let lanes = self.code.target.lanes(width);
+                (selected.iter()).for_each(|&vector| self.code.note_selection(vector, lanes));
             }
+            Some(selected)
         });
         self.cheapest(options)
+    }
+
+    /// Whether the original branches on `condition`, or on a part of it.
+    pub(super) fn is_branch(&self, condition: Expr) -> bool {
+        use Opcode::{Band, Bor, Bxor};
+        let (g, branches) = (&*self.g, &self.iteration.branches);
+        let is_logic = |e| {
+            matches!(
+                g.node(e),
+                Node::Binary(Band | Bor | Bxor, ..) | Node::Select(..)
+            )
+        };
+        !branches.is_empty()
+            && (g.reachable_while([condition], is_logic).iter()).any(|part| branches.contains(part))
     }
 
     fn masked(&mut self, op: Op, e: Expr, mask: &Lanes, width: u32) -> Option<Lanes> {

@@ -9,10 +9,14 @@
 use super::memory::Layout;
 use super::permute::Pick;
 use super::{Lanes, Lowering};
-use crate::analysis::expr::Node;
+use crate::analysis::expr::{Expr, Node, Sign};
 use crate::loops::analysis::Cell;
 use crate::loops::kernel::vector::{Manner, Place, Store, Vector};
+use cranelift_codegen::ir::Opcode;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// How many selections deep a stored value is searched for what memory held.
+const MAX_SELECTIONS: u32 = 4;
 
 /// One store of the original, in all the iterations of a group.
 struct Stored {
@@ -59,6 +63,37 @@ impl Lowering<'_> {
             }
         }
         Some(stores)
+    }
+
+    /// A vector that is zero only if no store of the group changes memory. None if it would say little.
+    pub(in crate::loops::vectorize) fn store_mask(&mut self) -> Option<Vector> {
+        let mut conditions = Vec::new();
+        for &(cell, value) in &self.iteration.stores {
+            let contents = cell.contents(self.g);
+            conditions.push(self.may_differ(value, contents, MAX_SELECTIONS));
+        }
+        let condition = conditions.into_iter().reduce(|a, b| self.g.or(a, b))?;
+        self.g
+            .as_const(condition)
+            .is_none()
+            .then(|| self.any(condition))?
+    }
+
+    /// A condition without which the low bits of `value` are `old`.
+    fn may_differ(&mut self, value: Expr, old: Expr, depth: u32) -> Expr {
+        let ty = self.g.ty(old);
+        let wide = match self.g.node(value) {
+            Node::Unary(Opcode::Ireduce, wide) => wide,
+            _ => value,
+        };
+        match self.g.node(wide) {
+            _ if self.g.resize(value, ty, Sign::Unsigned) == old => self.g.boolean(false),
+            Node::Select(condition, a, b) if depth > 0 && self.is_branch(condition) => {
+                let [a, b] = [a, b].map(|arm| self.may_differ(arm, old, depth - 1));
+                self.g.select(condition, a, b)
+            }
+            _ => self.g.boolean(true),
+        }
     }
 
     /// Whether `members` always fill whole vectors, and no racing load could see an element torn.

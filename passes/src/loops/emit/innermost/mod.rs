@@ -7,13 +7,15 @@
 //! finish:     variables out of vectors
 //! ```
 
+mod arms;
+
 use super::version::Versions;
 use super::{Change, Site, Writer, instructions};
 use crate::analysis::expr::{Emitter, Expr};
 use crate::analysis::sets::gcd;
 use crate::ir::insts::cast;
 use crate::loops::analysis::Home;
-use crate::loops::kernel::vector::{Manner, Op, Place, Register, Store, Vector};
+use crate::loops::kernel::vector::{Goal, Manner, Op, Place, Register, Store, Vector};
 use crate::loops::kernel::{Extract, Innermost, VectorBody};
 use cranelift_codegen::cursor::FuncCursor;
 use cranelift_codegen::entity::SecondaryMap;
@@ -110,6 +112,8 @@ struct Groups<'a> {
     versions: &'a Versions<'a>,
     scalars: Emitter<'a>,
     values: SecondaryMap<Vector, PackedOption<Value>>,
+    /// For each stream, the site of its offset 0 in the group at hand.
+    sites: FxHashMap<usize, Site>,
     /// The vectors that read a register.
     reads: Vec<(Vector, Register)>,
     streams: Vec<usize>,
@@ -154,6 +158,7 @@ impl<'a> Groups<'a> {
             versions,
             scalars,
             values: SecondaryMap::new(),
+            sites: FxHashMap::default(),
             reads: reads.collect(),
             unit: used()
                 .map(|stream| stream.stride.abs())
@@ -265,40 +270,26 @@ impl<'a> Groups<'a> {
         let mut state = pos.func.dfg.block_params(block).to_vec();
         let iterations = self.lp.group() * groups as i64;
         let addresses = self.addresses(pos, &state, iterations);
-        let mut pools = FxHashMap::default();
+        let (mut pools, vectors) = (FxHashMap::default(), self.body.unconditional());
         for group in 0..groups {
-            let lp = self.lp;
-            let at = |place: Place| {
-                let (site, origin) = addresses[&place.stream];
-                let travel = lp.streams.0[place.stream].stride * lp.group() * group as i64;
-                Site {
-                    offset: (place.offset + travel - origin) as i32,
-                    ..site
-                }
-            };
+            for (&stream, &(site, origin)) in &addresses {
+                let travel = self.lp.streams.0[stream].stride * self.lp.group() * group as i64;
+                let offset = (travel - origin) as i32;
+                self.sites.insert(stream, Site { offset, ..site });
+            }
             for (&(vector, _), &value) in self.reads.iter().zip(&state[1..]) {
                 self.values[vector] = value.into();
             }
-            for &vector in &self.body.vectors {
-                let inst = &self.body.code[vector];
-                let (place, extension) = match inst.op {
-                    Op::Load(place) => (place, None),
-                    Op::LoadWide(place, sign) => (place, Some(sign)),
-                    _ => continue,
-                };
-                let site = at(place);
-                let operands = (self.versions.flags(site.space), site.address, site.offset);
-                self.values[vector] = instructions::load(pos, inst.ty, extension, operands).into();
-            }
-            self.emit_arithmetic(pos, &mut pools, group + 1 == groups);
+            self.emit_loads(pos, &vectors);
+            self.emit_arithmetic(pos, &vectors, &mut pools, group + 1 == groups);
             for &bail in &self.body.bails {
                 let (any, target) = (pos.ins().vany_true(self.value(bail)), self.bail_block(pos));
                 self.versions.leave_if(pos, any, (target, &args(&state)));
             }
-            for store in &self.body.stores {
-                let slot = self.paged.iter().position(|&it| it == store.place.stream);
-                let page = slot.map(|slot| &mut state[1 + self.reads.len() + slot]);
-                self.emit_store(pos, store, at(store.place), page);
+            let pages = &mut state[1 + self.reads.len()..];
+            match self.body.arm_for(Goal::Stores) {
+                Some(arm) => self.emit_stores_in_arm(pos, arm, pages),
+                None => self.emit_stores(pos, pages),
             }
             for (&(_, register), value) in self.reads.iter().zip(&mut state[1..]) {
                 let data = self.body.code.registers[register];
@@ -311,13 +302,35 @@ impl<'a> Groups<'a> {
         state
     }
 
-    fn emit_store(
-        &mut self,
-        pos: &mut FuncCursor,
-        store: &Store,
-        site: Site,
-        page: Option<&mut Value>,
-    ) {
+    fn site(&self, place: Place) -> Site {
+        let site = self.sites[&place.stream];
+        let offset = site.offset.wrapping_add(place.offset as i32);
+        Site { offset, ..site }
+    }
+
+    fn emit_loads(&mut self, pos: &mut FuncCursor, vectors: &[Vector]) {
+        for &vector in vectors {
+            let inst = &self.body.code[vector];
+            let (place, extension) = match inst.op {
+                Op::Load(place) => (place, None),
+                Op::LoadWide(place, sign) => (place, Some(sign)),
+                _ => continue,
+            };
+            let site = self.site(place);
+            let operands = (self.versions.flags(site.space), site.address, site.offset);
+            self.values[vector] = instructions::load(pos, inst.ty, extension, operands).into();
+        }
+    }
+
+    fn emit_stores(&mut self, pos: &mut FuncCursor, pages: &mut [Value]) {
+        for store in &self.body.stores {
+            let slot = self.paged.iter().position(|&it| it == store.place.stream);
+            self.emit_store(pos, store, slot.map(|slot| &mut pages[slot]));
+        }
+    }
+
+    fn emit_store(&mut self, pos: &mut FuncCursor, store: &Store, page: Option<&mut Value>) {
+        let site = self.site(store.place);
         let (Store { ty, stride, .. }, new) = (*store, self.value(store.vector));
         let flags = self.versions.flags(site.space);
         match store.manner {
@@ -345,16 +358,17 @@ impl<'a> Groups<'a> {
         }
     }
 
-    /// Emits the arithmetic of one group. What depends on an [`Op::Pool`] is left undefined until
+    /// Emits the arithmetic among `vectors`. What depends on an [`Op::Pool`] is left undefined until
     /// the last group has added to it.
     fn emit_arithmetic(
         &mut self,
         pos: &mut FuncCursor,
+        vectors: &[Vector],
         pools: &mut FxHashMap<Vector, Value>,
         last_group: bool,
     ) {
         let code = &self.body.code;
-        for &vector in self.body.vectors.iter().filter(|&&v| !code.is_invariant(v)) {
+        for &vector in vectors.iter().filter(|&&v| !code.is_invariant(v)) {
             let inst = &code[vector];
             match inst.op {
                 Op::Read(_) | Op::Load(_) | Op::LoadWide(..) => {}
@@ -365,6 +379,10 @@ impl<'a> Groups<'a> {
                         .map_or(part, |&sum| pos.ins().iadd(sum, part));
                     pools.insert(vector, sum);
                     self.values[vector] = last_group.then_some(sum).into();
+                }
+                _ if let Some(arm) = self.body.arm_for(Goal::Operand(vector)) => {
+                    self.emit_operand(pos, arm);
+                    self.compute(pos, vector);
                 }
                 _ if inst.args.iter().any(|&arg| self.values[arg].is_none()) => {
                     self.values[vector] = None.into();
