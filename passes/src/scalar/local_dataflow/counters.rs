@@ -7,9 +7,14 @@
 use crate::analysis::frequency::BlockFrequency;
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::insts::{self, constant};
-use cranelift_codegen::ir::{Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{
+    Block, BlockArg, Function, Inst, InstBuilder, MemFlagsData, Opcode, Value,
+};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+
+/// How many instructions may lie between a comparison and its branch.
+const MAX_UPDATES: usize = 16;
 
 /// Lets counters with the same start and step take the same next value, which makes them duplicate
 /// parameters.
@@ -123,6 +128,22 @@ impl Update<'_> {
         place.is_some()
     }
 
+    /// The one of `users` that compares for the branch after the update, and that branch.
+    fn exit_test(&self, func: &Function, users: &[Inst]) -> Option<(Inst, Inst)> {
+        let block = self.block(func);
+        let branch = func.layout.last_inst(block)?;
+        (insts::opcode(func, branch) == Opcode::Brif).then_some(())?;
+        let condition = func.dfg.inst_args(branch)[0];
+        let test = insts::defined_by(func, condition, Opcode::Icmp)?;
+        let mut between = std::iter::successors(func.layout.next_inst(test), |&inst| {
+            func.layout.next_inst(inst)
+        })
+        .take(MAX_UPDATES);
+        let is_free = |inst: Inst| !func.dfg.inst_values(inst).any(|value| value == condition);
+        let is_near = between.find(|&inst| !is_free(inst)) == Some(branch);
+        (is_near && users.contains(&test)).then_some((test, branch))
+    }
+
     /// For a counter, computes from the new value what its later users want of the old.
     fn rebase(&self, func: &mut Function, old: &[Inst]) -> bool {
         let next = func.dfg.first_result(self.inst);
@@ -133,11 +154,17 @@ impl Update<'_> {
             &[result] => insts::as_sum(func, result).map(|(_, term)| term),
             _ => None,
         };
+        // Lowering compares at the branch, wherever the comparison stands.
+        let test = self.exit_test(func, old);
+        if let Some((test, branch)) = test {
+            insts::move_before(func, test, branch);
+        }
         let later = Vec::from_iter(old.iter().copied().filter(|&u| self.precedes(func, u)));
         let weight = self.frequency.weight(self.block(func));
         let is_cheap = |&user: &Inst| {
             let block = func.layout.inst_block(user);
             own_sum(func, user).is_some()
+                || test.is_some_and(|test| test.0 == user)
                 || block.is_some_and(|b| self.frequency.weight(b) < weight)
         };
         if later.is_empty() || !later.iter().all(is_cheap) {
