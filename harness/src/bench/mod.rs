@@ -14,6 +14,7 @@ mod gpu;
 pub mod kernels;
 mod latency;
 pub mod nests;
+mod peak;
 mod programs;
 mod records;
 mod results;
@@ -45,7 +46,7 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, nests, cases, programs, records, counted, scaling, cost, gpu, gpu-scaling), benchmarks,
+    /// Suites (kernels, neutral, nests, flops, cases, programs, records, counted, scaling, cost, gpu, gpu-scaling), benchmarks,
     /// parts of their names, or files that hold a kernel, cases, a WASI command or a record program
     /// [default: kernels programs]
     #[arg(value_name = "NAME")]
@@ -231,6 +232,15 @@ impl Session {
                 });
                 let results = nests::Results::new(rows.into_iter().flatten().collect());
                 (results.table(suite.title()), serde_json::to_value(results)?)
+            } else if suite == Suite::Peak {
+                let rows = self.each(members, |session, benchmark| match &benchmark.source {
+                    Source::Nest(nest) => peak::measure(nest, &session.engines, samples),
+                    _ => unreachable!("the peak's suite has only a nest"),
+                });
+                (
+                    peak::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
+                )
             } else if suite == Suite::Counted {
                 let rows = self.each(members, |session, benchmark| {
                     session

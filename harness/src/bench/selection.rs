@@ -5,7 +5,7 @@ use super::kernels::{self, Group};
 use super::nests::{self, Nest};
 use super::programs::{PROGRAMS, Program};
 use super::scaling::{SHAPES, Shape};
-use super::{counted, exports, records};
+use super::{counted, exports, peak, records};
 use crate::fuzz::{FAMILIES, Family};
 use anyhow::{Result, ensure};
 use std::path::{Path, PathBuf};
@@ -16,6 +16,7 @@ pub(super) enum Suite {
     Kernels,
     Neutral,
     Nests,
+    Peak,
     Cases,
     Programs,
     Records,
@@ -33,6 +34,7 @@ impl Suite {
             Self::Kernels => "kernels",
             Self::Neutral => "neutral",
             Self::Nests => "nests",
+            Self::Peak => "flops",
             Self::Cases => "cases",
             Self::Programs => "programs",
             Self::Records => "records",
@@ -50,6 +52,7 @@ impl Suite {
             Self::Kernels => "Kernel",
             Self::Neutral => "Neutral kernel",
             Self::Nests => "Nest",
+            Self::Peak => "Product",
             Self::Cases => "Case",
             Self::Programs => "Program",
             Self::Records => "Record program",
@@ -166,6 +169,13 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: nest.name.clone(),
         source: Source::Nest(nest),
     });
+    let products = nests::all()?.into_iter();
+    let products = products.filter(|nest| nest.name == peak::PRODUCT);
+    let peak = products.map(|nest| Benchmark {
+        suite: Suite::Peak,
+        name: Suite::Peak.name().to_owned(),
+        source: Source::Nest(nest),
+    });
     let cases = exports::all()?.into_iter();
     let cases = cases.flat_map(|path| exports_of(&path, Suite::Cases));
     let programs = PROGRAMS.iter().map(|program| Benchmark {
@@ -205,6 +215,7 @@ fn built_in() -> Result<Vec<Benchmark>> {
     });
     let on_cpus = kernels
         .chain(nests)
+        .chain(peak)
         .chain(cases)
         .chain(programs)
         .chain(records)
