@@ -77,3 +77,35 @@ fn hide_uses(func: &mut Function, load: Inst, splat: Inst) {
     let mut pos = FuncCursor::new(func).at_bottom(block);
     pos.ins().jump(rest, &[own.into()]);
 }
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use crate::Listing;
+    use cranelift_codegen::isa;
+    use cranelift_codegen::settings::{self, Configurable};
+
+    #[test]
+    fn a_load_is_fused_unless_the_scalar_is_needed_too() {
+        let mut isa = isa::lookup_by_name("x86_64").unwrap();
+        isa.enable("haswell").unwrap();
+        let isa = isa
+            .finish(settings::Flags::new(settings::builder()))
+            .unwrap();
+        for (scalar, is_fused) in [("v2", true), ("v1", false)] {
+            let text = format!(
+                "function %f(i64) -> f64x2, f64 {{
+                 block0(v0: i64):
+                     v1 = load.f64 v0
+                     v2 = load.f64 v0+8
+                     v3 = splat.f64x2 v1
+                     v4 = fmul v3, v3
+                     return v4, {scalar}
+                 }}"
+            );
+            let func = &cranelift_reader::parse_functions(&text).unwrap()[0];
+            let fuses = |listing: Listing| listing.text.contains("vmovddup (");
+            assert!(!fuses(Listing::compile(func, &*isa).unwrap()));
+            assert_eq!(fuses(Listing::compile_late(func, &*isa).unwrap()), is_fused);
+        }
+    }
+}

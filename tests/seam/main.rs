@@ -3,6 +3,7 @@
 mod cache;
 mod chunks;
 mod clones;
+mod copies;
 mod guards;
 mod identity;
 mod inlining;

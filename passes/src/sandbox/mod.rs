@@ -21,6 +21,8 @@ mod numbers;
 mod polls;
 mod scratch;
 #[cfg(test)]
+mod scratch_tests;
+#[cfg(test)]
 mod tests;
 
 use crate::host::Host;

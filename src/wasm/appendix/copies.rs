@@ -147,3 +147,29 @@ fn check_stack(pos: &mut FuncCursor, frame_bytes: u32) {
         pos.ins().trapz(has_room, TrapCode::STACK_OVERFLOW);
     }
 }
+
+#[cfg(all(test, feature = "cli"))]
+mod tests {
+    use super::*;
+    use crate::Listing;
+    use cranelift_codegen::isa;
+    use cranelift_codegen::settings::{self, Configurable};
+
+    #[test]
+    fn only_larger_frames_than_a_copy_may_have_are_probed_in_a_loop() {
+        let mut flags = settings::builder();
+        flags.enable("enable_probestack").unwrap();
+        flags.set("probestack_strategy", "inline").unwrap();
+        let isa = isa::lookup_by_name("x86_64").unwrap();
+        let isa = isa.finish(settings::Flags::new(flags)).unwrap();
+        let uses_register = |bytes: u32| {
+            let text = format!(
+                "function %f() preserve_all {{\nss0 = explicit_slot {bytes}\nblock0:\nreturn\n}}"
+            );
+            let func = &cranelift_reader::parse_functions(&text).unwrap()[0];
+            Listing::compile(func, &*isa).unwrap().text.contains("r11")
+        };
+        let too_large = (UNROLLED_PROBES + 1) << 12;
+        assert!(!uses_register(too_large - 16) && uses_register(too_large));
+    }
+}

@@ -189,6 +189,7 @@ impl Writer<'_> {
         let is_innermost = lp.body.iter().all(|code| code.as_assign().is_some());
         if is_innermost {
             self.declare_pages(lp, lanes);
+            self.start_carrying(lp, lanes, first);
         }
 
         let (header, preheader) = (
@@ -212,6 +213,7 @@ impl Writer<'_> {
         }
         let fresh = self.declare(&lp.fresh);
         self.body(&lp.body);
+        self.hand_on();
         self.variables
             .retain(|variable, _| !fresh.contains(variable));
         self.lanes.truncate(outer_lanes);
@@ -249,7 +251,8 @@ impl Writer<'_> {
         let state = self.state(&extra);
         self.pos.ins().brif(more, header, &state, after, &[]);
         self.start(after);
-        (self.variables).retain(|variable, _| !matches!(variable, Variable::Page(..)));
+        (self.variables)
+            .retain(|variable, _| !matches!(variable, Variable::Page(..) | Variable::Carried(_)));
         self.store_kept(kept);
         self.jump(done, &extra[..1]);
         self.start(done);

@@ -10,7 +10,7 @@
 //! | [`version`] | the tests, and addresses that cannot leave the sandbox |
 //! | [`chunks`] | the way in and out, for a loop that polls |
 //! | [`control`] | loops and branches |
-//! | [`straight`], [`addresses`] | statements, for each lane |
+//! | [`straight`], [`carried`], [`addresses`] | statements, for each lane |
 //! | [`scratch`] | the packing of operands |
 //! | [`innermost`] | the loops over groups of an innermost loop |
 //! | [`instructions`], [`changes`] | vector operations, and conditional stores |
@@ -19,6 +19,7 @@
 //! those that turn out trivial.
 
 mod addresses;
+mod carried;
 mod changes;
 mod chunks;
 mod control;
@@ -35,6 +36,7 @@ use crate::analysis::sets::{Poly, Var};
 use crate::host::Host;
 use crate::pass::FastCopy;
 use addresses::{AddressBase, Arithmetic, Stepping};
+use carried::Carried;
 use changes::{Change, Site};
 use chunks::Opening;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
@@ -74,6 +76,7 @@ pub(super) fn version(
         variables: BTreeMap::new(),
         scalar_lanes: vec![0; kernel.scalars.len()],
         loaded: Vec::new(),
+        carried: Vec::new(),
         computed: FxHashMap::default(),
         bases: Vec::new(),
         stepping: None,
@@ -99,6 +102,8 @@ enum Variable {
     Cell(Element),
     /// The page that conditional stores to an array last wrote, in one jammed lane.
     Page(usize, i64),
+    /// The value of the [`Carried`] cell with this number.
+    Carried(usize),
 }
 
 /// The memory cell of one lane or, with a `stride`, the cells of one vector.
@@ -125,6 +130,8 @@ struct Writer<'a> {
     scalar_lanes: Vec<usize>,
     /// The values that the current straight-line code knows memory to hold.
     loaded: Vec<Loaded>,
+    /// The cells that the innermost loop at hand passes from one iteration to the next.
+    carried: Vec<Carried>,
     computed: FxHashMap<(Block, Arithmetic), Value>,
     bases: Vec<AddressBase>,
     stepping: Option<Stepping>,

@@ -15,9 +15,9 @@ use cranelift_codegen::ir::{InstBuilder, Type, Value};
 /// A cell in one lane or vector.
 #[derive(Clone)]
 pub(super) struct Located {
-    cell: Cell,
+    pub cell: Cell,
     /// How far apart the lanes are, for a vector.
-    stride: Option<Poly>,
+    pub stride: Option<Poly>,
     /// The type of the cell, or of the vector.
     ty: Type,
 }
@@ -39,7 +39,7 @@ impl Located {
     }
 
     /// The accesses that reach it: one, or one for each lane if the lanes are not adjacent.
-    fn pieces(&self) -> Vec<(Space, Poly, i64)> {
+    pub(super) fn pieces(&self) -> Vec<(Space, Poly, i64)> {
         let Cell { space, address, .. } = &self.cell;
         match &self.stride {
             Some(stride) if stride.as_constant() != Some(self.cell.size()) => {
@@ -63,7 +63,7 @@ impl Located {
 
 impl Writer<'_> {
     /// The first lane of each copy of a statement, with jammed lanes outermost.
-    fn copies(&self) -> Vec<Offsets> {
+    pub(super) fn copies(&self) -> Vec<Offsets> {
         let mut copies = vec![Offsets::from_elem(0, self.lanes.len())];
         let mut order: Vec<_> = self.lanes.iter().map(|own| own.1).enumerate().collect();
         order.sort_by_key(|own| own.1.is_vector());
@@ -94,7 +94,7 @@ impl Writer<'_> {
         })
     }
 
-    fn locate(&self, cell: &Cell, offsets: &Offsets) -> Located {
+    pub(super) fn locate(&self, cell: &Cell, offsets: &Offsets) -> Located {
         let packed = self.packed.iter().find(|pair| pair.0 == *cell);
         let cell = packed.map_or(cell, |pair| &pair.1);
         let vector = self.lanes.iter().find(|own| own.1.is_vector());
@@ -209,6 +209,7 @@ impl Writer<'_> {
             cells.flat_map(|cell| copies.iter().map(|offsets| self.locate(cell, offsets)));
         let in_memory = located.filter(|located| !self.variables.contains_key(&located.variable()));
         self.choose_bases(in_memory.flat_map(|located| located.pieces()).collect());
+        self.receive_carried();
         for (assign, formula) in assigns {
             let manner = if assign.is_conditional {
                 Written::Maybe
@@ -267,10 +268,13 @@ impl Writer<'_> {
     }
 
     fn read(&mut self, place: &Place, offsets: &Offsets) -> Value {
-        let located = match place {
-            Place::Scalar(scalar) => return self.variables[&self.scalar(*scalar, offsets)],
-            Place::Cell(cell) => self.locate(cell, offsets),
-        };
+        match place {
+            Place::Scalar(scalar) => self.variables[&self.scalar(*scalar, offsets)],
+            Place::Cell(cell) => self.read_cell(self.locate(cell, offsets)),
+        }
+    }
+
+    pub(super) fn read_cell(&mut self, located: Located) -> Value {
         let is_it =
             |known: &&Loaded| known.0.cell == located.cell && known.0.stride == located.stride;
         let known = self.variables.get(&located.variable()).or(self
@@ -285,7 +289,7 @@ impl Writer<'_> {
         })
     }
 
-    fn load(&mut self, located: &Located) -> Value {
+    pub(super) fn load(&mut self, located: &Located) -> Value {
         let (ty, pieces) = (located.ty, located.pieces());
         let piece_ty = match pieces.len() {
             1 if ty.is_vector() && self.kernel.target.is_legacy_sse => I8X16,

@@ -1,4 +1,4 @@
-//! Builds the one test before a nest: enough work, modest sizes, in bounds, no overlap.
+//! Builds the one test before a nest: sizes that pay, modest sizes, in bounds, no overlap.
 //!
 //! Its arithmetic is exact. Each parameter and each product is bounded by an earlier test, so that
 //! no sum can overflow 64 bits.
@@ -308,8 +308,8 @@ impl<'a> Builder<'a> {
             .fold(self.g.boolean(true), |all, one| self.g.and(all, one))
     }
 
-    /// The conditions that there is enough work, and that no side is too short. They may overflow,
-    /// which can only pick the slower version.
+    /// The condition that there is enough work, and the one that there is not too much and no side is
+    /// too short. They may overflow, which can only pick the slower version.
     fn pays(&mut self, sizes: &Sizes) -> Result<[Expr; 2], Refusal> {
         let [mut work, mut signs] = [1, 0].map(|start| self.g.constant(types::I64, start));
         for length in &sizes.lengths {
@@ -320,10 +320,14 @@ impl<'a> Builder<'a> {
             let margin = self.margin(guard)?;
             signs = self.g.binary(Opcode::Bor, signs, margin);
         }
-        Ok([
-            (self.g).compare_const(IntCC::SignedGreaterThanOrEqual, work, sizes.least_work),
-            (self.g).compare_const(IntCC::SignedGreaterThanOrEqual, signs, 0),
-        ])
+        if let Some(most) = sizes.most_work {
+            let most = self.g.constant(types::I64, most);
+            let room = self.g.sub(most, work);
+            signs = self.g.binary(Opcode::Bor, signs, room);
+        }
+        let mut reaches =
+            |e, least: i64| (self.g).compare_const(IntCC::SignedGreaterThanOrEqual, e, least);
+        Ok([reaches(work, sizes.least_work), reaches(signs, 0)])
     }
 
     fn extent(&mut self, span: &Span) -> Result<Option<[Expr; 2]>, Refusal> {

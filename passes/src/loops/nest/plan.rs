@@ -284,8 +284,11 @@ impl Analysis {
             graph,
             spaces: self.spaces,
             chunks,
-            // The others take many registers, and rarely fail.
-            near_tests: of_sizes.max(1).min(tests.len()),
+            // The others take many registers, and rarely fail. A copy that nearly always runs needs
+            // a frame of its own only for scratch memory.
+            near_tests: of_sizes
+                .max(usize::from(scratch_bytes > 0))
+                .min(tests.len()),
             tests,
             parameters,
             scalars: self.nest.scalars,

@@ -1,11 +1,12 @@
 //! Finds the sizes that a schedule relies on, so that they can be tested.
 //!
 //! The search takes every size to be large. Here the chosen schedule is priced again, against the
-//! original's: with all sides small, and with each set of sides short.
+//! original's: with all sides small, with all sides huge, and with each set of sides short.
 
 use super::guard::Guard;
 use super::schedule::{Estimator, Order, Schedule, cycles};
 use crate::analysis::sets::{Poly, Var};
+use crate::loops::cost::MIN_GAIN;
 
 /// Cycles for the tests before the nest, and for the call of its fast copy.
 pub(super) const ENTRY_COST: f64 = 50.0;
@@ -16,21 +17,26 @@ const MIN_SIDE: f64 = 36.0;
 
 /// The least estimated speed-up that counts as one. Estimates of small nests are the roughest.
 const MARGIN: f64 = 1.2;
+/// How much longer an original takes that polls in every loop.
+const POLLS: f64 = 1.4;
 
-/// The sides that are tried for a small nest, and for one short side.
+/// The sides that are tried for a small nest, for one short side, and for a nest that outgrows the
+/// caches.
 const SMALL: [f64; 14] = [
     4.0, 6.0, 8.0, 12.0, 16.0, 24.0, 36.0, 48.0, 64.0, 96.0, 128.0, 192.0, 256.0, 512.0,
 ];
 const SHORT: [f64; 9] = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 24.0];
+const HUGE: [f64; 4] = [1024.0, 512.0, 256.0, 128.0];
 /// No more sides than this are tried together.
 const MAX_SIDES: usize = 4;
 
 /// What the sizes must be for a fast copy to pay.
 #[derive(Default)]
 pub(super) struct Sizes {
-    /// About the lengths of loops, and what their product must reach.
+    /// About the lengths of loops, and the range in which their product must lie.
     pub lengths: Vec<Poly>,
     pub least_work: i64,
+    pub most_work: Option<i64>,
     /// Each holds if one of some sides is long enough.
     pub sides: Vec<Guard>,
 }
@@ -42,7 +48,7 @@ pub(super) struct Contest<'a, 'b> {
     pub schedule: &'a Schedule,
     /// The original's order, without `vectorize` and with it.
     pub rivals: [&'a Schedule; 2],
-    /// Whether the original polls in every loop, which the estimates leave out.
+    /// Whether the original polls in every loop.
     pub polls: bool,
 }
 
@@ -76,28 +82,49 @@ impl Contest<'_, '_> {
             false => MIN_WORK,
         };
         let (side, least_work) = self.least_side(&sides, &lengths, floor);
+        let guards = self.guards(&sides, &lengths, (side, least_work));
+        let most_side = self.most_side(&sides).filter(|&most| most > side);
 
-        // The lengths of all sides, when those that are not `short` are just long enough.
-        let given = |this: &Self, short: &[(usize, f64)], long: f64| {
-            let length = |at| {
-                short
-                    .iter()
-                    .find(|own| own.0 == at)
-                    .map_or(long, |own| own.1)
-            };
-            let given = Vec::from_iter((0..sides.len()).map(|at| sides[at].at(length(at))));
-            (this.work(&lengths, &given) >= least_work).then_some(given)
+        // A nest that is too small pays for the test of its work, so that is made short.
+        let rough = |length: &Poly| length - length.constant().min(0);
+        let rough = match &sides[..] {
+            [only] => vec![rough(&only.length)],
+            _ => lengths.iter().map(rough).collect(),
         };
-        let loses = |this: &mut Self, short: &[(usize, f64)]| {
+        let work = |lengths: &[Poly], side| self.work(lengths, &all_at(&sides, side));
+        let least_work = match sides.len() {
+            0 => least_work,
+            1 => work(&rough, side),
+            _ => work(&rough, side) * least_work / work(&lengths, side),
+        };
+        Sizes {
+            least_work: least_work.round() as i64,
+            most_work: most_side.map(|side| work(&rough, side) as i64),
+            lengths: rough,
+            sides: guards,
+        }
+    }
+
+    /// The conditions on short sides, for a nest that wins from this `side` and this work on.
+    fn guards(&mut self, sides: &[Side], lengths: &[Poly], (side, work): (f64, f64)) -> Vec<Guard> {
+        // The sides that are not `short` are made just long enough for that work.
+        let mut loses = |short: &[(usize, f64)]| {
+            let given = |long: f64| {
+                let length = |at| {
+                    short
+                        .iter()
+                        .find(|own| own.0 == at)
+                        .map_or(long, |own| own.1)
+                };
+                Vec::from_iter((0..sides.len()).map(|at| sides[at].at(length(at))))
+            };
             let longs = std::iter::successors(Some(side.max(24.0)), |long| Some(long * 4.0));
-            let given = longs.take(6).find_map(|long| given(this, short, long));
-            given.is_some_and(|given| !this.wins(&given))
+            let given = (longs.take(6).map(given)).find(|given| self.work(lengths, given) >= work);
+            given.is_some_and(|given| !self.wins(&given))
         };
         let (mut guards, mut least) = (Vec::new(), vec![1.0; sides.len()]);
         for (at, side) in sides.iter().enumerate().filter(|_| sides.len() > 1) {
-            let enough = SHORT
-                .into_iter()
-                .find(|&own| !loses(&mut self, &[(at, own)]));
+            let enough = SHORT.into_iter().find(|&own| !loses(&[(at, own)]));
             least[at] = enough.unwrap_or(MIN_SIDE);
             let is_open = least[at] > 1.0 || side.length.constant() < 0;
             guards.extend(is_open.then(|| Guard(vec![side.reaches(least[at])])));
@@ -115,29 +142,20 @@ impl Contest<'_, '_> {
                 members().map(|at| (at, most(at))).collect(),
             ];
             if !losing.iter().any(|known| set & known == *known)
-                && cases.iter().any(|short| loses(&mut self, short))
+                && cases.iter().any(|short| loses(short))
             {
                 losing.push(set);
                 let each = members().map(|at| sides[at].reaches(most(at) + 1.0));
                 guards.push(Guard(each.collect()));
             }
         }
-        // A nest that is too small pays for this test, so it is made as short as can be.
-        let given = Vec::from_iter(sides.iter().map(|own| own.at(side)));
-        let rough = match &sides[..] {
-            [only] => vec![only.length.without_constant()],
-            _ => Vec::from_iter(lengths.iter().map(|length| match length.as_constant() {
-                Some(_) => length.clone(),
-                None => length.without_constant(),
-            })),
-        };
-        let share = least_work / self.work(&lengths, &given);
-        let share = if sides.len() == 1 { 1.0 } else { share };
-        Sizes {
-            least_work: (share * self.work(&rough, &given)).round() as i64,
-            lengths: rough,
-            sides: guards,
-        }
+        guards
+    }
+
+    /// The length of all `sides` past which the schedule loses, if there is one.
+    fn most_side(&mut self, sides: &[Side]) -> Option<f64> {
+        let mut wins = |&length: &f64| self.speedup(&all_at(sides, length)) >= MIN_GAIN;
+        (!sides.is_empty() && !wins(&HUGE[0])).then(|| HUGE[1..].iter().copied().find(wins))?
     }
 
     fn sides(&self, lengths: &[(Poly, i64)]) -> Vec<Side> {
@@ -146,7 +164,7 @@ impl Contest<'_, '_> {
             let side = |var: Var| {
                 let at = |value| self.estimator.example(length, &[(var, value)]);
                 let slope = (at(1024.0) - at(512.0)) / 512.0;
-                (slope > 0.0).then(|| Side {
+                (slope != 0.0).then(|| Side {
                     var,
                     length: length.clone(),
                     line: [512.0 - at(512.0) / slope, 1.0 / slope],
@@ -169,7 +187,7 @@ impl Contest<'_, '_> {
     fn least_side(&mut self, sides: &[Side], lengths: &[Poly], floor: f64) -> (f64, f64) {
         let (mut found, mut streak, mut has_lost) = ((SMALL[0], floor), 0, false);
         for length in SMALL.into_iter().filter(|_| !sides.is_empty()) {
-            let given = Vec::from_iter(sides.iter().map(|side| side.at(length)));
+            let given = all_at(sides, length);
             let work = self.work(lengths, &given);
             if work < floor {
                 continue;
@@ -191,11 +209,19 @@ impl Contest<'_, '_> {
     }
 
     fn wins(&mut self, given: &[(Var, f64)]) -> bool {
+        self.speedup(given) >= MARGIN
+    }
+
+    fn speedup(&mut self, given: &[(Var, f64)]) -> f64 {
         self.estimator.suppose(given);
         let cycles = |schedule| cycles(self.order, self.estimator, schedule);
         let [plain, vectorized] = self.rivals.map(cycles);
-        let own = cycles(self.schedule);
-        let margin = if self.polls { 0.9 } else { MARGIN };
-        plain.min(vectorized) >= margin * (own + ENTRY_COST)
+        let polls = if self.polls { POLLS } else { 1.0 };
+        // Against another fast copy, a wrong guess is still no loss.
+        polls * plain.min(MARGIN * MIN_GAIN * vectorized) / (cycles(self.schedule) + ENTRY_COST)
     }
+}
+
+fn all_at(sides: &[Side], length: f64) -> Vec<(Var, f64)> {
+    sides.iter().map(|side| side.at(length)).collect()
 }

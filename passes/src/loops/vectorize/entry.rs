@@ -29,14 +29,14 @@ pub(super) fn tests(
         let paid = fuel.iterations(g);
         most = g.binary(Opcode::Umin, most, paid);
     }
-    let mut counting = Vec::new();
+    let (mut counting, mut last_limit) = (Vec::new(), None);
     for &test in &lp.count.tests {
         counting.push(match test {
             Test::Holds(condition) => condition,
             Test::Limit(limit) => {
                 let iterations = limit.iterations(g);
                 most = g.binary(Opcode::Umin, most, iterations);
-                limit.allows(g, least)
+                *last_limit.insert(limit.allows(g, least))
             }
         });
     }
@@ -45,8 +45,10 @@ pub(super) fn tests(
 
     // The count comes first, so that a short loop pays for little else. But it may be kept in a
     // heap, and then it must be in bounds to be read.
-    let (loading, plain): (Vec<_>, Vec<_>) =
+    let (loading, mut plain): (Vec<_>, Vec<_>) =
         (counting.into_iter()).partition(|&test| g.inputs(test).any_load);
+    // The other limits are those of index checks, which allow more.
+    plain.sort_by_key(|&test| Some(test) != last_limit);
     let streams = lp.streams.0.iter().filter(|_| bounds == Bounds::Tested);
     let (fixed, moving): (Vec<_>, Vec<_>) = streams.partition(|stream| stream.stride == 0);
     let mut entry = Entry::default();

@@ -56,6 +56,8 @@ pub(super) fn kernel(
 
     let lanes = innermost.lanes.as_mut().expect("lanes were chosen");
     let tests = std::mem::take(&mut lanes.tests);
+    // A copy that nearly always runs would only pay for the call.
+    let may_be_short = g.as_const(lanes.iterations).is_none();
     if let Some(chunks) = &mut chunks {
         chunks.test_early(g, &tests, &form.func, lp);
     }
@@ -70,7 +72,7 @@ pub(super) fn kernel(
         graph: translator.graph,
         spaces,
         chunks,
-        near_tests: near_tests(tests.len(), is_nested),
+        near_tests: near_tests(tests.len(), is_nested) * usize::from(may_be_short),
         tests,
         parameters: Default::default(),
         scalars: Vec::new(),

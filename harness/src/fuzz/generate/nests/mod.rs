@@ -37,7 +37,8 @@ pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
 }
 
 pub fn clif(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    as_clif(dice, settings, kernel)
+    let (text, inputs) = as_clif(dice, settings, kernel);
+    (format!("; host: allows-scratch\n{text}"), inputs)
 }
 
 fn kernel(

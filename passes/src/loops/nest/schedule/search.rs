@@ -425,7 +425,10 @@ impl<'a> Search<'a> {
                     let gap = gap(dependence, inner);
                     let is_bounded = self.order.least(at, -&gap).is_some();
                     let distance = self.order.least(at, gap).unwrap_or(1).max(1);
-                    f64::from(is_bounded) * (own + FORWARDING) / distance as f64
+                    // LLVM and the emitter hand a scalar to the next iteration in a register.
+                    let is_carried = distance == 1 && !loops(path).any(|own| own.1.is_vector());
+                    let forwarding = if is_carried { 0.0 } else { FORWARDING };
+                    f64::from(is_bounded) * (own + forwarding) / distance as f64
                 }
             };
             if latency > chain.0 {

@@ -5,7 +5,7 @@
 use crate::loops::nest::logic::MAX_DEPTH;
 use smallvec::SmallVec;
 
-const LINE: f64 = 64.0;
+pub(super) const LINE: f64 = 64.0;
 
 /// How many values each counter takes.
 pub(super) type Extents = [f64; MAX_DEPTH];

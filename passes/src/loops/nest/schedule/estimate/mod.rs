@@ -2,26 +2,34 @@
 //!
 //! Sizes that are known only at run time are taken to be large, unless others are supposed.
 
+mod demand;
+mod extents;
+
 use super::traffic::{self, Extents, FAR, Level, NEAR, Stream};
-use super::work::{self, Kind, Operation};
+use super::work::{self, Operation};
 use super::{Dimension, loops};
 use crate::analysis::machine::Machine;
 use crate::analysis::sets::{Poly, Var};
-use crate::loops::cost::{DIVISION, Demand, LOOP_CONTROL, Unit};
-use crate::loops::kernel::{Lanes, Place};
-use crate::loops::nest::logic::{Logic, MAX_DEPTH, counter, depth_of};
+use crate::loops::cost::Demand;
+use crate::loops::kernel::Lanes;
+use crate::loops::nest::logic::{Logic, MAX_DEPTH, depth_of};
 use crate::loops::nest::model::{Model, Statement};
 use crate::loops::vectorize::Formulas;
+use demand::{VectorForm, vector_form};
+use extents::{FILTER_LENGTH, extents, streams};
 use smallvec::SmallVec;
 
 /// Cycles to start a loop, which covers its share of mispredicted exits.
 const ENTRY: f64 = 8.0;
 /// The same when exits are predicted, as those of small nests are: for any loop, for each loop with
 /// lanes around it or in it, and for each tile.
-const PREDICTED_ENTRY: [f64; 3] = [2.0, 3.0, 2.0];
-/// The length assumed for a loop that slides a filter over an array. No other estimate has this
-/// fraction, so it also marks such loops.
-const FILTER_LENGTH: f64 = 9.1;
+const PREDICTED_ENTRY: [f64; 3] = [2.0, 2.0, 0.7];
+/// The latencies of the processors that gain least from hiding them, over the usual ones.
+const QUICK_LATENCY: f64 = 0.8;
+/// The instructions that such a processor keeps waiting for their operands.
+const WINDOW: f64 = 160.0;
+/// How much longer some processors wait for a far array if several of its rows are written at once.
+const WRITTEN_ROWS: f64 = 3.0;
 /// To be worth compiling, an instruction must save this part of its own loop's time, and
 /// `ABSOLUTE_CODE_COST` of the original nest's.
 const RELATIVE_CODE_COST: f64 = 5e-4;
@@ -58,14 +66,6 @@ pub(in crate::loops::nest) struct Estimator<'a> {
     forms: Vec<[Option<VectorForm>; MAX_DEPTH]>,
     extents: Vec<Extents>,
     streams: Vec<Vec<Stream>>,
-}
-
-/// The vector code of a statement along one counter.
-#[derive(Clone, Copy)]
-struct VectorForm {
-    width: i64,
-    /// The instructions that it takes beyond one for each operation.
-    excess: f64,
 }
 
 impl<'a> Estimator<'a> {
@@ -138,6 +138,10 @@ impl<'a> Estimator<'a> {
     pub fn suppose(&mut self, given: &[(Var, f64)]) {
         (self.code_price, self.packs) = (None, false);
         self.measure(given);
+    }
+
+    fn is_supposing(&self) -> bool {
+        self.code_price.is_none()
     }
 
     /// The value of `poly` when some sizes have the `given` values.
@@ -318,11 +322,31 @@ impl<'a> Estimator<'a> {
 
         let streams = self.streams_of(group);
         cost.cycles += traffic::misses(&streams, &levels, &NEAR).sum::<f64>();
-        for (stream, cycles) in streams.iter().zip(traffic::misses(&streams, &levels, &FAR)) {
+        for (stream, mut cycles) in streams.iter().zip(traffic::misses(&streams, &levels, &FAR)) {
+            if self.is_supposing() && self.writes_rows(group, stream, path) {
+                cycles *= WRITTEN_ROWS;
+            }
             cost.cycles += cycles;
             cost.waits.push((stream.array, cycles));
         }
         cost
+    }
+
+    /// Whether `group` writes `stream` along its rows, and several of them at once.
+    fn writes_rows(&self, group: &[usize], stream: &Stream, path: &[Dimension]) -> bool {
+        let stride = |depth| Some(stream.strides.iter().find(|own| own.0 == depth)?.1);
+        let writes = |&own: &usize| {
+            let cell = self.model.statements[own].assign.place.as_cell();
+            cell.is_some_and(|cell| cell.array == stream.array)
+        };
+        let spans_rows = |(depth, lanes): (usize, Lanes)| {
+            lanes.iterations() > 2 && stride(depth) > Some(traffic::LINE)
+        };
+        let mut outer = loops(path);
+        let inner = outer.next_back().and_then(|(depth, _)| stride(depth));
+        inner.is_some_and(|bytes| bytes < traffic::LINE)
+            && outer.any(spans_rows)
+            && group.iter().any(writes)
     }
 
     fn compute(
@@ -339,13 +363,12 @@ impl<'a> Estimator<'a> {
             .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(2..)).then(|| lanes.iterations()));
         let iterations = levels[path.len() - 1].iterations;
         // The processor overlaps the recurrence of a short loop with that of its next run.
-        let chain = chain
-            * if spans_lanes {
-                jammed.unwrap_or(1) as f64
-            } else {
-                1.0
-            }
-            * (0.4 + iterations / 40.0).min(1.0);
+        let overlap = match self.is_supposing() {
+            true => QUICK_LATENCY * (iterations * demand.instructions / WINDOW).min(1.0),
+            false => (0.4 + iterations / 40.0).min(1.0),
+        };
+        let links = jammed.filter(|_| spans_lanes).unwrap_or(1);
+        let chain = chain * links as f64 * overlap;
         let mut iteration = demand.cycles(self.target, chain);
         let mut entry = self.entry(path) + demand.setup / 3.0;
         if innermost == Lanes::Deferred {
@@ -354,8 +377,9 @@ impl<'a> Estimator<'a> {
                 .iter()
                 .map(|stream| stream.size)
                 .fold(8.0, f64::min);
-            iteration /= (f64::from(self.target.vector_bits / 8) / narrowest).min(6.0);
-            entry += 30.0;
+            let lanes = (f64::from(self.target.vector_bits / 8) / narrowest).min(6.0);
+            entry += 30.0 + iteration * lanes / 2.0;
+            iteration /= lanes;
         }
         let outer = (0..path.len() - 1).rev();
         outer.fold(entry + iterations * iteration, |inside, at| {
@@ -371,236 +395,9 @@ impl<'a> Estimator<'a> {
             Dimension::Loop(..) => lanes,
             Dimension::Tile(..) => tile,
         };
-        match self.code_price {
-            Some(_) => ENTRY,
-            None => plain + path.iter().map(extra).sum::<f64>(),
+        match self.is_supposing() {
+            true => plain + path.iter().map(extra).sum::<f64>(),
+            false => ENTRY,
         }
     }
-
-    fn demand(&self, group: &[usize], path: &[Dimension]) -> Demand {
-        let inner = loops(path).next_back().map_or(0, |(depth, _)| 1 << depth);
-        let (mut jam, mut vector, mut width) = ((0, 1.0), (0, 1.0), 1.0);
-        for (depth, lanes) in loops(path) {
-            match lanes {
-                Lanes::Jammed(count @ 2..) => jam = (1 << depth, count as f64),
-                Lanes::Vectors { count, width: own } => {
-                    (vector, width) = ((1 << depth, count as f64), own as f64)
-                }
-                Lanes::One | Lanes::Jammed(_) | Lanes::Deferred => {}
-            }
-        }
-        let reuse = reuse_of_panels(path).filter(|_| self.packs);
-        let times =
-            |counters: u8, (bit, count): (u8, f64)| if counters & bit != 0 { count } else { 1.0 };
-        let mut demand = Demand {
-            instructions: LOOP_CONTROL.into(),
-            ..Demand::default()
-        };
-        let (mut seen, mut loaded) = (SmallVec::<[usize; 32]>::new(), 0.0f64);
-        for &statement in group {
-            let list = &self.operations[statement];
-            let across = self.forms[statement].get(u8::trailing_zeros(vector.0) as usize);
-            let excess = across.copied().flatten().map_or(0.0, |form| form.excess);
-            demand.instructions += excess * jam.1 * vector.1;
-            let mut live = 0.0;
-            // Cranelift computes a value where it is first used, so loads wait in registers for a store.
-            let stores = list.last().is_some_and(|store| store.counters & inner != 0);
-            for operation in list {
-                if operation.is_repeated && seen.contains(&operation.id) {
-                    continue;
-                }
-                seen.push(operation.id);
-                let copies = times(operation.counters, jam) * times(operation.counters, vector);
-                let is_wide = operation.counters & vector.0 != 0;
-                if let Kind::Load(Place::Cell(_)) | Kind::Store(Place::Cell(_)) = operation.kind {
-                    let is_load = matches!(operation.kind, Kind::Load(_));
-                    let is_packed = is_load
-                        && reuse.is_some_and(|own| operation.counters & (own | inner) == inner);
-                    let is_scattered =
-                        is_wide && operation.contiguous & vector.0 == 0 && !is_packed;
-                    let accesses = copies * if is_scattered { width } else { 1.0 };
-                    let addresses = if is_scattered {
-                        accesses
-                    } else {
-                        times(operation.counters & !inner, jam)
-                    };
-                    let shuffles = accesses - copies;
-                    let lanes = if is_wide && !is_scattered {
-                        width as u32
-                    } else {
-                        1
-                    };
-                    let test = self.target.change_test_cost(lanes, !self.logic.may_race);
-                    let tests = accesses * f64::from(u32::from(operation.is_conditional) * test);
-                    if operation.counters & inner == 0 {
-                        demand.setup += accesses + addresses + shuffles + tests;
-                        demand.registers += if is_load { copies } else { 0.0 };
-                        continue;
-                    }
-                    demand.instructions +=
-                        accesses + shuffles + tests + addresses * if is_load { 1.0 } else { 0.5 };
-                    demand.shuffles += shuffles;
-                    demand.addresses += if is_load { addresses } else { addresses / 2.0 };
-                    *(if is_load {
-                        &mut demand.loads
-                    } else {
-                        &mut demand.stores
-                    }) += accesses;
-                    live += if is_load && !stores { copies } else { 0.0 };
-                    continue;
-                }
-                let count = match operation.kind {
-                    Kind::Store(_) if operation.counters & inner == 0 => &mut demand.registers,
-                    Kind::Held => &mut demand.registers,
-                    Kind::Load(_) | Kind::Store(_) => continue,
-                    _ if operation.counters & inner == 0
-                        && operation.id != list[list.len() - 2].id =>
-                    {
-                        continue;
-                    }
-                    Kind::Compute(Unit::Add) => &mut demand.adds,
-                    Kind::Compute(Unit::Multiply) => &mut demand.multiplies,
-                    Kind::Compute(Unit::Divide) => &mut demand.divides,
-                    Kind::Compute(Unit::Other) => &mut demand.instructions,
-                };
-                *count += copies;
-                // An operand that is the same in all lanes is broadcast.
-                let uniform = operation
-                    .operands
-                    .iter()
-                    .filter(|&&own| is_wide && own & vector.0 == 0 && own & inner != 0);
-                let broadcasts: f64 = uniform.map(|&own| times(own, jam)).sum();
-                demand.shuffles += broadcasts;
-                demand.instructions += broadcasts;
-            }
-            loaded += live;
-        }
-        demand.registers += loaded;
-        demand.instructions += demand.adds + demand.multiplies + demand.divides;
-        demand
-    }
-}
-
-/// The bit of the loop that reuses packed operands, if `path` ends as packing needs it to: in vector
-/// lanes, that loop, and the loop of a tile.
-fn reuse_of_panels(path: &[Dimension]) -> Option<u8> {
-    let [
-        ..,
-        Dimension::Loop(_, Lanes::Vectors { .. }),
-        Dimension::Loop(reuse, _),
-        Dimension::Loop(inner, _),
-    ] = *path
-    else {
-        return None;
-    };
-    let tiles = |step: &Dimension| matches!(step, Dimension::Tile(axis, _) if axis.depth == inner);
-    path.iter().any(tiles).then_some(1 << reuse)
-}
-
-/// The vector form of a statement along the counter at `depth`. None unless all that the counter
-/// moves is read or written at one width, of 32 bits or more. Narrower data is better left to the
-/// search for the lanes of a whole loop.
-fn vector_form(
-    (statement, list): (&Statement, &[Operation]),
-    depth: usize,
-    (model, logic): (&Model, &Logic),
-    formulas: &mut Formulas,
-) -> Option<VectorForm> {
-    let (value, moves) = (&statement.assign.value, |counters: u8| {
-        counters >> depth & 1 == 1
-    });
-    (moves(list.last()?.counters) && value.ty.bits() >= 32).then_some(())?;
-    let operands = value.operands.iter();
-    let varies = operands.map(|own| moves(work::counters_in_operand(&own.0, model)));
-    let formula = formulas
-        .of(&mut logic.graph(), value, varies.collect())
-        .ok()?;
-    let counted = list
-        .iter()
-        .filter(|own| moves(own.counters))
-        .map(|own| match own.kind {
-            // The divider limits a loop by itself.
-            Kind::Compute(Unit::Divide) => DIVISION,
-            Kind::Compute(_) => 1,
-            _ => 0,
-        });
-    let cost = formula.map_or(0, |own| own.code.cost_of(&own.vectors));
-    Some(VectorForm {
-        width: formulas.target.lanes(value.ty.bits()).into(),
-        excess: cost.saturating_sub(counted.sum()).into(),
-    })
-}
-
-/// The usual value of a size, and the sizes that have others.
-type Sizes<'a> = (f64, &'a [(Var, f64)]);
-
-/// The length of each loop around `statement`, in the middle of the loops around that.
-fn extents(model: &Model, statement: &Statement, logic: &Logic, sizes: Sizes) -> Extents {
-    let (mut extents, mut middles) = ([1.0; MAX_DEPTH], Vec::new());
-    for (depth, &lp) in statement.loops.iter().enumerate() {
-        let lp = &model.loops[lp];
-        let example = |poly| logic.example_given(poly, sizes, &middles);
-        let slides = |address: &Poly| {
-            let stride = address.per(counter(depth));
-            let is_alike = |other: Poly| other == stride || other == -&stride;
-            !stride.is_zero()
-                && (0..statement.depth())
-                    .any(|other| other != depth && is_alike(address.per(counter(other))))
-        };
-        let is_summed = statement
-            .assign
-            .place
-            .as_cell()
-            .is_none_or(|cell| !cell.address.has(counter(depth)))
-            && statement
-                .assign
-                .place
-                .as_scalar()
-                .is_none_or(|scalar| model.scalars[scalar.0].1 <= depth);
-        let is_filter = lp.count.degree() > 0
-            && logic.is_fixed(&lp.count)
-            && !sizes.1.iter().any(|own| logic.depends_on(&lp.count, own.0))
-            && is_summed
-            && statement.assign.value.polys().any(slides);
-        extents[depth] = if is_filter {
-            FILTER_LENGTH
-        } else {
-            example(&lp.count).clamp(1.0, 1e9)
-        };
-        middles.push(example(&lp.first) + extents[depth] / 2.0);
-    }
-    extents
-}
-
-fn streams(statement: &Statement, logic: &Logic, sizes: Sizes) -> Vec<Stream> {
-    // A stride that bounds no loop is taken to be as large as those that do.
-    let value = |poly: &Poly| {
-        poly.estimate(|var| logic.example_given(&var.into(), sizes, &[]).min(sizes.0))
-            .abs()
-    };
-    let mut streams: Vec<(Stream, &Poly)> = Vec::new();
-    for cell in statement.assign.cells() {
-        let strides =
-            (0..statement.depth()).map(|depth| (depth, value(&cell.address.per(counter(depth)))));
-        let mut strides: SmallVec<[_; 4]> = strides.filter(|entry| entry.1 > 0.0).collect();
-        strides.sort_by(|a, b| a.1.total_cmp(&b.1));
-        let Some((stream, origin)) = streams
-            .iter_mut()
-            .find(|(known, _)| (known.array, &known.strides) == (cell.array, &strides))
-        else {
-            let stream = Stream {
-                array: cell.array,
-                size: cell.size() as f64,
-                strides,
-                halo: [0.0; MAX_DEPTH],
-            };
-            streams.push((stream, &cell.address));
-            continue;
-        };
-        let gap = value(&(&cell.address - *origin));
-        if let Some(&(depth, stride)) = strides.iter().rfind(|entry| entry.1 <= 1.5 * gap) {
-            stream.halo[depth] = stream.halo[depth].max((gap / stride).round().clamp(2.0, 8.0));
-        }
-    }
-    streams.into_iter().map(|entry| entry.0).collect()
 }
