@@ -1,6 +1,6 @@
 //! Reads counter arithmetic as affine, under conditions that rule out wrapping.
 
-use crate::analysis::expr::{Expr, Graph, Node, Range, Sign};
+use crate::analysis::expr::{Expr, Graph, Node, Range, Sign, mask};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use rustc_hash::FxHashMap;
@@ -40,7 +40,31 @@ impl Limit {
         if needed >> g.bits(self.room) != 0 {
             return g.boolean(false);
         }
-        g.compare_const(IntCC::UnsignedGreaterThanOrEqual, self.room, needed as u64)
+        self.unrolled_room_reaches(g, needed).unwrap_or_else(|| {
+            g.compare_const(IntCC::UnsignedGreaterThanOrEqual, self.room, needed as u64)
+        })
+    }
+
+    /// An unrolled loop's room is `(n & -copies) - copies`, and LLVM may clear the sign too. This
+    /// compares `n` itself, with a bound from which on the room is at least `needed`.
+    fn unrolled_room_reaches(self, g: &mut Graph, needed: u128) -> Option<Expr> {
+        let all = mask(g.bits(self.room));
+        let rounded = match (g.node(self.room), &g.operands(self.room)[..]) {
+            (Node::Sum(_), &[rounded]) => rounded,
+            _ => return None,
+        };
+        let less = g.sub(rounded, self.room);
+        let less = g.as_const(less)?;
+        let (count, kept) = g.as_binary_const(rounded, Opcode::Band)?;
+        let kept = kept.cast_unsigned() & all;
+        let copies = kept & kept.wrapping_neg();
+        let cc = match kept | copies.checked_sub(1)? {
+            ones if ones == all => IntCC::UnsignedGreaterThanOrEqual,
+            ones if ones == all >> 1 => IntCC::SignedGreaterThanOrEqual,
+            _ => return None,
+        };
+        let bound = (needed + u128::from(less)).next_multiple_of(copies.into());
+        (bound <= u128::from(all >> 1)).then(|| g.compare_const(cc, count, bound as u64))
     }
 }
 

@@ -85,9 +85,10 @@ pub(super) fn kernel(
 
 /// How many of a loop's tests stay beside it. The last is of the bounds, and hardly ever fails. Within
 /// another loop, Cranelift hoists the parts of all that stay, which then take the original's registers.
+/// Elsewhere each still adds an edge into the original, with its moves.
 fn near_tests(tests: usize, is_nested: bool) -> usize {
     let likely = if tests > 1 { tests - 1 } else { tests };
-    if is_nested { likely.min(2) } else { likely }
+    likely.min(if is_nested { 2 } else { 6 })
 }
 
 fn exit(func: &Function, header: Block, lp: &Innermost) -> Exit {

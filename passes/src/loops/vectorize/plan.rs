@@ -57,9 +57,9 @@ impl Innermost {
         let mut testing = g.reachable(trial.iter().copied()).len() as u32 * 2 / 3;
         if g.as_const(iterations).is_none() {
             testing += MISPREDICTIONS;
-        }
-        if bounds == Bounds::Tested {
-            testing += ENTERING;
+            if bounds == Bounds::Tested {
+                testing += ENTERING;
+            }
         }
         let scalar = self.body.effects.weight.times(group);
         let rare = cost::costly_streams(&self.streams, self.body.effects.weight);
