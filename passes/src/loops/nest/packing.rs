@@ -23,7 +23,7 @@ use crate::loops::kernel::{Assign, Cell, Code, CodeLoop, Lanes, Packing, Range, 
 /// The fewest reuses of a panel, and the fewest lanes in all, that pay for the copy and for clearing
 /// the slot. A panel whose lanes lie apart gains more.
 const LEAST_CONTIGUOUS: [i64; 2] = [48, 128];
-const LEAST_SCATTERED: [i64; 2] = [8, 24];
+pub(super) const LEAST_SCATTERED: [i64; 2] = [8, 24];
 
 /// Gives the loops of `body` their [`Packing`]s. Returns the bytes of scratch memory that they need.
 /// With `is_eager`, they pack however little that pays.

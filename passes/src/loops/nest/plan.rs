@@ -151,7 +151,7 @@ impl Analysis {
             rivals: [&original, &before.schedule],
             polls: self.polled.is_some(),
         };
-        plan.sizes = contest.sizes(lengths);
+        plan.sizes = contest.sizes(lengths).ok_or(Refusal::SmallGain(0))?;
         Ok(plan)
     }
 

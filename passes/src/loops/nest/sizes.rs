@@ -26,7 +26,7 @@ const SMALL: [f64; 14] = [
     4.0, 6.0, 8.0, 12.0, 16.0, 24.0, 36.0, 48.0, 64.0, 96.0, 128.0, 192.0, 256.0, 512.0,
 ];
 const SHORT: [f64; 9] = [1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 24.0];
-const HUGE: [f64; 4] = [1024.0, 512.0, 256.0, 128.0];
+const HUGE: [f64; 5] = [1024.0, 512.0, 256.0, 128.0, 64.0];
 /// No more sides than this are tried together.
 const MAX_SIDES: usize = 4;
 
@@ -72,8 +72,9 @@ impl Side {
 }
 
 impl Contest<'_, '_> {
-    /// `lengths` are those of the loops around the busiest statement, each with its lanes.
-    pub fn sizes(mut self, lengths: Vec<(Poly, i64)>) -> Sizes {
+    /// `lengths` are those of the loops around the busiest statement, each with its lanes. None if the
+    /// schedule wins at no size.
+    pub fn sizes(mut self, lengths: Vec<(Poly, i64)>) -> Option<Sizes> {
         let sides = self.sides(&lengths);
         let lengths = Vec::from_iter(lengths.into_iter().map(|own| own.0));
         let has_blocks = (self.schedule.nodes()).any(|node| matches!(node, Schedule::Blocks(_)));
@@ -82,8 +83,8 @@ impl Contest<'_, '_> {
             false => MIN_WORK,
         };
         let (side, least_work) = self.least_side(&sides, &lengths, floor);
+        let most_side = self.most_side(&sides, side)?;
         let guards = self.guards(&sides, &lengths, (side, least_work));
-        let most_side = self.most_side(&sides).filter(|&most| most > side);
 
         // A nest that is too small pays for the test of its work, so that is made short.
         let rough = |length: &Poly| length - length.constant().min(0);
@@ -97,12 +98,12 @@ impl Contest<'_, '_> {
             1 => work(&rough, side),
             _ => work(&rough, side) * least_work / work(&lengths, side),
         };
-        Sizes {
+        Some(Sizes {
             least_work: least_work.round() as i64,
-            most_work: most_side.map(|side| work(&rough, side) as i64),
+            most_work: (most_side < HUGE[0]).then(|| work(&rough, most_side) as i64),
             lengths: rough,
             sides: guards,
-        }
+        })
     }
 
     /// The conditions on short sides, for a nest that wins from this `side` and this work on.
@@ -152,10 +153,12 @@ impl Contest<'_, '_> {
         guards
     }
 
-    /// The length of all `sides` past which the schedule loses, if there is one.
-    fn most_side(&mut self, sides: &[Side]) -> Option<f64> {
-        let mut wins = |&length: &f64| self.speedup(&all_at(sides, length)) >= MIN_GAIN;
-        (!sides.is_empty() && !wins(&HUGE[0])).then(|| HUGE[1..].iter().copied().find(wins))?
+    /// The greatest length of all `sides`, past `least`, at which the schedule wins.
+    fn most_side(&mut self, sides: &[Side], least: f64) -> Option<f64> {
+        let wins = |&length: &f64| {
+            sides.is_empty() || length > least && self.speedup(&all_at(sides, length)) >= MIN_GAIN
+        };
+        HUGE.into_iter().find(wins)
     }
 
     fn sides(&self, lengths: &[(Poly, i64)]) -> Vec<Side> {

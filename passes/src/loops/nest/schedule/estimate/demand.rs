@@ -5,6 +5,7 @@ use crate::loops::cost::{DIVISION, Demand, LOOP_CONTROL, Unit};
 use crate::loops::kernel::{Lanes, Place};
 use crate::loops::nest::logic::Logic;
 use crate::loops::nest::model::{Model, Statement};
+use crate::loops::nest::packing::LEAST_SCATTERED;
 use crate::loops::nest::schedule::work::{self, Kind, Operation};
 use crate::loops::nest::schedule::{Dimension, loops};
 use crate::loops::vectorize::Formulas;
@@ -31,7 +32,12 @@ impl Estimator<'_> {
                 Lanes::One | Lanes::Jammed(_) | Lanes::Deferred => {}
             }
         }
-        let reuse = reuse_of_panels(path).filter(|_| self.packs);
+        let is_large = |&[across, reuse]: &[usize; 2]| {
+            let [reuses, width] = LEAST_SCATTERED.map(|least| least as f64);
+            self.extent(group[0], reuse) >= reuses && self.extent(group[0], across) >= width
+        };
+        let panel = panel_loops(path).filter(|own| self.packs && is_large(own));
+        let reuse = panel.map(|[_, reuse]| 1u8 << reuse);
         let times =
             |counters: u8, (bit, count): (u8, f64)| if counters & bit != 0 { count } else { 1.0 };
         let mut demand = Demand {
@@ -128,12 +134,12 @@ impl Estimator<'_> {
     }
 }
 
-/// The bit of the loop that reuses packed operands, if `path` ends as packing needs it to: in vector
-/// lanes, that loop, and the loop of a tile.
-fn reuse_of_panels(path: &[Dimension]) -> Option<u8> {
+/// The depths of the loop in vector lanes and of the one that reuses their operands, if `path` ends
+/// as packing needs it to: in those two, and then the loop of a tile.
+fn panel_loops(path: &[Dimension]) -> Option<[usize; 2]> {
     let [
         ..,
-        Dimension::Loop(_, Lanes::Vectors { .. }),
+        Dimension::Loop(across, Lanes::Vectors { .. }),
         Dimension::Loop(reuse, _),
         Dimension::Loop(inner, _),
     ] = *path
@@ -141,7 +147,7 @@ fn reuse_of_panels(path: &[Dimension]) -> Option<u8> {
         return None;
     };
     let tiles = |step: &Dimension| matches!(step, Dimension::Tile(axis, _) if axis.depth == inner);
-    path.iter().any(tiles).then_some(1 << reuse)
+    path.iter().any(tiles).then_some([across, reuse])
 }
 
 /// The vector form of a statement along the counter at `depth`. None unless all that the counter

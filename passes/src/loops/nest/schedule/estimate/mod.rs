@@ -57,7 +57,7 @@ pub(in crate::loops::nest) struct Estimator<'a> {
     target: Machine,
     /// The value of a size that is known only at run time.
     size: f64,
-    /// Whether operands are [packed](crate::loops::nest::packing).
+    /// Whether operands may be [packed](crate::loops::nest::packing).
     packs: bool,
     /// Cycles that an instruction must save to be worth compiling. None once the code is chosen.
     code_price: Option<f64>,
@@ -133,10 +133,9 @@ impl<'a> Estimator<'a> {
         self.code_price = Some(ABSOLUTE_CODE_COST * cycles);
     }
 
-    /// From now on, estimates what chosen code takes when some sizes have the `given` values. Small
-    /// panels are not packed, so none is taken to be.
+    /// From now on, estimates what chosen code takes when some sizes have the `given` values.
     pub fn suppose(&mut self, given: &[(Var, f64)]) {
-        (self.code_price, self.packs) = (None, false);
+        self.code_price = None;
         self.measure(given);
     }
 
