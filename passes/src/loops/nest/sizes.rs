@@ -155,8 +155,10 @@ impl Contest<'_, '_> {
 
     /// The greatest length of all `sides`, past `least`, at which the schedule wins.
     fn most_side(&mut self, sides: &[Side], least: f64) -> Option<f64> {
+        // The search has already preferred it to `vectorize` at such sizes.
         let wins = |&length: &f64| {
-            sides.is_empty() || length > least && self.speedup(&all_at(sides, length)) >= MIN_GAIN
+            sides.is_empty()
+                || length > least && self.speedups(&all_at(sides, length))[0] >= MIN_GAIN
         };
         HUGE.into_iter().find(wins)
     }
@@ -212,16 +214,18 @@ impl Contest<'_, '_> {
     }
 
     fn wins(&mut self, given: &[(Var, f64)]) -> bool {
-        self.speedup(given) >= MARGIN
+        let [over_plain, over_vectorized] = self.speedups(given);
+        // Against another fast copy, a wrong guess is still no loss.
+        over_plain >= MARGIN && over_vectorized * MIN_GAIN >= 1.0
     }
 
-    fn speedup(&mut self, given: &[(Var, f64)]) -> f64 {
+    /// The speed-up over each rival.
+    fn speedups(&mut self, given: &[(Var, f64)]) -> [f64; 2] {
         self.estimator.suppose(given);
         let cycles = |schedule| cycles(self.order, self.estimator, schedule);
-        let [plain, vectorized] = self.rivals.map(cycles);
+        let own = cycles(self.schedule) + ENTRY_COST;
         let polls = if self.polls { POLLS } else { 1.0 };
-        // Against another fast copy, a wrong guess is still no loss.
-        polls * plain.min(MARGIN * MIN_GAIN * vectorized) / (cycles(self.schedule) + ENTRY_COST)
+        self.rivals.map(|rival| polls * cycles(rival) / own)
     }
 }
 

@@ -32,12 +32,9 @@ impl Estimator<'_> {
                 Lanes::One | Lanes::Jammed(_) | Lanes::Deferred => {}
             }
         }
-        let is_large = |&[across, reuse]: &[usize; 2]| {
-            let [reuses, width] = LEAST_SCATTERED.map(|least| least as f64);
-            self.extent(group[0], reuse) >= reuses && self.extent(group[0], across) >= width
-        };
-        let panel = panel_loops(path).filter(|own| self.packs && is_large(own));
-        let reuse = panel.map(|[_, reuse]| 1u8 << reuse);
+        let reuse = self
+            .reuse_of_panel(group[0], path)
+            .map(|depth| 1u8 << depth);
         let times =
             |counters: u8, (bit, count): (u8, f64)| if counters & bit != 0 { count } else { 1.0 };
         let mut demand = Demand {
@@ -132,22 +129,25 @@ impl Estimator<'_> {
         demand.instructions += demand.adds + demand.multiplies + demand.divides;
         demand
     }
-}
 
-/// The depths of the loop in vector lanes and of the one that reuses their operands, if `path` ends
-/// as packing needs it to: in those two, and then the loop of a tile.
-fn panel_loops(path: &[Dimension]) -> Option<[usize; 2]> {
-    let [
-        ..,
-        Dimension::Loop(across, Lanes::Vectors { .. }),
-        Dimension::Loop(reuse, _),
-        Dimension::Loop(inner, _),
-    ] = *path
-    else {
-        return None;
-    };
-    let tiles = |step: &Dimension| matches!(step, Dimension::Tile(axis, _) if axis.depth == inner);
-    path.iter().any(tiles).then_some([across, reuse])
+    /// The depth of the loop that reuses packed operands, if `path` ends as packing needs it to: in
+    /// vector lanes, that loop, and the loop of a tile.
+    pub(super) fn reuse_of_panel(&self, statement: usize, path: &[Dimension]) -> Option<usize> {
+        let [
+            ..,
+            Dimension::Loop(across, Lanes::Vectors { .. }),
+            Dimension::Loop(reuse, _),
+            Dimension::Loop(inner, _),
+        ] = *path
+        else {
+            return None;
+        };
+        let tiles =
+            |step: &Dimension| matches!(step, Dimension::Tile(axis, _) if axis.depth == inner);
+        let mut lengths = [reuse, across].into_iter().zip(LEAST_SCATTERED);
+        let is_large = lengths.all(|(depth, least)| self.extent(statement, depth) >= least as f64);
+        (self.packs && is_large && path.iter().any(tiles)).then_some(reuse)
+    }
 }
 
 /// The vector form of a statement along the counter at `depth`. None unless all that the counter

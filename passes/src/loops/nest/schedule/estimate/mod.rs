@@ -28,6 +28,8 @@ const PREDICTED_ENTRY: [f64; 3] = [2.0, 2.0, 0.7];
 const QUICK_LATENCY: f64 = 0.8;
 /// The instructions that such a processor keeps waiting for their operands.
 const WINDOW: f64 = 160.0;
+/// Packing also spares conflicts in the caches and misses of the TLB, which no estimate counts.
+const PACKED: f64 = 0.85;
 /// How much longer some processors wait for a far array if several of its rows are written at once.
 const WRITTEN_ROWS: f64 = 3.0;
 /// To be worth compiling, an instruction must save this part of its own loop's time, and
@@ -327,6 +329,9 @@ impl<'a> Estimator<'a> {
             }
             cost.cycles += cycles;
             cost.waits.push((stream.array, cycles));
+        }
+        if self.reuse_of_panel(group[0], path).is_some() {
+            cost.cycles *= PACKED;
         }
         cost
     }
