@@ -94,24 +94,35 @@ fn race(pass: &'static str, body: &str, counters: usize, calls: u32, times: u32)
 const INCREMENT: &str =
     "(i32.store (local.get $to) (i32.add (i32.load (local.get $to)) (i32.const 1)))";
 
-fn increment_if_mine() -> String {
+/// The same, with enough arithmetic that vector code pays even if it must store lane by lane.
+fn costly_increment() -> String {
+    let round = "(local.tee $k) (i32.shr_u (local.get $k) (i32.const 7)) (i32.xor) (i32.add (i32.const 91))";
+    format!(
+        "(local.get $to) (i32.load (local.get $to)) {}
+         (i32.and (i32.shr_u (local.get $me) (i32.const 8)))
+         (i32.add (i32.load (local.get $to))) (i32.add (i32.const 1)) (i32.store)",
+        round.repeat(6)
+    )
+}
+
+fn increment_if_mine(increment: &str) -> String {
     format!(
         "(local.set $to (local.get $at))
-         (if (i32.eq (i32.load offset=32768 (local.get $at)) (local.get $me)) (then {INCREMENT}))"
+         (if (i32.eq (i32.load offset=32768 (local.get $at)) (local.get $me)) (then {increment}))"
     )
 }
 
 #[test]
 fn threads_keep_their_own_fields_of_records() {
     let field = "(i32.add (local.get $at) (i32.shl (local.get $me) (i32.const 2)))";
-    let body = format!("(local.set $to {field}) {INCREMENT}");
+    let body = format!("(local.set $to {field}) {}", costly_increment());
     let body = each(12, 12 * RECORDS, &body);
     race("vectorize", &body, THREADS * RECORDS, 100_000, 1);
 }
 
 #[test]
 fn threads_keep_the_elements_that_a_condition_gives_them() {
-    let body = each(4, 4 * RECORDS, &increment_if_mine());
+    let body = each(4, 4 * RECORDS, &increment_if_mine(&costly_increment()));
     race("vectorize", &body, RECORDS, 100_000, 1);
 }
 
@@ -142,7 +153,7 @@ fn nest(end: usize, body: &str) -> String {
 
 #[test]
 fn threads_keep_their_elements_in_a_nest() {
-    let body = increment_if_mine();
+    let body = increment_if_mine(INCREMENT);
     race("loop-nest", &nest(4 * RECORDS, &body), RECORDS, 3000, 100);
 }
 

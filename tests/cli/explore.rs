@@ -138,9 +138,12 @@ fn each_stage_is_what_its_pass_left() {
             let args = format!("compile nest.wasm --print-after {pass}");
             let dumps = folder.flyjib(&args).told();
             let (_, dump) = dumps.split_once('\n').unwrap();
-            let dump = dump.split_inclusive("\n}").next().unwrap();
+            // After Cranelift's optimizer, the function is followed by its fast copies.
+            let parts = lines.iter().filter(|line| *line == "}").count();
+            assert_eq!(parts > 1, pass == "local-dataflow", "{pass}");
+            let dump = String::from_iter(dump.split_inclusive("\n}").take(parts));
             assert!(
-                words(&lines.join("\n")) == words(&without_aliases(dump)),
+                words(&lines.join("\n")) == words(&without_aliases(&dump)),
                 "{pass}"
             );
         }

@@ -84,6 +84,7 @@ impl Price {
             Select | SelectSpectreGuard | Brif | FcvtFromSint | FcvtFromUint => {
                 (Unit::Other, 2, 1.0)
             }
+            Smin | Smax | Umin | Umax => (Unit::Other, 1, 2.0),
             BrTable => (Unit::Other, 8, 1.0),
             _ => (Unit::Other, 1, 1.0),
         };

@@ -56,16 +56,12 @@ pub(super) struct Contest<'a, 'b> {
 struct Side {
     var: Var,
     length: Poly,
-    /// The parameter's value for a length of zero, and for each iteration more.
-    line: [f64; 2],
+    /// How much longer the loops get if the parameter grows by one.
+    slope: f64,
     lanes: f64,
 }
 
 impl Side {
-    fn at(&self, length: f64) -> (Var, f64) {
-        (self.var, (self.line[0] + self.line[1] * length).round())
-    }
-
     fn reaches(&self, length: f64) -> Vec<Poly> {
         vec![&self.length - length as i64]
     }
@@ -92,7 +88,7 @@ impl Contest<'_, '_> {
             [only] => vec![rough(&only.length)],
             _ => lengths.iter().map(rough).collect(),
         };
-        let work = |lengths: &[Poly], side| self.work(lengths, &all_at(&sides, side));
+        let work = |lengths: &[Poly], side| self.work(lengths, &self.given(&sides, |_| side));
         let least_work = match sides.len() {
             0 => least_work,
             1 => work(&rough, side),
@@ -117,7 +113,7 @@ impl Contest<'_, '_> {
                         .find(|own| own.0 == at)
                         .map_or(long, |own| own.1)
                 };
-                Vec::from_iter((0..sides.len()).map(|at| sides[at].at(length(at))))
+                self.given(sides, length)
             };
             let longs = std::iter::successors(Some(side.max(24.0)), |long| Some(long * 4.0));
             let given = (longs.take(6).map(given)).find(|given| self.work(lengths, given) >= work);
@@ -158,7 +154,7 @@ impl Contest<'_, '_> {
         // The search has already preferred it to `vectorize` at such sizes.
         let wins = |&length: &f64| {
             sides.is_empty()
-                || length > least && self.speedups(&all_at(sides, length))[0] >= MIN_GAIN
+                || length > least && self.speedups(&self.given(sides, |_| length))[0] >= MIN_GAIN
         };
         HUGE.into_iter().find(wins)
     }
@@ -168,15 +164,16 @@ impl Contest<'_, '_> {
         for (length, lanes) in lengths {
             let side = |var: Var| {
                 let at = |value| self.estimator.example(length, &[(var, value)]);
-                let slope = (at(1024.0) - at(512.0)) / 512.0;
-                (slope != 0.0).then(|| Side {
+                Side {
                     var,
                     length: length.clone(),
-                    line: [512.0 - at(512.0) / slope, 1.0 / slope],
+                    slope: (at(1024.0) - at(512.0)) / 512.0,
                     lanes: *lanes as f64,
-                })
+                }
             };
-            let Some(side) = (length.vars().flat_map(|var| logic.roots(var))).find_map(side) else {
+            let candidates = length.vars().flat_map(|var| logic.roots(var)).map(side);
+            let candidates = candidates.filter(|side| side.slope != 0.0);
+            let Some(side) = candidates.min_by_key(|side| side.slope < 0.0) else {
                 continue;
             };
             match sides.iter_mut().find(|known| known.var == side.var) {
@@ -192,7 +189,7 @@ impl Contest<'_, '_> {
     fn least_side(&mut self, sides: &[Side], lengths: &[Poly], floor: f64) -> (f64, f64) {
         let (mut found, mut streak, mut has_lost) = ((SMALL[0], floor), 0, false);
         for length in SMALL.into_iter().filter(|_| !sides.is_empty()) {
-            let given = all_at(sides, length);
+            let given = self.given(sides, |_| length);
             let work = self.work(lengths, &given);
             if work < floor {
                 continue;
@@ -206,6 +203,17 @@ impl Contest<'_, '_> {
             }
         }
         found
+    }
+
+    /// Values of the parameters at which each of `sides` has about the length that is `wanted` of it.
+    fn given(&self, sides: &[Side], wanted: impl Fn(usize) -> f64) -> Vec<(Var, f64)> {
+        let mut given = Vec::from_iter(sides.iter().map(|side| (side.var, 512.0)));
+        // One side may shorten another, which a second round makes up for.
+        for (at, side) in sides.iter().enumerate().cycle().take(2 * sides.len()) {
+            let lack = wanted(at) - self.estimator.example(&side.length, &given);
+            given[at].1 += (lack / side.slope).round();
+        }
+        given
     }
 
     fn work(&self, lengths: &[Poly], given: &[(Var, f64)]) -> f64 {
@@ -227,8 +235,4 @@ impl Contest<'_, '_> {
         let polls = if self.polls { POLLS } else { 1.0 };
         self.rivals.map(|rival| polls * cycles(rival) / own)
     }
-}
-
-fn all_at(sides: &[Side], length: f64) -> Vec<(Var, f64)> {
-    sides.iter().map(|side| side.at(length)).collect()
 }

@@ -56,7 +56,7 @@ fn liveness_has_a_budget() {
     );
 }
 
-/// Twenty values live across a call, and then a loop uses three of them.
+/// Twenty values live across a call, and then a loop uses three of them and starts from a fourth.
 #[test]
 fn a_loop_that_lacks_one_value_gets_copies_of_all() {
     let loads = String::from_iter((2..22).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
@@ -78,7 +78,7 @@ fn a_loop_that_lacks_one_value_gets_copies_of_all() {
             // What several calls take is the first to be spilled.
             "call_indirect sig0, v2()\n".repeat(3)
         ));
-        assert_eq!(run.stats["values copied for loops"], 3, "{mark}");
+        assert_eq!(run.stats["values copied for loops"], 4, "{mark}");
     }
 }
 
@@ -88,7 +88,7 @@ fn a_block_that_leads_to_many_loops_makes_no_copies() {
     let loads = String::from_iter((50..60).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
     let stores = String::from_iter((50..60).map(|n| format!("store v{n}, v0+{}\n", 8 * n)));
     let calls = "call_indirect sig0, v0()\n".repeat(3);
-    for (count, copies) in [(4, Some(&8)), (5, None)] {
+    for (count, copies) in [(4, Some(&12)), (5, None)] {
         let targets = Vec::from_iter((10..10 + count).map(|n| format!("block{n}(v1)")));
         let loops = String::from_iter((10..10 + count).map(|n| {
             format!(
@@ -114,14 +114,15 @@ fn a_block_that_leads_to_many_loops_makes_no_copies() {
     }
 }
 
+/// The first loop gets a copy of its first value. The second gets that and its operand, if it can.
 #[test]
 fn a_loop_makes_no_copies_for_the_next() {
     let loads = String::from_iter((2..22).map(|n| format!("v{n} = load.i64 v0+{}\n", 8 * n)));
     let stores = String::from_iter((2..22).map(|n| format!("store v{n}, v0+{}\n", 8 * n)));
     let calls = "call_indirect sig0, v2()\n".repeat(3);
     for (exit, copies) in [
-        ("block2\nblock2:\njump block3(v1)", Some(&1)),
-        ("block3(v1)", None),
+        ("block2\nblock2:\njump block3(v1)", Some(&3)),
+        ("block3(v1)", Some(&1)),
     ] {
         let run = run_on(&format!(
             "sig0 = ()

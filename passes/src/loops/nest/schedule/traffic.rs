@@ -41,6 +41,17 @@ pub(super) struct Stream {
 }
 
 impl Stream {
+    /// Itself with a line for each row, unless the counter at `reuse` moves it, so that it is not packed.
+    pub fn packed(&self, reuse: usize) -> Self {
+        let mut packed = self.clone();
+        if let [(a, near), (b, far)] = &mut packed.strides[..]
+            && ![*a, *b].contains(&reuse)
+        {
+            (*near, *far) = (self.size, LINE);
+        }
+        packed
+    }
+
     /// The lines that it touches, and in how many separate runs.
     fn footprint(&self, extents: &Extents) -> (f64, f64) {
         let (mut run, mut runs) = (self.size, 1.0);

@@ -322,7 +322,12 @@ impl<'a> Estimator<'a> {
         }
 
         let streams = self.streams_of(group);
-        cost.cycles += traffic::misses(&streams, &levels, &NEAR).sum::<f64>();
+        let reuse = self.reuse_of_panel(group[0], path);
+        let near = Vec::from_iter(streams.iter().map(|stream| match reuse {
+            Some(reuse) => stream.packed(reuse),
+            None => (*stream).clone(),
+        }));
+        cost.cycles += traffic::misses(&Vec::from_iter(&near), &levels, &NEAR).sum::<f64>();
         for (stream, mut cycles) in streams.iter().zip(traffic::misses(&streams, &levels, &FAR)) {
             if self.is_supposing() && self.writes_rows(group, stream, path) {
                 cycles *= WRITTEN_ROWS;
@@ -330,7 +335,7 @@ impl<'a> Estimator<'a> {
             cost.cycles += cycles;
             cost.waits.push((stream.array, cycles));
         }
-        if self.reuse_of_panel(group[0], path).is_some() {
+        if reuse.is_some() {
             cost.cycles *= PACKED;
         }
         cost
