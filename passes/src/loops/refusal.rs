@@ -54,6 +54,7 @@ pub(crate) enum Refusal {
     VectorEscapes(Value),
     VectorsMayRace,
     NotRolled,
+    NotFused,
     Illegal,
     /// The estimated gain of the best schedule, in percent.
     SmallGain(u32),
@@ -175,6 +176,7 @@ impl fmt::Display for Refusal {
                 f,
                 "the lanes of a vector loop are not iterations of one scalar loop"
             ),
+            Self::NotFused => write!(f, "the nests that follow each other are better apart"),
             Self::Illegal => write!(
                 f,
                 "the best order that was found could not be shown to be safe"

@@ -89,6 +89,8 @@ pub(super) struct Logic {
     pub is_chunked: bool,
     /// Whether the nest had vectors, which were taken apart.
     pub has_lanes: bool,
+    /// The counters that step through slices in chunks, and the negated lengths of those.
+    pub chunks: Vec<(Var, i64)>,
     unknowns: Vec<Unknown>,
     /// Polynomials of parameters that are tested not to be negative before the fast copy runs.
     pub assumed: Vec<Poly>,
@@ -106,6 +108,7 @@ impl Logic {
             may_race: false,
             is_chunked: false,
             has_lanes: false,
+            chunks: Vec::new(),
             unknowns: Vec::new(),
             assumed: Vec::new(),
             given: Vec::new(),
@@ -121,6 +124,11 @@ impl Logic {
             assumed: self.assumed.clone(),
             ..Self::new(budget)
         }
+    }
+
+    /// Has `budget` pay for all further proofs and formulas.
+    pub fn set_budget(&mut self, budget: &Budget) {
+        (self.budget, self.graph.get_mut().budget) = (budget.clone(), budget.clone());
     }
 
     /// The unknowns that are values from before the nest.
@@ -331,10 +339,11 @@ impl Logic {
         })
     }
 
-    /// The value of `poly` for a small example size, which is odd so that the remainders of
-    /// unrolled loops run.
+    /// The value of `poly` for a small example size. That is odd, so that the remainders of
+    /// unrolled loops run, unless the nest is taken to have whole chunks.
     pub fn sample(&self, poly: &Poly, counters: &[f64]) -> f64 {
-        self.example(poly, 19.0, counters)
+        let size = if self.chunks.is_empty() { 19.0 } else { 48.0 };
+        self.example(poly, size, counters)
     }
 
     /// Adds a test before the nest.

@@ -17,7 +17,7 @@
 //!
 //! | Step | Makes |
 //! |---|---|
-//! | [`region`], [`scalarize`], [`lift`] | a tree of counted loops, with polynomials for addresses |
+//! | [`region`], [`sequence`], [`scalarize`], [`lift`] | a tree of counted loops, with polynomials for addresses |
 //! | [`canonicalize`] | the same without unrolling, remainders and cached values |
 //! | [`arrays`], [`subscripts`], [`model`], [`dependences`] | the polyhedral model |
 //! | [`schedule`] | an order, by a cost model, and a check of it |
@@ -48,6 +48,7 @@ mod region;
 mod registers;
 mod scalarize;
 mod schedule;
+mod sequence;
 mod sizes;
 mod split;
 mod subject;
@@ -71,6 +72,7 @@ use crate::pass::{FastCopy, Interest, Pass, PassContext, kept_insts};
 use cranelift_codegen::ir::{Block, Function};
 use plan::Analysis;
 use region::{Control, Region};
+use sequence::Sequence;
 use subject::Subject;
 use summary::{Census, Summary};
 use worklist::Worklist;
@@ -134,18 +136,26 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
             None => Err(Refusal::Target),
             _ if attempts > MAX_ATTEMPTS || models == MAX_MODELS => Err(Refusal::TooManyNests),
             Some(target) => subject.region(header).and_then(|region| {
+                let settings = Settings {
+                    mode,
+                    target,
+                    poll_work: cx.limits.poll_work,
+                    allows_scratch: cx.host.allows_scratch(),
+                };
+                let fused = attempt_fusion(
+                    region.control,
+                    (header, size),
+                    &mut worklist,
+                    settings,
+                    &budget,
+                    cx,
+                );
+                if let Some((made, own_census, own_trace)) = fused {
+                    (census, trace) = (own_census, own_trace);
+                    return Ok(made);
+                }
                 let share = budget.fair_share(size, worklist.size_left());
-                attempt(
-                    &region,
-                    Settings {
-                        mode,
-                        target,
-                        poll_work: cx.limits.poll_work,
-                        allows_scratch: cx.host.allows_scratch(),
-                    },
-                    &share,
-                    (&mut census, &mut trace),
-                )
+                attempt(&region, settings, &share, (&mut census, &mut trace))
             }),
         };
         models += usize::from(census.is_some());
@@ -168,16 +178,50 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
     subject.finish()
 }
 
-/// A copy of the function with a fast copy of `region`, where that starts, and what was done to it.
+/// A copy of the function with a fast copy, where that starts, and what was done to its nest.
+type Versioned = (Function, FastCopy, Vec<&'static str>);
+
+/// One fast copy for the nest at `header`, which has `size` instructions, and the next of `worklist`,
+/// if it fuses some of them. They are then taken off the list. Otherwise each gets its own verdict.
+fn attempt_fusion(
+    control: Control,
+    (header, size): (Block, usize),
+    worklist: &mut Worklist,
+    settings: Settings,
+    budget: &Budget,
+    cx: &PassContext,
+) -> Option<(Versioned, Option<Census>, Trace)> {
+    let next = worklist.upcoming().take(sequence::MAX_LENGTH - 1);
+    let (headers, sizes): (Vec<_>, Vec<_>) = std::iter::once((header, size)).chain(next).unzip();
+    let joint: usize = sizes.iter().sum();
+    let share = budget.fair_share(joint, worklist.size_left() + size - joint);
+    // If they are not fused, they need the rest.
+    let share = share.share(share.left() / 2);
+    let sequence = Sequence::of(control, &headers, &share)?;
+    let region = sequence.region(control.host).ok()?;
+    let (mut census, mut trace) = (None, Trace::new(cx, header));
+    let mut made = attempt(&region, settings, &share, (&mut census, &mut trace)).ok()?;
+    sequence.dissolve(&mut made.0);
+    for _ in 1..sequence.length {
+        worklist.pop();
+    }
+    Some((made, census, trace))
+}
+
 fn attempt(
     region: &Region,
     settings: Settings,
     budget: &Budget,
     (census, trace): (&mut Option<Census>, &mut Trace),
-) -> Result<(Function, FastCopy, Vec<&'static str>), Refusal> {
-    let planning = budget.share(MAX_STEPS);
+) -> Result<Versioned, Refusal> {
+    let mut planning = budget.share(MAX_STEPS);
     let plan = exactly(|| {
-        let analysis = Analysis::of(region, settings.mode, &planning)?;
+        let mut analysis = Analysis::of(region, settings.mode, &planning)?;
+        // Such a nest is its inner nests several times over. If it is too costly, they need the rest.
+        if analysis.nest.undone.contains(tree::WITH_PERIOD) {
+            planning = planning.share(planning.left() / 2);
+            analysis.logic.set_budget(&planning);
+        }
         *census = Some(Census::of(region, &analysis));
         analysis.into_kernel(region, settings, trace)
     });
@@ -186,6 +230,9 @@ fn attempt(
     // A proof that runs out of steps fails like any other, so only the budget knows the cause.
     planning.check()?;
     let (kernel, names) = plan.ok_or(Refusal::Overflow)??;
+    if region.is_sequence && !names.contains(&summary::NESTS_FUSED) {
+        return Err(Refusal::NotFused);
+    }
     trace.show_finished(&kernel);
 
     let func = region.control.func;

@@ -14,8 +14,8 @@ use super::schedule::{Choice, Estimator, Freedom, Order, Schedule, is_legal, sea
 use super::sizes::{Contest, ENTRY_COST, Sizes};
 use super::tree::Nest;
 use super::{
-    MAX_STEPS, Mode, Settings, canonicalize, elements, packing, registers, split, subscripts,
-    summary,
+    MAX_STEPS, Mode, Settings, canonicalize, elements, packing, registers, sequence, split,
+    subscripts, summary,
 };
 
 use crate::analysis::sets::{Poly, Var, exactly};
@@ -71,6 +71,9 @@ impl Analysis {
         split::at_pivots(&mut model, &logic);
         let dependences = dependences::find(&model, &logic)?;
         budget.check()?;
+        if region.is_sequence && !sequence::may_fuse(&model, &logic, &dependences) {
+            return Err(Refusal::NotFused);
+        }
         Ok(Self {
             logic,
             nest,

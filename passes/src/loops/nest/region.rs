@@ -40,6 +40,8 @@ pub(super) struct Region<'a> {
     pub control: Control<'a>,
     pub root: LoopId,
     pub blocks: Loop,
+    /// Whether the root is only there to make one region of a [sequence](super::sequence) of nests.
+    pub is_sequence: bool,
     /// The loops that do their work in vectors.
     pub vector_loops: Vec<LoopId>,
     barred: FxHashSet<Block>,
@@ -63,6 +65,7 @@ impl<'a> Region<'a> {
             control,
             root,
             blocks,
+            is_sequence: false,
             vector_loops: Vec::new(),
             barred: FxHashSet::default(),
         };
@@ -82,6 +85,13 @@ impl<'a> Region<'a> {
             }
         }
         Ok(region)
+    }
+
+    pub fn of_sequence(control: Control<'a>, root: LoopId) -> Result<Self, Refusal> {
+        Ok(Self {
+            is_sequence: true,
+            ..Self::of(control, root)?
+        })
     }
 
     /// A loop around others counts only if it stores vectors: the rest of its vector instructions
@@ -175,9 +185,18 @@ impl<'a> Region<'a> {
             .filter(|&lp| forest.header(lp) == block)
     }
 
+    /// Whether `lp` is a loop of the nest.
+    pub fn has_counter(&self, lp: LoopId) -> bool {
+        self.blocks.contains(self.control.forest.header(lp))
+            && !(self.is_sequence && lp == self.root)
+    }
+
     pub fn depth(&self, lp: LoopId) -> usize {
         let outward = std::iter::successors(Some(lp), |&lp| self.control.forest.parent(lp));
-        outward.take_while(|&lp| lp != self.root).count()
+        outward
+            .skip(1)
+            .take_while(|&lp| self.has_counter(lp))
+            .count()
     }
 
     pub fn back_edge(&self, lp: LoopId) -> Result<Edge, Refusal> {

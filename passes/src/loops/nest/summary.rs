@@ -90,6 +90,8 @@ impl fmt::Display for Summary {
     }
 }
 
+pub(super) const NESTS_FUSED: &str = "fused with the next nest";
+
 /// The transformations that `schedule` makes, by the names of their counters.
 pub(super) fn transformations(
     model: &Model,
@@ -141,9 +143,21 @@ pub(super) fn transformations(
             .iter()
             .any(|own| own.1.vars().filter_map(super::logic::depth_of).count() > 1)
     };
+    let spans_nests = |node: &Schedule| {
+        let nests = node
+            .statements()
+            .map(|at| model.statements[at].loops.first());
+        let nests: Vec<_> = nests.flatten().map(|&lp| model.loops[lp].header).collect();
+        matches!(node, Schedule::Loop { .. }) && nests.iter().any(|&own| own != nests[0])
+    };
+    let fuses_nests = schedule.nodes().any(spans_nests);
     let found = [
+        (NESTS_FUSED, fuses_nests),
         ("distributed", (0..model.loops.len()).any(is_split)),
-        ("fused", loops.iter().any(|originals| originals.len() > 1)),
+        (
+            "fused",
+            !fuses_nests && loops.iter().any(|originals| originals.len() > 1),
+        ),
         ("interchanged", interchanged),
         ("skewed", axes.iter().any(is_skewed)),
         ("tiled", tiled),

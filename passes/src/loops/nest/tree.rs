@@ -7,6 +7,9 @@ use crate::loops::kernel::{Assign, Cell, Place, Scalar, Term};
 use cranelift_codegen::ir::{Block, Type, Value};
 use std::collections::BTreeSet;
 
+/// The counter of nests with a loop that was unrolled, because its variables repeat.
+pub(super) const WITH_PERIOD: &str = "with a period";
+
 #[derive(Default)]
 pub(super) struct Nest {
     pub body: Vec<Item>,

@@ -62,6 +62,14 @@ impl Worklist {
         Some((header, self.sizes[header]))
     }
 
+    /// What [`pop`](Self::pop) will give, unless inner nests come up.
+    pub fn upcoming(&self) -> impl Iterator<Item = (Block, usize)> {
+        self.open
+            .iter()
+            .rev()
+            .map(|&header| (header, self.sizes[header]))
+    }
+
     /// The size of the loops that are still to come, in this pass or the next.
     pub fn size_left(&self) -> usize {
         self.size_left

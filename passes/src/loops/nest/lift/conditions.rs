@@ -68,8 +68,8 @@ impl Lifter<'_> {
             return self.fork(block, value, &edges);
         };
         self.require_all(&conditions)?;
-        if let Some(side) = self.usual_side(&sides) {
-            self.require_all(self.likeliest(&sides[side]).ok_or(Refusal::NeverSafe)?)?;
+        if let Some((side, case)) = self.usual_case(&sides) {
+            self.require_all(case)?;
             return self.follow(lp, edges[side], self.guard.clone());
         }
         if !(sides.iter().flatten().flatten()).all(|poly| is_tame(self.logic, poly)) {
@@ -97,18 +97,20 @@ impl Lifter<'_> {
         cases.iter().find(holds).or(cases.first())
     }
 
-    /// The side of a branch that all but the smallest sizes take. LLVM guards each loop by such a
-    /// branch.
-    fn usual_side(&self, sides: &Sides) -> Option<usize> {
+    /// The side and the case of a branch that all but the smallest sizes take, as LLVM guards each loop
+    /// by, or that all whole chunks of a slice take.
+    fn usual_case<'s>(&self, sides: &'s Sides) -> Option<(usize, &'s Case)> {
         let is_usual = |poly: &Poly| {
             let size = poly.without_constant();
             matches!(size.terms(), [(_, 1..)])
                 && size.vars().all(|var| self.logic.is_param(var))
                 && poly.estimate(|_| USUAL_SIZE as f64) >= 0.0
         };
-        sides
-            .iter()
-            .position(|cases| cases.iter().any(|case| case.iter().all(is_usual)))
+        let mut cases = (0..2).flat_map(|side| sides[side].iter().map(move |case| (side, case)));
+        cases.find(|(_, case)| {
+            case.iter()
+                .all(|poly| is_usual(poly) || self.is_ample(poly))
+        })
     }
 
     /// Where `value` is not zero, and where it is, if none of `conditions` is negative.

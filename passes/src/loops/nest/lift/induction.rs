@@ -41,10 +41,7 @@ impl Lifter<'_> {
             }
             step => &start.poly + &(step? * &counter(self.extents.len()).into()),
         };
-        Some(Integer {
-            poly,
-            conditions: start.conditions.clone(),
-        })
+        Some(Integer::new(poly, &[start]))
     }
 
     /// In a trial, records the step of each unknown parameter. Afterwards, checks that it does take
@@ -95,10 +92,8 @@ impl Lifter<'_> {
         // Each parameter stands for itself, under a name that is not in use yet.
         let before = self.integers.clone();
         for (at, &param) in params.iter().enumerate() {
-            let name = (at < MAX_PARAMS && starts[at].is_some()).then(|| Integer {
-                poly: level(at).into(),
-                conditions: Vec::new(),
-            });
+            let name =
+                (at < MAX_PARAMS && starts[at].is_some()).then(|| Poly::from(level(at)).into());
             self.integers.insert(param, name);
         }
         let mut next = |at: usize| {
@@ -132,7 +127,10 @@ impl Lifter<'_> {
             }
             if is_invariant(&step) && step.degree() < 4 && conditions.iter().all(is_invariant) {
                 let poly = &start.poly + &(&step * &iteration.into());
-                solved[at] = Some(Integer { poly, conditions });
+                solved[at] = Some(Integer {
+                    conditions,
+                    ..poly.into()
+                });
             }
         }
         for (at, start) in starts.iter().enumerate() {

@@ -5,20 +5,22 @@
 //! value whose coefficients would overflow has no polynomial.
 
 use super::Lifter;
+use super::extrema::{Extremum, Rivals};
 use crate::analysis::expr::{Node, Sign};
 use crate::analysis::sets::{Poly, exactly};
 use crate::ir::flow::{Edge, defining_block};
 use crate::ir::insts::constant;
 use crate::loops::analysis::is_plain;
 use crate::loops::nest::guard::Guard;
-use crate::loops::nest::logic::{Definition, counter};
-use cranelift_codegen::ir::condcodes::{CondCode, IntCC};
+use crate::loops::nest::logic::{Definition, MAX_SIZE, counter};
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Inst, Opcode, Value, ValueDef};
 
 /// How many operands deep a value is followed, in the nest and before it.
 pub(super) const REACH: u32 = 48;
 const OUTER_REACH: u32 = 10;
 const MAX_TERMS: usize = 12;
+const MAX_CONDITIONS: usize = 32;
 const MAX_DEGREE: u32 = 4;
 /// A wider mask is more likely data than the remainder of an unrolled loop.
 const MAX_PERIOD: i64 = 64;
@@ -28,17 +30,31 @@ pub(super) struct Integer {
     pub poly: Poly,
     /// The polynomial is congruent to the value only if none of these is negative.
     pub conditions: Vec<Poly>,
+    /// If it is a minimum or a maximum that was guessed, the operands that it was taken to beat.
+    pub rivals: Option<Rivals>,
+}
+
+impl From<Poly> for Integer {
+    fn from(poly: Poly) -> Self {
+        Self {
+            poly,
+            ..Self::default()
+        }
+    }
 }
 
 impl Integer {
-    fn new(poly: Poly, from: &[&Self]) -> Self {
+    pub fn new(poly: Poly, from: &[&Self]) -> Self {
         let mut conditions = Vec::new();
         for condition in from.iter().flat_map(|operand| &operand.conditions) {
             if !conditions.contains(condition) {
                 conditions.push(condition.clone());
             }
         }
-        Self { poly, conditions }
+        Self {
+            conditions,
+            ..poly.into()
+        }
     }
 
     /// This integer, with conditions under which its polynomial equals the value of `bits` bits,
@@ -62,6 +78,7 @@ impl Lifter<'_> {
         let mut integer = self.integer(value, reach)?;
         self.logic.budget.charge(4 * integer.conditions.len());
         for (depth, last) in self.loops_left(value, user)? {
+            integer.rivals = None;
             for poly in integer.conditions.iter_mut().chain([&mut integer.poly]) {
                 *poly = self.in_iteration(poly, depth, &last)?;
             }
@@ -76,7 +93,7 @@ impl Lifter<'_> {
         let left = home
             .into_iter()
             .flat_map(|home| region.control.forest.left_by(home, user));
-        let left = left.take_while(|&lp| region.blocks.contains(region.control.forest.header(lp)));
+        let left = left.take_while(|&lp| region.has_counter(lp));
         left.map(|lp| {
             let (_, last) = self.last_iterations.iter().find(|known| known.0 == lp)?;
             Some((region.depth(lp), last.clone()))
@@ -119,7 +136,7 @@ impl Lifter<'_> {
             _ => None,
         };
         let found = found.filter(|found| {
-            found.poly.terms().len() <= MAX_TERMS && found.conditions.len() <= MAX_TERMS
+            found.poly.terms().len() <= MAX_TERMS && found.conditions.len() <= MAX_CONDITIONS
         });
         let mut found = found.or_else(|| self.parameter(value, is_outer));
         if let Some(integer) = &mut found {
@@ -170,9 +187,18 @@ impl Lifter<'_> {
             // parameter.
             Uextend | Sextend | Ushr | Sshr | Udiv if is_outer => None,
             _ if is_outer && is_extremum => None,
-            Ireduce => operand(0),
-            Uextend => Some(operand(0)?.exact(bits, Sign::Unsigned)),
-            Sextend => Some(operand(0)?.exact(bits, Sign::Signed)),
+            Ireduce => Some(Integer {
+                rivals: None,
+                ..operand(0)?
+            }),
+            Uextend => Some(Integer {
+                rivals: None,
+                ..operand(0)?.exact(bits, Sign::Unsigned)
+            }),
+            Sextend => Some(Integer {
+                rivals: None,
+                ..operand(0)?.exact(bits, Sign::Signed)
+            }),
             Ineg | Bnot => {
                 operand(0).map(|a| Integer::new(-&a.poly - i64::from(opcode == Bnot), &[&a]))
             }
@@ -180,7 +206,12 @@ impl Lifter<'_> {
             Smin | Smax | Umin | Umax => {
                 let sign = Sign::of(opcode);
                 let pair = [operand(0)?.exact(bits, sign), operand(1)?.exact(bits, sign)];
-                self.extremum(pair, matches!(opcode, Smin | Umin))
+                let kind = if matches!(opcode, Smin | Umin) {
+                    Extremum::Min
+                } else {
+                    Extremum::Max
+                };
+                self.extremum(pair, kind)
             }
             Iadd | Isub | Imul | Ishl | Band | Bor | Bxor | Ushr | Sshr | Udiv => {
                 let (a, b) = (operand(0)?, operand(1)?);
@@ -216,12 +247,16 @@ impl Lifter<'_> {
     ) -> Option<Integer> {
         use Opcode::*;
         let power = 1i64 << (by as u32 % bits);
+        let is_size_bit = by.count_ones() == 1
+            && (MAX_SIZE..1 << 31).contains(&by)
+            && self.logic.is_fixed(&a.poly);
         let mut floor = |poly: &Poly, period: i64| {
             let is_tame = poly.largest_factor() < 1 << 32 && self.logic.is_affine(poly);
             (is_tame && (1..1 << 30).contains(&period)).then(|| self.logic.floor(poly, period))?
         };
         a.poly = match opcode {
             Ishl => exactly(|| &a.poly * power)?,
+            Bxor if let Some(own) = a.poly.as_constant() => exactly(|| (own ^ by).into())?,
             Bxor if by == -1 => -&a.poly - 1,
             // LLVM writes `^` for `-` where it knows the bits to be set: ones that hold all of `a`.
             Bxor if by >= 0xffff
@@ -252,6 +287,11 @@ impl Lifter<'_> {
             Band if (1..MAX_PERIOD).contains(&by) && by & (by + 1) == 0 => {
                 a.poly.plus(&floor(&a.poly, by + 1)?, -(by + 1))
             }
+            // LLVM tests a bit of a size to learn whether the bytes of a row would overflow.
+            Band if is_size_bit && !is_outer => {
+                a = a.exact(by.ilog2(), Sign::Unsigned);
+                Poly::default()
+            }
             // A run of ones. If it was made to round a count down, the count has no bit above it.
             Band if by != 0 && by.trailing_zeros() <= MAX_PERIOD.ilog2() => {
                 let period = 1 << by.trailing_zeros();
@@ -265,52 +305,6 @@ impl Lifter<'_> {
             _ => return None,
         };
         Some(a)
-    }
-
-    /// `if x < y { x + d } else { y + d }` and its like.
-    fn selection(&mut self, block: Block, args: &[Value], reach: u32) -> Option<Integer> {
-        let (cc, pair) = self.comparison(block, args[0], reach)?;
-        let (cc, [x, y]) = match cc {
-            IntCC::Equal | IntCC::NotEqual => return None,
-            _ if is_less(cc) => (cc, pair),
-            _ => (cc.swap_args(), [pair[1].clone(), pair[0].clone()]),
-        };
-        let (a, b) = (
-            self.integer_at(block, args[1], reach)?,
-            self.integer_at(block, args[2], reach)?,
-        );
-        // The choice falls on `a` where `margin` is positive. Where it is 0 or 1, `a` may equal `b`.
-        let margin = &y.poly - &x.poly + i64::from(cc.without_equal() != cc);
-        let is_tie = |gap: Poly| matches!(margin.distance_from(&gap), Some(0 | 1));
-        let is_min = is_tie(&b.poly - &a.poly);
-        (is_min || is_tie(&a.poly - &b.poly)).then_some(())?;
-        let a = Integer::new(a.poly.clone(), &[&a, &x, &y]);
-        self.extremum([a, b], is_min)
-    }
-
-    fn extremum(&mut self, [a, b]: [Integer; 2], is_min: bool) -> Option<Integer> {
-        // Their order is that of integers, so their difference must not wrap.
-        let is_modest = |x: &Poly| x.largest_factor().max(x.constant().unsigned_abs()) < 1 << 40;
-        (is_modest(&a.poly) && is_modest(&b.poly)).then_some(())?;
-        let gap = &a.poly - &b.poly;
-        let mut result = Integer::new(Poly::default(), &[&a, &b]);
-        if gap.as_constant().is_some() || !self.logic.is_affine(&gap) {
-            // This compares a length with the start of a row. The first iteration shows which is
-            // usually greater.
-            let a_is_more = self.logic.sample(&gap, &[0.01; 6]) >= 0.0;
-            result.conditions.push(if a_is_more { gap } else { -gap });
-            result.poly = if a_is_more == is_min { b.poly } else { a.poly };
-        } else {
-            let is_tame = |x: &Poly| self.logic.is_affine(x) && x.largest_factor() < 1 << 16;
-            (is_tame(&a.poly) && is_tame(&b.poly)).then_some(())?;
-            let (low, high) = (a.poly.clone().min(b.poly.clone()), a.poly.max(b.poly));
-            result.poly = self.logic.define(if is_min {
-                Definition::Min(low, high)
-            } else {
-                Definition::Max(low, high)
-            })?;
-        }
-        Some(result)
     }
 
     /// A parameter of a block that has not been reached, if all its arguments agree.

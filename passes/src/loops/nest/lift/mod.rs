@@ -7,9 +7,11 @@
 mod bulk;
 mod conditions;
 mod data;
+mod extrema;
 mod induction;
 mod integers;
 mod overlap_checks;
+mod periods;
 mod polls;
 mod predicates;
 mod remainders;
@@ -106,6 +108,14 @@ struct Lifter<'a> {
     items: usize,
 }
 
+/// The parts of a [`Lifter`] that describe values and edges.
+struct Snapshot {
+    integers: FxHashMap<Value, Option<Integer>>,
+    terms: FxHashMap<Value, Term>,
+    taken: FxHashMap<(Inst, usize), Guard>,
+    loops: usize,
+}
+
 impl<'a> Lifter<'a> {
     fn new(
         (region, bookkeeping): (&'a Region, &'a Bookkeeping),
@@ -150,13 +160,36 @@ impl<'a> Lifter<'a> {
             return Err(Refusal::TooLarge("entries"));
         };
         self.take(entry, Guard::always());
-        let exit = self.lift_loop(self.region.root)?;
+        let (root, exit) = (self.region.root, self.region.main_exit(self.region.root)?);
+        if self.region.is_sequence {
+            self.lift_body(root, exit, &Guard::always())?;
+        } else {
+            self.lift_loop(root)?;
+        }
         self.keep_results(exit)?;
         let may_leave = self.leaves_with_next_fuel(self.region.back_edge(self.region.root)?);
         if let Some(polled) = &mut self.polled {
             polled.may_leave &= may_leave;
         }
         Ok((self.nest, self.polled))
+    }
+
+    /// What is known so far, for lifting some blocks more than once.
+    fn snapshot(&self) -> Result<Snapshot, Refusal> {
+        let entries = self.integers.len() + self.terms.len() + self.taken.len();
+        self.logic.budget.spend(12 * entries)?;
+        Ok(Snapshot {
+            integers: self.integers.clone(),
+            terms: self.terms.clone(),
+            taken: self.taken.clone(),
+            loops: self.last_iterations.len(),
+        })
+    }
+
+    fn restore(&mut self, known: Snapshot) {
+        (self.integers, self.terms, self.taken) = (known.integers, known.terms, known.taken);
+        self.last_iterations.truncate(known.loops);
+        self.predicate.clear();
     }
 
     fn take(&mut self, edge: Edge, guard: Guard) {
@@ -203,8 +236,8 @@ impl<'a> Lifter<'a> {
             .ok_or(Refusal::TooLarge("statements"))
     }
 
-    /// Adds `lp` to the body at hand, and returns its main exit.
-    fn lift_loop(&mut self, lp: LoopId) -> Result<Edge, Refusal> {
+    /// Adds `lp` to the body at hand.
+    fn lift_loop(&mut self, lp: LoopId) -> Result<(), Refusal> {
         let (func, region) = (self.func, self.region);
         let (header, depth) = (region.control.forest.header(lp), self.extents.len());
         let (back_edge, exit) = (region.back_edge(lp)?, region.main_exit(lp)?);
@@ -216,7 +249,9 @@ impl<'a> Lifter<'a> {
         // The known integers are copied a few times, to look ahead.
         let params = func.dfg.num_block_params(header);
         (self.logic.budget).spend(300 + 150 * params + 12 * self.integers.len())?;
-        let carried = self.find_inductions(header, &ways, back_edge);
+        let mut carried = self.find_inductions(header, &ways, back_edge);
+        let period = self.find_period((lp, exit), &ways, &carried);
+        carried.retain(|&position| !period.as_ref().is_some_and(|own| own.has(position)));
         let is_chunked = depth == 0 && self.polled.is_some();
         match is_chunked {
             true => self.take_up(header, &carried)?,
@@ -227,10 +262,14 @@ impl<'a> Lifter<'a> {
         let (last, checks) = self.last_iteration(exit)?;
         let (works_before, works_after) = self.work_around(lp, exit);
         let is_while = works_after && !works_before;
+        let count = match &period {
+            Some(period) => (self.logic.floor(&last, period.length)).ok_or(Refusal::Uncounted)? + 1,
+            None => &last + i64::from(!is_while),
+        };
         let mut own = Loop {
             header: Some(header),
             depth,
-            count: &last + i64::from(!is_while),
+            count: count.clone(),
             has_lanes: region.vector_loops.contains(&lp),
             body: Vec::new(),
         };
@@ -242,21 +281,20 @@ impl<'a> Lifter<'a> {
         let extent = self.logic.interval(&last, &self.extents, false).1;
         self.extents
             .push(extent.clamp(0, super::bounds::MAX_COUNT.into()) as i64);
-        self.require_all(&checks)?;
-
-        let rest = match works_before && works_after {
-            true => Guard(vec![vec![&last - &counter(depth).into() - 1]]),
-            false => Guard::always(),
-        };
-        self.receive_arguments(header, &carried)?;
-        let before_exit = self.lift_body(lp, exit, &rest)?;
-        self.pass_arguments((back_edge, &rest, &[]), &carried)?;
-
-        self.confirm_steps(header, back_edge)?;
+        let mut before_exit = 0;
+        if let Some(period) = &period {
+            self.lift_period(period, (lp, exit), (&last, &checks), &carried)?;
+        } else {
+            let rest = match works_before && works_after {
+                true => Guard(vec![vec![&last - &counter(depth).into() - 1]]),
+                false => Guard::always(),
+            };
+            self.require_all(&checks)?;
+            before_exit = self.lift_iteration((lp, exit), &rest, &carried)?;
+        }
         self.extents.pop();
         (self.context, self.guard) = (outside, guard.clone());
         own.body = std::mem::replace(&mut self.nest.body, siblings);
-        let count = own.count.clone();
         self.push(guard.clone(), Kind::Loop(own))?;
         let charges = std::mem::replace(&mut self.charges, earlier_charges);
         let [before, after] = self.loop_charges(charges, before_exit, &last, is_while)?;
@@ -272,6 +310,9 @@ impl<'a> Lifter<'a> {
                 self.charges
                     .extend(charge.map(|charge| (guard.clone(), charge)));
             }
+        }
+        if let Some(period) = &period {
+            self.end_period(period, header, &last)?;
         }
         self.last_iterations.push((lp, last));
         self.take(exit, guard);
@@ -290,7 +331,26 @@ impl<'a> Lifter<'a> {
                 _ => {}
             }
         }
-        Ok(exit)
+        Ok(())
+    }
+
+    /// Lifts one iteration of `lp`, with the `carried` parameters of its header. Returns as
+    /// [`lift_body`](Self::lift_body) does.
+    fn lift_iteration(
+        &mut self,
+        (lp, exit): (LoopId, Edge),
+        rest: &Guard,
+        carried: &[usize],
+    ) -> Result<usize, Refusal> {
+        let (header, back_edge) = (
+            self.region.control.forest.header(lp),
+            self.region.back_edge(lp)?,
+        );
+        self.receive_arguments(header, carried)?;
+        let before_exit = self.lift_body(lp, exit, rest)?;
+        self.pass_arguments((back_edge, rest, &[]), carried)?;
+        self.confirm_steps(header, back_edge)?;
+        Ok(before_exit)
     }
 
     /// Whether an iteration makes statements before its main exit, and whether it has effects after.
@@ -365,7 +425,7 @@ impl<'a> Lifter<'a> {
         let ways = self.ways_into(block);
         match headed {
             _ if ways.is_empty() => return Ok(()),
-            Some(inner) if is_child => return self.lift_loop(inner).map(drop),
+            Some(inner) if is_child => return self.lift_loop(inner),
             Some(_) => {}
             None => self.join(block, &ways)?,
         }

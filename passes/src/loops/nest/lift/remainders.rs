@@ -52,14 +52,7 @@ impl Lifter<'_> {
         };
         let mut guards = vec![Guard::NEVER; exits.len()];
         for group in groups {
-            (self.logic.budget)
-                .spend(12 * (self.integers.len() + self.terms.len() + self.taken.len()))?;
-            let known = (
-                self.integers.clone(),
-                self.terms.clone(),
-                self.taken.clone(),
-            );
-            let loops = self.last_iterations.len();
+            let known = self.snapshot()?;
             self.join(join, &group)?;
             self.lift_insts((lp, exit), join, &Guard::NEVER)?;
             for &block in &tail[1..] {
@@ -73,11 +66,9 @@ impl Lifter<'_> {
                     *all = all.clone().or(own, self.logic, &self.context);
                 }
             }
-            (self.integers, self.terms, self.taken) = known;
-            self.last_iterations.truncate(loops);
+            self.restore(known);
         }
         self.nest.undone.insert("with a remainder lifted twice");
-        self.predicate.clear();
         for (edge, guard) in exits.into_iter().zip(guards) {
             self.take(edge, guard);
         }
