@@ -116,6 +116,19 @@ impl Lowering<'_> {
         }
     }
 
+    /// Gives each of the arrays that are rotated the pointer of the next.
+    pub fn rotate_arrays(&mut self) {
+        let arrays = self.nest.rotated.iter();
+        let bases = Vec::from_iter(arrays.map(|&array| self.parameter(Parameter::Base(array))));
+        let old = Vec::from_iter(bases.iter().map(|&base| self.builder.define(base.into())));
+        for (&base, &next) in bases.iter().zip(old.iter().cycle().skip(1)) {
+            self.builder.set(base, next.into());
+            if !self.builder.is_native() && self.builder.dice.percent(25) {
+                self.revealed.push(base);
+            }
+        }
+    }
+
     /// The address of `cell`, from the innermost pointer that follows it.
     fn address(&mut self, cell: &Cell) -> Expr {
         let mut pointers = self.pointers.iter().rev();

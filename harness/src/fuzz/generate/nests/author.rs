@@ -44,6 +44,7 @@ impl<'a> Author<'a> {
                 ty: dice.weighted(&[(8, F64), (4, F32), (6, I32), (2, I64)]),
                 arrays: Vec::new(),
                 sizes,
+                rotated: Vec::new(),
                 locals: 0,
                 body: Vec::new(),
                 unsigned: dice.percent(30),

@@ -7,7 +7,7 @@ use super::nest::{Item, Op, Value};
 impl Author<'_> {
     pub fn family(&mut self) -> Vec<Item> {
         type Family<'a> = fn(&mut Author<'a>) -> Vec<Item>;
-        let families: [(u32, Family); 10] = [
+        let families: [(u32, Family); 12] = [
             (18, Self::products),
             (9, Self::triangular_update),
             (6, Self::elimination),
@@ -18,6 +18,8 @@ impl Author<'_> {
             (11, Self::convolution),
             (20, Self::stencil),
             (5, Self::table),
+            (8, Self::rotating_stencil),
+            (8, Self::passes),
         ];
         self.dice.weighted(&families)(self)
     }
@@ -316,6 +318,54 @@ impl Author<'_> {
             });
         }
         self.repeated(if rank == 1 { 100 } else { 80 }, sweeps)
+    }
+
+    /// One sweep in each step of time, after which two or three grids change roles.
+    fn rotating_stencil(&mut self) -> Vec<Item> {
+        let (rank, count) = (self.dice.pick(&[1, 2]), self.dice.pick(&[2, 2, 3]));
+        let grids: Vec<_> = (0..count).map(|_| self.array(rank)).collect();
+        let (sides, center) = (self.sizes(), &counters()[..rank]);
+        let ranges: Vec<_> = (0..rank)
+            .map(|axis| (axis, 1.into(), sides[axis] - 1))
+            .collect();
+        let mut value = self.neighbourhood(grids[count - 2], center, 1);
+        if count == 3 {
+            value = value.op(Op::Sub, self.read(grids[0], center));
+        }
+        if self.dice.percent(20) {
+            value = value.op(Op::Add, Value::Index(Affine::of(T)));
+        }
+        let mut iteration = vec![self.cell(grids[count - 1], center).assign(value)];
+        if self.dice.percent(15) {
+            let term = self.read(grids[0], center);
+            iteration.push(self.local().update(Op::Add, term));
+        }
+        self.nest.rotated = grids;
+        let sweep = self.perfect(&ranges, iteration);
+        self.repeated(100, sweep)
+    }
+
+    /// Nests that follow each other over the same rows, each using what those before it have made.
+    fn passes(&mut self) -> Vec<Item> {
+        let ([i, j, ..], [m, n, ..]) = (counters(), self.sizes());
+        let (mut grids, mut items) = (vec![self.array(2)], Vec::new());
+        for _ in 0..self.dice.pick(&[2, 2, 3]) {
+            let [a, b] = [(); 2].map(|()| self.dice.pick(&grids));
+            let row = i + self.dice.weighted(&[(8, 0), (1, -1), (1, 1)]);
+            let term = self.read(a, &[i, j]).op(Op::Mul, self.read(b, &[row, j]));
+            let body = if self.dice.percent(35) {
+                let sums = self.array(1);
+                let sum = self.cell(sums, &[i]);
+                self.reduce(&sum, &[upto(J, n)], term)
+            } else {
+                let grid = self.array(2);
+                grids.push(grid);
+                let iteration = self.cell(grid, &[i, j]).assign(term);
+                self.perfect(&[upto(J, n)], vec![iteration])
+            };
+            items.push(self.over(upto(I, m), body));
+        }
+        items
     }
 
     fn neighbourhood(&mut self, grid: usize, center: &[Affine], radius: i64) -> Value {

@@ -186,8 +186,10 @@ impl Chooser<'_> {
             let index = inner.fold(first, |index, (next, pitch)| index * pitch + next.at(point));
             let size = i64::from(self.nest.arrays[cell.array].element.bytes());
             let (start, end) = (index * size, (index + 1) * size);
-            let reach: &mut Range<i64> = reaches[cell.array].get_or_insert(start..end);
-            *reach = reach.start.min(start)..reach.end.max(end);
+            for array in self.nest.buffers(cell.array) {
+                let reach: &mut Range<i64> = reaches[array].get_or_insert(start..end);
+                *reach = reach.start.min(start)..reach.end.max(end);
+            }
         });
         let reaches = reaches.into_iter().map(Option::unwrap_or_default);
         (work, reaches.collect())

@@ -1,7 +1,7 @@
 //! The shapes of loops: guards, exits, unrolling with a remainder, and rows as one instruction.
 
 use super::address::{constant, multiple, sum};
-use super::affine::Affine;
+use super::affine::{Affine, T};
 use super::lower::Lowering;
 use super::nest::{Item, Loop, Op, Place, Value};
 use crate::fuzz::generate::loops::kernel::{Expr, Sign, Stmt, Var};
@@ -237,6 +237,9 @@ impl Lowering<'_> {
                 multiple(pointer.step.clone(), iterations),
             );
             self.builder.set(pointer.var, next);
+        }
+        if inner.counter == T {
+            self.rotate_arrays();
         }
         let next = Expr::from(counter).plus(iterations * inner.step);
         self.builder.set(counter, next);

@@ -10,6 +10,8 @@ pub struct Nest {
     pub arrays: Vec<Array>,
     /// For each size, its own name, another size or a constant.
     pub sizes: Vec<Affine>,
+    /// The arrays that pass their pointers on to each other after each step of time.
+    pub rotated: Vec<usize>,
     pub locals: usize,
     pub body: Vec<Item>,
     /// Whether no size is negative, so that a loop's guard may ask just whether it is zero.
@@ -17,6 +19,14 @@ pub struct Nest {
 }
 
 impl Nest {
+    /// The arrays whose memory the pointer of `array` may point to.
+    pub fn buffers(&self, array: usize) -> Vec<usize> {
+        match self.rotated.contains(&array) {
+            true => self.rotated.clone(),
+            false => vec![array],
+        }
+    }
+
     pub fn has_constant_sizes(&self) -> bool {
         self.sizes.iter().all(|size| size.as_constant().is_some())
     }

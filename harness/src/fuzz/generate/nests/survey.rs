@@ -43,9 +43,11 @@ pub fn least_pitches(nest: &Nest, sizes: &Point) -> Vec<Vec<i64>> {
     let arrays = nest.arrays.iter();
     let mut ranges: Vec<_> = arrays.map(|a| vec![(0, 0); a.pitches.len()]).collect();
     sample(&nest.body, sizes, &mut |cell, point| {
-        for ((low, high), subscript) in ranges[cell.array].iter_mut().zip(&cell.subscripts[1..]) {
-            let index = subscript.at(point);
-            (*low, *high) = (index.min(*low), index.max(*high));
+        for array in nest.buffers(cell.array) {
+            for ((low, high), subscript) in ranges[array].iter_mut().zip(&cell.subscripts[1..]) {
+                let index = subscript.at(point);
+                (*low, *high) = (index.min(*low), index.max(*high));
+            }
         }
     });
     let lengths = |ranges: Vec<(i64, i64)>| ranges.iter().map(|r| r.1 - r.0 + 1).collect();
@@ -78,5 +80,8 @@ pub fn choose_pitches(nest: &mut Nest, dice: &mut Dice) {
             let padding = dice.pick(&[0, 0, 0, 0, 1, 3]);
             *pitch = shapes.iter().find_map(fit).map(|pitch| pitch + padding);
         }
+    }
+    for pair in nest.rotated.windows(2) {
+        nest.arrays[pair[1]].pitches = nest.arrays[pair[0]].pitches.clone();
     }
 }

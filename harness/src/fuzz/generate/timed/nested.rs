@@ -65,6 +65,8 @@ fn source(mut dice: Dice, ty: Type, sizes: Vec<Affine>) -> Nest {
     let mut author = Author::new(&mut dice);
     (author.nest.ty, author.nest.sizes) = (ty, sizes);
     let mut nest = author.write();
+    // The driver lays each array out for one role.
+    nest.rotated.clear();
     retain(&mut nest.body, &mut |item| !matches!(item, Item::Trap));
     nest
 }

@@ -32,6 +32,7 @@ pub fn write(knobs: &mut Knobs) -> Result<Program> {
         ty,
         arrays: Vec::new(),
         sizes: SIZES.map(Affine::of).collect(),
+        rotated: Vec::new(),
         locals: 0,
         body: Vec::new(),
         unsigned: knobs.flag("unsigned", 30)?,
