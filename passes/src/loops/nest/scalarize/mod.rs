@@ -15,6 +15,7 @@
 mod elements;
 mod lanes;
 mod reductions;
+mod scalars;
 
 use super::region::{Control, Region};
 use crate::analysis::expr::Graph;
