@@ -83,6 +83,11 @@ impl Outcome {
                     _ => a,
                 })
             }
+            // `b` was judged only where `a` holds, which rests on the tests of `a`.
+            (Some(a), Some(b)) if b.never_holds() => Some(Self {
+                tests: [a.tests, b.tests].concat(),
+                ..b
+            }),
             (Some(own), _) | (_, Some(own)) if own.never_holds() => Some(own),
             (Some(a), Some(b)) => Some(Self {
                 sides: conjunction(&a.sides, &b.sides)?,
