@@ -19,6 +19,7 @@ use crate::budget::Budget;
 use crate::ir::flow::{Flow, make_editable};
 use crate::ir::ssa::{self, Joins, Variables, params};
 use crate::pass::{Interest, Pass, PassContext, RemarkKind};
+use crate::sandbox;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Value};
@@ -53,6 +54,10 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     let stubs = Vec::from_iter(bypasses.iter().map(|b| add_stubs(&mut output, b)));
     if restore_ssa(&mut output, &bypasses, &stubs, cx.budget).is_none() {
         cx.remark(RemarkKind::Missed, func, None, Refusal::TooManyJoins);
+        return None;
+    }
+    if !sandbox::accepts_scratch(func, &output) {
+        cx.remark(RemarkKind::Missed, func, None, Refusal::HidesClearing);
         return None;
     }
     for bypass in &bypasses {
