@@ -59,6 +59,7 @@ pub(crate) enum Confinement {
 /// The bytes that a masked index reaches.
 pub(crate) const LOW_HALF: i64 = 1 << 31;
 
+#[derive(Clone)]
 pub(crate) struct SpaceData {
     pub kind: Kind,
     /// The flags for new accesses.
@@ -69,7 +70,7 @@ pub(crate) struct SpaceData {
 }
 
 /// The memories of one loop or nest.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Spaces(PrimaryMap<Space, SpaceData>);
 
 impl std::ops::Index<Space> for Spaces {
