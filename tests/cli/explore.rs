@@ -66,9 +66,11 @@ fn words(text: &str) -> Vec<&str> {
 }
 
 fn without_aliases(clif: &str) -> String {
-    let mut func = cranelift_reader::parse_functions(clif).unwrap().remove(0);
-    func.dfg.resolve_all_aliases();
-    func.to_string()
+    let functions = cranelift_reader::parse_functions(clif).unwrap();
+    String::from_iter(functions.into_iter().map(|mut func| {
+        func.dfg.resolve_all_aliases();
+        func.to_string()
+    }))
 }
 
 /// The size of each Wasm function in an artifact.
