@@ -65,12 +65,6 @@ impl fmt::Display for Objection {
     }
 }
 
-/// Whether [`check`] would still see that scratch memory is used safely, which rests on the shape of
-/// the control flow.
-pub(crate) fn accepts_scratch(before: &Function, after: &Function) -> bool {
-    scratch::accesses(before, after).is_ok()
-}
-
 /// Checks `after`, which a pass made by editing a copy of `before`.
 pub(crate) fn check(before: &Function, after: &Function, host: &dyn Host) -> Result<(), Objection> {
     let Some(sandbox) = host.sandbox() else {

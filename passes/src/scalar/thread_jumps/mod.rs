@@ -18,8 +18,8 @@ mod tests;
 use crate::budget::Budget;
 use crate::ir::flow::{Flow, make_editable};
 use crate::ir::ssa::{self, Joins, Variables, params};
+use crate::ir::stack::scratch_key;
 use crate::pass::{Interest, Pass, PassContext, RemarkKind};
-use crate::sandbox;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Value};
@@ -39,6 +39,11 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     if !plan::has_candidates(func) {
         return None;
     }
+    // The sandbox checker sees by the shape of the control flow that scratch memory is cleared.
+    if (func.sized_stack_slots.values()).any(|slot| slot.key == scratch_key()) {
+        cx.remark(RemarkKind::Missed, func, None, Refusal::HasScratch);
+        return None;
+    }
     let flow = Flow::of(func);
     let mut bypasses = Vec::new();
     for (block, verdict) in plan::build(func, &flow, cx.host, cx.budget) {
@@ -54,10 +59,6 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     let stubs = Vec::from_iter(bypasses.iter().map(|b| add_stubs(&mut output, b)));
     if restore_ssa(&mut output, &bypasses, &stubs, cx.budget).is_none() {
         cx.remark(RemarkKind::Missed, func, None, Refusal::TooManyJoins);
-        return None;
-    }
-    if !sandbox::accepts_scratch(func, &output) {
-        cx.remark(RemarkKind::Missed, func, None, Refusal::HidesClearing);
         return None;
     }
     for bypass in &bypasses {

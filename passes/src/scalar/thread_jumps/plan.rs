@@ -34,7 +34,7 @@ pub(super) enum Refusal {
     OrdinaryLoop,
     RuntimeCheck,
     TooManyJoins,
-    HidesClearing,
+    HasScratch,
 }
 
 impl fmt::Display for Refusal {
@@ -44,7 +44,7 @@ impl fmt::Display for Refusal {
             Self::OrdinaryLoop => write!(f, "it heads a loop, which would get a second entry"),
             Self::RuntimeCheck => write!(f, "its branch is one of the runtime's own checks"),
             Self::TooManyJoins => write!(f, "too many blocks would need new parameters"),
-            Self::HidesClearing => write!(f, "it would hide that scratch memory is cleared"),
+            Self::HasScratch => write!(f, "a fast copy in the function has scratch memory"),
         }
     }
 }
