@@ -60,7 +60,10 @@ impl Limit {
         let copies = kept & kept.wrapping_neg();
         let cc = match kept | copies.checked_sub(1)? {
             ones if ones == all => IntCC::UnsignedGreaterThanOrEqual,
-            ones if ones == all >> 1 => IntCC::SignedGreaterThanOrEqual,
+            // Under such a mask LLVM writes `n - 1` as `n + MAX`, which is negative.
+            ones if ones == all >> 1 && !matches!(g.node(count), Node::Sum(_)) => {
+                IntCC::SignedGreaterThanOrEqual
+            }
             _ => return None,
         };
         let bound = (needed + u128::from(less)).next_multiple_of(copies.into());
