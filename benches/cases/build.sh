@@ -14,6 +14,7 @@ build() {
 }
 
 build slower.c slower -O2
+build library_loops.c library_loops -O2
 build other_builds.c plain -O2
 build other_builds.c simd -O3 -msimd128
 
