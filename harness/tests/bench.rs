@@ -149,6 +149,75 @@ fn a_failure_names_its_cause_and_spares_the_others() {
     }
 }
 
+/// Puts stand-ins for the builds of the library `name` in `dir`. Those in Wasm have the checksum 1.
+fn stand_ins(dir: &Path, name: &str, native_checksum: u64) {
+    for build in ["wasm", "simd.wasm"] {
+        fs::write(dir.join(format!("{name}.{build}")), kernel(1)).unwrap();
+    }
+    let source = format!(
+        "void setup(unsigned seed, unsigned size) {{}} void run(unsigned rounds) {{}}
+         unsigned long long checksum(void) {{ return {native_checksum}; }}"
+    );
+    fs::write(dir.join("native.c"), source).unwrap();
+    let args = ["-shared", "-fPIC", "native.c", "-o", &format!("{name}.so")];
+    let status = Command::new("cc").args(args).current_dir(dir).status();
+    assert!(status.unwrap().success());
+}
+
+#[test]
+fn a_library_is_compared_with_its_simd_and_native_builds() {
+    let dir = tempfile::tempdir().unwrap();
+    stand_ins(dir.path(), "xxhash", 1);
+    let (code, stdout, stderr) = bench(dir.path(), "xxhash --library-dir . --samples 1");
+    assert_eq!((code, &*stderr), (0, ""));
+    assert!(stdout.starts_with("Processor: "), "{stdout}");
+    for heading in ["Under fuel", "On SIMD", "Over SIMD", "Native", "Of native"] {
+        assert!(stdout.contains(&format!(" {heading} |")), "{stdout}");
+    }
+    assert!(!stdout.contains("Shared memory"), "{stdout}");
+}
+
+#[test]
+fn native_code_must_agree_unless_it_is_listed_as_inexact() {
+    let dir = tempfile::tempdir().unwrap();
+    stand_ins(dir.path(), "xxhash", 2);
+    stand_ins(dir.path(), "opus", 2);
+    let (code, stdout, stderr) = bench(dir.path(), "xxhash opus --library-dir . --check");
+    assert_eq!((code, &*stdout), (1, "1 passed, 1 failed\n"));
+    let complaint = "error: xxhash: the output of native code is not stock's";
+    assert!(stderr.starts_with(complaint), "{stderr}");
+}
+
+#[test]
+fn a_library_that_is_not_built_names_the_script() {
+    let dir = tempfile::tempdir().unwrap();
+    stand_ins(dir.path(), "opus", 1);
+    fs::write(dir.path().join("opus.so"), "damaged").unwrap();
+    let (code, _, stderr) = bench(dir.path(), "libraries --library-dir .");
+    assert_eq!(code, 1);
+    let advice = "eigen.wasm is missing: run `benches/libraries/build.sh eigen`";
+    assert!(stderr.contains(advice), "{stderr}");
+    assert!(stderr.contains("opus: cannot load native code"), "{stderr}");
+}
+
+#[test]
+fn the_time_of_a_kernel_goes_to_the_verdict_on_its_loop() {
+    for flags in ["", " -W epoch-interruption"] {
+        let args = format!("sad lz_match prefix_sum --refusals --json --samples 300{flags}");
+        let (code, stdout, stderr) = bench(Path::new("."), &args);
+        assert_eq!((code, &*stderr), (0, ""));
+        let json: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+        let hottest = |suite: &str, index: usize| {
+            let place = &json[suite]["results"][index]["places"][0];
+            assert!(place["offset"].is_u64(), "{place}");
+            place["verdict"].as_str().unwrap()
+        };
+        assert_eq!(hottest("kernels", 0), "in a fast copy");
+        assert!(hottest("neutral", 0).starts_with("in the original"));
+        assert!(hottest("neutral", 1).starts_with("vectorize: "));
+    }
+}
+
 #[test]
 fn the_gpu_kernels_give_the_results_of_the_cpu_and_gain_from_the_chains() {
     let (code, stdout, stderr) = bench(Path::new("."), "gpu --json");

@@ -3,6 +3,7 @@
 use super::command::Command;
 use super::exports;
 use super::kernels::{self, Runner};
+use super::libraries::Native;
 use super::programs::Library;
 use anyhow::{Context, Result, bail};
 use std::fs;
@@ -12,11 +13,15 @@ use wasmtime::Module;
 
 /// Long enough to drown the clock's own cost, and short enough to fall between interruptions.
 const KERNEL_SAMPLE: Duration = Duration::from_millis(3);
+/// Samples are whole rounds, so most come out somewhat longer.
+const DRIVER_SAMPLE: Duration = Duration::from_millis(40);
 
 pub(super) struct Case {
     pub wasm: Vec<u8>,
     /// The same source, vectorized by its own compiler.
     pub simd: Option<Vec<u8>>,
+    /// The same source, built for this machine.
+    pub native: Option<Native>,
     pub workload: Workload,
 }
 
@@ -30,6 +35,7 @@ impl Case {
         Ok(Self {
             wasm: read(path)?,
             simd: simd.map(read).transpose()?,
+            native: None,
             workload,
         })
     }
@@ -64,6 +70,8 @@ pub(super) enum Workload {
         size: u32,
         rounds: u32,
     },
+    /// A whole library behind a kernel's exports, whose inputs have one size.
+    Driver,
     /// The export of this name, which takes nothing and returns a checksum.
     Export(String),
     Command(Command),
@@ -74,6 +82,7 @@ pub(super) enum Workload {
 pub(super) enum Job<'a> {
     Kernel { size: u32, rounds: u32 },
     LongKernel { size: u32, rounds: u32 },
+    Driver { rounds: u32 },
     Export(&'a str),
     Command(&'a Command),
     Library(&'a Library),
@@ -102,6 +111,9 @@ impl Workload {
             }
             Self::ByExports { command, .. } | Self::Command(command) => Job::Command(command),
             &Self::LongKernel { size, rounds } => Job::LongKernel { size, rounds },
+            Self::Driver => Job::Driver {
+                rounds: rounds_in_a_sample(stock, 0, DRIVER_SAMPLE)?,
+            },
             Self::Export(name) => Job::Export(name),
             Self::Library(library) => Job::Library(library),
         })
@@ -125,11 +137,11 @@ impl Job<'_> {
     /// Runs in a fresh instance, so that every side has the same data at the same addresses.
     pub fn run(&self, module: &Module) -> Result<Run> {
         match *self {
-            Self::Kernel { size, rounds } | Self::LongKernel { size, rounds } => {
+            Self::Kernel { .. } | Self::LongKernel { .. } | Self::Driver { .. } => {
+                let (size, rounds) = (self.size().unwrap_or_default(), self.rounds());
                 let mut runner = Runner::new(module)?;
-                if let Self::Kernel { .. } = self {
-                    // Warms the caches and the branch predictor.
-                    runner.sample(size, rounds.div_ceil(8))?;
+                if !matches!(self, Self::LongKernel { .. }) {
+                    runner.sample(size, kernels::warm_up(rounds))?;
                 }
                 let (checksum, time) = runner.sample(size, rounds)?;
                 let output = checksum.to_le_bytes().to_vec();
@@ -143,13 +155,27 @@ impl Job<'_> {
 
     /// Whether it is a few loops, and not a whole program.
     pub fn is_loops(&self) -> bool {
-        !matches!(self, Self::Command(_) | Self::Library(_))
+        !matches!(
+            self,
+            Self::Driver { .. } | Self::Command(_) | Self::Library(_)
+        )
+    }
+
+    /// The size that it hands to `setup`, if it calls a kernel's exports.
+    pub fn size(&self) -> Option<u32> {
+        match *self {
+            Self::Kernel { size, .. } | Self::LongKernel { size, .. } => Some(size),
+            Self::Driver { .. } => Some(0),
+            Self::Export(_) | Self::Command(_) | Self::Library(_) => None,
+        }
     }
 
     /// How many times a run repeats the work.
     pub fn rounds(&self) -> u32 {
         match *self {
-            Self::Kernel { rounds, .. } | Self::LongKernel { rounds, .. } => rounds,
+            Self::Kernel { rounds, .. }
+            | Self::LongKernel { rounds, .. }
+            | Self::Driver { rounds } => rounds,
             Self::Export(_) | Self::Command(_) | Self::Library(_) => 1,
         }
     }

@@ -5,10 +5,10 @@ use super::engines::{self, Artifact, Engines};
 use super::fast_share::{self, Share};
 use super::sampling::{Effort, Ratio};
 use super::settings::{Setting, Under};
-use anyhow::{Context, Result, ensure};
+use super::sides::{Side, Sides, same_bytes};
+use anyhow::{Context, Result};
 use serde::Serialize;
-use std::time::Duration;
-use wasmtime::{Module, WasmFeatures};
+use wasmtime::Module;
 
 /// A section that names its module `m`. The DWARF of a module with no name holds a count of the
 /// process's compilations, so no two of its artifacts are equal.
@@ -28,6 +28,14 @@ pub(super) struct Comparison {
     pub speedup_under: Under<Ratio>,
     /// Stock's run time over that of the SIMD build on stock.
     pub simd_speedup: Option<Ratio>,
+    /// Stock's run time over Flyjib's, both on the SIMD build. Only whole programs have it.
+    pub speedup_on_simd: Option<Ratio>,
+    /// The SIMD build's run time on stock, over the plain build's on Flyjib. Likewise.
+    pub speedup_over_simd: Option<Ratio>,
+    /// Stock's run time over that of native code.
+    pub native_speedup: Option<Ratio>,
+    /// The run time of native code over Flyjib's.
+    pub share_of_native: Option<Ratio>,
     pub stock_compile_seconds: f64,
     /// Flyjib's over stock's.
     pub compile_time: Ratio,
@@ -48,14 +56,20 @@ pub(super) fn measure(
 ) -> Result<Comparison> {
     let running = |job: &Job| match job {
         Job::Kernel { .. } => Effort::new(samples, 31),
+        // It has up to nine sides.
+        Job::Driver { .. } => Effort::new(samples, 5),
         _ => Effort::new(samples, 9),
+    };
+    let compiles = match case.workload {
+        Workload::Driver => 1,
+        _ => 9,
     };
     measure_with(
         name,
         case,
         engines,
         settings,
-        Effort::new(samples, 9),
+        Effort::new(samples, compiles),
         running,
     )
 }
@@ -70,16 +84,20 @@ pub(super) fn measure_with(
     running: impl FnOnce(&Job) -> Effort,
 ) -> Result<Comparison> {
     let (compiles, artifacts) = engines.compile_in_turn(&case.wasm, compiling)?;
-    let mut sides = Sides::new(&case.workload, case.simd.as_deref(), engines, artifacts)?;
+    let sizes_of = |side: usize| function_sizes(&artifacts[side], engines);
+    let sizes = [sizes_of(0)?, sizes_of(1)?];
+    let mut sides = Sides::of_all_builds(case, engines, artifacts)?;
     let effort = running(&sides.job);
-    let runs = effort.interleave(sides.artifacts.len(), |side| sides.run(side))?;
+    let runs = effort.interleave(sides.count(), |side| sides.run(side))?;
+    let series = |side| Some(&runs[sides.position(side)?]);
+    let ratio = |dividend, divisor| Some(series(dividend)?.over(series(divisor)?));
+    let speedup_on_simd = ratio(Side::Simd, Side::SimdOnFlyjib);
 
     let speedup_under = under(settings, case, &sides.job, engines, |sides| {
         let runs = effort.interleave(2, |side| sides.run(side))?;
         Ok(runs[0].over(&runs[1]))
     })?;
 
-    let sizes = [sides.function_sizes(0)?, sides.function_sizes(1)?];
     let changed = sizes[0].iter().zip(&sizes[1]).filter(|(a, b)| a != b);
     let [stock_code_bytes, code_bytes] = sizes.each_ref().map(|sizes| sizes.iter().sum::<usize>());
     Ok(Comparison {
@@ -88,7 +106,11 @@ pub(super) fn measure_with(
         speedup: runs[0].over(&runs[1]),
         fast_share: fast_share::measure(&case.wasm, &sides.job, engines)?,
         speedup_under,
-        simd_speedup: runs.get(2).map(|simd| runs[0].over(simd)),
+        simd_speedup: ratio(Side::Stock, Side::Simd),
+        speedup_on_simd,
+        speedup_over_simd: speedup_on_simd.and(ratio(Side::Simd, Side::Flyjib)),
+        native_speedup: ratio(Side::Stock, Side::Native),
+        share_of_native: ratio(Side::Native, Side::Flyjib),
         stock_compile_seconds: compiles[0].median(),
         compile_time: compiles[1].over(&compiles[0]),
         stock_code_bytes,
@@ -105,7 +127,7 @@ pub(super) fn speedup(
     effort: Effort,
 ) -> Result<(Ratio, f64)> {
     let builds = [engines.compile_stock(wasm)?, engines.compile_flyjib(wasm)?];
-    let mut sides = Sides::new(workload, None, engines, builds)?;
+    let mut sides = Sides::new(workload, engines, builds)?;
     let runs = effort.interleave(2, |side| sides.run(side))?;
     let seconds = runs[0].median() / f64::from(sides.job.rounds());
     Ok((runs[0].over(&runs[1]), seconds))
@@ -121,15 +143,9 @@ pub(super) fn check(case: &Case, engines: &Engines, settings: &[Setting]) -> Res
     same_bytes(stock.bytes(), untouched.bytes())
         .context("with no passes, the artifact is not stock's")?;
     let flyjib = engines.compile_flyjib(&case.wasm)?;
-    let mut sides = Sides::new(
-        &case.workload,
-        case.simd.as_deref(),
-        engines,
-        [stock, flyjib],
-    )?;
-    let run_each = |sides: &mut Sides| {
-        (0..sides.artifacts.len()).try_for_each(|side| sides.run(side).map(drop))
-    };
+    let mut sides = Sides::of_all_builds(case, engines, [stock, flyjib])?;
+    let run_each =
+        |sides: &mut Sides| (0..sides.count()).try_for_each(|side| sides.run(side).map(drop));
     run_each(&mut sides)?;
     under(settings, case, &sides.job, engines, run_each).map(drop)
 }
@@ -148,7 +164,7 @@ fn under<T>(
             engines.compile_stock(&wasm)?,
             engines.compile_flyjib(&wasm)?,
         ];
-        work(&mut Sides::new(&case.workload, None, &engines, builds)?)
+        work(&mut Sides::new(&case.workload, &engines, builds)?)
     };
     let suited = settings
         .iter()
@@ -161,71 +177,8 @@ fn under<T>(
     results.collect()
 }
 
-/// The builds of one program, which the stock engine runs.
-struct Sides<'a> {
-    engines: &'a Engines,
-    job: Job<'a>,
-    artifacts: Vec<Artifact>,
-    expected: Option<Vec<u8>>,
-}
-
-impl<'a> Sides<'a> {
-    const NAMES: [&'static str; 3] = ["stock", "Flyjib", "the SIMD build"];
-
-    fn new(
-        workload: &'a Workload,
-        simd: Option<&[u8]>,
-        engines: &'a Engines,
-        compiled: [Artifact; 2],
-    ) -> Result<Self> {
-        let mut artifacts = Vec::from(compiled);
-        let has_simd = engines
-            .stock()
-            .get_wasm_features()
-            .contains(WasmFeatures::SIMD);
-        if let Some(simd) = simd.filter(|_| has_simd) {
-            artifacts.push(engines.compile_stock(simd).context("in the SIMD build")?);
-        }
-        Ok(Self {
-            engines,
-            job: workload.calibrate(&engines.load(&artifacts[0])?)?,
-            artifacts,
-            expected: None,
-        })
-    }
-
-    /// The text section would count trampolines too, and padding to a page.
-    fn function_sizes(&self, side: usize) -> Result<Vec<usize>> {
-        let module = self.engines.load(&self.artifacts[side])?;
-        Ok(module.functions().map(|function| function.len).collect())
-    }
-
-    /// Stock runs first, and its first output is the one expected.
-    fn run(&mut self, side: usize) -> Result<Duration> {
-        let name = Self::NAMES[side];
-        // Loaded anew for each run, so that no side keeps a lucky place in memory.
-        let run = self.job.run(&self.engines.load(&self.artifacts[side])?);
-        let run = run.with_context(|| format!("the run of {name} failed"))?;
-        let expected = self.expected.get_or_insert_with(|| run.output.clone());
-        same_bytes(expected, &run.output).with_context(|| match side {
-            0 => "the output changes from one run of stock to the next".to_owned(),
-            _ => format!("the output of {name} is not stock's"),
-        })?;
-        Ok(run.time)
-    }
-}
-
-fn same_bytes(expected: &[u8], found: &[u8]) -> Result<()> {
-    ensure!(
-        expected == found,
-        "they differ from byte {} on, and have {} and {} bytes",
-        expected
-            .iter()
-            .zip(found)
-            .take_while(|(a, b)| a == b)
-            .count(),
-        expected.len(),
-        found.len(),
-    );
-    Ok(())
+/// The text section would count trampolines too, and padding to a page.
+fn function_sizes(artifact: &Artifact, engines: &Engines) -> Result<Vec<usize>> {
+    let module = engines.load(artifact)?;
+    Ok(module.functions().map(|function| function.len).collect())
 }

@@ -82,6 +82,16 @@ pub(super) fn is_kernel(module: &Module) -> bool {
     exports.iter().all(|name| module.get_export(name).is_some())
 }
 
+/// The seed of the inputs at `size`.
+pub(super) fn seed(size: u32) -> u32 {
+    size ^ 0x5eed
+}
+
+/// The rounds that warm the caches and the branch predictor for a sample of `rounds`.
+pub(super) fn warm_up(rounds: u32) -> u32 {
+    rounds.div_ceil(8)
+}
+
 /// An instance of a kernel.
 pub struct Runner {
     store: Store<()>,
@@ -110,10 +120,15 @@ impl Runner {
 
     /// The checksum, and the time of the rounds alone.
     pub(super) fn sample(&mut self, size: u32, rounds: u32) -> Result<(u64, Duration)> {
-        self.setup.call(&mut self.store, (size ^ 0x5eed, size))?;
-        let (result, time) = timed(|| self.run.call(&mut self.store, rounds));
+        self.setup.call(&mut self.store, (seed(size), size))?;
+        let (result, time) = timed(|| self.run(rounds));
         result?;
         Ok((self.checksum.call(&mut self.store, ())?, time))
+    }
+
+    /// Does more rounds on the data of the last sample.
+    pub(super) fn run(&mut self, rounds: u32) -> Result<()> {
+        Ok(self.run.call(&mut self.store, rounds)?)
     }
 }
 

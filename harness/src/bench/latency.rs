@@ -8,17 +8,17 @@ use super::clock;
 use super::engines::{Engines, new_store};
 use super::sampling::quartiles;
 use super::settings::Setting;
+use super::signals;
 use super::table::{Table, duration};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use serde::Serialize;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64, Ordering::SeqCst};
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
-use std::{mem, ptr, thread};
 use wasmtime::{Engine, Instance, Module, Store, Trap, UpdateDeadline};
 
 const SAMPLES: u32 = 200;
-/// Nothing else here uses it, and its default is to do nothing.
-const SIGNAL: libc::c_int = libc::SIGURG;
 
 /// The engine whose epoch the handler advances, if any.
 static ENGINE: AtomicPtr<Engine> = AtomicPtr::new(ptr::null_mut());
@@ -126,68 +126,48 @@ fn delays(module: &Module, size: u32, samples: u32, gap_micros: u64) -> Result<V
         Ok(UpdateDeadline::Continue(1))
     });
 
-    let _handler = Handler::install(module.engine())?;
-    // SAFETY: this only reads the thread's own handle.
-    let guest = unsafe { libc::pthread_self() } as usize;
-    let is_over = AtomicBool::new(false);
-    let error = thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut random = fastrand::Rng::with_seed(size.into());
-            while !is_over.load(SeqCst) {
-                thread::sleep(Duration::from_micros(random.u64(..gap_micros)));
-                // SAFETY: the guest's thread outlives the scope.
-                unsafe { libc::pthread_kill(guest as libc::pthread_t, SIGNAL) };
-            }
-        });
-        let error = loop {
-            if let Err(error) = run.call(&mut store, u32::MAX) {
-                break error;
-            }
-        };
-        is_over.store(true, SeqCst);
-        error
-    });
+    let _target = Target::set(module.engine());
+    let until_trap = || loop {
+        if let Err(error) = run.call(&mut store, u32::MAX) {
+            break error;
+        }
+    };
+    // SAFETY: the handler only reads a clock and uses atomics.
+    let error = unsafe { signals::during(advance, gap_micros, until_trap) }?;
     match error.downcast_ref() {
         Some(Trap::Interrupt) => Ok(store.into_data()),
         _ => Err(error.into()),
     }
 }
 
-/// While it lives, [`SIGNAL`] advances an engine's epoch.
-struct Handler<'a>(std::marker::PhantomData<&'a Engine>);
-
-impl<'a> Handler<'a> {
-    fn install(engine: &'a Engine) -> Result<Self> {
-        extern "C" fn advance(_: libc::c_int) {
-            // SAFETY: the pointer is null unless a `Handler` borrows the engine.
-            let engine = unsafe { ENGINE.load(SeqCst).as_ref() };
-            match (engine, PHASE.load(SeqCst)) {
-                (Some(engine), READY) => {
-                    PHASE.store(WAITING, SeqCst);
-                    ADVANCED.store(clock::now().as_nanos() as u64, SeqCst);
-                    engine.increment_epoch();
-                }
-                (_, ANSWERED) => PHASE.store(READY, SeqCst),
-                _ => {}
-            }
+extern "C" fn advance(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: the pointer is null unless a `Target` borrows the engine.
+    let engine = unsafe { ENGINE.load(SeqCst).as_ref() };
+    match (engine, PHASE.load(SeqCst)) {
+        (Some(engine), READY) => {
+            PHASE.store(WAITING, SeqCst);
+            ADVANCED.store(clock::now().as_nanos() as u64, SeqCst);
+            engine.increment_epoch();
         }
-        // The clock's first use is not safe in a handler.
-        clock::now();
-        // SAFETY: zeros are a valid `sigaction`, and the handler only reads a clock and uses atomics.
-        let status = unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            action.sa_sigaction = advance as *const () as usize;
-            action.sa_flags = libc::SA_RESTART;
-            libc::sigaction(SIGNAL, &action, ptr::null_mut())
-        };
-        ensure!(status == 0, "cannot handle a signal");
-        PHASE.store(READY, SeqCst);
-        ENGINE.store(ptr::from_ref(engine).cast_mut(), SeqCst);
-        Ok(Self(std::marker::PhantomData))
+        (_, ANSWERED) => PHASE.store(READY, SeqCst),
+        _ => {}
     }
 }
 
-impl Drop for Handler<'_> {
+/// While it lives, [`advance`] advances an engine's epoch.
+struct Target<'a>(std::marker::PhantomData<&'a Engine>);
+
+impl<'a> Target<'a> {
+    fn set(engine: &'a Engine) -> Self {
+        // The clock's first use is not safe in a handler.
+        clock::now();
+        PHASE.store(READY, SeqCst);
+        ENGINE.store(ptr::from_ref(engine).cast_mut(), SeqCst);
+        Self(std::marker::PhantomData)
+    }
+}
+
+impl Drop for Target<'_> {
     fn drop(&mut self) {
         ENGINE.store(ptr::null_mut(), SeqCst);
     }

@@ -13,15 +13,19 @@ mod frontends;
 mod gpu;
 pub mod kernels;
 mod latency;
+mod libraries;
 pub mod nests;
 mod peak;
 mod programs;
 mod records;
+mod refusals;
 mod results;
 mod sampling;
 mod scaling;
 mod selection;
 mod settings;
+mod sides;
+mod signals;
 pub mod speed;
 mod spills;
 mod table;
@@ -46,8 +50,8 @@ use wasmtime_cli_flags::CommonOptions;
 #[derive(clap::Args)]
 #[group(id = "bench")]
 pub struct Args {
-    /// Suites (kernels, neutral, nests, flops, cases, programs, records, counted, scaling, cost, gpu, gpu-scaling), benchmarks,
-    /// parts of their names, or files that hold a kernel, cases, a WASI command or a record program
+    /// Suites (kernels, neutral, nests, flops, cases, programs, libraries, held-out, records, counted, scaling, cost, gpu,
+    /// gpu-scaling), benchmarks, parts of their names, or files that hold a kernel, cases, a WASI command or a record program
     /// [default: kernels programs]
     #[arg(value_name = "NAME")]
     names: Vec<String>,
@@ -67,6 +71,10 @@ pub struct Args {
     /// Measure how long kernels and nests go on after a new epoch
     #[arg(long, conflicts_with_all = ["list", "check", "spills"])]
     latency: bool,
+
+    /// Sample where the time of Wasm benchmarks goes, by loop and by the passes' verdict on it
+    #[arg(long, conflicts_with_all = ["list", "check", "spills", "latency"])]
+    refusals: bool,
 
     /// The settings under which Wasm benchmarks run again, for a column each; `--under` alone runs none
     #[arg(long, value_name = "A,B", value_delimiter = ',', require_equals = true)]
@@ -89,6 +97,10 @@ pub struct Args {
     /// Where to keep the programs' packages [default: ~/.cache/flyjib/packages]
     #[arg(long, value_name = "DIR")]
     package_cache: Option<PathBuf>,
+
+    /// Where `benches/libraries/build.sh` has put the libraries [default: ~/.cache/flyjib/libraries]
+    #[arg(long, value_name = "DIR")]
+    library_dir: Option<PathBuf>,
 
     /// A folder that a WASI command may read
     #[arg(long = "dir", value_name = "DIR")]
@@ -177,14 +189,19 @@ impl Session {
 
     fn measure(&mut self, benchmarks: &[Benchmark]) -> Result<()> {
         let mut json = serde_json::Map::new();
+        // How far Wasm is from native code depends much on the processor.
+        if (benchmarks.iter()).any(|b| matches!(b.source, Source::Library(_))) {
+            let model = speed::processor::model();
+            if !self.args.json {
+                writeln!(io::stdout(), "Processor: {model}\n")?;
+            }
+            json.insert("processor".to_owned(), model.into());
+        }
         for members in benchmarks.chunk_by(|a, b| a.suite == b.suite) {
             let (suite, samples) = (members[0].suite, self.args.samples);
             let (table, value) = if self.args.spills {
                 let rows = self.each(members, |session, benchmark| {
-                    let is_wasm = matches!(
-                        benchmark.source,
-                        Source::Program(_) | Source::File(_) | Source::Export(..)
-                    );
+                    let is_wasm = benchmark.source.is_one_module();
                     ensure!(is_wasm, "`--spills` applies only to Wasm modules");
                     spills::measure(
                         &benchmark.name,
@@ -195,6 +212,16 @@ impl Session {
                 (
                     spills::table(suite.title(), &rows),
                     serde_json::json!({ "results": rows }),
+                )
+            } else if self.args.refusals {
+                let results = refusals::Results::new(self.each(members, Self::profile));
+                let verdicts = results.by_verdict();
+                if !self.args.json && !verdicts.is_empty() {
+                    writeln!(io::stdout(), "{verdicts}")?;
+                }
+                (
+                    results.by_loop(suite.title()),
+                    serde_json::to_value(results)?,
                 )
             } else if self.args.latency {
                 let rows = self.each(members, Self::measure_latency);
@@ -329,6 +356,15 @@ impl Session {
         results
     }
 
+    fn profile(&self, benchmark: &Benchmark) -> Result<refusals::Profile> {
+        ensure!(
+            benchmark.source.is_one_module(),
+            "`--refusals` applies only to libraries, programs, kernels, cases and files"
+        );
+        let case = self.load(benchmark)?;
+        refusals::measure(&benchmark.name, &case, &self.engines, self.args.samples)
+    }
+
     fn measure_latency(&self, benchmark: &Benchmark) -> Result<latency::Row> {
         use latency::Subject;
         use nests::{Build, Size};
@@ -370,6 +406,7 @@ impl Session {
         let args = &self.args;
         match &benchmark.source {
             Source::Program(program) => program.load(args.package_cache.as_deref()),
+            Source::Library(library) => library.load(args.library_dir.as_deref()),
             Source::Export(path, name) => {
                 Case::from_files(path, None, Workload::Export(name.clone()))
             }

@@ -2,6 +2,7 @@
 
 use super::gpu;
 use super::kernels::{self, Group};
+use super::libraries::{self, Library};
 use super::nests::{self, Nest};
 use super::programs::{PROGRAMS, Program};
 use super::scaling::{SHAPES, Shape};
@@ -19,6 +20,8 @@ pub(super) enum Suite {
     Peak,
     Cases,
     Programs,
+    Libraries,
+    HeldOut,
     Records,
     Counted,
     Scaling,
@@ -37,6 +40,8 @@ impl Suite {
             Self::Peak => "flops",
             Self::Cases => "cases",
             Self::Programs => "programs",
+            Self::Libraries => "libraries",
+            Self::HeldOut => "held-out",
             Self::Records => "records",
             Self::Counted => "counted",
             Self::Scaling => "scaling",
@@ -55,6 +60,8 @@ impl Suite {
             Self::Peak => "Product",
             Self::Cases => "Case",
             Self::Programs => "Program",
+            Self::Libraries => "Library",
+            Self::HeldOut => "Held-out library",
             Self::Records => "Record program",
             Self::Counted => "Counted program",
             Self::Scaling => "Shape",
@@ -81,12 +88,22 @@ pub(super) enum Source {
     Export(PathBuf, String),
     Nest(Nest),
     Program(&'static Program),
+    Library(Library),
     Records(PathBuf),
     Counted(PathBuf),
     Shape(&'static Shape),
     Family(&'static Family),
     GpuKernel(PathBuf),
     GpuShape(&'static gpu::scaling::Shape),
+}
+
+impl Source {
+    pub fn is_one_module(&self) -> bool {
+        matches!(
+            self,
+            Self::File(_) | Self::Export(..) | Self::Program(_) | Self::Library(_)
+        )
+    }
 }
 
 /// The benchmarks that `words` name, suite by suite. No words name kernels and programs.
@@ -134,13 +151,19 @@ fn named(words: &[impl AsRef<str>]) -> Result<Vec<Benchmark>> {
     let all = built_in()?;
     let mut wanted = vec![false; all.len()];
     for word in words.iter().map(AsRef::as_ref) {
-        let exact = |b: &Benchmark| b.name == word || b.suite.is_named(word);
-        let partial = |b: &Benchmark| b.name.contains(word);
+        // Nobody should come upon the held-out libraries by chance.
+        let is_open = |b: &Benchmark| b.suite != Suite::HeldOut;
+        let exact = |b: &Benchmark| (is_open(b) && b.name == word) || b.suite.is_named(word);
+        let partial = |b: &Benchmark| is_open(b) && b.name.contains(word);
         let matches: &dyn Fn(&Benchmark) -> bool = if all.iter().any(exact) {
             &exact
         } else {
             &partial
         };
+        ensure!(
+            all.iter().any(matches) || all.iter().all(|b| b.name != word),
+            "`{word}` runs only with the whole suite `held-out`"
+        );
         ensure!(
             all.iter().any(matches),
             "no suite or benchmark matches `{word}`; `--list` names them all"
@@ -183,6 +206,14 @@ fn built_in() -> Result<Vec<Benchmark>> {
         name: program.name.to_owned(),
         source: Source::Program(program),
     });
+    let libraries = libraries::all()?.into_iter().map(|library| Benchmark {
+        suite: match library.is_held_out {
+            true => Suite::HeldOut,
+            false => Suite::Libraries,
+        },
+        name: library.name.clone(),
+        source: Source::Library(library),
+    });
     let records = records::all()?.into_iter().map(|path| Benchmark {
         suite: Suite::Records,
         name: path.file_stem().unwrap_or_default().display().to_string(),
@@ -218,6 +249,7 @@ fn built_in() -> Result<Vec<Benchmark>> {
         .chain(peak)
         .chain(cases)
         .chain(programs)
+        .chain(libraries)
         .chain(records)
         .chain(counted)
         .chain(shapes)
@@ -250,6 +282,15 @@ mod tests {
             names(&["a.wat", "zstd", "sad", "sad"]),
             ["sad", "zstd", "a.wat"]
         );
+    }
+
+    #[test]
+    fn only_its_suite_selects_a_library_that_is_held_out() {
+        let (open, held_out) = (names(&["libraries"]), names(&["held-out"]));
+        assert_eq!(open.len(), 2 * held_out.len());
+        assert!(!names(&["a"]).iter().any(|name| held_out.contains(name)));
+        let error = select(&["pugixml".into()]).err().unwrap();
+        assert!(error.to_string().contains("`held-out`"));
     }
 
     #[test]

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-/// The first column is text, and the others are figures.
+/// The first column is text, and by default the others are figures.
 pub(super) struct Table {
     rows: Vec<Vec<String>>,
+    text_columns: Vec<usize>,
 }
 
 impl Table {
@@ -12,7 +13,13 @@ impl Table {
         let headings = headings.iter().map(ToString::to_string).collect();
         Self {
             rows: vec![headings],
+            text_columns: vec![0],
         }
+    }
+
+    pub fn with_text_in(mut self, columns: &[usize]) -> Self {
+        self.text_columns.extend(columns);
+        self
     }
 
     pub fn is_empty(&self) -> bool {
@@ -32,17 +39,18 @@ impl fmt::Display for Table {
             .filter(|&column| cells(column).skip(1).any(|width| width > 0))
             .map(|column| (column, cells(column).fold(3, usize::max)))
             .collect();
+        let is_text = |column| self.text_columns.contains(&column);
         for (index, row) in self.rows.iter().enumerate() {
             for &(column, width) in &columns {
-                match column {
-                    0 => write!(f, "| {:<width$} ", row[column])?,
-                    _ => write!(f, "| {:>width$} ", row[column])?,
+                match is_text(column) {
+                    true => write!(f, "| {:<width$} ", row[column])?,
+                    false => write!(f, "| {:>width$} ", row[column])?,
                 }
             }
             writeln!(f, "|")?;
             if index == 0 {
                 for &(column, width) in &columns {
-                    let end = if column == 0 { '-' } else { ':' };
+                    let end = if is_text(column) { '-' } else { ':' };
                     write!(f, "| {end:->width$} ")?;
                 }
                 writeln!(f, "|")?;

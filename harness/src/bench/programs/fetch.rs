@@ -17,7 +17,8 @@ pub(super) struct Package {
 impl Package {
     /// The contents of one of its files. Nothing in the package is installed or executed.
     pub fn read(&self, file: &str, cache: Option<&Path>) -> Result<Vec<u8>> {
-        let cache = cache.map_or_else(default_cache, |cache| Ok(cache.to_owned()))?;
+        let default = || cache_folder("packages", "--package-cache");
+        let cache = cache.map_or_else(default, |cache| Ok(cache.to_owned()))?;
         let archive = cache.join(format!("{}.tgz", self.spec.replace('/', "-")));
         if archive.exists() {
             let advice = || format!("delete {} to fetch it again", archive.display());
@@ -56,13 +57,14 @@ impl Package {
     }
 }
 
-fn default_cache() -> Result<PathBuf> {
+/// The folder `name` in the user's cache, which the option `flag` replaces.
+pub(in crate::bench) fn cache_folder(name: &str, flag: &str) -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty());
     let base = base
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cache")));
-    let base = base.context("there is no home folder: pass `--package-cache`")?;
-    Ok(base.join("flyjib/packages"))
+    let base = base.with_context(|| format!("there is no home folder: pass `{flag}`"))?;
+    Ok(base.join("flyjib").join(name))
 }
 
 fn output(command: &mut Command) -> Result<Vec<u8>> {

@@ -5,6 +5,8 @@ mod guest;
 mod inputs;
 mod workloads;
 
+pub(super) use fetch::cache_folder;
+
 pub(super) use guest::Library;
 
 use super::case::{Case, Workload};
@@ -37,6 +39,7 @@ impl Program {
         Ok(Case {
             wasm,
             simd: None,
+            native: None,
             workload: match &self.driver {
                 Driver::Library(library) => Workload::Library(library),
                 Driver::Command(command) => Workload::Command(command()),

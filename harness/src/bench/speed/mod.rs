@@ -4,7 +4,7 @@
 //! counts. The worst are reduced.
 
 mod measure;
-mod processor;
+pub(super) mod processor;
 
 use super::engines::Engines;
 use super::sampling::geometric_mean;
