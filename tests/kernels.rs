@@ -124,8 +124,8 @@ fn check_nest(nest: &Nest, size: Size) {
 }
 
 fn check_schedule(nest: &Nest) {
-    // A small constant size may be worth no schedule, and nor may a small table.
-    let size = match nest.has_constant_sizes() || nest.name == "edit_distance" {
+    // A small constant size may be worth no schedule.
+    let size = match nest.has_constant_sizes() {
         true => Size::Large,
         false => Size::Moderate,
     };
@@ -155,7 +155,6 @@ fn check_schedule(nest: &Nest) {
         "jacobi_2d" => build != Build::Os,
         // These builds exceed their budgets.
         "diffusion_3d" => !matches!(build, Build::Simd | Build::Clang22Simd),
-        "slice_product" | "zip_product" => build != Build::Os,
         _ => true,
     };
     for build in builds.filter(gains) {

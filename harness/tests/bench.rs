@@ -301,6 +301,13 @@ fn generated_cases_give_the_results_of_stock_and_are_saved_as_kernels() {
 }
 
 #[test]
+fn arrays_are_long_enough_where_inner_loops_are_empty_at_the_ends() {
+    let dir = tempfile::tempdir().unwrap();
+    let (code, _, stderr) = harness(dir.path(), "speed", "866 --below 0");
+    assert_eq!((code, &*stderr), (0, ""));
+}
+
+#[test]
 fn a_wrong_recipe_says_what_is_wrong() {
     let dir = tempfile::tempdir().unwrap();
     for (recipe, complaint) in [

@@ -92,11 +92,16 @@ impl Writer<'_> {
     /// Emits `lp` with all its lanes while there are iterations for them, and then with fewer.
     pub(super) fn whole_loop(&mut self, lp: &CodeLoop) {
         let [mut next, last] = self.ends(lp);
+        if self.is_plain {
+            self.counted_loop(lp, Lanes::One, [next, last]);
+            return;
+        }
         let mut left = lp.length();
         if let Some(prefix) = &lp.prefix {
             next = self.prefix(lp, prefix, [next, last]);
         }
         let narrower = match lp.lanes {
+            _ if lp.has_plain_rest => None,
             Lanes::Vectors { count, width } if count > 1 && self.is_chunked(lp) => {
                 Some(Lanes::Vectors { count: 1, width })
             }
@@ -107,9 +112,11 @@ impl Writer<'_> {
             self.packs = Some(self.prepare_packing(packing));
         }
         for lanes in [Some(lp.lanes), narrower, single].into_iter().flatten() {
+            self.is_plain = lp.has_plain_rest && lanes != lp.lanes;
             if left.is_none_or(|left| left >= lanes.iterations()) {
                 next = self.counted_loop(lp, lanes, [next, last]);
             }
+            self.is_plain = false;
             self.packs.take_if(|_| lp.packing.is_some());
             left = left.map(|left| left % lanes.iterations());
         }

@@ -73,6 +73,7 @@ pub(super) fn version(
         invariants: Emitter::new(&kernel.graph, versions),
         unknowns: BTreeMap::new(),
         lanes: Vec::new(),
+        is_plain: false,
         variables: BTreeMap::new(),
         scalar_lanes: vec![0; kernel.scalars.len()],
         loaded: Vec::new(),
@@ -125,6 +126,8 @@ struct Writer<'a> {
     unknowns: BTreeMap<Var, Value>,
     /// The enclosing loops that have lanes.
     lanes: Vec<(Var, Lanes)>,
+    /// Whether loops are written without their lanes here.
+    is_plain: bool,
     variables: BTreeMap<Variable, Value>,
     /// For each scalar, the number of those loops across whose lanes it has separate values.
     scalar_lanes: Vec<usize>,

@@ -99,6 +99,8 @@ pub(crate) struct CodeLoop {
     /// The size of a tile, or else 1.
     pub step: i64,
     pub lanes: Lanes,
+    /// Whether the iterations that its lanes leave over run with no lanes, in the loops inside too.
+    pub has_plain_rest: bool,
     /// The scalars that start afresh in each iteration and lane.
     pub fresh: Vec<Scalar>,
     /// The cells that stay in registers while it runs, and how it writes them.
@@ -152,6 +154,7 @@ impl CodeLoop {
             range,
             step: 1,
             lanes: Lanes::One,
+            has_plain_rest: false,
             fresh: Vec::new(),
             kept: Vec::new(),
             prefix: None,
@@ -169,37 +172,65 @@ impl CodeLoop {
         }
     }
 
+    /// Whether it, or a loop in it, is as `is_wanted` asks.
+    pub fn has_loop(&self, is_wanted: &impl Fn(&Self) -> bool) -> bool {
+        is_wanted(self) || has_loop(&self.body, is_wanted)
+    }
+
     /// About how many terms the emitter visits. A loop with lanes is written again, with fewer, for
     /// the iterations that are left over.
-    fn written_size(&self) -> usize {
-        let copies = match self.lanes {
-            Lanes::One | Lanes::Deferred => 1,
-            Lanes::Jammed(count) => count + 1,
-            Lanes::Vectors { count, .. } => count + 2,
+    fn written_size(&self, is_plain: bool) -> usize {
+        if is_plain {
+            return size_of(&self.body, true);
+        }
+        let (copies, rest) = match self.lanes {
+            Lanes::One | Lanes::Deferred => (1, 0),
+            Lanes::Jammed(count) => (count as usize, 1),
+            Lanes::Vectors { count, .. } => (count as usize, 2),
         };
-        let prefix = self.prefix.as_ref().map_or(0, |own| own.innermost.size());
+        let (body, prefix) = (written_size(&self.body), self.prefix.as_ref());
+        let rest = match self.has_plain_rest {
+            true => size_of(&self.body, true),
+            false => body.saturating_mul(rest),
+        };
         let versions = if self.packed.is_empty() { 1 } else { 2 };
-        written_size(&self.body).saturating_mul(versions * copies as usize) + prefix
+        let whole = body.saturating_mul(copies).saturating_add(rest);
+        (whole.saturating_mul(versions))
+            .saturating_add(prefix.map_or(0, |own| own.innermost.size()))
     }
+}
+
+/// Whether a loop of `body`, at any depth, is as `is_wanted` asks. The kernels of blocks do not count.
+pub(crate) fn has_loop(body: &[Code], is_wanted: &impl Fn(&CodeLoop) -> bool) -> bool {
+    body.iter().any(|code| match code {
+        Code::If(_, body) => has_loop(body, is_wanted),
+        Code::Loop(lp) => lp.has_loop(is_wanted),
+        Code::Block(block) => has_loop(&block.rest, is_wanted),
+        Code::Assign(..) | Code::Innermost(_) => false,
+    })
 }
 
 /// About how many terms, of values and of addresses, the emitter visits for `body`.
 pub(crate) fn written_size(body: &[Code]) -> usize {
+    size_of(body, false)
+}
+
+fn size_of(body: &[Code], is_plain: bool) -> usize {
     let size = |code: &Code| match code {
         Code::Assign(assign, _) => {
             let addresses = assign.polys().map(|poly| poly.terms().len());
             assign.value.size + addresses.sum::<usize>()
         }
-        Code::If(_, body) => written_size(body),
-        Code::Loop(lp) => lp.written_size(),
+        Code::If(_, body) => size_of(body, is_plain),
+        Code::Loop(lp) => lp.written_size(is_plain),
         Code::Innermost(lp) => lp.size(),
         Code::Block(block) => {
             let copies = block.lanes.iter().map(|own| match own.1 {
                 Lanes::Vectors { count, .. } => count as usize,
                 lanes => lanes.iterations() as usize,
             });
-            let kernels = block.kernels.iter().map(|own| own.1.written_size());
-            written_size(&block.rest) + copies.product::<usize>() * kernels.sum::<usize>()
+            let kernels = block.kernels.iter().map(|own| own.1.written_size(false));
+            size_of(&block.rest, is_plain) + copies.product::<usize>() * kernels.sum::<usize>()
         }
     };
     body.iter().map(size).fold(0, usize::saturating_add)

@@ -12,7 +12,9 @@ mod text;
 pub(crate) mod vector;
 
 pub(crate) use chunks::{Chunks, Meter, Sum};
-pub(crate) use code::{Code, CodeBlock, CodeLoop, Lanes, Packing, Range, Written, written_size};
+pub(crate) use code::{
+    Code, CodeBlock, CodeLoop, Lanes, Packing, Range, Written, has_loop, written_size,
+};
 pub(crate) use innermost::{Extract, InLanes, Innermost, Outcome, Prefix, Shape, VectorBody};
 pub(crate) use term::{Assign, Cell, MAX_TERM, Operand, Place, Scalar, Term};
 pub(crate) use text::{Stage, Trace};

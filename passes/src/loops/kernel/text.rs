@@ -266,8 +266,13 @@ impl<'a> Listing<'a> {
             1 => String::new(),
             size => format!(" in tiles of {size}"),
         };
+        let rest = if lp.has_plain_rest {
+            ", the rest one by one"
+        } else {
+            ""
+        };
         let heading = format!(
-            "for x{} in {first} ..= {last}{step}{}",
+            "for x{} in {first} ..= {last}{step}{}{rest}",
             lp.var.0,
             lanes_text(lp.lanes)
         );

@@ -21,7 +21,7 @@
 //! | [`canonicalize`] | the same without unrolling, remainders and cached values |
 //! | [`arrays`], [`subscripts`], [`model`], [`dependences`] | the polyhedral model |
 //! | [`schedule`] | an order, by a cost model, and a check of it |
-//! | [`generate`], [`registers`], [`packing`] | the kernel's loops |
+//! | [`generate`], [`registers`], [`packing`], [`thrift`] | the kernel's loops |
 //! | [`sizes`], [`entry`] | its tests |
 //!
 //! [`Refusal`] lists the cases left alone. Each nest pays from its share of the function's
@@ -56,6 +56,7 @@ mod subscripts;
 mod summary;
 #[cfg(test)]
 mod tests;
+mod thrift;
 mod tree;
 mod worklist;
 
@@ -230,9 +231,6 @@ fn attempt(
     // A proof that runs out of steps fails like any other, so only the budget knows the cause.
     planning.check()?;
     let (kernel, names) = plan.ok_or(Refusal::Overflow)??;
-    if region.is_sequence && !names.contains(&summary::NESTS_FUSED) {
-        return Err(Refusal::NotFused);
-    }
     trace.show_finished(&kernel);
 
     let func = region.control.func;

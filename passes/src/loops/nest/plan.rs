@@ -15,7 +15,7 @@ use super::sizes::{Contest, ENTRY_COST, Sizes};
 use super::tree::Nest;
 use super::{
     MAX_STEPS, Mode, Settings, canonicalize, elements, packing, registers, sequence, split,
-    subscripts, summary,
+    subscripts, summary, thrift,
 };
 
 use crate::analysis::sets::{Poly, Var, exactly};
@@ -23,7 +23,7 @@ use crate::budget::Budget;
 use crate::loops::Refusal;
 use crate::loops::analysis::Spaces;
 use crate::loops::cost::MIN_GAIN;
-use crate::loops::kernel::{Code, Departure, Exit, Kernel, Scalar, Stage, Trace, written_size};
+use crate::loops::kernel::{Code, Departure, Exit, Kernel, Scalar, Stage, Trace, has_loop};
 use crate::loops::vectorize::{Formulas, choose_lanes};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -32,8 +32,6 @@ use std::collections::{BTreeMap, BTreeSet};
 const CYCLES_PER_WORK: f64 = 2.5;
 /// No schedule is trusted to do more operations than this in a cycle.
 const MAX_SPEED: f64 = 32.0;
-/// The most steps that the code of a packed kernel is found to cost, for each term that is written.
-const STEPS_PER_TERM: usize = 950;
 
 /// An order, with its code.
 struct Plan {
@@ -160,30 +158,6 @@ impl Analysis {
         Ok(plan)
     }
 
-    /// A plan with its cells in registers and its operands packed, and the bytes of its scratch memory.
-    fn choose_and_pack(
-        &mut self,
-        formulas: &mut Formulas,
-        domains: &[Case],
-        mut settings: Settings,
-    ) -> Result<(Plan, u32), Refusal> {
-        let mut plan = self.choose(formulas, domains, settings)?;
-        registers::keep_cells(&mut plan.body, &self.logic);
-        if !settings.allows_scratch {
-            return Ok((plan, 0));
-        }
-        let (mut spaces, is_eager) = (self.spaces.clone(), settings.mode == Mode::Stress);
-        let bytes = packing::pack(&mut plan.body, &self.logic, &mut spaces, is_eager);
-        // Packing about doubles the code. Where that is too much, another order may be the best.
-        let steps = written_size(&plan.body).saturating_mul(STEPS_PER_TERM);
-        if bytes > 0 && steps > self.logic.budget.left() {
-            settings.allows_scratch = false;
-            return self.choose_and_pack(formulas, domains, settings);
-        }
-        self.spaces = spaces;
-        Ok((plan, bytes))
-    }
-
     /// The parameters that the statements and their loops use.
     fn parameters(&self) -> Vec<Var> {
         let polys = self
@@ -239,13 +213,21 @@ impl Analysis {
         let range = self.polled.as_ref().map(confine).transpose()?;
 
         let mut formulas = Formulas::new(settings.target);
-        let (plan, scratch_bytes) = self.choose_and_pack(&mut formulas, &domains, settings)?;
         let Plan {
             schedule,
             mut body,
             speed,
             sizes,
-        } = plan;
+        } = self.choose(&mut formulas, &domains, settings)?;
+        if region.is_sequence && !summary::fuses_nests(&self.model, &schedule) {
+            return Err(Refusal::NotFused);
+        }
+        let is_stress = settings.mode == Mode::Stress;
+        registers::keep_cells(&mut body, &self.logic);
+        let scratch_bytes = match settings.allows_scratch {
+            true => packing::pack(&mut body, &self.logic, &mut self.spaces, is_stress),
+            false => 0,
+        };
         self.show(trace, Stage::Rescheduled, &body);
 
         let mut demands = Demands {
@@ -301,6 +283,11 @@ impl Analysis {
         if graph.is_full() {
             return Err(Refusal::TooLarge("expressions"));
         }
+        match is_stress {
+            true => thrift::stress(&mut body),
+            false => thrift::fit(&mut body, graph.budget.left()),
+        }
+        let scratch_bytes = scratch_bytes * u32::from(has_loop(&body, &|lp| lp.packing.is_some()));
         let names = summary::transformations(&self.model, &schedule, &body);
         let kernel = Kernel {
             header: region.header(),

@@ -6,7 +6,7 @@ use super::plan::Analysis;
 use super::region::Region;
 use super::schedule::{Axis, Schedule};
 use crate::loops::Refusal;
-use crate::loops::kernel::{Code, CodeLoop, Lanes};
+use crate::loops::kernel::{Code, Lanes, has_loop};
 use crate::pass::{PassContext, RemarkKind};
 use cranelift_codegen::ir::{Block, Function};
 use std::fmt;
@@ -90,7 +90,14 @@ impl fmt::Display for Summary {
     }
 }
 
-pub(super) const NESTS_FUSED: &str = "fused with the next nest";
+/// Whether a loop of `schedule` runs statements of two outermost loops.
+pub(super) fn fuses_nests(model: &Model, schedule: &Schedule) -> bool {
+    schedule.nodes().any(|node| {
+        let nests = (node.statements()).map(|at| model.statements[at].loops.first());
+        let nests: Vec<_> = nests.flatten().map(|&lp| model.loops[lp].header).collect();
+        matches!(node, Schedule::Loop { .. }) && nests.iter().any(|&own| own != nests[0])
+    })
+}
 
 /// The transformations that `schedule` makes, by the names of their counters.
 pub(super) fn transformations(
@@ -102,12 +109,7 @@ pub(super) fn transformations(
     let (mut tiled, mut blocked, mut interchanged) = (false, false, false);
     for node in schedule.nodes() {
         match node {
-            Schedule::Loop {
-                depth,
-                lanes: own,
-                body,
-            } => {
-                lanes.push(*own);
+            Schedule::Loop { depth, body, .. } => {
                 let mut originals: Vec<_> = body
                     .statements()
                     .map(|at| model.statements[at].loops[*depth])
@@ -143,16 +145,12 @@ pub(super) fn transformations(
             .iter()
             .any(|own| own.1.vars().filter_map(super::logic::depth_of).count() > 1)
     };
-    let spans_nests = |node: &Schedule| {
-        let nests = node
-            .statements()
-            .map(|at| model.statements[at].loops.first());
-        let nests: Vec<_> = nests.flatten().map(|&lp| model.loops[lp].header).collect();
-        matches!(node, Schedule::Loop { .. }) && nests.iter().any(|&own| own != nests[0])
+    let fuses_nests = fuses_nests(model, schedule);
+    let has_lanes = |is_wanted: fn(Lanes) -> bool| {
+        lanes.iter().any(|&own| is_wanted(own)) || has_loop(code, &|lp| is_wanted(lp.lanes))
     };
-    let fuses_nests = schedule.nodes().any(spans_nests);
     let found = [
-        (NESTS_FUSED, fuses_nests),
+        ("fused with the next nest", fuses_nests),
         ("distributed", (0..model.loops.len()).any(is_split)),
         (
             "fused",
@@ -162,14 +160,11 @@ pub(super) fn transformations(
         ("skewed", axes.iter().any(is_skewed)),
         ("tiled", tiled),
         ("blocked", blocked),
-        ("packed", has_loop(code, |lp| lp.packing.is_some())),
-        (
-            "jammed",
-            lanes.iter().any(|own| matches!(own, Lanes::Jammed(_))),
-        ),
+        ("packed", has_loop(code, &|lp| lp.packing.is_some())),
+        ("jammed", has_lanes(|own| matches!(own, Lanes::Jammed(_)))),
         (
             "vectorized",
-            lanes.iter().any(|own| own.is_vector()) || has_loop(code, |lp| lp.prefix.is_some()),
+            has_lanes(Lanes::is_vector) || has_loop(code, &|lp| lp.prefix.is_some()),
         ),
     ];
     found
@@ -177,13 +172,4 @@ pub(super) fn transformations(
         .filter(|own| own.1)
         .map(|own| own.0)
         .collect()
-}
-
-fn has_loop(body: &[Code], is_wanted: fn(&CodeLoop) -> bool) -> bool {
-    body.iter().any(|code| match code {
-        Code::If(_, body) => has_loop(body, is_wanted),
-        Code::Loop(lp) => is_wanted(lp) || has_loop(&lp.body, is_wanted),
-        Code::Block(block) => has_loop(&block.rest, is_wanted),
-        Code::Assign(..) | Code::Innermost(_) => false,
-    })
 }

@@ -1,21 +1,37 @@
 //! Estimates a nest's work and the subscripts that it reaches, from the ends of its loops.
 
 use super::affine::{Affine, FEW, Point, SIDES};
-use super::nest::{Cell, Item, Loop, Nest};
+use super::nest::{self, Cell, Item, Loop, Nest};
 use crate::fuzz::dice::Dice;
 
 /// Shows `visitor` the cells of the first two and the last two iterations of each loop, as if both arms
 /// of each condition ran. Returns about how many iterations and statements the whole run has.
 pub fn sample(items: &[Item], point: &Point, visitor: &mut impl FnMut(&Cell, &Point)) -> i64 {
+    walk(items, point, false, visitor)
+}
+
+/// As [`sample`], with every iteration of the loops that hold others. That finds the least and the
+/// greatest subscripts also where inner loops are empty at the ends.
+pub fn scan(items: &[Item], point: &Point, visitor: &mut impl FnMut(&Cell, &Point)) {
+    walk(items, point, true, visitor);
+}
+
+fn walk(
+    items: &[Item],
+    point: &Point,
+    is_thorough: bool,
+    visitor: &mut impl FnMut(&Cell, &Point),
+) -> i64 {
     let mut work = 1;
     for item in items {
         for cell in item.cells() {
             visitor(cell, point);
         }
         work += match item {
-            Item::For(inner) => sample_loop(inner, *point, visitor),
+            Item::For(inner) => walk_loop(inner, *point, is_thorough, visitor),
             Item::If(_, then, otherwise) => {
-                sample(then, point, visitor) + sample(otherwise, point, visitor)
+                walk(then, point, is_thorough, visitor)
+                    + walk(otherwise, point, is_thorough, visitor)
             }
             Item::Assign(..) | Item::Trap => 1,
         };
@@ -23,17 +39,31 @@ pub fn sample(items: &[Item], point: &Point, visitor: &mut impl FnMut(&Cell, &Po
     work
 }
 
-fn sample_loop(inner: &Loop, mut point: Point, visitor: &mut impl FnMut(&Cell, &Point)) -> i64 {
+fn walk_loop(
+    inner: &Loop,
+    mut point: Point,
+    is_thorough: bool,
+    visitor: &mut impl FnMut(&Cell, &Point),
+) -> i64 {
     let from = inner.from.iter().map(|bound| bound.at(&point)).max();
     let below = inner.below.iter().map(|bound| bound.at(&point)).min();
     let (from, below) = from.zip(below).expect("a loop has both bounds");
     let stride = inner.step.abs();
     let count = (below - from + stride - 1).max(0) / stride;
     let first = if inner.step > 0 { from } else { below - 1 };
+    let mut holds_loops = false;
+    nest::visit(&inner.body, &mut |item| {
+        holds_loops |= matches!(item, Item::For(_))
+    });
+    let leading = if is_thorough && holds_loops {
+        count
+    } else {
+        count.min(2)
+    };
     let mut most = 0;
-    for iteration in (0..count.min(2)).chain((count - 2).max(2)..count) {
+    for iteration in (0..leading).chain((count - 2).max(leading)..count) {
         point[inner.counter] = first + iteration * inner.step;
-        most = most.max(sample(&inner.body, &point, visitor));
+        most = most.max(walk(&inner.body, &point, is_thorough, visitor));
     }
     count * most
 }

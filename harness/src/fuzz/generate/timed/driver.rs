@@ -29,7 +29,7 @@ impl Layout {
     pub fn of(program: &Program, gap: i64) -> Result<Self> {
         let nest = &program.nest;
         let mut reaches = vec![0..1; nest.arrays.len()];
-        survey::sample(&nest.body, &program.sizes, &mut |cell, point| {
+        survey::scan(&nest.body, &program.sizes, &mut |cell, point| {
             let inner = cell.subscripts[1..]
                 .iter()
                 .zip(&program.pitches[cell.array]);

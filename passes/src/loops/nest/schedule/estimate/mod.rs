@@ -24,7 +24,7 @@ const ENTRY: f64 = 8.0;
 /// The same when exits are predicted, as those of small nests are: for any loop, for each loop with
 /// lanes around it or in it, and for each tile.
 const PREDICTED_ENTRY: [f64; 3] = [2.0, 2.0, 0.7];
-/// The latencies of the processors that gain least from hiding them, over the usual ones.
+/// The latencies of floats on the processors that gain least from hiding them, over the usual ones.
 const QUICK_LATENCY: f64 = 0.8;
 /// The instructions that such a processor keeps waiting for their operands.
 const WINDOW: f64 = 160.0;
@@ -372,8 +372,14 @@ impl<'a> Estimator<'a> {
             .find_map(|(_, lanes)| matches!(lanes, Lanes::Jammed(2..)).then(|| lanes.iterations()));
         let iterations = levels[path.len() - 1].iterations;
         // The processor overlaps the recurrence of a short loop with that of its next run.
+        let is_float = |&own: &usize| self.model.statements[own].assign.value.ty.is_float();
+        let quick = if group.iter().any(is_float) {
+            QUICK_LATENCY
+        } else {
+            1.0
+        };
         let overlap = match self.is_supposing() {
-            true => QUICK_LATENCY * (iterations * demand.instructions / WINDOW).min(1.0),
+            true => quick * (iterations * demand.instructions / WINDOW).min(1.0),
             false => (0.4 + iterations / 40.0).min(1.0),
         };
         let links = jammed.filter(|_| spans_lanes).unwrap_or(1);
