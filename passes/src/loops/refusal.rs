@@ -26,6 +26,8 @@ pub(crate) enum Refusal {
     ConditionalAccess,
     Address(Option<Value>),
     Stride(i64),
+    /// A pointer follows another, but need not in the first iteration.
+    Lag,
     Uncounted,
     EarlyExit,
     Recurrence(Option<Value>),
@@ -115,6 +117,7 @@ impl fmt::Display for Refusal {
                 write!(f, "the address {address} does not move by a constant step")
             }
             Self::Stride(bytes) => write!(f, "an access moves by {bytes} bytes an iteration"),
+            Self::Lag => write!(f, "an address does not move by a constant step from its start"),
             Self::Uncounted => write!(f, "the number of iterations is not known before the loop"),
             Self::EarlyExit => write!(f, "an exit depends on the data"),
             Self::Recurrence(Some(param)) => write!(

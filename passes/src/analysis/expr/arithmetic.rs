@@ -214,7 +214,8 @@ impl Graph {
         self.sub(max, min)
     }
 
-    fn split_regular(&mut self, e: Expr) -> (Option<Expr>, Expr) {
+    /// The part of a sum that is not regular, if there is one, and the rest.
+    pub fn split_regular(&mut self, e: Expr) -> (Option<Expr>, Expr) {
         match self.node(e) {
             _ if self.is_regular(e) => (None, e),
             Node::Binary(Opcode::Iadd, data, b) if self.is_regular(b) => (Some(data), b),

@@ -120,6 +120,7 @@ pub(crate) struct Inputs {
     pub carried: u64,
 }
 
+#[derive(Clone)]
 struct Data {
     node: Node,
     ty: Type,
@@ -129,6 +130,7 @@ struct Data {
 }
 
 /// The expressions of one loop or nest.
+#[derive(Clone)]
 pub(crate) struct Graph {
     nodes: PrimaryMap<Expr, Data>,
     index: FxHashMap<(Node, Type), Expr>,

@@ -91,12 +91,13 @@ pub(crate) struct Effects {
     pub weight: Weight,
 }
 
-/// The state of a loop that polls, whose fast copy may be entered at any iteration.
+/// The state of a loop whose fast copy may be entered at any iteration.
 #[derive(Clone, Copy)]
 pub(crate) struct Restart<'a> {
     pub polls: &'a Polls,
-    /// The leaf for the number of iterations that ran before that entry, as an `i64`.
-    pub done: Expr,
+    /// The leaf for the number of iterations that ran before that entry, as an `i64`. None if the
+    /// entry comes after a warm-up, and knows the variables only by their values there.
+    pub done: Option<Expr>,
 }
 
 pub(crate) struct Body {
@@ -105,6 +106,8 @@ pub(crate) struct Body {
     pub effects: Effects,
     /// See [`Restart::done`].
     pub done: Option<Expr>,
+    /// Whether its fast copy is entered only after some iterations of the original.
+    pub is_warm: bool,
 }
 
 impl Body {
@@ -118,7 +121,7 @@ impl Body {
     ) -> Result<Self, Refusal> {
         let entry = lp.entries(flow).next().expect("a preheader");
         let params = func.dfg.block_params(lp.header());
-        let mut variables = Vec::new();
+        let (mut variables, is_warm) = (Vec::new(), restart.is_some_and(|own| own.done.is_none()));
         for (&param, arg) in params.iter().zip(entry.args(func)) {
             if !is_plain(func.dfg.value_type(param)) {
                 return Err(Refusal::Type(func.dfg.value_type(param)));
@@ -129,6 +132,7 @@ impl Body {
                     let result = translator.outer(func, carried.result);
                     (translator.graph).binary_const(Opcode::Isub, result, carried.charge)
                 }
+                None if is_warm => translator.outer(func, param),
                 None => translator.outer(func, arg.as_value().expect("an argument of a jump")),
             };
             let g = &mut translator.graph;
@@ -140,7 +144,7 @@ impl Body {
         let work = lp.without(flow, polls.map_or(&[], |polls| &polls.blocks));
         for _ in 0..MAX_WALKS {
             let lifter = Lifter::new((func, flow, &work), back_edge, host, translator, spaces);
-            let walk = lifter.walk(&mut variables, polls)?;
+            let walk = lifter.walk(&mut variables, restart)?;
             let g = &mut translator.graph;
             if g.is_full() {
                 break;
@@ -157,17 +161,25 @@ impl Body {
             } else if !solve_inductions(g, &mut variables, restart)? {
                 let mut effects = walk.effects;
                 effects.weight = Weight::of(func, flow, &work, &walk.weights);
-                let starts = variables
-                    .iter_mut()
-                    .filter_map(|own| own.restart_from_param(g, restart));
+                let starts = variables.iter_mut().filter_map(|own| own.start(g, restart));
                 effects.tests.extend(starts);
                 effects.tests.extend(merge_shadows(g, &mut variables));
-                let body = Self {
-                    variables,
-                    effects,
-                    done: restart.map(|own| own.done),
+                let lags = |own: &Variable| {
+                    let mut addresses = effects.accesses.iter().map(|access| access.cell.address);
+                    g.ty(own.next).is_int()
+                        && g.is_regular(own.next)
+                        && addresses.any(|e| g.inputs(e).carried & g.inputs(own.current).carried != 0)
                 };
-                return walk.refusal.map_or(Ok(body), Err);
+                return match walk.refusal {
+                    Some(Refusal::Address(_)) if variables.iter().any(lags) => Err(Refusal::Lag),
+                    Some(refusal) => Err(refusal),
+                    None => Ok(Self {
+                        variables,
+                        effects,
+                        done: restart.and_then(|own| own.done),
+                        is_warm,
+                    }),
+                };
             }
         }
         Err(Refusal::TooLarge("expressions"))
@@ -225,10 +237,12 @@ impl Variable {
 
     /// Starts the variable from its actual value on entry to the fast copy. An induction variable
     /// keeps its closed form, which relates it to the others, and the test that is returned
-    /// confirms that: a poll may have changed a step that is kept in memory.
-    fn restart_from_param(&mut self, g: &mut Graph, restart: Option<Restart>) -> Option<Test> {
-        let actual = g.leaf(Node::Value(self.restarted_param(restart)?), g.ty(self.init));
-        self.init = actual;
+    /// confirms that: its first value may not fit the rest, or a poll may have changed its step.
+    fn start(&mut self, g: &mut Graph, restart: Option<Restart>) -> Option<Test> {
+        if let Some(param) = self.restarted_param(restart) {
+            self.init = g.leaf(Node::Value(param), g.ty(self.init));
+        }
+        let actual = self.init;
         let (start, _) = g.as_affine(self.current)?;
         let [start, actual] = [start, actual].map(|e| g.as_integer(e));
         Some(Test::Holds(g.compare(IntCC::Equal, start, actual)))
@@ -272,13 +286,17 @@ fn closed_form(g: &mut Graph, variable: &Variable, restart: Option<Restart>) -> 
     let step = leader.map_or_else(|| g.sub(variable.next, variable.current), |own| own.1);
     g.is_invariant(step).then_some(())?;
     let mut start = variable.init;
-    if let Some((_, restart)) = variable.restarted_param(restart).zip(restart) {
+    let done = restart.and_then(|own| own.done);
+    if let Some((_, done)) = variable.restarted_param(restart).zip(done) {
         let from_first = g.affine(start, step);
-        start = g.in_iteration(from_first, restart.done);
+        start = g.in_iteration(from_first, done);
     }
-    // The variable may lag one iteration behind another counter.
-    let fits = leader.is_none_or(|(second, _)| g.sub(second, step) == start);
-    fits.then(|| g.affine(start, step))
+    // The variable may lag one iteration behind another counter, or be loaded again and again. Its
+    // first value then probably fits the others if it is loaded too, or after a warm-up.
+    let fitting = leader.map_or(start, |(second, _)| g.sub(second, step));
+    let is_reloaded = g.is_invariant(variable.next) && matches!(g.node(fitting), Node::Load(..));
+    let is_warm = restart.is_some() && done.is_none();
+    (fitting == start || is_reloaded || is_warm).then(|| g.affine(fitting, step))
 }
 
 /// For `if x > *max { *max = x }`, LLVM keeps a copy of the cell in a parameter. If the copy starts

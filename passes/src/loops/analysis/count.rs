@@ -19,6 +19,8 @@ pub(crate) struct Count {
     pub tests: Vec<Test>,
     /// Conditions on the data under which an iteration must be left to the original loop.
     pub bails: Vec<Expr>,
+    /// Whether one of them is how the loop usually ends.
+    pub is_search: bool,
     /// A bound on the iterations that holds unless a counter wraps. Only the cost model may use it.
     pub likely_most: u64,
     /// How many iterations the fuel pays for.
@@ -59,10 +61,11 @@ impl Count {
                 }
             }
         }
-        let likely_most = linearizer.likely_most.ok_or(Refusal::Uncounted)?;
+        let unbounded = leaves_on_data.then_some(u64::MAX);
+        let likely_most = (linearizer.likely_most.or(unbounded)).ok_or(Refusal::Uncounted)?;
         let mut accesses = body.effects.accesses.iter();
         let native = accesses.any(|access| spaces.is_native(access.cell.space));
-        if leaves_on_data || native && !bails.is_empty() {
+        if leaves_on_data && !body.is_warm || native && !bails.is_empty() {
             return Err(Refusal::EarlyExit);
         }
         let mut tests = linearizer.tests;
@@ -70,6 +73,7 @@ impl Count {
         Ok(Self {
             tests,
             bails,
+            is_search: leaves_on_data,
             likely_most,
             fuel: None,
             least_paid: None,

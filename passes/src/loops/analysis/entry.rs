@@ -1,7 +1,6 @@
 //! Collects the tests that run before a fast copy, for an innermost loop and for a nest alike.
 
 use super::memory::{Kind, Spaces};
-use super::streams::MAX_STRIDE;
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -29,6 +28,16 @@ impl Entry {
         }
     }
 
+    /// Requires that a 64-bit index is inside its heap, so that sums with it cannot overflow.
+    pub fn require_modest(&mut self, g: &mut Graph, (spaces, space): (&Spaces, Space), at: Expr) {
+        if let Kind::Heap { length, index, .. } = spaces[space].kind
+            && index != types::I32
+        {
+            let is_modest = g.compare(IntCC::UnsignedLessThanOrEqual, at, length);
+            self.require(g, is_modest);
+        }
+    }
+
     /// Requires that no index from `start` up to `end` wraps or leaves its heap. Both are `i64`, and
     /// far from its limits.
     pub fn require_in_bounds(
@@ -37,12 +46,9 @@ impl Entry {
         (spaces, space): (&Spaces, Space),
         [start, end]: [Expr; 2],
     ) {
-        let Kind::Heap { length, index, .. } = spaces[space].kind else {
+        let Some(limit) = spaces.limit(g, space) else {
             return;
         };
-        // The limit leaves room for one more stride, so that a count of bytes fits an index too.
-        let reach = spaces.reach(space, (1 << index.bits().min(60)) - MAX_STRIDE);
-        let limit = g.binary_const(Opcode::Umin, length, reach);
         let room = g.sub(limit, end);
         self.require_not_negative(g, start);
         self.require_not_negative(g, room);

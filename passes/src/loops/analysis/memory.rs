@@ -1,5 +1,6 @@
 //! Tells which memory an access reaches, and at which index.
 
+use super::streams::MAX_STRIDE;
 use crate::analysis::expr::{Expr, Graph, Node, Space, int};
 use crate::analysis::heap_address::HeapAddress;
 use crate::host::Host;
@@ -118,12 +119,18 @@ impl Spaces {
         matches!(g.node(e), Node::Load(space, _) if matches!(self[space].kind, Kind::Field { .. }))
     }
 
-    /// How many bytes of a heap a fast copy can reach, if its indexes reach `most`.
-    pub fn reach(&self, space: Space, most: i64) -> i64 {
-        match self[space].confinement {
+    /// The index at which the part of a heap ends that a fast copy can reach, as an `i64`.
+    pub fn limit(&self, g: &mut Graph, space: Space) -> Option<Expr> {
+        let Kind::Heap { length, index, .. } = self[space].kind else {
+            return None;
+        };
+        // This leaves room for one more stride, so that a count of bytes fits an index too.
+        let most = (1 << index.bits().min(60)) - MAX_STRIDE;
+        let reach = match self[space].confinement {
             Confinement::Mask => most.min(LOW_HALF),
             _ => most,
-        }
+        };
+        Some(g.binary_const(Opcode::Umin, length, reach))
     }
 
     pub fn index_type(&self, space: Space) -> Type {

@@ -9,6 +9,7 @@
 //! | [`Body`] | one iteration as pure expressions, with its induction variables |
 //! | [`Count`] | how many iterations certainly run |
 //! | [`Streams`] | affine accesses, and the tests of bounds and overlap that they need |
+//! | [`Gather`] | the other loads, and what they can reach |
 //! | [`Iteration`] | reductions and first-order recurrences |
 //! | [`reroll`] | the statements of which an unrolled body has several copies |
 //! | [`Entry`] | the tests, run once before the loop, for all that could not be proved |
@@ -17,6 +18,7 @@ mod affine;
 mod body;
 mod count;
 mod entry;
+mod gathers;
 mod iteration;
 mod lift;
 mod memory;
@@ -33,6 +35,7 @@ pub(crate) use affine::{Limit, MAX_ITERATIONS, Test};
 pub(crate) use body::{Access, Body, Effects, Exit, Home, Restart, Variable};
 pub(crate) use count::Count;
 pub(crate) use entry::Entry;
+pub(crate) use gathers::{Gather, LEAST_DIVISOR, Quotient};
 pub(crate) use iteration::{Iteration, Recurrence};
 pub(crate) use memory::{Cell, Confinement, Kind as MemoryKind, LOW_HALF, MAX_OFFSET, Spaces};
 pub(crate) use operation::{Class, Translator, classify};

@@ -1,7 +1,7 @@
 //! Translates single CLIF instructions, and values from before the loop, into expressions.
 
 use super::precheck::is_plain;
-use crate::analysis::expr::{Expr, Graph, Node, Range, Sign, int};
+use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign, int};
 use crate::budget::Budget;
 use crate::ir::insts::is_scalar_constant;
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
@@ -53,8 +53,11 @@ pub(crate) fn classify(opcode: Opcode) -> Class {
 }
 
 /// The expression graph of one loop, with the expressions for values from before the loop.
+#[derive(Clone)]
 pub(crate) struct Translator {
     pub graph: Graph,
+    /// Invariants that are taken to be constants. The caller tests them.
+    pub guesses: Memo,
     outer: FxHashMap<Value, Expr>,
     nullary: FxHashMap<InstructionData, Inst>,
 }
@@ -63,6 +66,7 @@ impl Translator {
     pub fn new(budget: Budget) -> Self {
         Self {
             graph: Graph::new(budget),
+            guesses: Memo::default(),
             outer: FxHashMap::default(),
             nullary: FxHashMap::default(),
         }
@@ -95,7 +99,16 @@ impl Translator {
 
     /// A value from before the loop. Its definition may relate it to others, or bound it.
     pub fn outer(&mut self, func: &Function, value: Value) -> Expr {
-        self.outer_within(func, value, OUTER_DEPTH)
+        let e = self.outer_within(func, value, OUTER_DEPTH);
+        self.guessed(e)
+    }
+
+    /// The invariant `e`, if the guesses are right.
+    pub fn guessed(&mut self, e: Expr) -> Expr {
+        match self.guesses.is_empty() {
+            true => e,
+            false => self.graph.substitute(e, &mut self.guesses),
+        }
     }
 
     fn outer_within(&mut self, func: &Function, value: Value, depth: u32) -> Expr {

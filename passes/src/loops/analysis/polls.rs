@@ -84,17 +84,22 @@ pub(crate) struct Polls {
 }
 
 impl Polls {
+    /// Those of a loop that does not poll.
+    pub fn none(lp: &Loop) -> Self {
+        Self {
+            carried: Vec::new(),
+            blocks: Vec::new(),
+            start: lp.header(),
+        }
+    }
+
     /// None if `lp` has no poll at all. Its redundant parameters must have been removed.
     pub fn of(func: &Function, host: &dyn Host, lp: &Loop) -> Result<Option<Self>, Refusal> {
         let sites = PollSite::all_in(func, host, lp);
         if sites.is_empty() {
             return Ok(None);
         }
-        let mut polls = Self {
-            carried: Vec::new(),
-            blocks: Vec::new(),
-            start: lp.header(),
-        };
+        let mut polls = Self::none(lp);
         while let Some(site) = sites.iter().find(|site| site.onward.source == polls.start)
             && polls.of_kind(site.kind).is_none()
             && let Some(carried) = carried_by(func, lp.header(), *site)

@@ -1,11 +1,10 @@
 //! Groups accesses that move together, and keeps them inside their heaps.
 
-use super::Entry;
+use super::{Entry, Limit};
 use super::body::Body;
-use super::memory::{Cell, Kind, Spaces};
+use super::memory::{Cell, Spaces};
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::loops::Refusal;
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use std::collections::BTreeSet;
 
@@ -71,22 +70,33 @@ impl Stream {
         g.resize(self.start, types::I64, Sign::Unsigned)
     }
 
-    /// Requires that no index wraps or leaves the heap up to iteration `last`.
-    pub fn require_in_bounds(&self, g: &mut Graph, spaces: &Spaces, last: Expr, entry: &mut Entry) {
-        let Kind::Heap { length, index, .. } = spaces[self.space].kind else {
-            return;
-        };
+    /// Its least index up to iteration `last`, and the one after its last byte, as `i64`.
+    pub(super) fn ends(&self, g: &mut Graph, last: Expr) -> [Expr; 2] {
         let start = self.wide_start(g);
-        if index != types::I32 {
-            // Bounding the start keeps the sums below from overflowing.
-            let is_modest = g.compare(IntCC::UnsignedLessThanOrEqual, start, length);
-            entry.require(g, is_modest);
-        }
         let travel = g.binary_const(Opcode::Imul, last, self.stride);
         let mut ends = [start, g.binary_const(Opcode::Iadd, start, self.hi)];
         let moving = &mut ends[usize::from(self.stride >= 0)];
         *moving = g.add(*moving, travel);
+        ends
+    }
+
+    /// Requires that no index wraps or leaves the heap up to iteration `last`.
+    pub fn require_in_bounds(&self, g: &mut Graph, spaces: &Spaces, last: Expr, entry: &mut Entry) {
+        let (start, ends) = (self.wide_start(g), self.ends(g, last));
+        entry.require_modest(g, (spaces, self.space), start);
         entry.require_in_bounds(g, (spaces, self.space), ends);
+    }
+
+    /// About how many iterations it stays in its heap. None if it does not move, or is in no heap.
+    pub fn room(&self, g: &mut Graph, spaces: &Spaces) -> Option<Limit> {
+        let limit = spaces.limit(g, self.space).filter(|_| self.stride != 0)?;
+        let start = self.wide_start(g);
+        let end = g.binary_const(Opcode::Iadd, start, self.hi);
+        Some(Limit {
+            room: if self.stride > 0 { g.sub(limit, end) } else { start },
+            step: self.stride.unsigned_abs(),
+            extra: 1,
+        })
     }
 }
 
@@ -94,15 +104,20 @@ impl Stream {
 pub(crate) struct Streams(pub Vec<Stream>);
 
 impl Streams {
+    /// Whether an access that moves by `stride` bytes can be in a stream.
+    pub fn takes(stride: i64) -> bool {
+        (-MAX_STRIDE..=MAX_STRIDE).contains(&stride)
+    }
+
+    /// The streams of `body`. Its other accesses must be [gathers](super::Gather).
     pub fn of(g: &mut Graph, body: &Body) -> Result<Self, Refusal> {
         let mut streams: Vec<Stream> = Vec::new();
         for (position, access) in body.effects.accesses.iter().enumerate() {
             g.budget.check()?;
             let strided = g.as_strided(access.cell.address);
-            let (address, stride) = strided.ok_or(Refusal::Address(access.pointer))?;
-            if !(-MAX_STRIDE..=MAX_STRIDE).contains(&stride) {
-                return Err(Refusal::Stride(stride));
-            }
+            let Some((address, stride)) = strided.filter(|own| Self::takes(own.1)) else {
+                continue;
+            };
             let index = g.binary_const(Opcode::Isub, address, access.offset);
             let size = i64::from(access.cell.ty.bytes());
             let home = streams.iter().enumerate().find_map(|(at, stream)| {

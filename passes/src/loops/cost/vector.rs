@@ -43,7 +43,12 @@ impl Machine {
     /// About how many cycles `inst` takes to give its result.
     pub(crate) fn latency(self, inst: &VectorInst) -> u32 {
         let is_slow = inst.ty.lane_type().is_float() || inst.op == Op::Apply(Opcode::Imul);
-        self.cost(inst).unwrap_or(1) + 1 + u32::from(is_slow)
+        // The lanes of a gather are computed side by side.
+        let steps = match inst.op {
+            Op::Scalars(_, cost) => cost.min(inst.ty.lane_count() + 8),
+            _ => self.cost(inst).unwrap_or(1),
+        };
+        steps + 1 + u32::from(is_slow)
     }
 
     pub(crate) fn cost(self, inst: &VectorInst) -> Option<u32> {
@@ -51,6 +56,7 @@ impl Machine {
         match inst.op {
             Op::Splat(_) | Op::Constant(_) | Op::Load(_) | Op::AndNot | Op::Pool => Some(1),
             Op::Read(_) | Op::Input(_) => Some(0),
+            Op::Scalars(_, cost) => Some(cost),
             Op::Apply(Opcode::Fdiv | Opcode::Sqrt) => Some(super::DIVISION),
             Op::AddPairs(_) if bits == 32 => Some(3),
             Op::Apply(opcode) if is_everywhere(opcode, bits) => Some(1),

@@ -30,7 +30,11 @@ pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Open
     let is_armed = pos
         .ins()
         .icmp_imm_s(IntCC::SignedGreaterThanOrEqual, done, 0);
-    pos.ins().brif(is_armed, tests, &[], work, &[done.into()]);
+    let unarmed = match chunks.warm_up {
+        0 => done,
+        _ => pos.ins().iadd_imm_s(done, 1),
+    };
+    pos.ins().brif(is_armed, tests, &[], work, &[unarmed.into()]);
 
     let may_wait = chunks.has_fuel.or(chunks.is_long).is_some();
     let wait = may_wait.then(|| pos.func.dfg.make_block());
@@ -39,7 +43,7 @@ pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Open
         pos.func.layout.set_cold(block);
     }
     pos.goto_bottom(original);
-    let never = pos.ins().iconst(I64, -1);
+    let never = pos.ins().iconst(I64, never(chunks));
     pos.ins().jump(work, &[never.into()]);
     if let Some(wait) = wait {
         pos.goto_bottom(wait);
@@ -54,8 +58,13 @@ pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Open
     }
 }
 
+/// A count that stays below zero.
+fn never(chunks: &Chunks) -> i64 {
+    if chunks.warm_up == 0 { -1 } else { i64::MIN }
+}
+
 impl Writer<'_> {
-    /// Starts the count at 0, or at -1 if no chunk is to be tried.
+    /// Gives the count its first value, which tells whether a chunk is to be tried.
     pub(super) fn start_count(&mut self, preheader: Block, chunks: &Chunks) {
         let (pos, mut emitter) = (&mut self.pos, self.invariants.clone());
         let entry = Edge::leaving(pos.func, preheader)
@@ -63,9 +72,10 @@ impl Writer<'_> {
             .expect("a preheader");
         let position = pos.position();
         pos.goto_inst(entry.inst);
-        let mut count = pos.ins().iconst(I64, 0);
+        let mut count = pos.ins().iconst(I64, -chunks.warm_up);
         if let Some(test) = chunks.is_promising {
-            let (holds, never) = (emitter.value(pos, test), pos.ins().iconst(I64, -1));
+            let holds = emitter.value(pos, test);
+            let never = pos.ins().iconst(I64, never(chunks));
             count = pos.ins().select(holds, count, never);
         }
         entry.edit(pos.func, |call, pool| call.append_argument(count, pool));

@@ -48,49 +48,42 @@ use std::collections::BTreeMap;
 use straight::Loaded;
 use version::Versions;
 
-/// Gives the loop that `preheader` enters a fast copy.
+/// Gives the loop that `preheader` enters a fast copy for each of `kernels`. The first whose tests
+/// pass runs. They must agree on their [`Chunks`](super::kernel::Chunks).
 pub(super) fn version(
     func: &mut Function,
     preheader: Block,
-    kernel: &Kernel,
+    kernels: &[Kernel],
     host: &dyn Host,
-) -> FastCopy {
-    let mut pos = FuncCursor::new(func);
-    let first = pos.func.layout.first_inst(kernel.header);
-    pos.set_srcloc(first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default());
-    let opening = (kernel.chunks.as_ref()).map(|own| chunks::open(&mut pos, kernel.header, own));
+) -> Vec<FastCopy> {
+    let (mut pos, header) = (FuncCursor::new(func), kernels[0].header);
+    let first = pos.func.layout.first_inst(header);
+    let srcloc = first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default();
+    pos.set_srcloc(srcloc);
+    let opening = (kernels[0].chunks.as_ref()).map(|own| chunks::open(&mut pos, header, own));
     let (original, resume) = match &opening {
-        Some(opening) => (opening.original, kernel.header),
+        Some(opening) => (opening.original, header),
         None => version::open(&mut pos, preheader),
     };
-    let versions = &Versions::new(&kernel.spaces, host, original, resume);
-    let bytes = Some(kernel.scratch_bytes).filter(|&bytes| bytes > 0);
-    let mut writer = Writer {
-        scratch: bytes.map(|bytes| scratch::create_slot(&mut pos, bytes)),
-        pos,
-        kernel,
-        versions,
-        invariants: Emitter::new(&kernel.graph, versions),
-        unknowns: BTreeMap::new(),
-        lanes: Vec::new(),
-        is_plain: false,
-        variables: BTreeMap::new(),
-        scalar_lanes: vec![0; kernel.scalars.len()],
-        loaded: Vec::new(),
-        carried: Vec::new(),
-        computed: FxHashMap::default(),
-        bases: Vec::new(),
-        stepping: None,
-        packs: None,
-        packed: Vec::new(),
+    let mut tests = pos.current_block().expect("an open block");
+    let write = |(number, kernel): (usize, &Kernel)| {
+        let versions = &Versions::new(&kernel.spaces, host, original, resume);
+        let pos = FuncCursor::new(func).at_bottom(tests).with_srcloc(srcloc);
+        let mut writer = Writer::new(pos, kernel, versions);
+        if let Some(chunks) = kernel.chunks.as_ref().filter(|_| number == 0) {
+            writer.start_count(preheader, chunks);
+        }
+        let next = (number + 1 < kernels.len()).then(|| writer.new_block([]));
+        let fast_copy = writer.enter(opening, next.unwrap_or(original));
+        writer.body(&kernel.body);
+        writer.exit();
+        if let Some(next) = next {
+            writer.start(next);
+            tests = next;
+        }
+        fast_copy
     };
-    if let Some(chunks) = &kernel.chunks {
-        writer.start_count(preheader, chunks);
-    }
-    let fast_copy = writer.enter(opening);
-    writer.body(&kernel.body);
-    writer.exit();
-    fast_copy
+    kernels.iter().enumerate().map(write).collect()
 }
 
 /// For each loop with lanes around a statement, how many iterations a lane lies after the first.
@@ -145,23 +138,47 @@ struct Writer<'a> {
     packed: Vec<(Cell, Cell)>,
 }
 
-impl Writer<'_> {
-    /// Writes the tests and what the whole kernel uses.
-    fn enter(&mut self, opening: Option<Opening>) -> FastCopy {
-        let (kernel, original) = (self.kernel, self.versions.original);
+impl<'a> Writer<'a> {
+    fn new(mut pos: FuncCursor<'a>, kernel: &'a Kernel, versions: &'a Versions<'a>) -> Self {
+        let bytes = Some(kernel.scratch_bytes).filter(|&bytes| bytes > 0);
+        Self {
+            scratch: bytes.map(|bytes| scratch::create_slot(&mut pos, bytes)),
+            pos,
+            kernel,
+            versions,
+            invariants: Emitter::new(&kernel.graph, versions),
+            unknowns: BTreeMap::new(),
+            lanes: Vec::new(),
+            is_plain: false,
+            variables: BTreeMap::new(),
+            scalar_lanes: vec![0; kernel.scalars.len()],
+            loaded: Vec::new(),
+            carried: Vec::new(),
+            computed: FxHashMap::default(),
+            bases: Vec::new(),
+            stepping: None,
+            packs: None,
+            packed: Vec::new(),
+        }
+    }
+
+    /// Writes the tests, which go to `otherwise` if one fails, and what the whole kernel uses.
+    fn enter(&mut self, opening: Option<Opening>, otherwise: Block) -> FastCopy {
+        let kernel = self.kernel;
         let chunked = kernel.chunks.as_ref().zip(opening);
         if let Some((chunks, Opening { wait, done, .. })) = chunked {
             self.invariants.bind(chunks.done, done);
-            self.require(chunks.has_fuel.as_slice(), wait.unwrap_or(original));
+            self.require(chunks.has_fuel.as_slice(), wait.unwrap_or(otherwise));
         }
         let (near, far) = kernel.tests.split_at(kernel.near_tests);
-        self.require(near, original);
+        self.require(near, otherwise);
         self.require_stack();
-        let separable = self.pos.current_block().filter(|_| !near.is_empty());
-        self.require(far, original);
+        let is_warm = chunked.is_some_and(|own| own.0.warm_up > 0);
+        let separable = (self.pos.current_block()).filter(|_| !near.is_empty() || is_warm);
+        self.require(far, otherwise);
         if let Some((chunks, Opening { wait, done, .. })) = chunked {
             (chunks.meter.iter()).for_each(|meter| self.meter(meter, done));
-            self.require(chunks.is_long.as_slice(), wait.unwrap_or(original));
+            self.require(chunks.is_long.as_slice(), wait.unwrap_or(otherwise));
         }
         if kernel.tests.is_empty() {
             let first = self.new_block([]);

@@ -14,6 +14,9 @@
 //! between chunks, in a state that it has there. All tests are made again after them, since the
 //! runtime may have changed anything. Under fuel a chunk ends while the count is still negative:
 //! the original then runs out where it always did, and after a refill the next chunk runs.
+//!
+//! A loop with a *warm-up* is entered like this too, with polls or without. Its count starts below
+//! zero, rises by one in each iteration of the original, and starts again after each chunk.
 
 use crate::analysis::expr::{Expr, Graph, Memo, Node};
 use crate::ir::flow::{Edge, Loop, defining_block};
@@ -25,6 +28,8 @@ pub(crate) struct Chunks {
     pub back_edge: Edge,
     /// The leaf for the number of iterations that have run.
     pub done: Expr,
+    /// How many iterations of the original run before each chunk.
+    pub warm_up: i64,
     /// A condition that is tested before the loop. Without it no chunk is tried.
     pub is_promising: Option<Expr>,
     /// A condition for a chunk that is cheap to test, and comes before the kernel's tests.
@@ -32,7 +37,7 @@ pub(crate) struct Chunks {
     pub meter: Option<Meter>,
     /// A condition for a chunk that comes after those, and after the meter.
     pub is_long: Option<Expr>,
-    /// The number of iterations that have run after the chunk.
+    /// The count after the chunk.
     pub end: Expr,
 }
 

@@ -3,16 +3,20 @@
 use super::vector::{Arm, Goal, Op, Register, Store, Vector, VectorCode};
 use super::{Place, Term};
 use crate::analysis::expr::Expr;
-use crate::loops::analysis::{Body, Combine, Count, Iteration, Streams};
+use crate::loops::analysis::{Body, Combine, Count, Gather, Iteration, Streams};
 use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::Type;
 
 /// An innermost loop that runs a prefix of the iterations, and hands its variables to scalar code
 /// for the rest.
 pub(crate) struct Innermost {
     pub body: Body,
     pub streams: Streams,
+    pub gathers: Vec<Gather>,
     pub iteration: Iteration,
     pub count: Count,
+    /// The values that its strides are guessed to have.
+    pub guessed: Vec<i64>,
     /// The vector code. None until lanes are chosen.
     pub lanes: Option<InLanes>,
 }
@@ -91,6 +95,9 @@ pub(crate) struct VectorBody {
     pub arms: Vec<Arm>,
     /// If one of these is not zero, the group is left to the original loop.
     pub bails: Vec<Vector>,
+    /// If the only bail has a lane for each iteration, in order, and the body does nothing else: the
+    /// type of its lanes. The iterations before the first one that is set then count as done.
+    pub finds: Option<Type>,
     pub stores: Vec<Store>,
     /// If this is zero, the stores change nothing. It is computed only if they are an arm.
     pub store_mask: Option<Vector>,
@@ -112,6 +119,12 @@ impl VectorBody {
         let body = self.vectors.len().max(self.cost as usize) + self.stores.len();
         let body = body + 8 * self.arms.len();
         copies * body + 12 * self.streams().len() + self.setup as usize
+    }
+
+    /// Whether it computes some lanes one by one, in each group.
+    pub fn has_scalars(&self) -> bool {
+        let is_scalar = |&own: &Vector| matches!(self.code[own].op, Op::Scalars(..));
+        self.vectors.iter().filter(|&&own| !self.code.is_invariant(own)).any(is_scalar)
     }
 
     /// The arm that must run before `goal`, if there is one.

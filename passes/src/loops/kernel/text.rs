@@ -137,7 +137,10 @@ impl<'a> Listing<'a> {
             if let Some(test) = chunks.is_promising {
                 self.ending_in("require", test);
             }
-            self.line("after each poll, at iteration `from`");
+            match chunks.warm_up {
+                0 => self.line("after each poll, at iteration `from`"),
+                count => self.line(format_args!("after {count} iterations of the original")),
+            }
             self.printer.name(chunks.done, "from");
         }
         if let Some(test) = chunks.and_then(|own| own.has_fuel) {
@@ -507,6 +510,16 @@ impl<'a> Listing<'a> {
                 Op::Compare(cc) => (cc.to_string(), None),
                 Op::FloatCompare(cc) => (format!("f{cc}"), None),
                 Op::Load(place) => ("load".to_owned(), Some(place.to_string())),
+                Op::Scalars(id, _) => {
+                    let scalars = &code.scalars[id];
+                    (code.iteration.iter()).for_each(|&leaf| self.printer.name(leaf, "i"));
+                    for &(leaf, operand, lane) in &scalars.extracted {
+                        let operand = inst.args[operand];
+                        self.printer.name(leaf, format_args!("{operand}[{lane}]"));
+                    }
+                    args.clear();
+                    ("lanes".to_owned(), Some(self.list(scalars.lanes.iter().copied())))
+                }
                 Op::Read(register) => {
                     let data = code.registers[register];
                     (

@@ -25,6 +25,22 @@ entity_impl!(Vector, "w");
 pub(crate) struct Register(u32);
 entity_impl!(Register, "r");
 
+/// A list of [`Scalars`].
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ScalarsId(u32);
+entity_impl!(ScalarsId, "lanes");
+
+/// The lanes of a vector as scalar expressions, which may use [`VectorCode::iteration`].
+#[derive(Clone, PartialEq)]
+pub(crate) struct Scalars {
+    /// One for each lane, or one for all.
+    pub lanes: Vec<Expr>,
+    /// The leaves that stand for lanes of the instruction's operands, with the operand and the lane.
+    pub extracted: Vec<(Expr, usize, u8)>,
+    /// Whether they differ from group to group, if the operands do not.
+    pub moves: bool,
+}
+
 pub(crate) type Bytes = [u8; 16];
 
 /// A byte offset in a stream, from where the first of the iterations at hand is.
@@ -129,6 +145,8 @@ pub(crate) enum Op {
     Load(Place),
     /// Loads 8 bytes and doubles the width of each lane.
     LoadWide(Place, Sign),
+    /// Lanes that are computed one by one, at this cost.
+    Scalars(ScalarsId, u32),
     /// The CLIF instruction of this name.
     Apply(Opcode),
     Shift(Opcode, Expr),
@@ -201,6 +219,9 @@ pub(crate) struct VectorCode {
     vectors: PrimaryMap<Vector, Data>,
     index: FxHashMap<VectorInst, Vector>,
     pub registers: PrimaryMap<Register, RegisterData>,
+    pub scalars: PrimaryMap<ScalarsId, Scalars>,
+    /// The leaf for the original's iterations before the group at hand, once [`Scalars`] need it.
+    pub iteration: Option<Expr>,
     walks: u32,
     pub budget: Budget,
     has_given_up: bool,
@@ -221,6 +242,8 @@ impl VectorCode {
             vectors: PrimaryMap::new(),
             index: FxHashMap::default(),
             registers: PrimaryMap::new(),
+            scalars: PrimaryMap::new(),
+            iteration: None,
             walks: 0,
             budget: budget.share(MAX_STEPS),
             has_given_up: false,
@@ -250,10 +273,11 @@ impl VectorCode {
             args: args.into(),
         };
         let cost = self.target.cost(&inst).filter(|_| !self.is_over_budget())?;
-        let moves = matches!(
-            op,
-            Op::Read(_) | Op::Input(_) | Op::Load(_) | Op::LoadWide(..) | Op::Pool
-        );
+        let moves = match op {
+            Op::Read(_) | Op::Input(_) | Op::Load(_) | Op::LoadWide(..) | Op::Pool => true,
+            Op::Scalars(id, _) => self.scalars[id].moves,
+            _ => false,
+        };
         let invariant = !moves && args.iter().all(|&arg| self.is_invariant(arg));
         let vectors = &mut self.vectors;
         Some(*self.index.entry(inst).or_insert_with_key(|inst| {

@@ -238,9 +238,9 @@ fn attempt(
     budget.afford(writing.saturating_add(50 * func.dfg.num_insts()))?;
     let (mut versioned, preheader) =
         close(region, &kernel).ok_or(Refusal::TooLarge("values used after it"))?;
-    let fast_copy =
-        exactly(|| emit::version(&mut versioned, preheader, &kernel, region.control.host));
-    let fast_copy = fast_copy.ok_or(Refusal::Overflow)?;
+    let (kernels, host) = (std::slice::from_ref(&kernel), region.control.host);
+    let fast_copies = exactly(|| emit::version(&mut versioned, preheader, kernels, host));
+    let fast_copy = fast_copies.ok_or(Refusal::Overflow)?[0];
     let paid = budget.afford_code(
         kept_insts(&versioned).saturating_sub(kept_insts(func)),
         versioned.dfg.num_blocks() - func.dfg.num_blocks(),

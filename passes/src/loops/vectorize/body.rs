@@ -20,6 +20,7 @@ pub(super) struct Setting<'a> {
     pub spaces: &'a Spaces,
     pub shape: Shape,
     pub target: Machine,
+    pub is_search: bool,
 }
 
 impl Shape {
@@ -74,13 +75,17 @@ impl VectorBody {
             let stores = lowering.stores()?;
             let outcomes = iteration.recurrences.iter().map(|r| lowering.outcome(r));
             let outcomes = outcomes.collect::<Option<Vec<_>>>()?;
+            let finds = setting.is_search && stores.is_empty() && outcomes.is_empty();
+            if let Some((mask, ty)) = finds.then(|| lowering.first_bail()).flatten() {
+                return Some((stores, outcomes, (vec![mask], Some(ty))));
+            }
             let bails = iteration
                 .bails
                 .iter()
                 .map(|&condition| lowering.any(condition));
-            Some((stores, outcomes, bails.collect::<Option<Vec<_>>>()?))
+            Some((stores, outcomes, (bails.collect::<Option<_>>()?, None)))
         })();
-        let Some((stores, outcomes, bails)) = lowered else {
+        let Some((stores, outcomes, (bails, finds))) = lowered else {
             return Err(explain(&lowering));
         };
 
@@ -104,9 +109,13 @@ impl VectorBody {
         };
         let storing: u32 = stores.iter().map(store_cost).sum();
         let cost = code.cost_of(&vectors) + storing + 2 * bails.len() as u32 + reloads;
+        let built = vectors.iter().filter_map(|&own| match code[own].op {
+            Op::Scalars(id, _) if code.is_invariant(own) => Some(3 * code.scalars[id].lanes.len()),
+            _ => None,
+        });
         Ok(Self {
             condition: None,
-            setup: 2 * held + 12 * outcomes.len() as u32,
+            setup: built.sum::<usize>() as u32 + 2 * held + 12 * outcomes.len() as u32,
             unroll: match cost {
                 // Leaving a group to the original loop needs the state at that group's start.
                 _ if !bails.is_empty() => 1,
@@ -118,6 +127,7 @@ impl VectorBody {
             vectors,
             arms: Vec::new(),
             bails,
+            finds,
             stores,
             store_mask,
             outcomes,

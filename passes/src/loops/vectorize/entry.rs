@@ -2,7 +2,7 @@
 
 use crate::analysis::expr::{Expr, Graph};
 use crate::loops::Refusal;
-use crate::loops::analysis::{Entry, MAX_ITERATIONS, Spaces, Stall, Test};
+use crate::loops::analysis::{Entry, Gather, MAX_ITERATIONS, Spaces, Stall, Test};
 use crate::loops::kernel::Innermost;
 use cranelift_codegen::ir::{Opcode, types};
 
@@ -62,5 +62,7 @@ pub(super) fn tests(
     for stream in moving {
         stream.require_in_bounds(g, spaces, last, &mut entry);
     }
+    let reach = (last, bounds == Bounds::Tested);
+    Gather::require_safe(&lp.gathers, g, (spaces, &lp.streams), reach, &mut entry)?;
     Ok((entry.finish(g)?, iterations))
 }

@@ -1,86 +1,202 @@
-//! Makes a kernel of an innermost loop that stands alone. Changes nothing.
+//! Makes the kernels of an innermost loop that stands alone. Changes nothing.
 
 use super::entry::Bounds;
+use super::strides::Guess;
 use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::ir::flow::Loop;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Body, Polls, Restart, Spaces, Translator};
+use crate::loops::analysis::{Body, Polls, Restart, Spaces, Test, Translator};
 use crate::loops::form::LoopForm;
 use crate::loops::kernel::{Chunks, Code, Departure, Exit, Innermost, Kernel, Stage, Trace};
 use crate::pass::PassContext;
 use cranelift_codegen::ir::{Block, Function, types};
 
-pub(super) fn kernel(
-    (form, lp, is_nested): (&LoopForm, &Loop, bool),
-    (cx, target): (&PassContext, Machine),
-    budget: &Budget,
-    trace: &mut Trace,
-) -> Result<Kernel, Refusal> {
-    let (mut translator, mut spaces) = (Translator::new(budget.clone()), Spaces::default());
-    let polls = Polls::of(&form.func, cx.host, lp)?;
-    let restart = polls.as_ref().map(|polls| Restart {
-        polls,
-        done: translator.graph.fresh(types::I64),
-    });
-    let body = Body::of(
-        (&form.func, &form.flow, lp),
-        cx.host,
-        restart,
-        &mut translator,
-        &mut spaces,
-    )?;
-    let g = &mut translator.graph;
-    let mut innermost = Innermost::of(g, &spaces, body)?;
-    if let Some(polls) = &polls {
-        innermost.limit_by(g, polls, cx.limits.poll_work)?;
-    }
-    trace.show(Stage::Lifted, g, &spaces, |text| text.innermost(&innermost));
-    innermost.iteration = innermost.iteration.rerolled(g, &spaces);
-    trace.show(Stage::Rescheduled, g, &spaces, |text| {
-        text.innermost(&innermost)
-    });
-    innermost.choose_lanes(g, (&spaces, Bounds::Tested), target)?;
+/// The elements that a search looks at one by one, before it takes itself to be a long one.
+const SEARCH_WARM_UP: i64 = 16;
 
-    let least = innermost.in_lanes().min_iterations;
-    let mut chunks = restart.map(|Restart { polls, done }| Chunks {
-        start: polls.start,
-        back_edge: lp.back_edges(&form.flow).next().expect("a back edge"),
-        done,
-        is_promising: None,
-        has_fuel: innermost.count.fuel.map(|fuel| fuel.allows(g, least)),
-        meter: None,
-        is_long: None,
-        end: g.add(done, innermost.iteration.done),
-    });
+/// One loop, and what its kernels are planned for.
+#[derive(Clone, Copy)]
+pub(super) struct Planner<'a> {
+    pub form: &'a LoopForm,
+    pub lp: &'a Loop,
+    pub surroundings: Surroundings,
+    pub cx: &'a PassContext<'a>,
+    pub target: Machine,
+    pub budget: &'a Budget,
+}
 
-    let lanes = innermost.lanes.as_mut().expect("lanes were chosen");
-    let tests = std::mem::take(&mut lanes.tests);
-    // A copy that nearly always runs would only pay for the call.
-    let may_be_short = g.as_const(lanes.iterations).is_none();
-    if let Some(chunks) = &mut chunks {
-        chunks.test_early(g, &tests, &form.func, lp);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Surroundings {
+    None,
+    Loop,
+    /// A nest that has a fast copy of its own.
+    CopiedNest,
+}
+
+/// A loop's graph and memories, and how its fast copy is entered.
+#[derive(Clone)]
+struct Lifting<'a> {
+    translator: Translator,
+    spaces: Spaces,
+    restart: Option<Restart<'a>>,
+}
+
+impl Planner<'_> {
+    /// At least one kernel. The first whose tests pass is to run.
+    pub fn kernels(&self, trace: &mut Trace) -> Result<Vec<Kernel>, Refusal> {
+        let polls = Polls::of(&self.form.func, self.cx.host, self.lp)?;
+        let mut translator = Translator::new(self.budget.clone());
+        let restart = polls.as_ref().map(|polls| Restart {
+            polls,
+            done: Some(translator.graph.fresh(types::I64)),
+        });
+        match self.alternatives(translator, restart, trace) {
+            Err(refusal @ (Refusal::EarlyExit | Refusal::Lag)) => {
+                let polls = &polls.unwrap_or_else(|| Polls::none(self.lp));
+                let restart = Some(Restart { polls, done: None });
+                let translator = Translator::new(self.budget.clone());
+                // What keeps a search from vectors is mostly that it is one.
+                let is_telling = |why: &Refusal| {
+                    matches!(why, Refusal::CostlyLanes { .. } | Refusal::OverBudget)
+                };
+                (self.alternatives(translator, restart, trace))
+                    .map_err(|why| Some(why).filter(is_telling).unwrap_or(refusal))
+            }
+            outcome => outcome,
+        }
     }
-    let blocks = tests.len() + 5 * lanes.bodies.len() + 3 * chunks.iter().len();
-    budget.afford_code(
-        g.reachable(tests.iter().copied()).len() + innermost.size(),
-        blocks,
-    )?;
-    Ok(Kernel {
-        header: lp.header(),
-        target,
-        graph: translator.graph,
-        spaces,
-        chunks,
-        near_tests: near_tests(tests.len(), is_nested) * usize::from(may_be_short),
-        tests,
-        parameters: Default::default(),
-        scalars: Vec::new(),
-        globals: Vec::new(),
-        scratch_bytes: 0,
-        exit: exit(&form.func, lp.header(), &innermost),
-        body: vec![Code::Innermost(Box::new(innermost))],
-    })
+
+    /// A kernel for each guess at the strides that pays, and then one for any strides.
+    fn alternatives(
+        &self,
+        translator: Translator,
+        restart: Option<Restart>,
+        trace: &mut Trace,
+    ) -> Result<Vec<Kernel>, Refusal> {
+        let mut general = Lifting {
+            translator,
+            spaces: Spaces::default(),
+            restart,
+        };
+        let (body, mut kernels) = (self.body(&mut general)?, Vec::new());
+        let guesses = match self.surroundings {
+            Surroundings::CopiedNest => Vec::new(),
+            _ => Guess::all_for(&mut general.translator.graph, &body),
+        };
+        for guess in guesses {
+            let mut lifting = general.clone();
+            lifting.translator.guesses = guess.memo(&mut lifting.translator.graph);
+            let body = self.body(&mut lifting);
+            kernels.extend(body.and_then(|body| self.kernel(lifting, body, Some(&guess), trace)));
+        }
+        match self.kernel(general, body, None, trace) {
+            Err(refusal) if kernels.is_empty() => return Err(refusal),
+            kernel => kernels.extend(kernel),
+        }
+        // One test before the loop cannot speak for several kernels.
+        if let [first, _, ..] = &mut kernels[..] {
+            (first.chunks.iter_mut()).for_each(|chunks| chunks.is_promising = None);
+        }
+        Ok(kernels)
+    }
+
+    fn body(&self, lifting: &mut Lifting) -> Result<Body, Refusal> {
+        Body::of(
+            (&self.form.func, &self.form.flow, self.lp),
+            self.cx.host,
+            lifting.restart,
+            &mut lifting.translator,
+            &mut lifting.spaces,
+        )
+    }
+
+    fn kernel(
+        &self,
+        lifting: Lifting,
+        body: Body,
+        guess: Option<&Guess>,
+        trace: &mut Trace,
+    ) -> Result<Kernel, Refusal> {
+        let (Self { form, lp, target, .. }, mut graph) = (*self, lifting.translator.graph);
+        let (g, spaces) = (&mut graph, lifting.spaces);
+        let mut innermost = Innermost::of(g, &spaces, body)?;
+        if self.surroundings == Surroundings::CopiedNest
+            && innermost.gathers.iter().any(|own| own.is_strided())
+        {
+            return Err(Refusal::Address(None));
+        }
+        if let Some(guess) = guess {
+            innermost.count.tests.extend(guess.tests(g).into_iter().map(Test::Holds));
+            innermost.guessed = guess.values().collect();
+        }
+        if let Some(restart) = lifting.restart {
+            innermost.limit_by(g, restart.polls, self.cx.limits.poll_work)?;
+        }
+        trace.show(Stage::Lifted, g, &spaces, |text| text.innermost(&innermost));
+        innermost.iteration = innermost.iteration.rerolled(g, &spaces);
+        trace.show(Stage::Rescheduled, g, &spaces, |text| {
+            text.innermost(&innermost)
+        });
+        innermost.choose_lanes(g, (&spaces, Bounds::Tested), target)?;
+
+        let least = innermost.in_lanes().min_iterations;
+        let mut chunks = lifting.restart.map(|Restart { polls, done }| {
+            let warm_up = match done {
+                Some(_) => 0,
+                None if innermost.count.is_search => (SEARCH_WARM_UP / innermost.iteration.copies).max(2),
+                None => 1,
+            };
+            Chunks {
+                start: polls.start,
+                back_edge: lp.back_edges(&form.flow).next().expect("a back edge"),
+                done: done.unwrap_or_else(|| g.fresh(types::I64)),
+                warm_up,
+                is_promising: None,
+                has_fuel: innermost.count.fuel.map(|fuel| fuel.allows(g, least)),
+                meter: None,
+                is_long: None,
+                end: match done {
+                    Some(done) => g.add(done, innermost.iteration.done),
+                    None => g.constant(types::I64, -warm_up),
+                },
+            }
+        });
+
+        let lanes = innermost.lanes.as_mut().expect("lanes were chosen");
+        let tests = std::mem::take(&mut lanes.tests);
+        // A copy that nearly always runs would only pay for the call.
+        let may_be_short = g.as_const(lanes.iterations).is_none() || guess.is_some();
+        if let Some(chunks) = &mut chunks {
+            chunks.test_early(g, &tests, &form.func, lp);
+        }
+        let blocks = tests.len() + 5 * lanes.bodies.len() + 3 * chunks.iter().len();
+        self.budget.afford_code(
+            g.reachable(tests.iter().copied()).len() + innermost.size(),
+            blocks,
+        )?;
+        let is_nested = self.surroundings != Surroundings::None;
+        let near_tests = match innermost.count.is_search {
+            // Cranelift would hoist their parts to where the shortest search pays for them.
+            true => 0,
+            false => near_tests(tests.len(), is_nested) * usize::from(may_be_short),
+        };
+        Ok(Kernel {
+            header: lp.header(),
+            target,
+            graph,
+            spaces,
+            chunks,
+            near_tests,
+            tests,
+            parameters: Default::default(),
+            scalars: Vec::new(),
+            globals: Vec::new(),
+            scratch_bytes: 0,
+            exit: exit(&form.func, lp.header(), &innermost),
+            body: vec![Code::Innermost(Box::new(innermost))],
+        })
+    }
 }
 
 /// How many of a loop's tests stay beside it. The last is of the bounds, and hardly ever fails. Within

@@ -32,6 +32,7 @@ mod polls;
 mod prefix;
 mod reroll;
 mod speculate;
+mod strides;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -47,6 +48,7 @@ use crate::loops::{Refusal, emit};
 use crate::pass::RemarkKind::{Applied, Missed};
 use crate::pass::{Interest, Pass, PassContext};
 use cranelift_codegen::ir::Function;
+use lone::{Planner, Surroundings};
 use std::cell::OnceCell;
 
 pub(crate) const PASS: Pass = Pass {
@@ -74,18 +76,19 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let mut loops = leaf_loops(&flow);
     loops.retain(|lp| !cx.is_in_fast_copy(lp.header()));
     let target = Machine::of(cx.isa).ok_or(Refusal::Target);
+    let surroundings = |cx: &PassContext, lp: &Loop| {
+        let forest = forest.get_or_init(|| Forest::of(&flow));
+        let around = std::iter::successors(forest.innermost(lp.header()), |&lp| forest.parent(lp));
+        match around.clone().any(|lp| cx.has_fast_copy(forest.header(lp))) {
+            true => Surroundings::CopiedNest,
+            false if around.count() > 1 => Surroundings::Loop,
+            false => Surroundings::None,
+        }
+    };
     let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
         cx.count("loops declined", 1);
         // The verdict on a nest that has a fast copy stands for the loops in it.
-        let forest = cx
-            .has_fast_copies()
-            .then(|| forest.get_or_init(|| Forest::of(&flow)));
-        let is_covered = forest.is_some_and(|forest| {
-            let mut around =
-                std::iter::successors(forest.innermost(lp.header()), |&lp| forest.parent(lp));
-            around.any(|lp| cx.has_fast_copy(forest.header(lp)))
-        });
-        if !is_covered {
+        if !cx.has_fast_copies() || surroundings(cx, lp) != Surroundings::CopiedNest {
             cx.remark(Missed, original, Some(lp.header()), refusal);
         }
     };
@@ -114,11 +117,16 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
             budget.fair_share(size(lp), size_left),
             Trace::new(cx, lp.header()),
         );
-        let forest = forest.get_or_init(|| Forest::of(&flow));
-        let is_nested =
-            (forest.innermost(lp.header())).is_some_and(|own| forest.parent(own).is_some());
+        let planner = Planner {
+            form: &form,
+            lp,
+            surroundings: surroundings(cx, lp),
+            cx,
+            target,
+            budget: &share,
+        };
         let kernel = match kernels.len() < most_loops(original) {
-            true => lone::kernel((&form, lp, is_nested), (cx, target), &share, &mut trace),
+            true => planner.kernels(&mut trace),
             false => Err(Refusal::TooManyLoops),
         };
         match kernel {
@@ -134,23 +142,27 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     }
 
     let count = kernels.len();
-    for (mut kernel, preheader, mut trace) in kernels {
-        let (header, lp) = (kernel.header, only_loop(&mut kernel));
-        let bodies = lp.lanes.iter_mut().flat_map(|lanes| &mut lanes.bodies);
-        bodies
-            .filter(|_| count > FEW_LOOPS)
-            .for_each(|body| body.unroll = 1);
-        cx.remark(Applied, original, Some(header), lp.summary());
-        for (stat, amount) in lp.stats() {
-            cx.count(stat, amount);
+    for (mut alternatives, preheader, mut trace) in kernels {
+        let header = alternatives[0].header;
+        for kernel in &mut alternatives {
+            let lp = only_loop(kernel);
+            let bodies = lp.lanes.iter_mut().flat_map(|lanes| &mut lanes.bodies);
+            bodies
+                .filter(|_| count > FEW_LOOPS)
+                .for_each(|body| body.unroll = 1);
+            cx.remark(Applied, original, Some(header), lp.summary());
+            for (stat, amount) in lp.stats() {
+                cx.count(stat, amount);
+            }
+            trace.show_finished(kernel);
         }
-        trace.show_finished(&kernel);
+        cx.count("loops vectorized", 1);
         trace.report(cx);
 
         let first = form.func.dfg.num_blocks();
-        let fast_copy = emit::version(&mut form.func, preheader, &kernel, cx.host);
+        let fast_copies = emit::version(&mut form.func, preheader, &alternatives, cx.host);
         cx.made_for_loop(&form.func, first, header);
-        cx.fast_copy(fast_copy);
+        fast_copies.into_iter().for_each(|own| cx.fast_copy(own));
     }
     (count > 0).then_some(form.func)
 }

@@ -6,25 +6,35 @@ use super::{arms, forwarding, speculate};
 use crate::analysis::expr::Graph;
 use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Body, Count, Iteration, MAX_OFFSET, Spaces, Streams};
+use crate::loops::analysis::{Body, Count, Gather, Iteration, MAX_OFFSET, Spaces, Streams, Test};
 use crate::loops::cost::{self, ENTERING, MISPREDICTIONS};
 use crate::loops::kernel::{InLanes, Innermost, Shape, VectorBody};
 
 /// One group alone overlaps with no other, so it takes longer than its instructions suggest.
 const MIN_GROUPS: u64 = 2;
+/// A search may end at once, so its vector code must gain this much more than another loop's.
+const SEARCH_GAIN: f64 = 2.0;
 
 impl Innermost {
     pub(super) fn of(g: &mut Graph, spaces: &Spaces, body: Body) -> Result<Self, Refusal> {
-        let streams = Streams::of(g, &body)?;
-        let (iteration, count) = Iteration::of(g, spaces, &body)?;
+        let (gathers, streams) = (Gather::all_of(g, &body)?, Streams::of(g, &body)?);
+        let (iteration, mut count) = Iteration::of(g, spaces, &body)?;
         if iteration.roots().is_empty() {
             return Err(Refusal::NoWork);
+        }
+        if count.is_search {
+            // Its own bound may be missing, or lie past the heap.
+            let rooms = Vec::from_iter(streams.0.iter().filter_map(|own| own.room(g, spaces)));
+            rooms.first().ok_or(Refusal::EarlyExit)?;
+            count.tests.splice(..0, rooms.into_iter().map(Test::Limit));
         }
         Ok(Self {
             body,
             streams,
+            gathers,
             iteration,
             count,
+            guessed: Vec::new(),
             lanes: None,
         })
     }
@@ -52,6 +62,7 @@ impl Innermost {
             spaces,
             shape,
             target,
+            is_search: self.count.is_search,
         };
         let mut bodies = bodies(g, &self.iteration, setting)?;
         let mut testing = g.reachable(trial.iter().copied()).len() as u32 * 2 / 3;
@@ -61,7 +72,12 @@ impl Innermost {
                 testing += ENTERING;
             }
         }
-        let scalar = self.body.effects.weight.times(group);
+        let mut scalar = self.body.effects.weight.times(group);
+        if self.count.is_search {
+            (scalar.least, scalar.most) = (scalar.least / SEARCH_GAIN, scalar.most / SEARCH_GAIN);
+            // The warm-up has shown what there is to know of its length.
+            testing = 0;
+        }
         let rare = cost::costly_streams(&self.streams, self.body.effects.weight);
         let (mut groups, mut stalls) = (MIN_GROUPS, Vec::new());
         for body in &mut bodies {

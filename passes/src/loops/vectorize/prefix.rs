@@ -63,6 +63,7 @@ pub(super) fn of(
             variables,
             effects,
             done: None,
+            is_warm: false,
         },
     )?;
     innermost.iteration = innermost.iteration.rerolled(g, spaces);

@@ -10,6 +10,8 @@ impl Innermost {
         let (lanes, copies, body) = (chosen.shape.lanes, self.iteration.copies, &chosen.bodies[0]);
         let (unroll, cost, needed) = (body.unroll, body.cost, chosen.min_iterations);
         let (guesses, skips) = (body.condition.is_some(), !body.arms.is_empty());
+        let strides = Vec::from_iter(self.guessed.iter().map(i64::to_string)).join(" and ");
+        let (gathers, is_search) = (!self.gathers.is_empty(), self.count.is_search);
         fmt::from_fn(move |f| {
             let plural = if cost == 1 { "" } else { "s" };
             write!(
@@ -28,11 +30,20 @@ impl Innermost {
             if guesses {
                 write!(f, ", specialized for small invariants")?;
             }
-            write!(f, ", from {needed} iterations on")
+            if gathers {
+                write!(f, ", loading some lanes one by one")?;
+            }
+            if !strides.is_empty() {
+                write!(f, ", for a stride of {strides}")?;
+            }
+            match is_search {
+                true => write!(f, ", once the search has run for a while"),
+                false => write!(f, ", from {needed} iterations on"),
+            }
         })
     }
 
-    pub(super) fn stats(&self) -> [(&'static str, usize); 12] {
+    pub(super) fn stats(&self) -> [(&'static str, usize); 15] {
         let recurrences = &self.iteration.recurrences;
         let reductions = recurrences.iter().filter(|r| r.reduction.is_some()).count();
         let chosen = self.in_lanes();
@@ -41,7 +52,10 @@ impl Innermost {
         let shuffles = ops.any(|op| matches!(op, Op::Shuffle(_) | Op::Table(_)));
         let is_conditional = body.stores.iter().any(|it| it.manner != Manner::Always);
         [
-            ("loops vectorized", 1),
+            ("loops with guessed strides", usize::from(!self.guessed.is_empty())),
+            ("loops with gathers", usize::from(!self.gathers.is_empty())),
+            ("loops with a warm-up", usize::from(self.body.is_warm)),
+            ("searches", usize::from(self.count.is_search)),
             ("loops rerolled", usize::from(self.iteration.copies > 1)),
             ("loops run backward", usize::from(chosen.shape.backward)),
             ("loops with shuffles", usize::from(shuffles)),

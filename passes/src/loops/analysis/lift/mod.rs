@@ -3,7 +3,7 @@
 mod access;
 mod control;
 
-use super::Polls;
+use super::{Gather, Restart};
 use super::affine::Linearizer;
 use super::body::{Effects, Home, Variable};
 use super::memory::{Cell, Spaces};
@@ -56,6 +56,8 @@ pub(super) struct Lifter<'a> {
     weights: Vec<(Inst, f64)>,
     /// Conditions that hold if the accesses are in bounds.
     bounds_checks: FxHashSet<Expr>,
+    /// Whether an exit that is no trap may depend on data.
+    may_search: bool,
 }
 
 impl<'a> Lifter<'a> {
@@ -81,6 +83,7 @@ impl<'a> Lifter<'a> {
             effects: Effects::default(),
             weights: Vec::new(),
             bounds_checks: FxHashSet::default(),
+            may_search: false,
         }
     }
 
@@ -88,8 +91,10 @@ impl<'a> Lifter<'a> {
     pub fn walk(
         mut self,
         variables: &mut [Variable],
-        polls: Option<&Polls>,
+        restart: Option<Restart>,
     ) -> Result<Walk, Refusal> {
+        let polls = restart.map(|own| own.polls);
+        self.may_search = restart.is_some_and(|own| own.done.is_none());
         for variable in variables.iter() {
             match variable.home {
                 Home::Param(param) => {
@@ -148,7 +153,7 @@ impl<'a> Lifter<'a> {
         for access in &mut self.effects.accesses {
             access.is_certain = self.path.certain.contains(&(access.cell, access.is_store));
         }
-        let g = &self.translator.graph;
+        let g = &mut self.translator.graph;
         let accesses = &self.effects.accesses;
         let mut fixed_cells = Vec::new();
         for access in accesses.iter().filter(|access| access.is_store) {
@@ -162,7 +167,7 @@ impl<'a> Lifter<'a> {
             .any(|access| self.spaces.is_native(access.cell.space) && !access.is_certain);
         let wandering = accesses
             .iter()
-            .find(|access| !g.is_regular(access.cell.address));
+            .find(|&&own| !g.is_regular(own.cell.address) && Gather::of(g, own).is_none());
         let refusal = wandering.map(|access| Refusal::Address(access.pointer));
 
         self.path

@@ -8,6 +8,7 @@
 //! ```
 
 mod arms;
+mod scalars;
 
 use super::version::Versions;
 use super::{Change, Site, Writer, instructions};
@@ -122,6 +123,8 @@ struct Groups<'a> {
     /// The counter rises by `unit` each iteration, so that a stream needs at most a shift of it.
     unit: i64,
     counter_ty: Type,
+    /// The counter, and how far the group at hand is ahead of it.
+    iteration: Option<(Value, i64)>,
     /// Where to go when a group must be left to the original loop.
     bail: Option<Block>,
     /// Where to go when no group has run.
@@ -163,7 +166,9 @@ impl<'a> Groups<'a> {
             unit: used()
                 .map(|stream| stream.stride.abs())
                 .reduce(gcd)
+                .filter(|_| !body.has_scalars())
                 .unwrap_or(1),
+            iteration: None,
             counter_ty: index_types.max_by_key(|ty| ty.bits()).unwrap_or(types::I64),
             paged: streams.iter().copied().filter(is_paged).collect(),
             streams,
@@ -259,6 +264,10 @@ impl<'a> Groups<'a> {
 
     fn compute(&mut self, pos: &mut FuncCursor, vector: Vector) {
         let (code, inst) = (&self.body.code, &self.body.code[vector]);
+        if let Op::Scalars(id, _) = inst.op {
+            self.values[vector] = self.emit_scalars(pos, vector, id).into();
+            return;
+        }
         let args: Vec<Value> = inst.args.iter().map(|&arg| self.value(arg)).collect();
         self.values[vector] =
             instructions::compute(pos, &mut self.scalars, code.target, inst, &args).into();
@@ -272,6 +281,7 @@ impl<'a> Groups<'a> {
         let addresses = self.addresses(pos, &state, iterations);
         let (mut pools, vectors) = (FxHashMap::default(), self.body.unconditional());
         for group in 0..groups {
+            self.iteration = Some((state[0], self.lp.group() * group as i64));
             for (&stream, &(site, origin)) in &addresses {
                 let travel = self.lp.streams.0[stream].stride * self.lp.group() * group as i64;
                 let offset = (travel - origin) as i32;
@@ -283,8 +293,7 @@ impl<'a> Groups<'a> {
             self.emit_loads(pos, &vectors);
             self.emit_arithmetic(pos, &vectors, &mut pools, group + 1 == groups);
             for &bail in &self.body.bails {
-                let (any, target) = (pos.ins().vany_true(self.value(bail)), self.bail_block(pos));
-                self.versions.leave_if(pos, any, (target, &args(&state)));
+                self.emit_bail(pos, bail, &state);
             }
             let pages = &mut state[1 + self.reads.len()..];
             match self.body.arm_for(Goal::Stores) {
@@ -300,6 +309,31 @@ impl<'a> Groups<'a> {
         }
         state[0] = pos.ins().iadd_imm_s(state[0], self.unit * iterations);
         state
+    }
+
+    /// Leaves the loop if a lane of `bail` is set.
+    fn emit_bail(&mut self, pos: &mut FuncCursor, bail: Vector, state: &[Value]) {
+        let (mask, target) = (self.value(bail), self.bail_block(pos));
+        let Some(ty) = self.body.finds else {
+            let any = pos.ins().vany_true(mask);
+            return self.versions.leave_if(pos, any, (target, &args(state)));
+        };
+        let (mask, [found, next]) = (cast(pos, mask, ty), [(); 2].map(|()| pos.func.dfg.make_block()));
+        // On aarch64 the lanes' bits take many instructions, which the loop can do without.
+        let any = match self.body.code.target.is_x86() {
+            true => pos.ins().vhigh_bits(types::I32, mask),
+            false => pos.ins().vany_true(mask),
+        };
+        pos.ins().brif(any, found, &[], next, &[]);
+        self.versions.start(pos, found);
+        let bits = pos.ins().vhigh_bits(types::I32, mask);
+        let lane = pos.ins().ctz(bits);
+        let passed = pos.ins().udiv_imm_u(lane, self.lp.iteration.copies);
+        let passed = pos.ins().imul_imm_s(passed, self.unit);
+        let (passed, mut state) = (resize(pos, passed, self.counter_ty), state.to_vec());
+        state[0] = pos.ins().iadd(state[0], passed);
+        pos.ins().jump(target, &args(&state));
+        self.versions.start(pos, next);
     }
 
     fn site(&self, place: Place) -> Site {

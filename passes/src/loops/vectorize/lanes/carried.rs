@@ -8,7 +8,7 @@ use crate::loops::analysis::{Combine, Recurrence};
 use crate::loops::kernel::vector::{Op, Register, Vector};
 use crate::loops::kernel::{Extract, Outcome};
 use crate::loops::vectorize::MAX_UNROLL;
-use cranelift_codegen::ir::{Opcode, types};
+use cranelift_codegen::ir::{Opcode, Type, types};
 
 /// `Node::Later` numbers from here on are scalars taken out of registers.
 const FIRST_EXTRACTED: u32 = 1000;
@@ -157,6 +157,14 @@ impl Lowering<'_> {
         let [any] = self.cheapest(options)?;
         self.code.commit(&[any]);
         Some(any)
+    }
+
+    /// One vector with a lane for each iteration, in order, that is set where it bails; and its type.
+    pub(in crate::loops::vectorize) fn first_bail(&mut self) -> Option<(Vector, Type)> {
+        let (width, bails) = (self.shape.narrowest, self.iteration.bails.iter().copied());
+        let condition = bails.reduce(|a, b| self.g.or(a, b))?;
+        (self.vectors(width) == 1 && !self.shape.backward).then_some(())?;
+        Some((self.mask(condition, width)?[0], self.ints(width)))
     }
 
     fn tree(&mut self, opcode: Opcode, width: u32, mut vectors: Lanes) -> Option<Vector> {

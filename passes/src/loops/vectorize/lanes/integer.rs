@@ -2,9 +2,8 @@
 
 use super::permute::Pick;
 use super::{Lanes, Lowering};
-use crate::analysis::expr::{Expr, Node, Sign, int, mask};
+use crate::analysis::expr::{Expr, Node, Sign, mask};
 use crate::loops::kernel::vector::{Half, Op, Vector};
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
 impl Lowering<'_> {
@@ -188,45 +187,6 @@ impl Lowering<'_> {
             b = self.each(unchanged, types::I8X16, &[&b, &b])?;
         }
         Some((a, b))
-    }
-
-    fn shift_by(&mut self, opcode: Opcode, a: Expr, amount: Expr, width: u32) -> Option<Lanes> {
-        let sign = Sign::of(opcode);
-        let lanes = match opcode {
-            _ if !self.g.is_invariant(amount) => return None,
-            Opcode::Ishl => self.low(a, width)?,
-            _ => self
-                .g
-                .fits(a, width, sign)
-                .then(|| self.operand(a, width, sign))??,
-        };
-        // The original wraps its amount at its own width, and a vector shift at the lanes'.
-        let (ty, bits) = (self.ints(width), self.g.bits(a));
-        let all_sign = self
-            .g
-            .as_const(amount)
-            .is_some_and(|by| by + 1 >= width.into());
-        if opcode == Opcode::Sshr && all_sign && matches!(width, 8 | 64) {
-            let zero = self.splat_const(0, width)?;
-            return self.each(Op::Compare(IntCC::SignedLessThan), ty, &[&lanes, &zero]);
-        }
-        if width == bits {
-            return self.each(Op::Shift(opcode, amount), ty, &[&lanes]);
-        }
-        let amount = self.g.resize(amount, int(32), Sign::Unsigned);
-        let amount = self.g.binary_const(Opcode::Band, amount, bits - 1);
-        let capped = self.g.binary_const(Opcode::Umin, amount, width - 1);
-        let shifted = self.each(Op::Shift(opcode, capped), ty, &[&lanes])?;
-        let within = self.g.compare_const(IntCC::UnsignedLessThan, amount, width);
-        match self.g.as_const(within) {
-            _ if opcode == Opcode::Sshr => Some(shifted),
-            Some(0) => self.splat_const(0, width),
-            Some(_) => Some(shifted),
-            None => {
-                let keep = self.mask(within, width)?;
-                self.apply(Opcode::Band, width, &[&shifted, &keep])
-            }
-        }
     }
 
     fn extremum(&mut self, opcode: Opcode, a: Expr, b: Expr, width: u32) -> Option<Lanes> {

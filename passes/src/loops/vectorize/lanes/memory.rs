@@ -5,7 +5,8 @@
 
 use super::permute::Pick;
 use super::{Lanes, Lowering};
-use crate::analysis::expr::{Expr, Node, Sign, Space};
+use crate::analysis::expr::{Expr, Node, Sign, Space, int};
+use crate::loops::analysis::Streams;
 use crate::loops::kernel::vector::{Op, Place, Vector};
 use cranelift_codegen::ir::{Opcode, Type};
 use std::ops::Range;
@@ -66,6 +67,10 @@ impl Lowering<'_> {
 
     /// `e` extended to `width`, if it is a load.
     pub(super) fn load_extended(&mut self, e: Expr, width: u32, sign: Sign) -> Option<Lanes> {
+        if self.is_gathered(e) {
+            let extended = self.g.resize(e, int(width), sign);
+            return self.gathered(extended, e);
+        }
         let layout = self.layout_of(e)?;
         let doubles =
             layout.is_contiguous() && width == 2 * self.g.bits(e) && !self.may_race(&layout);
@@ -121,6 +126,15 @@ impl Lowering<'_> {
 
     pub(super) fn load_vector(&mut self, place: Place, ty: Type) -> Option<Vector> {
         self.code.push(Op::Load(place), ty, &[])
+    }
+
+    /// Whether `e` is a load that is in no stream.
+    pub(super) fn is_gathered(&mut self, e: Expr) -> bool {
+        let (Node::Load(_, address), copies) = (self.g.node(e), self.iteration.copies) else {
+            return false;
+        };
+        let stride = self.g.as_strided(address).and_then(|own| own.1.checked_mul(copies));
+        !stride.is_some_and(Streams::takes)
     }
 
     fn may_race(&self, layout: &Layout) -> bool {

@@ -8,10 +8,12 @@ mod carried;
 mod compare;
 mod divide;
 mod float;
+mod gather;
 mod idioms;
 mod integer;
 mod memory;
 mod permute;
+mod shift;
 mod stores;
 mod width;
 
@@ -47,6 +49,8 @@ pub(super) struct Lowering<'a> {
     pub spaces: &'a Spaces,
     pub shape: Shape,
     known: FxHashMap<(Query, Expr, u32), Option<Lanes>>,
+    /// See [`Scalars::extracted`](crate::loops::kernel::vector::Scalars::extracted).
+    extractions: FxHashMap<(u32, Type), Expr>,
     depth: u32,
 }
 
@@ -65,6 +69,7 @@ impl<'a> Lowering<'a> {
             spaces,
             shape,
             known: FxHashMap::default(),
+            extractions: FxHashMap::default(),
             depth: 0,
         }
     }
@@ -120,9 +125,9 @@ impl<'a> Lowering<'a> {
     fn direct(&mut self, e: Expr, width: u32) -> Option<Lanes> {
         self.memoized((Query::Direct, e, width), |this| match this.g.node(e) {
             _ if !this.g.ty(e).is_int() && width != this.g.bits(e) => None,
-            Node::Load(..) => {
-                (width == this.g.bits(e)).then(|| this.load(e, width, permute::Pick::Zero))?
-            }
+            Node::Load(..) if width != this.g.bits(e) => None,
+            Node::Load(..) if this.is_gathered(e) => this.gathered(e, e),
+            Node::Load(..) => this.load(e, width, permute::Pick::Zero),
             Node::Operand(number) => {
                 let ty = this.vector_of(this.g.ty(e));
                 let fits = width == this.g.bits(e) && this.vectors(width) == 1;
