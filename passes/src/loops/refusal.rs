@@ -37,6 +37,7 @@ pub(crate) enum Refusal {
     NoWork,
     NoLowering(Opcode, Type),
     NoShuffle,
+    NoPacks,
     /// The vector code costs too much. Both costs are in instructions for one group of iterations.
     CostlyLanes {
         vector: u32,
@@ -117,7 +118,10 @@ impl fmt::Display for Refusal {
                 write!(f, "the address {address} does not move by a constant step")
             }
             Self::Stride(bytes) => write!(f, "an access moves by {bytes} bytes an iteration"),
-            Self::Lag => write!(f, "an address does not move by a constant step from its start"),
+            Self::Lag => write!(
+                f,
+                "an address does not move by a constant step from its start"
+            ),
             Self::Uncounted => write!(f, "the number of iterations is not known before the loop"),
             Self::EarlyExit => write!(f, "an exit depends on the data"),
             Self::Recurrence(Some(param)) => write!(
@@ -140,6 +144,7 @@ impl fmt::Display for Refusal {
                 write!(f, "the target has no vector form of this `{opcode}.{ty}`")
             }
             Self::NoShuffle => write!(f, "the accesses cannot be gathered into whole vectors"),
+            Self::NoPacks => write!(f, "no statements stand side by side"),
             Self::CostlyLanes { vector, scalar } => write!(
                 f,
                 "vector code would cost about {vector} instructions where scalar code costs {scalar}"

@@ -22,6 +22,8 @@ pub(super) const TABLE: &[Row] = &[
     early(nest::PASS, Selection::Default).after(&["sroa"]),
     // A nest is modelled in scalar form.
     early(vectorize::PASS, Selection::Default).after(&["sroa", "loop-nest"]),
+    // A loop gains more than its statements do alone.
+    early(vectorize::straight::PASS, Selection::Default).after(&["vectorize"]),
     // It must see the polls that the loop passes leave or add.
     early(cheap_polls::PASS, Selection::Default).after(&["loop-nest", "vectorize"]),
     early(thread_jumps::PASS, Selection::Default),

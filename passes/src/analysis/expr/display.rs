@@ -10,7 +10,7 @@ const MAX_INLINE: usize = 56;
 /// Turns expressions into text, and collects the lines that define the names in that text.
 #[derive(Clone)]
 pub(crate) struct Printer<'a> {
-    graph: &'a Graph,
+    pub graph: &'a Graph,
     texts: FxHashMap<Expr, String>,
     /// The definitions that must be printed before the texts that were returned.
     pub definitions: Vec<String>,

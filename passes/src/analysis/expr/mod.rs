@@ -238,6 +238,16 @@ impl Graph {
         e
     }
 
+    /// A new [`Node::Operand`], of which only the range is known.
+    pub fn fresh_operand(&mut self, ty: Type, range: Range) -> Expr {
+        self.next_fresh += 1;
+        let e = self.intern(Node::Operand(self.next_fresh), ty);
+        if !self.is_full {
+            self.nodes[e].range = range.reduced(ty.bits());
+        }
+        e
+    }
+
     /// Notes that `value`, which dominates the loop, holds `e`.
     pub fn set_holder(&mut self, e: Expr, value: Value) {
         self.held_by.entry(e).or_insert(value);

@@ -106,7 +106,7 @@ impl Range {
     }
 
     /// The same bits, described by numbers near zero.
-    fn reduced(self, bits: u32) -> Self {
+    pub(super) fn reduced(self, bits: u32) -> Self {
         if self.width() >> bits != 0 {
             return Self::of_type(bits, Sign::Signed);
         }

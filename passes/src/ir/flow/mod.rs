@@ -4,6 +4,7 @@ mod edge;
 mod editable;
 mod forest;
 mod natural_loop;
+pub(crate) mod stretch;
 
 pub(crate) use edge::{Edge, ends_badly};
 pub(crate) use editable::make_editable;

@@ -20,7 +20,7 @@ use crate::ir::flow::{Edge, Flow, Loop};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Function, Opcode, Value};
 
-const MAX_VARIABLES: usize = 32;
+const MAX_VARIABLES: usize = 48;
 /// The most walks over one loop. Each discovery of variables takes one more.
 const MAX_WALKS: usize = 8;
 
@@ -76,7 +76,7 @@ pub(crate) struct Exit {
 }
 
 /// What one walk over the loop finds.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Effects {
     /// The loads and stores, in program order.
     pub accesses: Vec<Access>,
@@ -100,6 +100,7 @@ pub(crate) struct Restart<'a> {
     pub done: Option<Expr>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Body {
     /// The header's parameters, in order, and then the cells.
     pub variables: Vec<Variable>,
@@ -144,7 +145,7 @@ impl Body {
         let work = lp.without(flow, polls.map_or(&[], |polls| &polls.blocks));
         for _ in 0..MAX_WALKS {
             let lifter = Lifter::new((func, flow, &work), back_edge, host, translator, spaces);
-            let walk = lifter.walk(&mut variables, restart)?;
+            let walk = lifter.walk(&mut variables, polls)?;
             let g = &mut translator.graph;
             if g.is_full() {
                 break;
@@ -168,7 +169,8 @@ impl Body {
                     let mut addresses = effects.accesses.iter().map(|access| access.cell.address);
                     g.ty(own.next).is_int()
                         && g.is_regular(own.next)
-                        && addresses.any(|e| g.inputs(e).carried & g.inputs(own.current).carried != 0)
+                        && addresses
+                            .any(|e| g.inputs(e).carried & g.inputs(own.current).carried != 0)
                 };
                 return match walk.refusal {
                     Some(Refusal::Address(_)) if variables.iter().any(lags) => Err(Refusal::Lag),

@@ -13,6 +13,7 @@ use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
+#[derive(Clone)]
 pub(crate) struct Count {
     /// The tests that bound the count. They are in program order, so each may rely on the loads
     /// that earlier ones show to happen.
@@ -49,23 +50,33 @@ impl Count {
     pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body, closes: bool) -> Result<Self, Refusal> {
         let mut linearizer = Linearizer::default();
         linearizer.done = body.done;
-        let (exits, mut bails) = (&body.effects.exits, Vec::new());
-        let mut leaves_on_data = false;
+        let (exits, mut open) = (&body.effects.exits, Vec::new());
         for (index, exit) in exits.iter().enumerate() {
             let extra = u64::from(closes && index + 1 == exits.len());
             for stay in g.conjuncts(exit.stay) {
                 if linearizer.bound(g, stay, extra).is_none() {
-                    let leave = g.not(stay);
-                    bails.push(g.and(exit.reached, leave));
-                    leaves_on_data |= !exit.is_rare;
+                    open.push((exit, stay, extra));
                 }
             }
         }
-        let unbounded = leaves_on_data.then_some(u64::MAX);
-        let likely_most = (linearizer.likely_most.or(unbounded)).ok_or(Refusal::Uncounted)?;
+        // A division is too slow for exits that are hardly ever taken.
+        open.retain(|&(exit, stay, extra)| {
+            exit.is_rare || linearizer.bound_by_division(g, stay, extra).is_none()
+        });
+        let leaves_on_data = open.iter().any(|own| !own.0.is_rare);
+        let bail = |(exit, stay, _): (&Exit, Expr, u64)| {
+            let leave = g.not(stay);
+            g.and(exit.reached, leave)
+        };
+        let bails = Vec::from_iter(open.into_iter().map(bail));
+        let likely_most = match linearizer.likely_most {
+            Some(most) => most,
+            None if leaves_on_data && body.is_warm => u64::MAX,
+            None if leaves_on_data => return Err(Refusal::EarlyExit),
+            None => return Err(Refusal::Uncounted),
+        };
         let mut accesses = body.effects.accesses.iter();
-        let native = accesses.any(|access| spaces.is_native(access.cell.space));
-        if leaves_on_data && !body.is_warm || native && !bails.is_empty() {
+        if accesses.any(|access| spaces.is_native(access.cell.space)) && !bails.is_empty() {
             return Err(Refusal::EarlyExit);
         }
         let mut tests = linearizer.tests;
@@ -129,6 +140,38 @@ impl Linearizer {
         let gap = g.sub(large, small);
         let room = g.binary_const(Opcode::Isub, gap, order.strict);
         self.limit(g, room, closing, 1 + extra)
+    }
+
+    /// As [`bound`](Self::bound), for a counter that rises to its bound by a step that is known only
+    /// at run time.
+    fn bound_by_division(&mut self, g: &mut Graph, stay: Expr, extra: u64) -> Option<()> {
+        let (counter, end, order) = match (g.as_order(stay), g.as_negation(stay)) {
+            (Some(order), _) => (order.small, order.large, Some(order)),
+            (_, Some(equal)) => match g.node(equal) {
+                Node::Compare(IntCC::Equal, a, b) => (a, b, None),
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let Node::Affine { start, step } = g.node(counter) else {
+            return None;
+        };
+        (g.is_invariant(end) && g.as_const(step).is_none()).then_some(())?;
+        let (rises, gap) = (
+            g.compare_const(IntCC::SignedGreaterThan, step, 0),
+            g.sub(end, start),
+        );
+        self.tests.push(Test::Holds(rises));
+        let (room, extra) = match order {
+            None => (gap, extra),
+            Some(order) => {
+                self.tests
+                    .push(Test::Holds(g.compare(order.code(), start, end)));
+                (g.binary_const(Opcode::Isub, gap, order.strict), 1 + extra)
+            }
+        };
+        let steps = g.binary(Opcode::Udiv, room, step);
+        self.limit(g, steps, 1, extra)
     }
 
     /// Limits the iterations to `room / step + extra`.

@@ -28,6 +28,14 @@ impl Entry {
         }
     }
 
+    /// Requires that the `i64` `e` lies from 0 to `most`.
+    pub fn require_up_to(&mut self, g: &mut Graph, e: Expr, most: i64) {
+        let most = g.constant(types::I64, most);
+        let room = g.sub(most, e);
+        self.require_not_negative(g, e);
+        self.require_not_negative(g, room);
+    }
+
     /// Requires that a 64-bit index is inside its heap, so that sums with it cannot overflow.
     pub fn require_modest(&mut self, g: &mut Graph, (spaces, space): (&Spaces, Space), at: Expr) {
         if let Kind::Heap { length, index, .. } = spaces[space].kind

@@ -3,18 +3,14 @@
 //! Each lane makes such a load by itself. The tests before the loop show that all the bytes which it
 //! could reach are inside the heap, and that the loop writes none of them.
 
-use super::streams::MAX_STRIDE;
-use super::{Access, Body, Entry, MemoryKind, Spaces, Streams};
+use super::streams::{MAX_STRIDE, are_apart, require_exact_travel, stretched, travel_by};
+use super::{Access, Body, Cell, Entry, Group, Spaces, Streams};
 use crate::analysis::expr::{Expr, Graph, Node, Range, Sign};
 use crate::loops::Refusal;
-use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 
 /// The most bytes that the index of a table may span.
 const MAX_TABLE: i128 = 1 << 18;
-/// The greatest step and the most iterations, which keep their product far from overflow.
-const MAX_STEP: i64 = 1 << 24;
-const MAX_LAST: i64 = i32::MAX as i64;
 /// The most pairs of a gather and a stream that is stored to.
 const MAX_TESTS: usize = 32;
 /// The least divisor of a [`Quotient`] that is known only at run time.
@@ -80,15 +76,17 @@ pub(crate) struct Gather {
 }
 
 impl Gather {
-    /// The loads of `body` that are in no stream. It fails unless each other access can be in a stream.
-    pub fn all_of(g: &mut Graph, body: &Body) -> Result<Vec<Self>, Refusal> {
+    /// The loads of `body` that are in no stream. It fails unless each other access can be in one.
+    pub fn all_of(g: &mut Graph, body: &Body, group: Group) -> Result<Vec<Self>, Refusal> {
         let mut gathers: Vec<Self> = Vec::new();
         for &access in &body.effects.accesses {
             let stride = g.as_strided(access.cell.address).map(|own| own.1);
-            let is_known = gathers.iter().any(|own| {
-                (own.access.cell, own.access.offset) == (access.cell, access.offset)
-            });
-            if stride.is_some_and(Streams::takes) || is_known && !access.is_store {
+            let is_streamed = match group {
+                Group::Iterations => stride.is_some_and(Streams::takes),
+                Group::Statements => g.is_regular(access.cell.address),
+            };
+            let is_same = |own: &Self| own.reads(access.cell) && own.access.offset == access.offset;
+            if is_streamed || !access.is_store && gathers.iter().any(is_same) {
                 continue;
             }
             let refusal = stride.map_or(Refusal::Address(access.pointer), Refusal::Stride);
@@ -126,6 +124,10 @@ impl Gather {
         (hi - lo < MAX_TABLE).then(|| gather(start, Movement::Step(step), (hi - lo) as i64))
     }
 
+    pub(super) fn reads(&self, cell: Cell) -> bool {
+        self.access.cell == cell
+    }
+
     /// Whether it moves by a step that is known only at run time, or is too long for a stream.
     pub fn is_strided(&self) -> bool {
         self.span == 0 && matches!(self.movement, Movement::Step(_))
@@ -134,30 +136,21 @@ impl Gather {
     /// The first index that it can read up to iteration `last`, and the one after the last byte. Both
     /// are `i64`, and exact once the margins that this adds to `entry` hold.
     fn ends(&self, g: &mut Graph, last: Expr, entry: &mut Entry) -> [Expr; 2] {
-        let mut require_at_most = |g: &mut Graph, e, most: i64| {
-            let most = g.constant(types::I64, most);
-            let room = g.sub(most, e);
-            entry.require_not_negative(g, e);
-            entry.require_not_negative(g, room);
-        };
         let travel = match self.movement {
             Movement::Step(step) if g.as_const(step) == Some(0) => g.constant(types::I64, 0),
             Movement::Step(step) => {
-                let step = g.resize(step, types::I64, Sign::Signed);
-                let raised = g.binary_const(Opcode::Iadd, step, MAX_STEP);
-                require_at_most(g, raised, 2 * MAX_STEP);
-                require_at_most(g, last, MAX_LAST);
-                g.mul(step, last)
+                require_exact_travel(g, step, last, entry);
+                travel_by(g, step, last)
             }
             Movement::Blocks(quotient, factor) => {
                 let [first, divisor] = [quotient.start, quotient.divisor]
                     .map(|e| g.resize(e, types::I64, Sign::Unsigned));
                 let distance = g.binary_const(Opcode::Imul, last, quotient.step);
                 let end = g.add(first, distance);
-                require_at_most(g, end, MAX_LAST);
+                entry.require_up_to(g, end, i32::MAX.into());
                 let least = g.as_const(divisor).map_or(LEAST_DIVISOR, |_| 1);
                 let excess = g.binary_const(Opcode::Isub, divisor, least);
-                require_at_most(g, excess, MAX_STEP);
+                entry.require_up_to(g, excess, 1 << 30);
                 let [low, high] = [first, end].map(|e| {
                     let narrow = g.resize(e, types::I32, Sign::Unsigned);
                     let blocks = g.binary(Opcode::Udiv, narrow, quotient.divisor);
@@ -168,10 +161,9 @@ impl Gather {
             }
         };
         let start = g.resize(self.start, types::I64, Sign::Unsigned);
-        let [down, up] = [Opcode::Smin, Opcode::Smax].map(|own| g.binary_const(own, travel, 0));
         let size = self.span + i64::from(self.access.cell.ty.bytes());
-        let end = g.add(start, up);
-        [g.add(start, down), g.binary_const(Opcode::Iadd, end, size)]
+        let ends = [start, g.binary_const(Opcode::Iadd, start, size)];
+        stretched(g, ends, travel)
     }
 
     /// Requires that `gathers` read no byte of a stream that is stored to, up to iteration `last`.
@@ -186,7 +178,10 @@ impl Gather {
         let mut conditions = Vec::new();
         for gather in gathers {
             let Access {
-                cell, array, offset, ..
+                cell,
+                array,
+                offset,
+                ..
             } = gather.access;
             let [from, to] = gather.ends(g, last, entry);
             let touched = [from, to].map(|end| g.binary_const(Opcode::Iadd, end, offset));
@@ -199,16 +194,8 @@ impl Gather {
                 own.stores && own.array == array && spaces.may_alias(own.space, cell.space)
             });
             for stream in written {
-                let is_one_heap = matches!(spaces[cell.space].kind, MemoryKind::Heap { .. })
-                    && spaces[stream.space].kind == spaces[cell.space].kind;
-                let [own, other] = [(cell.space, touched), (stream.space, stream.ends(g, last))]
-                    .map(|(space, ends)| match is_one_heap {
-                        true => ends,
-                        false => ends.map(|end| spaces.pointer(g, space, end)),
-                    });
-                let before = g.compare(IntCC::UnsignedLessThanOrEqual, own[1], other[0]);
-                let after = g.compare(IntCC::UnsignedLessThanOrEqual, other[1], own[0]);
-                conditions.push(g.or(before, after));
+                let ranges = [(cell.space, touched), (stream.space, stream.ends(g, last))];
+                conditions.push(are_apart(g, spaces, ranges));
             }
             if conditions.len() > MAX_TESTS {
                 return Err(Refusal::TooLarge("overlap tests"));

@@ -2,13 +2,21 @@
 
 use super::body::Body;
 use super::memory::{Cell, Spaces};
-use super::reduction::{self, Reduction};
+use super::reduction::{self, Combine, Reduction};
 use super::{Count, Test};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign, int};
 use crate::ir::flow::Edge;
 use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
+
+/// What the lanes of a vector stand for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Group {
+    Iterations,
+    /// Statements of one iteration that stand side by side. The iterations then run in their order.
+    Statements,
+}
 
 /// A loop-carried variable that is not an induction variable.
 #[derive(Clone, Debug)]
@@ -49,6 +57,8 @@ pub(crate) struct Iteration {
     /// Each of the body's variables after those iterations.
     pub finals: Vec<Expr>,
     pub closing: Option<Closing>,
+    /// The first number of a `Node::Carried` that is not in use.
+    next_variable: usize,
 }
 
 impl Iteration {
@@ -63,16 +73,19 @@ impl Iteration {
             done: g.leaf(Node::Later(0), types::I64),
             finals: Vec::new(),
             closing: None,
+            next_variable: 0,
         }
     }
 
+    /// The iteration of `body`, in which no recurrence is taken for a reduction yet.
     pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body) -> Result<(Self, Count), Refusal> {
         let mut iteration = Self::empty(g);
+        iteration.next_variable = body.variables.len();
         iteration.stores.clone_from(&body.effects.stores);
         iteration.branches.clone_from(&body.effects.branches);
         iteration.find_recurrences(g, body);
         iteration.closing = iteration.find_closing(g, body);
-        let mut count = Count::of(g, spaces, body, iteration.closing.is_some())?;
+        let count = Count::of(g, spaces, body, iteration.closing.is_some())?;
         iteration.bails.clone_from(&count.bails);
 
         for variable in &body.variables {
@@ -80,19 +93,47 @@ impl Iteration {
             let value = iteration.at_end(g, variable.next, variable.refusal())?;
             iteration.finals.push(value);
         }
+        Ok((iteration, count))
+    }
+
+    /// Makes sure that iterations can run side by side, if `tests` hold.
+    pub fn find_reductions(&mut self, g: &mut Graph, tests: &mut Vec<Test>) -> Result<(), Refusal> {
         // Narrowing one recurrence may allow another that reads it to be narrowed.
-        for _ in 0..iteration.recurrences.len() {
-            let indexes = 0..iteration.recurrences.len();
-            let narrowed = indexes.filter(|&index| iteration.narrow(g, index, &mut count.tests));
-            if narrowed.count() == 0 {
+        for _ in 0..self.recurrences.len() {
+            let indexes = 0..self.recurrences.len();
+            if indexes
+                .filter(|&index| self.narrow(g, index, tests))
+                .count()
+                == 0
+            {
                 break;
             }
         }
-        for index in 0..iteration.recurrences.len() {
+        for index in 0..self.recurrences.len() {
             g.budget.check()?;
-            iteration.classify(g, index, &mut count.tests)?;
+            self.classify(g, index, tests)?;
         }
-        Ok((iteration, count))
+        Ok(())
+    }
+
+    /// Takes the integer sums of at least so many `terms` for reductions.
+    pub fn find_sums(&mut self, g: &mut Graph, terms: usize) {
+        let is_long =
+            |own: &Reduction| own.combine == Combine::Int(Opcode::Iadd) && own.terms.len() >= terms;
+        for index in 0..self.recurrences.len() {
+            let is_int = g.ty(self.recurrences[index].current).is_int();
+            if is_int && g.budget.spend(self.recurrences.len().pow(2)).is_ok() {
+                let mut trial = self.clone();
+                if trial.classify(g, index, &mut Vec::new()).is_ok()
+                    && trial.recurrences[index]
+                        .reduction
+                        .as_ref()
+                        .is_some_and(is_long)
+                {
+                    *self = trial;
+                }
+            }
+        }
     }
 
     /// The expressions that each iteration computes.
@@ -179,8 +220,6 @@ impl Iteration {
 
     /// `e` as the last iteration that ran computed it. Adds a recurrence for each piece of data in it.
     fn at_end(&mut self, g: &mut Graph, e: Expr, refusal: Refusal) -> Result<Expr, Refusal> {
-        // The body's variables have the lower half of the numbers.
-        const FIRST_NEW: usize = 32;
         let last = g.binary_const(Opcode::Isub, self.done, 1);
         let mut fits = true;
         let value = g.rebuild(e, &mut Memo::default(), &mut |g, e| {
@@ -192,7 +231,8 @@ impl Iteration {
             }
             let is_data = g.inputs(e).stream && g.inputs(e).carried == 0;
             (is_data || matches!(g.node(e), Node::Carried(_))).then(|| {
-                let number = FIRST_NEW + self.recurrences.len();
+                let number = self.next_variable;
+                self.next_variable += 1;
                 fits &= number < 64;
                 let current = g.leaf(Node::Carried(number.min(63) as u32), g.ty(e));
                 let unread = g.constant(g.ty(e), 0);

@@ -115,7 +115,7 @@ impl Spaces {
     }
 
     /// Whether `e` is a load of the runtime's own state.
-    pub(super) fn is_field(&self, g: &Graph, e: Expr) -> bool {
+    pub fn is_field(&self, g: &Graph, e: Expr) -> bool {
         matches!(g.node(e), Node::Load(space, _) if matches!(self[space].kind, Kind::Field { .. }))
     }
 
@@ -326,6 +326,11 @@ pub(super) fn address(func: &Function, host: &dyn Host, inst: Inst) -> Result<Ad
     }
     heap_address(func, host, pointer, offset_of(func, inst).into())
         .ok_or(Refusal::RuntimeState(opcode))
+}
+
+/// Whether the load or store `inst` reaches a heap or native memory, and not the runtime's state.
+pub(crate) fn is_in_memory(func: &Function, host: &dyn Host, inst: Inst) -> Result<bool, Refusal> {
+    address(func, host, inst).map(|own| !matches!(own, Address::Field(_)))
 }
 
 /// Whether `pointer` is the context, or a constant pointer kept in it.

@@ -36,8 +36,10 @@ pub(crate) use body::{Access, Body, Effects, Exit, Home, Restart, Variable};
 pub(crate) use count::Count;
 pub(crate) use entry::Entry;
 pub(crate) use gathers::{Gather, LEAST_DIVISOR, Quotient};
-pub(crate) use iteration::{Iteration, Recurrence};
-pub(crate) use memory::{Cell, Confinement, Kind as MemoryKind, LOW_HALF, MAX_OFFSET, Spaces};
+pub(crate) use iteration::{Group, Iteration, Recurrence};
+pub(crate) use memory::{
+    Cell, Confinement, Kind as MemoryKind, LOW_HALF, MAX_OFFSET, Spaces, is_in_memory,
+};
 pub(crate) use operation::{Class, Translator, classify};
 pub(crate) use overlap::Stall;
 pub(crate) use polls::{PollSite, Polls};

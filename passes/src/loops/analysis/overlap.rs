@@ -8,7 +8,7 @@
 
 use super::Entry;
 use super::memory::Spaces;
-use super::streams::{Member, Stream, Streams, distance, readings};
+use super::streams::{Member, Stream, Streams, are_apart, distance, readings};
 use crate::analysis::expr::{Expr, Graph};
 use crate::loops::Refusal;
 use cranelift_codegen::ir::Opcode;
@@ -121,6 +121,7 @@ impl Pair<'_> {
     /// conflict.
     fn in_step(&self) -> bool {
         self.a.stride.signum() * self.b.stride.signum() > 0
+            || self.a.pitch.is_some() && self.a.pitch == self.b.pitch
     }
 
     /// Whether both streams store. Each may write back any byte that it spans, so they must not
@@ -188,6 +189,10 @@ impl Pair<'_> {
 
     fn test(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Result<Expr, Refusal> {
         let (a, b) = (self.a, self.b);
+        if a.pitch != b.pitch {
+            let ranges = [a, b].map(|stream| (stream.space, stream.ends(g, last)));
+            return Ok(are_apart(g, spaces, ranges));
+        }
         let conflicts = hull(self.conflicts());
         let stalled = self.stalls.iter().map(|stall| stall.stalled.clone());
         let Some(avoided) = hull(stalled.chain(conflicts.clone())) else {

@@ -1,10 +1,11 @@
 //! Groups accesses that move together, and keeps them inside their heaps.
 
-use super::{Entry, Limit};
 use super::body::Body;
 use super::memory::{Cell, Spaces};
+use super::{Entry, Gather, Limit};
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::loops::Refusal;
+use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use std::collections::BTreeSet;
 
@@ -25,6 +26,9 @@ pub(crate) struct Stream {
     /// it.
     pub start: Expr,
     pub stride: i64,
+    /// What it moves by, if that is no small constant. Its stride is then 0, and a group must be one
+    /// iteration.
+    pub pitch: Option<Expr>,
     /// The first byte that an iteration touches, and the byte after the last.
     pub lo: i64,
     pub hi: i64,
@@ -60,6 +64,10 @@ impl Stream {
         bytes.flat_map(repeated).collect()
     }
 
+    pub fn moves(&self) -> bool {
+        self.stride != 0 || self.pitch.is_some()
+    }
+
     /// Whether every iteration makes one of its accesses.
     pub fn is_certain(&self) -> bool {
         self.members.iter().any(|member| member.is_certain)
@@ -75,6 +83,10 @@ impl Stream {
         let start = self.wide_start(g);
         let travel = g.binary_const(Opcode::Imul, last, self.stride);
         let mut ends = [start, g.binary_const(Opcode::Iadd, start, self.hi)];
+        if let Some(pitch) = self.pitch {
+            let travel = travel_by(g, pitch, last);
+            return stretched(g, ends, travel);
+        }
         let moving = &mut ends[usize::from(self.stride >= 0)];
         *moving = g.add(*moving, travel);
         ends
@@ -84,6 +96,9 @@ impl Stream {
     pub fn require_in_bounds(&self, g: &mut Graph, spaces: &Spaces, last: Expr, entry: &mut Entry) {
         let (start, ends) = (self.wide_start(g), self.ends(g, last));
         entry.require_modest(g, (spaces, self.space), start);
+        if let Some(pitch) = self.pitch {
+            require_exact_travel(g, pitch, last, entry);
+        }
         entry.require_in_bounds(g, (spaces, self.space), ends);
     }
 
@@ -93,7 +108,11 @@ impl Stream {
         let start = self.wide_start(g);
         let end = g.binary_const(Opcode::Iadd, start, self.hi);
         Some(Limit {
-            room: if self.stride > 0 { g.sub(limit, end) } else { start },
+            room: if self.stride > 0 {
+                g.sub(limit, end)
+            } else {
+                start
+            },
             step: self.stride.unsigned_abs(),
             extra: 1,
         })
@@ -109,20 +128,25 @@ impl Streams {
         (-MAX_STRIDE..=MAX_STRIDE).contains(&stride)
     }
 
-    /// The streams of `body`. Its other accesses must be [gathers](super::Gather).
-    pub fn of(g: &mut Graph, body: &Body) -> Result<Self, Refusal> {
+    /// The streams of `body`, without the accesses of `gathers`.
+    pub fn of(g: &mut Graph, body: &Body, gathers: &[Gather]) -> Result<Self, Refusal> {
         let mut streams: Vec<Stream> = Vec::new();
         for (position, access) in body.effects.accesses.iter().enumerate() {
             g.budget.check()?;
-            let strided = g.as_strided(access.cell.address);
-            let Some((address, stride)) = strided.filter(|own| Self::takes(own.1)) else {
+            if !access.is_store && gathers.iter().any(|own| own.reads(access.cell)) {
                 continue;
+            }
+            let affine = g.as_affine(access.cell.address);
+            let (address, step) = affine.ok_or(Refusal::Address(access.pointer))?;
+            let (stride, pitch) = match g.as_signed(step).filter(|&own| Self::takes(own)) {
+                Some(stride) => (stride, None),
+                None => (0, Some(step)),
             };
             let index = g.binary_const(Opcode::Isub, address, access.offset);
             let size = i64::from(access.cell.ty.bytes());
             let home = streams.iter().enumerate().find_map(|(at, stream)| {
-                let same = (stream.space, stream.array, stream.stride)
-                    == (access.cell.space, access.array, stride);
+                let same = (stream.space, stream.array, stream.stride, stream.pitch)
+                    == (access.cell.space, access.array, stride, pitch);
                 let ahead = distance(g, stream.start, index).filter(|_| same)?;
                 let offset = ahead + access.offset;
                 let spread = stream.hi.max(offset + size) - stream.lo.min(offset);
@@ -134,6 +158,7 @@ impl Streams {
                     array: access.array,
                     start: index,
                     stride,
+                    pitch,
                     lo: access.offset,
                     hi: access.offset,
                     stores: false,
@@ -169,6 +194,14 @@ impl Streams {
         Ok(Self(streams))
     }
 
+    /// The stream that has an access to `cell`, and the offset of that.
+    pub fn place_of(&self, cell: Cell) -> Option<(usize, i64)> {
+        self.0.iter().enumerate().find_map(|(index, stream)| {
+            let member = stream.members.iter().find(|own| own.cell == cell)?;
+            Some((index, member.offset))
+        })
+    }
+
     /// The stream of this stride that touches `address` in iteration 0, and the offset in it.
     pub fn locate(&self, g: &mut Graph, space: Space, at: (Expr, i64)) -> Option<(usize, i64)> {
         let (address, stride) = at;
@@ -179,6 +212,38 @@ impl Streams {
             (stream.space == space && stream.stride == stride && inside).then_some((index, offset))
         })
     }
+}
+
+/// How far an index moves by `step` up to iteration `last`, as an `i64`.
+pub(super) fn travel_by(g: &mut Graph, step: Expr, last: Expr) -> Expr {
+    let step = g.resize(step, types::I64, Sign::Signed);
+    g.mul(step, last)
+}
+
+/// Requires that [`travel_by`] is far from overflow.
+pub(super) fn require_exact_travel(g: &mut Graph, step: Expr, last: Expr, entry: &mut Entry) {
+    let step = g.resize(step, types::I64, Sign::Signed);
+    let raised = g.binary_const(Opcode::Iadd, step, 1u64 << 31);
+    entry.require_up_to(g, raised, u32::MAX.into());
+    entry.require_up_to(g, last, 1 << 30);
+}
+
+/// `ends`, with the one moved by `travel` that it points past.
+pub(super) fn stretched(g: &mut Graph, ends: [Expr; 2], travel: Expr) -> [Expr; 2] {
+    let [down, up] = [Opcode::Smin, Opcode::Smax].map(|own| g.binary_const(own, travel, 0));
+    [g.add(ends[0], down), g.add(ends[1], up)]
+}
+
+/// The condition that two ranges of indexes have no byte in common.
+pub(super) fn are_apart(g: &mut Graph, spaces: &Spaces, ranges: [(Space, [Expr; 2]); 2]) -> Expr {
+    let is_one_memory = spaces[ranges[0].0].kind == spaces[ranges[1].0].kind;
+    let [a, b] = ranges.map(|(space, ends)| match is_one_memory {
+        true => ends,
+        false => ends.map(|end| spaces.pointer(g, space, end)),
+    });
+    let before = g.compare(IntCC::UnsignedLessThanOrEqual, a[1], b[0]);
+    let after = g.compare(IntCC::UnsignedLessThanOrEqual, b[1], a[0]);
+    g.or(before, after)
 }
 
 /// `to - from`, if that is a constant.

@@ -2,6 +2,7 @@
 //!
 //! The search for lanes and the search for a nest's schedule both take their prices from here.
 
+pub(crate) mod superword;
 pub(crate) mod vector;
 mod weight;
 

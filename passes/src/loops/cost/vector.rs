@@ -57,6 +57,8 @@ impl Machine {
             Op::Splat(_) | Op::Constant(_) | Op::Load(_) | Op::AndNot | Op::Pool => Some(1),
             Op::Read(_) | Op::Input(_) => Some(0),
             Op::Scalars(_, cost) => Some(cost),
+            Op::Scalar(..) | Op::Broadcast | Op::Insert(_) | Op::Extract(_) => Some(1),
+            Op::Total => Some(1 + 2 * inst.ty.lane_count().ilog2()),
             Op::Apply(Opcode::Fdiv | Opcode::Sqrt) => Some(super::DIVISION),
             Op::AddPairs(_) if bits == 32 => Some(3),
             Op::Apply(opcode) if is_everywhere(opcode, bits) => Some(1),

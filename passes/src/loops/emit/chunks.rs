@@ -34,7 +34,8 @@ pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Open
         0 => done,
         _ => pos.ins().iadd_imm_s(done, 1),
     };
-    pos.ins().brif(is_armed, tests, &[], work, &[unarmed.into()]);
+    pos.ins()
+        .brif(is_armed, tests, &[], work, &[unarmed.into()]);
 
     let may_wait = chunks.has_fuel.or(chunks.is_long).is_some();
     let wait = may_wait.then(|| pos.func.dfg.make_block());

@@ -19,8 +19,18 @@ pub(crate) fn compute(
     args: &[Value],
 ) -> Value {
     let ty = inst.ty;
-    let args: Vec<Value> = args.iter().map(|&arg| cast(pos, arg, ty)).collect();
+    let vectors = match inst.op {
+        Op::Broadcast => 0,
+        Op::Insert(_) => 1,
+        _ => args.len(),
+    };
+    let typed = |(at, &arg)| cast(pos, arg, if at < vectors { ty } else { ty.lane_type() });
+    let args: Vec<Value> = args.iter().enumerate().map(typed).collect();
     match (inst.op, &args[..]) {
+        (Op::Broadcast, &[a]) => pos.ins().splat(ty, a),
+        (Op::Insert(lane), &[a, b]) => pos.ins().insertlane(a, b, lane),
+        (Op::Extract(lane), &[a]) => pos.ins().extractlane(a, lane),
+        (Op::Total, &[a]) => across_lanes(pos, Combine::Int(Opcode::Iadd), a),
         (Op::Splat(e), _) => {
             let scalar = scalars.value(pos, e);
             pos.ins().splat(ty, scalar)

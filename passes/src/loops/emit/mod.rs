@@ -65,9 +65,14 @@ pub(super) fn version(
         Some(opening) => (opening.original, header),
         None => version::open(&mut pos, preheader),
     };
+    if kernels[0].is_hot {
+        [original, resume]
+            .into_iter()
+            .for_each(|block| pos.func.layout.set_cold(block));
+    }
     let mut tests = pos.current_block().expect("an open block");
     let write = |(number, kernel): (usize, &Kernel)| {
-        let versions = &Versions::new(&kernel.spaces, host, original, resume);
+        let versions = &Versions::new(kernel, host, original, resume);
         let pos = FuncCursor::new(func).at_bottom(tests).with_srcloc(srcloc);
         let mut writer = Writer::new(pos, kernel, versions);
         if let Some(chunks) = kernel.chunks.as_ref().filter(|_| number == 0) {

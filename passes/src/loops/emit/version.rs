@@ -5,6 +5,7 @@ use crate::analysis::expr::{Emitter, Expr, Leaves, Space};
 use crate::host::Host;
 use crate::ir::flow::Edge;
 use crate::loops::analysis::{Confinement, LOW_HALF, MemoryKind as Kind, Spaces};
+use crate::loops::kernel::Kernel;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{
@@ -19,6 +20,7 @@ pub(super) type Target<'a> = (Block, &'a [BlockArg]);
 pub(super) struct Versions<'a> {
     pub(super) spaces: &'a Spaces,
     spectre_guards: bool,
+    is_hot: bool,
     /// The target of the bounds checks that cannot fail once the tests have passed.
     never: OnceCell<Block>,
     /// The block that runs the original loop from where the fast copy was entered.
@@ -48,9 +50,10 @@ pub(super) fn open(pos: &mut FuncCursor, preheader: Block) -> (Block, Block) {
 }
 
 impl<'a> Versions<'a> {
-    pub fn new(spaces: &'a Spaces, host: &dyn Host, original: Block, resume: Block) -> Self {
+    pub fn new(kernel: &'a Kernel, host: &dyn Host, original: Block, resume: Block) -> Self {
         Self {
-            spaces,
+            spaces: &kernel.spaces,
+            is_hot: kernel.is_hot,
             spectre_guards: host.sandbox().is_some_and(|sandbox| sandbox.spectre_guards),
             never: OnceCell::new(),
             original,
@@ -58,11 +61,13 @@ impl<'a> Versions<'a> {
         }
     }
 
-    /// Starts `block`. It is marked cold so that it is laid out of line: a long loop does not feel
+    /// Starts `block`. In a loop's copy it is marked cold so that it is laid out of line: a long loop does not feel
     /// two more jumps, and a short one falls through to the original.
     pub fn start(&self, pos: &mut FuncCursor, block: Block) {
         pos.func.layout.insert_block(block, self.original);
-        pos.func.layout.set_cold(block);
+        if !self.is_hot {
+            pos.func.layout.set_cold(block);
+        }
         pos.goto_bottom(block);
     }
 

@@ -2,8 +2,8 @@
 
 use super::vector::{Arm, Goal, Op, Register, Store, Vector, VectorCode};
 use super::{Place, Term};
-use crate::analysis::expr::Expr;
-use crate::loops::analysis::{Body, Combine, Count, Gather, Iteration, Streams};
+use crate::analysis::expr::{Expr, Graph};
+use crate::loops::analysis::{Body, Combine, Count, Gather, Group, Iteration, Streams};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::Type;
 
@@ -22,6 +22,7 @@ pub(crate) struct Innermost {
 }
 
 pub(crate) struct InLanes {
+    pub group: Group,
     pub shape: Shape,
     /// The conditions under which it runs, as far as the kernel's own tests do not cover them.
     pub tests: Vec<Expr>,
@@ -49,6 +50,16 @@ pub(crate) struct Prefix {
 impl Innermost {
     pub fn in_lanes(&self) -> &InLanes {
         self.lanes.as_ref().expect("lanes are chosen first")
+    }
+
+    /// Whether its vector code looks ahead for where the loop ends.
+    pub fn is_search(&self) -> bool {
+        self.count.is_search && self.body.is_warm
+    }
+
+    /// Whether its vector code runs just once.
+    pub fn is_one_group(&self, g: &Graph) -> bool {
+        g.as_signed(self.in_lanes().iterations) == Some(self.group())
     }
 
     /// The original's iterations in one group.
@@ -121,12 +132,6 @@ impl VectorBody {
         copies * body + 12 * self.streams().len() + self.setup as usize
     }
 
-    /// Whether it computes some lanes one by one, in each group.
-    pub fn has_scalars(&self) -> bool {
-        let is_scalar = |&own: &Vector| matches!(self.code[own].op, Op::Scalars(..));
-        self.vectors.iter().filter(|&&own| !self.code.is_invariant(own)).any(is_scalar)
-    }
-
     /// The arm that must run before `goal`, if there is one.
     pub fn arm_for(&self, goal: Goal) -> Option<&Arm> {
         self.arms.iter().find(|arm| arm.goal == goal)
@@ -163,6 +168,8 @@ impl VectorBody {
 pub(crate) enum Extract {
     Lane(u8),
     All(Combine),
+    /// The register holds a scalar.
+    Whole,
 }
 
 /// How a recurrence's result comes out of a register after the loop.

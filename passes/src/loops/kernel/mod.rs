@@ -46,6 +46,8 @@ pub(crate) struct Kernel {
     /// The scalars that are live throughout the kernel, each with the leaf that stands for its last
     /// value.
     pub globals: Vec<(Scalar, Expr)>,
+    /// Whether it nearly always runs, so that it takes the original's place in the layout.
+    pub is_hot: bool,
     /// The size of its scratch memory, which is a power of two, or else zero.
     pub scratch_bytes: u32,
     pub body: Vec<Code>,

@@ -502,6 +502,13 @@ impl<'a> Listing<'a> {
             let (name, extra) = match inst.op {
                 Op::Apply(opcode) => (opcode.to_string(), None),
                 Op::Shift(opcode, amount) => (opcode.to_string(), Some(self.printer.text(amount))),
+                Op::Scalar(e, _) => {
+                    let own = (self.printer.graph.operator(e)).filter(|_| !args.is_empty());
+                    match own {
+                        Some(own) => (own.opcode().to_string(), None),
+                        None => ("scalar".to_owned(), Some(self.printer.text(e))),
+                    }
+                }
                 Op::Splat(e) => ("splat".to_owned(), Some(self.printer.text(e))),
                 Op::Constant(bytes) => {
                     let bits = u128::from_le_bytes(bytes);
@@ -518,7 +525,10 @@ impl<'a> Listing<'a> {
                         self.printer.name(leaf, format_args!("{operand}[{lane}]"));
                     }
                     args.clear();
-                    ("lanes".to_owned(), Some(self.list(scalars.lanes.iter().copied())))
+                    (
+                        "lanes".to_owned(),
+                        Some(self.list(scalars.lanes.iter().copied())),
+                    )
                 }
                 Op::Read(register) => {
                     let data = code.registers[register];

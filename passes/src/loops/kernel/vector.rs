@@ -1,6 +1,7 @@
 //! Straight-line vector code, kept apart from the function so that alternatives can be tried.
 //!
-//! A vector here has no type. Each operation says how it reads its operands.
+//! A vector here has no type. Each operation says how it reads its operands. Where the lanes are
+//! statements, the scalars of the other statements count as vectors too.
 
 use crate::analysis::expr::{Expr, Sign};
 use crate::analysis::machine::Machine;
@@ -147,6 +148,17 @@ pub(crate) enum Op {
     LoadWide(Place, Sign),
     /// Lanes that are computed one by one, at this cost.
     Scalars(ScalarsId, u32),
+    /// A scalar: the top operation of this expression, whose operands are the instruction's unless they
+    /// are invariant. The flag says whether it uses [`VectorCode::iteration`].
+    Scalar(Expr, bool),
+    /// A scalar operand in all lanes.
+    Broadcast,
+    /// The first operand, with a scalar in this lane.
+    Insert(u8),
+    /// This lane, as a scalar.
+    Extract(u8),
+    /// The sum of all lanes, as a scalar.
+    Total,
     /// The CLIF instruction of this name.
     Apply(Opcode),
     Shift(Opcode, Expr),
@@ -275,6 +287,7 @@ impl VectorCode {
         let cost = self.target.cost(&inst).filter(|_| !self.is_over_budget())?;
         let moves = match op {
             Op::Read(_) | Op::Input(_) | Op::Load(_) | Op::LoadWide(..) | Op::Pool => true,
+            Op::Scalar(_, moves) => moves,
             Op::Scalars(id, _) => self.scalars[id].moves,
             _ => false,
         };

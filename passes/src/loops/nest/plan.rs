@@ -304,6 +304,7 @@ impl Analysis {
             parameters,
             scalars: self.nest.scalars,
             globals: globals.into_iter().collect(),
+            is_hot: false,
             scratch_bytes,
             body,
             exit,

@@ -7,8 +7,8 @@ use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
 use crate::loops::analysis::{Iteration, Spaces, Streams};
 use crate::loops::kernel::vector::{Manner, Op, Store, Vector, VectorCode};
-use crate::loops::kernel::{Shape, VectorBody};
-use cranelift_codegen::ir::Opcode;
+use crate::loops::kernel::{Extract, Outcome, Shape, VectorBody};
+use cranelift_codegen::ir::{Opcode, Type};
 
 /// Registers that a loop's temporaries need, besides those of its invariants.
 const TEMPORARIES: u32 = 5;
@@ -21,6 +21,14 @@ pub(super) struct Setting<'a> {
     pub shape: Shape,
     pub target: Machine,
     pub is_search: bool,
+}
+
+/// The roots of a body's code. [`VectorBody`] describes them.
+pub(super) struct Lowered {
+    pub stores: Vec<Store>,
+    pub outcomes: Vec<Outcome>,
+    pub bails: Vec<Vector>,
+    pub finds: Option<Type>,
 }
 
 impl Shape {
@@ -75,20 +83,39 @@ impl VectorBody {
             let stores = lowering.stores()?;
             let outcomes = iteration.recurrences.iter().map(|r| lowering.outcome(r));
             let outcomes = outcomes.collect::<Option<Vec<_>>>()?;
-            let finds = setting.is_search && stores.is_empty() && outcomes.is_empty();
-            if let Some((mask, ty)) = finds.then(|| lowering.first_bail()).flatten() {
-                return Some((stores, outcomes, (vec![mask], Some(ty))));
-            }
-            let bails = iteration
-                .bails
-                .iter()
-                .map(|&condition| lowering.any(condition));
-            Some((stores, outcomes, (bails.collect::<Option<_>>()?, None)))
+            let is_pure_search = setting.is_search && stores.is_empty() && outcomes.is_empty();
+            let (bails, finds) = match is_pure_search.then(|| lowering.first_bail()).flatten() {
+                Some((mask, ty)) => (vec![mask], Some(ty)),
+                None => {
+                    let bails = iteration.bails.iter().map(|&own| lowering.any(own));
+                    (bails.collect::<Option<_>>()?, None)
+                }
+            };
+            Some(Lowered {
+                stores,
+                outcomes,
+                bails,
+                finds,
+            })
         })();
-        let Some((stores, outcomes, (bails, finds))) = lowered else {
-            return Err(explain(&lowering));
-        };
+        Self::finish(lowering, lowered, setting)
+    }
 
+    /// The body that does what is `lowered`, or why `lowering` could not.
+    pub(super) fn finish(
+        mut lowering: Lowering,
+        lowered: Option<Lowered>,
+        setting: Setting,
+    ) -> Result<Self, Refusal> {
+        let Lowered {
+            stores,
+            outcomes,
+            bails,
+            finds,
+        } = lowered.ok_or_else(|| explain(&lowering))?;
+        if lowering.g.is_full() {
+            return Err(Refusal::TooLarge("expressions"));
+        }
         let is_conditional = stores.iter().any(|store| store.manner != Manner::Always);
         let store_mask = is_conditional.then(|| lowering.store_mask()).flatten();
         let mut code = lowering.code;
@@ -101,7 +128,8 @@ impl VectorBody {
         let vectors = code.needed_by(stored.chain(reads).chain(bails.iter().copied()));
 
         let held = |&&v: &&Vector| code.is_invariant(v) || matches!(code[v].op, Op::Read(_));
-        let held = vectors.iter().filter(held).count() as u32;
+        let held = (vectors.iter().filter(held)).filter(|&&v| code[v].ty.is_vector());
+        let held = held.count() as u32;
         let reloads = (held + TEMPORARIES).saturating_sub(setting.target.vector_registers());
         let store_cost = |store: &Store| {
             let space = setting.streams.0[store.place.stream].space;
@@ -113,9 +141,14 @@ impl VectorBody {
             Op::Scalars(id, _) if code.is_invariant(own) => Some(3 * code.scalars[id].lanes.len()),
             _ => None,
         });
+        let extracting = outcomes.iter().map(|own| match own.extract {
+            Extract::All(_) => 12,
+            Extract::Lane(_) => 2,
+            Extract::Whole => 0,
+        });
         Ok(Self {
             condition: None,
-            setup: built.sum::<usize>() as u32 + 2 * held + 12 * outcomes.len() as u32,
+            setup: built.sum::<usize>() as u32 + 2 * held + extracting.sum::<u32>(),
             unroll: match cost {
                 // Leaving a group to the original loop needs the state at that group's start.
                 _ if !bails.is_empty() => 1,

@@ -50,7 +50,7 @@ pub(super) fn tests(
     // The other limits are those of index checks, which allow more.
     plain.sort_by_key(|&test| Some(test) != last_limit);
     let streams = lp.streams.0.iter().filter(|_| bounds == Bounds::Tested);
-    let (fixed, moving): (Vec<_>, Vec<_>) = streams.partition(|stream| stream.stride == 0);
+    let (fixed, moving): (Vec<_>, Vec<_>) = streams.partition(|stream| !stream.moves());
     let mut entry = Entry::default();
     plain.into_iter().for_each(|test| entry.require(g, test));
     for stream in fixed {

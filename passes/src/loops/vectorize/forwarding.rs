@@ -22,14 +22,14 @@ pub(super) fn stalls(
     let (heights, mut stalls) = (cost::heights(body), Vec::new());
     for &vector in &body.vectors {
         let (load, size) = match body.code[vector].op {
-            Op::Load(place) => (place, 16),
+            Op::Load(place) => (place, body.code[vector].ty.bytes().into()),
             Op::LoadWide(place, _) => (place, 8),
             _ => continue,
         };
         body.code.budget.spend(2 * body.stores.len())?;
         let stride = streams.0[load.stream].stride;
         // Streams of different strides soon drift apart.
-        let stores = body.stores.iter();
+        let stores = body.stores.iter().filter(|_| stride != 0);
         for store in stores.filter(|store| streams.0[store.place.stream].stride == stride) {
             let spread = store.stride * i64::from(store.ty.lane_count() - 1);
             let end = spread.max(0) + i64::from(store.ty.lane_type().bytes());

@@ -6,7 +6,9 @@ use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::ir::flow::Loop;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Body, Polls, Restart, Spaces, Test, Translator};
+use crate::loops::analysis::{
+    Access, Body, Group, Polls, Restart, Spaces, Streams, Test, Translator,
+};
 use crate::loops::form::LoopForm;
 use crate::loops::kernel::{Chunks, Code, Departure, Exit, Innermost, Kernel, Stage, Trace};
 use crate::pass::PassContext;
@@ -88,9 +90,13 @@ impl Planner<'_> {
             let mut lifting = general.clone();
             lifting.translator.guesses = guess.memo(&mut lifting.translator.graph);
             let body = self.body(&mut lifting);
-            kernels.extend(body.and_then(|body| self.kernel(lifting, body, Some(&guess), trace)));
+            let planned = body.and_then(|body| {
+                self.plan(&mut lifting, body, (Group::Iterations, Some(&guess)), trace)
+            });
+            kernels.extend(planned.and_then(|own| self.kernel(lifting, own)));
         }
-        match self.kernel(general, body, None, trace) {
+        let planned = self.plan_either(&mut general, body, trace);
+        match planned.and_then(|own| self.kernel(general, own)) {
             Err(refusal) if kernels.is_empty() => return Err(refusal),
             kernel => kernels.extend(kernel),
         }
@@ -111,40 +117,88 @@ impl Planner<'_> {
         )
     }
 
-    fn kernel(
+    /// Puts iterations in lanes if that pays, and else statements. Rows are better not gathered.
+    fn plan_either(
         &self,
-        lifting: Lifting,
+        lifting: &mut Lifting,
         body: Body,
-        guess: Option<&Guess>,
         trace: &mut Trace,
-    ) -> Result<Kernel, Refusal> {
-        let (Self { form, lp, target, .. }, mut graph) = (*self, lifting.translator.graph);
-        let (g, spaces) = (&mut graph, lifting.spaces);
-        let mut innermost = Innermost::of(g, &spaces, body)?;
+    ) -> Result<Innermost, Refusal> {
+        let g = &mut lifting.translator.graph;
+        let is_row = |own: &Access| {
+            g.is_regular(own.cell.address)
+                && !g
+                    .as_strided(own.cell.address)
+                    .is_some_and(|own| Streams::takes(own.1))
+        };
+        let groups = match body.effects.accesses.iter().any(is_row) {
+            _ if body.is_warm => &[Group::Iterations][..],
+            true => &[Group::Statements, Group::Iterations],
+            false => &[Group::Iterations, Group::Statements],
+        };
+        let mut refusal = Refusal::NoPacks;
+        for &group in groups {
+            match self.plan(lifting, body.clone(), (group, None), trace) {
+                Err(why) if group == Group::Iterations => refusal = why,
+                Err(_) => {}
+                planned => return planned,
+            }
+        }
+        Err(refusal)
+    }
+
+    fn plan(
+        &self,
+        lifting: &mut Lifting,
+        body: Body,
+        (group, guess): (Group, Option<&Guess>),
+        trace: &mut Trace,
+    ) -> Result<Innermost, Refusal> {
+        let (g, spaces) = (&mut lifting.translator.graph, &lifting.spaces);
+        let mut innermost = Innermost::of(g, spaces, body, group)?;
         if self.surroundings == Surroundings::CopiedNest
-            && innermost.gathers.iter().any(|own| own.is_strided())
+            && (group == Group::Statements || innermost.gathers.iter().any(|own| own.is_strided()))
         {
             return Err(Refusal::Address(None));
         }
         if let Some(guess) = guess {
-            innermost.count.tests.extend(guess.tests(g).into_iter().map(Test::Holds));
+            innermost
+                .count
+                .tests
+                .extend(guess.tests(g).into_iter().map(Test::Holds));
             innermost.guessed = guess.values().collect();
         }
         if let Some(restart) = lifting.restart {
             innermost.limit_by(g, restart.polls, self.cx.limits.poll_work)?;
         }
-        trace.show(Stage::Lifted, g, &spaces, |text| text.innermost(&innermost));
-        innermost.iteration = innermost.iteration.rerolled(g, &spaces);
-        trace.show(Stage::Rescheduled, g, &spaces, |text| {
+        if group == Group::Statements {
+            innermost.choose_packs(g, spaces, self.target)?;
+            return Ok(innermost);
+        }
+        trace.show(Stage::Lifted, g, spaces, |text| text.innermost(&innermost));
+        innermost.iteration = innermost.iteration.rerolled(g, spaces);
+        trace.show(Stage::Rescheduled, g, spaces, |text| {
             text.innermost(&innermost)
         });
-        innermost.choose_lanes(g, (&spaces, Bounds::Tested), target)?;
+        innermost.choose_lanes(g, (spaces, Bounds::Tested), self.target)?;
+        Ok(innermost)
+    }
 
+    fn kernel(&self, lifting: Lifting, mut innermost: Innermost) -> Result<Kernel, Refusal> {
+        let (
+            Self {
+                form, lp, target, ..
+            },
+            mut graph,
+        ) = (*self, lifting.translator.graph);
+        let (g, spaces) = (&mut graph, lifting.spaces);
         let least = innermost.in_lanes().min_iterations;
         let mut chunks = lifting.restart.map(|Restart { polls, done }| {
             let warm_up = match done {
                 Some(_) => 0,
-                None if innermost.count.is_search => (SEARCH_WARM_UP / innermost.iteration.copies).max(2),
+                None if innermost.count.is_search => {
+                    (SEARCH_WARM_UP / innermost.iteration.copies).max(2)
+                }
                 None => 1,
             };
             Chunks {
@@ -166,7 +220,7 @@ impl Planner<'_> {
         let lanes = innermost.lanes.as_mut().expect("lanes were chosen");
         let tests = std::mem::take(&mut lanes.tests);
         // A copy that nearly always runs would only pay for the call.
-        let may_be_short = g.as_const(lanes.iterations).is_none() || guess.is_some();
+        let may_be_short = g.as_const(lanes.iterations).is_none() || !innermost.guessed.is_empty();
         if let Some(chunks) = &mut chunks {
             chunks.test_early(g, &tests, &form.func, lp);
         }
@@ -176,7 +230,7 @@ impl Planner<'_> {
             blocks,
         )?;
         let is_nested = self.surroundings != Surroundings::None;
-        let near_tests = match innermost.count.is_search {
+        let near_tests = match innermost.is_search() {
             // Cranelift would hoist their parts to where the shortest search pays for them.
             true => 0,
             false => near_tests(tests.len(), is_nested) * usize::from(may_be_short),
@@ -192,6 +246,7 @@ impl Planner<'_> {
             parameters: Default::default(),
             scalars: Vec::new(),
             globals: Vec::new(),
+            is_hot: false,
             scratch_bytes: 0,
             exit: exit(&form.func, lp.header(), &innermost),
             body: vec![Code::Innermost(Box::new(innermost))],

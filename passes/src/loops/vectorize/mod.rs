@@ -27,13 +27,16 @@ mod forwarding;
 mod lanes;
 mod lone;
 mod nested;
+mod packs;
 mod plan;
 mod polls;
 mod prefix;
 mod reroll;
 mod speculate;
+pub(crate) mod straight;
 mod strides;
 mod summary;
+mod superword;
 #[cfg(test)]
 mod tests;
 

@@ -6,7 +6,9 @@ use super::{arms, forwarding, speculate};
 use crate::analysis::expr::Graph;
 use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Body, Count, Gather, Iteration, MAX_OFFSET, Spaces, Streams, Test};
+use crate::loops::analysis::{
+    Body, Count, Gather, Group, Iteration, MAX_OFFSET, Spaces, Streams, Test,
+};
 use crate::loops::cost::{self, ENTERING, MISPREDICTIONS};
 use crate::loops::kernel::{InLanes, Innermost, Shape, VectorBody};
 
@@ -16,13 +18,25 @@ const MIN_GROUPS: u64 = 2;
 const SEARCH_GAIN: f64 = 2.0;
 
 impl Innermost {
-    pub(super) fn of(g: &mut Graph, spaces: &Spaces, body: Body) -> Result<Self, Refusal> {
-        let (gathers, streams) = (Gather::all_of(g, &body)?, Streams::of(g, &body)?);
-        let (iteration, mut count) = Iteration::of(g, spaces, &body)?;
+    pub(super) fn of(
+        g: &mut Graph,
+        spaces: &Spaces,
+        body: Body,
+        group: Group,
+    ) -> Result<Self, Refusal> {
+        let gathers = Gather::all_of(g, &body, group)?;
+        let streams = Streams::of(g, &body, &gathers)?;
+        let (mut iteration, mut count) = Iteration::of(g, spaces, &body)?;
+        if group == Group::Iterations {
+            if count.is_search && !body.is_warm {
+                return Err(Refusal::EarlyExit);
+            }
+            iteration.find_reductions(g, &mut count.tests)?;
+        }
         if iteration.roots().is_empty() {
             return Err(Refusal::NoWork);
         }
-        if count.is_search {
+        if count.is_search && body.is_warm {
             // Its own bound may be missing, or lie past the heap.
             let rooms = Vec::from_iter(streams.0.iter().filter_map(|own| own.room(g, spaces)));
             rooms.first().ok_or(Refusal::EarlyExit)?;
@@ -51,11 +65,17 @@ impl Innermost {
             true => Err(Refusal::TooShort { needed }),
             false => Ok(needed),
         };
-        is_long(MIN_GROUPS * group as u64)?;
+        is_long(group as u64)?;
         // The tests are built twice, as their cost decides the minimum that they ask for. Most
         // loops fail this trial, which spares them the search for lanes.
         let (trial, iterations) =
             entry::tests(g, (self, spaces, bounds), group, group as u64, &[])?;
+        let mut groups = if g.as_signed(iterations) == Some(group) {
+            1
+        } else {
+            MIN_GROUPS
+        };
+        is_long(groups * group as u64)?;
 
         let setting = Setting {
             streams: &self.streams,
@@ -79,7 +99,7 @@ impl Innermost {
             testing = 0;
         }
         let rare = cost::costly_streams(&self.streams, self.body.effects.weight);
-        let (mut groups, mut stalls) = (MIN_GROUPS, Vec::new());
+        let mut stalls = Vec::new();
         for body in &mut bodies {
             fit_unrolling(body, &self.streams, group, &self.count)?;
             let paying = self.paying_iterations(g, (body, group), &trial)?;
@@ -104,6 +124,7 @@ impl Innermost {
         let (tests, iterations) =
             entry::tests(g, (self, spaces, bounds), group, min_iterations, &stalls)?;
         self.lanes = Some(InLanes {
+            group: Group::Iterations,
             shape,
             tests,
             iterations,

@@ -5,7 +5,7 @@ use crate::analysis::expr::{Expr, Graph, Sign};
 use crate::analysis::machine::Machine;
 use crate::analysis::sets::{Poly, Var};
 use crate::loops::Refusal;
-use crate::loops::analysis::{self, Access, Body, Effects, Exit, Home, Spaces, Variable};
+use crate::loops::analysis::{self, Access, Body, Effects, Exit, Group, Home, Spaces, Variable};
 use crate::loops::cost::{LOOP_CONTROL, Price};
 use crate::loops::kernel::{Assign, Cell, CodeLoop, Innermost, Operand, Place, Prefix, Term};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -65,6 +65,7 @@ pub(super) fn of(
             done: None,
             is_warm: false,
         },
+        Group::Iterations,
     )?;
     innermost.iteration = innermost.iteration.rerolled(g, spaces);
     innermost.choose_lanes(g, (spaces, Bounds::Known), target)?;

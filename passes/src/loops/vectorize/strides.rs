@@ -7,8 +7,8 @@ use crate::analysis::expr::{Expr, Graph, Memo, Node};
 use crate::loops::analysis::{Access, Body};
 use cranelift_codegen::ir::condcodes::IntCC;
 
-/// The greatest value that is guessed.
-const MAX_VALUE: i64 = 16;
+/// With more elements than this in an iteration, a stride is probably the pitch of some rows.
+const MAX_CHANNELS: i64 = 4;
 /// The most invariants that are guessed together.
 const MAX_UNKNOWNS: usize = 4;
 
@@ -33,11 +33,17 @@ impl Guess {
             }
         }
         // The test reads a loaded stride from an address that must not rest on another guess.
-        let is_nested = |a: Expr| unknowns.iter().any(|b| a != b.0 && g.reachable([a]).contains(&b.0));
+        let is_nested = |a: Expr| {
+            unknowns
+                .iter()
+                .any(|b| a != b.0 && g.reachable([a]).contains(&b.0))
+        };
         if unknowns.len() > MAX_UNKNOWNS || unknowns.iter().any(|own| is_nested(own.0)) {
             return Vec::new();
         }
-        let values = unknowns.iter().map(|(unknown, accesses)| likely(g, *unknown, accesses));
+        let values = unknowns
+            .iter()
+            .map(|(unknown, accesses)| likely(g, *unknown, accesses));
         let values = Vec::from_iter(values);
         let guess = |rank: usize| {
             let each = (unknowns.iter().zip(&values))
@@ -49,13 +55,18 @@ impl Guess {
     }
 
     pub fn memo(&self, g: &mut Graph) -> Memo {
-        (self.0.iter().map(|&(e, value)| (e, g.constant(g.ty(e), value)))).collect()
+        (self
+            .0
+            .iter()
+            .map(|&(e, value)| (e, g.constant(g.ty(e), value))))
+        .collect()
     }
 
     /// The conditions that it is right.
     pub fn tests(&self, g: &mut Graph) -> Vec<Expr> {
         let each = self.0.iter();
-        each.map(|&(e, value)| g.compare_const(IntCC::Equal, e, value)).collect()
+        each.map(|&(e, value)| g.compare_const(IntCC::Equal, e, value))
+            .collect()
     }
 
     pub fn values(&self) -> impl Iterator<Item = i64> {
@@ -77,8 +88,10 @@ fn unknown_of(g: &Graph, step: Expr) -> Option<Expr> {
 /// The least value of `unknown` at which `accesses` of different iterations never meet. Where an
 /// iteration then spans three elements, the value that leaves room for a fourth comes next.
 fn likely(g: &mut Graph, unknown: Expr, accesses: &[Access]) -> Vec<i64> {
+    let sizes = accesses.iter().map(|own| i64::from(own.cell.ty.bytes()));
+    let most = MAX_CHANNELS * sizes.max().unwrap_or(1).min(MAX_CHANNELS);
     let fits = |&value: &i64| is_apart(g, (unknown, value), accesses);
-    match (1..=MAX_VALUE).find(fits) {
+    match (1..=most).find(fits) {
         Some(least) if least % 3 == 0 => vec![least, least / 3 * 4],
         least => least.into_iter().collect(),
     }

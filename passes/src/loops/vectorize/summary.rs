@@ -1,5 +1,6 @@
 //! Says what became of a loop that was vectorized.
 
+use crate::loops::analysis::Group;
 use crate::loops::kernel::Innermost;
 use crate::loops::kernel::vector::{Goal, Manner, Op};
 use std::fmt;
@@ -11,14 +12,16 @@ impl Innermost {
         let (unroll, cost, needed) = (body.unroll, body.cost, chosen.min_iterations);
         let (guesses, skips) = (body.condition.is_some(), !body.arms.is_empty());
         let strides = Vec::from_iter(self.guessed.iter().map(i64::to_string)).join(" and ");
-        let (gathers, is_search) = (!self.gathers.is_empty(), self.count.is_search);
+        let (gathers, is_search) = (!self.gathers.is_empty(), self.is_search());
+        let (group, is_loop) = (chosen.group, self.count.likely_most > 1);
         fmt::from_fn(move |f| {
             let plural = if cost == 1 { "" } else { "s" };
-            write!(
-                f,
-                "vectorized with {lanes} lanes in about {cost} instruction{plural}"
-            )?;
-            if copies > 1 {
+            match group {
+                Group::Iterations => write!(f, "vectorized with {lanes} lanes")?,
+                Group::Statements => write!(f, "vectorized with statements side by side,")?,
+            }
+            write!(f, " in about {cost} instruction{plural}")?;
+            if copies > 1 && group == Group::Iterations {
                 write!(f, ", rerolled from {copies} copies")?;
             }
             if unroll > 1 {
@@ -38,25 +41,34 @@ impl Innermost {
             }
             match is_search {
                 true => write!(f, ", once the search has run for a while"),
-                false => write!(f, ", from {needed} iterations on"),
+                false if is_loop => write!(f, ", from {needed} iterations on"),
+                false => Ok(()),
             }
         })
     }
 
-    pub(super) fn stats(&self) -> [(&'static str, usize); 15] {
+    pub(super) fn stats(&self) -> [(&'static str, usize); 16] {
         let recurrences = &self.iteration.recurrences;
         let reductions = recurrences.iter().filter(|r| r.reduction.is_some()).count();
         let chosen = self.in_lanes();
         let body = &chosen.bodies[0];
+        let is_superword = chosen.group == Group::Statements;
         let mut ops = body.vectors.iter().map(|&vector| body.code[vector].op);
         let shuffles = ops.any(|op| matches!(op, Op::Shuffle(_) | Op::Table(_)));
         let is_conditional = body.stores.iter().any(|it| it.manner != Manner::Always);
         [
-            ("loops with guessed strides", usize::from(!self.guessed.is_empty())),
+            (
+                "loops with guessed strides",
+                usize::from(!self.guessed.is_empty()),
+            ),
             ("loops with gathers", usize::from(!self.gathers.is_empty())),
             ("loops with a warm-up", usize::from(self.body.is_warm)),
-            ("searches", usize::from(self.count.is_search)),
-            ("loops rerolled", usize::from(self.iteration.copies > 1)),
+            ("searches", usize::from(self.is_search())),
+            ("loops with statements in lanes", usize::from(is_superword)),
+            (
+                "loops rerolled",
+                usize::from(self.iteration.copies > 1 && !is_superword),
+            ),
             ("loops run backward", usize::from(chosen.shape.backward)),
             ("loops with shuffles", usize::from(shuffles)),
             (

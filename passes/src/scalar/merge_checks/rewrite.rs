@@ -2,9 +2,9 @@
 
 use super::access::{Access, Accesses};
 use super::plan::{Plan, Range, Region};
+use crate::ir::flow::stretch::{add_join, escaping, split_before};
 use crate::ir::insts;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{
@@ -21,11 +21,17 @@ pub(super) fn apply(func: &mut Function, accesses: &Accesses, plan: &Plan) {
     let checks = FxHashSet::from_iter(branching.map(|guard| guard.users[0]));
     let counts = insts::use_counts(func);
     // The escaping values are found before any slow copy adds uses.
-    let escaping = Vec::from_iter(plan.regions.iter().map(|r| escaping(func, r, &counts)));
+    let escaping = Vec::from_iter(
+        plan.regions
+            .iter()
+            .map(|r| escaping(func, &r.insts, &counts)),
+    );
     let mut entries = Entries::default();
     // A split moves the rest of its block, so the last one comes first, here and below.
     for (region, escaping) in plan.regions.iter().zip(escaping).rev() {
-        let join = region.rejoins.then(|| add_join(func, region, &escaping));
+        let join = region
+            .rejoins
+            .then(|| add_join(func, &region.insts, &escaping));
         add_slow_copy(func, accesses, region, join, &checks, &mut entries);
     }
 
@@ -51,49 +57,6 @@ pub(super) fn apply(func: &mut Function, accesses: &Accesses, plan: &Plan) {
         let mut pos = FuncCursor::new(func).at_bottom(block);
         pos.ins().brif(outside, slow, &args, fast, &[]);
     }
-}
-
-/// The values of a region that are used after its slow copy rejoins.
-fn escaping(func: &Function, region: &Region, counts: &SecondaryMap<Value, u32>) -> Vec<Value> {
-    let insts = region.insts.iter().filter(|_| region.rejoins);
-    let mut own = FxHashMap::<Value, u32>::default();
-    for &arg in insts.clone().flat_map(|&inst| func.dfg.inst_args(inst)) {
-        *own.entry(arg).or_default() += 1;
-    }
-    let results = insts.flat_map(|&inst| func.dfg.inst_results(inst)).copied();
-    results
-        .filter(|v| counts[*v] > own.get(v).copied().unwrap_or(0))
-        .collect()
-}
-
-/// Starts a block after `region`, and makes its `escaping` values the parameters of that, so that
-/// their later users stay as they are. Returns the block, and the values that it is given.
-fn add_join(func: &mut Function, region: &Region, escaping: &[Value]) -> (Block, Vec<Value>) {
-    let next = region
-        .insts
-        .last()
-        .and_then(|&last| func.layout.next_inst(last));
-    let (block, join) = split_before(func, next.expect("a region holds no terminator"));
-    let mut renamed = FxHashMap::default();
-    let mut values = Vec::new();
-    for &value in escaping {
-        // A constant stays one, before both copies.
-        if let Some(constant) = insts::defined_by(func, value, Opcode::Iconst) {
-            insts::move_before(func, constant, region.insts[0]);
-            continue;
-        }
-        let ty = func.dfg.value_type(value);
-        let inner = func.dfg.replace_result(value, ty);
-        renamed.insert(value, inner);
-        values.push(inner);
-        func.dfg.attach_block_param(join, value);
-    }
-    for &inst in &region.insts {
-        (func.dfg).map_inst_values(inst, |value| *renamed.get(&value).unwrap_or(&value));
-    }
-    let mut pos = FuncCursor::new(func).at_bottom(block);
-    pos.ins().jump(join, &as_args(values.iter().copied()));
-    (join, values)
 }
 
 /// Copies `region` into a chain of cold blocks, one for each of its `checks`.
@@ -234,16 +197,6 @@ fn set_address(func: &mut Function, access: Inst, address: Value, to: u32) {
 }
 
 /// The block of `inst`, which is left with no terminator, and a new one that starts with `inst`.
-fn split_before(func: &mut Function, inst: Inst) -> (Block, Block) {
-    let old = (func.layout.inst_block(inst)).expect("the instruction is in the layout");
-    let new = func.dfg.make_block();
-    func.layout.split_block(new, inst);
-    if func.layout.is_cold(old) {
-        func.layout.set_cold(new);
-    }
-    (old, new)
-}
-
 fn as_args(values: impl Iterator<Item = Value>) -> Vec<BlockArg> {
     values.map(BlockArg::from).collect()
 }

@@ -3,8 +3,8 @@
 use super::{Lifter, read};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign, Space, int};
 use crate::loops::Refusal;
-use crate::loops::analysis::{Access, Gather};
 use crate::loops::analysis::memory::{self, Address, Cell, Kind};
+use crate::loops::analysis::{Access, Gather};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Inst, Opcode, Type, types};
 use smallvec::{SmallVec, smallvec};
@@ -33,7 +33,8 @@ impl Lifter<'_> {
             if self.graph().is_invariant(own) {
                 own = self.translator.guessed(own);
             }
-            contents = Some(contents.map_or(own, |other| self.graph().select(condition, own, other)));
+            contents =
+                Some(contents.map_or(own, |other| self.graph().select(condition, own, other)));
         }
         let (g, contents) = (&mut self.translator.graph, contents.expect("a cell"));
         let wide = self.func.dfg.value_type(self.func.dfg.first_result(inst));
@@ -153,7 +154,10 @@ fn choices(g: &mut Graph, index: Expr) -> Option<SmallVec<[(Expr, Expr); 2]>> {
     let is_sum = |e| matches!(g.node(e), Node::Binary(Opcode::Iadd, ..));
     let is_choice = |&e: &Expr| matches!(g.node(e), Node::Select(by, ..) if g.inputs(by).stream);
     g.inputs(index).stream.then_some(())?;
-    let choice = g.reachable_while([index], is_sum).into_iter().find(is_choice)?;
+    let choice = g
+        .reachable_while([index], is_sum)
+        .into_iter()
+        .find(is_choice)?;
     let Node::Select(condition, a, b) = g.node(choice) else {
         return None;
     };

@@ -158,11 +158,6 @@ impl Lifter<'_> {
         for (edge, &taken) in edges.into_iter().zip(&conditions) {
             if !self.lp.contains(edge.target(func)) && edge != self.back_edge {
                 let (stay, args) = (self.graph().not(taken), self.arguments(edge)?);
-                let is_search =
-                    self.graph().inputs(stay).stream && !ends_badly(func, edge.target(func));
-                if is_search && !self.may_search {
-                    return Err(Refusal::EarlyExit);
-                }
                 self.exit(block, stay, Some((edge, args)));
             }
         }

@@ -3,11 +3,11 @@
 mod access;
 mod control;
 
-use super::{Gather, Restart};
 use super::affine::Linearizer;
 use super::body::{Effects, Home, Variable};
 use super::memory::{Cell, Spaces};
 use super::operation::{Class, Translator, classify};
+use super::{Gather, Polls};
 use crate::analysis::expr::{Expr, Graph, Memo};
 use crate::host::Host;
 use crate::ir::flow::{Edge, Flow, Loop};
@@ -56,8 +56,6 @@ pub(super) struct Lifter<'a> {
     weights: Vec<(Inst, f64)>,
     /// Conditions that hold if the accesses are in bounds.
     bounds_checks: FxHashSet<Expr>,
-    /// Whether an exit that is no trap may depend on data.
-    may_search: bool,
 }
 
 impl<'a> Lifter<'a> {
@@ -83,7 +81,6 @@ impl<'a> Lifter<'a> {
             effects: Effects::default(),
             weights: Vec::new(),
             bounds_checks: FxHashSet::default(),
-            may_search: false,
         }
     }
 
@@ -91,10 +88,8 @@ impl<'a> Lifter<'a> {
     pub fn walk(
         mut self,
         variables: &mut [Variable],
-        restart: Option<Restart>,
+        polls: Option<&Polls>,
     ) -> Result<Walk, Refusal> {
-        let polls = restart.map(|own| own.polls);
-        self.may_search = restart.is_some_and(|own| own.done.is_none());
         for variable in variables.iter() {
             match variable.home {
                 Home::Param(param) => {

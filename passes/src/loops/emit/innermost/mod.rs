@@ -123,8 +123,8 @@ struct Groups<'a> {
     /// The counter rises by `unit` each iteration, so that a stream needs at most a shift of it.
     unit: i64,
     counter_ty: Type,
-    /// The counter, and how far the group at hand is ahead of it.
-    iteration: Option<(Value, i64)>,
+    /// The emitter of the scalars of the group at hand.
+    in_group: Option<Emitter<'a>>,
     /// Where to go when a group must be left to the original loop.
     bail: Option<Block>,
     /// Where to go when no group has run.
@@ -166,9 +166,9 @@ impl<'a> Groups<'a> {
             unit: used()
                 .map(|stream| stream.stride.abs())
                 .reduce(gcd)
-                .filter(|_| !body.has_scalars())
+                .filter(|_| body.code.iteration.is_none() && used().all(|own| own.stride != 0))
                 .unwrap_or(1),
-            iteration: None,
+            in_group: None,
             counter_ty: index_types.max_by_key(|ty| ty.bits()).unwrap_or(types::I64),
             paged: streams.iter().copied().filter(is_paged).collect(),
             streams,
@@ -218,7 +218,11 @@ impl<'a> Groups<'a> {
             pos.ins().jump(single, &args(&state));
         }
         state = self.emit_pass(pos, single, 1);
-        repeat_or_finish(pos, &state);
+        if self.lp.is_one_group(self.scalars.graph) {
+            pos.ins().jump(finish, &args(&state));
+        } else {
+            repeat_or_finish(pos, &state);
+        }
 
         if let Some(bail) = self.bail {
             versions.start(pos, bail);
@@ -241,7 +245,10 @@ impl<'a> Groups<'a> {
             }
         }
         for &number in &self.streams {
-            self.scalars.value(pos, self.lp.streams.0[number].start);
+            let stream = &self.lp.streams.0[number];
+            for e in [stream.start].into_iter().chain(stream.pitch) {
+                self.scalars.value(pos, e);
+            }
         }
     }
 
@@ -264,13 +271,15 @@ impl<'a> Groups<'a> {
 
     fn compute(&mut self, pos: &mut FuncCursor, vector: Vector) {
         let (code, inst) = (&self.body.code, &self.body.code[vector]);
-        if let Op::Scalars(id, _) = inst.op {
-            self.values[vector] = self.emit_scalars(pos, vector, id).into();
-            return;
-        }
-        let args: Vec<Value> = inst.args.iter().map(|&arg| self.value(arg)).collect();
-        self.values[vector] =
-            instructions::compute(pos, &mut self.scalars, code.target, inst, &args).into();
+        let value = match inst.op {
+            Op::Scalars(id, _) => self.emit_scalars(pos, vector, id),
+            Op::Scalar(e, _) => self.emit_scalar(pos, vector, e),
+            _ => {
+                let args: Vec<Value> = inst.args.iter().map(|&arg| self.value(arg)).collect();
+                instructions::compute(pos, &mut self.scalars, code.target, inst, &args)
+            }
+        };
+        self.values[vector] = value.into();
     }
 
     /// One pass through a loop that starts with `block`. Returns the state after it.
@@ -281,7 +290,7 @@ impl<'a> Groups<'a> {
         let addresses = self.addresses(pos, &state, iterations);
         let (mut pools, vectors) = (FxHashMap::default(), self.body.unconditional());
         for group in 0..groups {
-            self.iteration = Some((state[0], self.lp.group() * group as i64));
+            self.in_group = Some(self.group_emitter(pos, state[0], self.lp.group() * group as i64));
             for (&stream, &(site, origin)) in &addresses {
                 let travel = self.lp.streams.0[stream].stride * self.lp.group() * group as i64;
                 let offset = (travel - origin) as i32;
@@ -315,10 +324,18 @@ impl<'a> Groups<'a> {
     fn emit_bail(&mut self, pos: &mut FuncCursor, bail: Vector, state: &[Value]) {
         let (mask, target) = (self.value(bail), self.bail_block(pos));
         let Some(ty) = self.body.finds else {
-            let any = pos.ins().vany_true(mask);
+            let is_vector = pos.func.dfg.value_type(mask).is_vector();
+            let any = if is_vector {
+                pos.ins().vany_true(mask)
+            } else {
+                mask
+            };
             return self.versions.leave_if(pos, any, (target, &args(state)));
         };
-        let (mask, [found, next]) = (cast(pos, mask, ty), [(); 2].map(|()| pos.func.dfg.make_block()));
+        let (mask, [found, next]) = (
+            cast(pos, mask, ty),
+            [(); 2].map(|()| pos.func.dfg.make_block()),
+        );
         // On aarch64 the lanes' bits take many instructions, which the loop can do without.
         let any = match self.body.code.target.is_x86() {
             true => pos.ins().vhigh_bits(types::I32, mask),
@@ -368,7 +385,7 @@ impl<'a> Groups<'a> {
         let (Store { ty, stride, .. }, new) = (*store, self.value(store.vector));
         let flags = self.versions.flags(site.space);
         match store.manner {
-            Manner::Always if store.is_contiguous() => {
+            Manner::Always if store.is_contiguous() || !ty.is_vector() => {
                 pos.ins().store(flags, new, site.address, site.offset);
             }
             Manner::Always => {
@@ -441,9 +458,12 @@ impl<'a> Groups<'a> {
             let start = self.scalars.value(pos, stream.start);
             let first = pos.ins().iadd_imm_s(start, extent.start);
             let counter = resize(pos, state[0], pos.func.dfg.value_type(start));
-            let travel = pos
-                .ins()
-                .imul_imm_s(counter, stream.stride.abs() / self.unit);
+            let travel = match stream.pitch.map(|pitch| self.scalars.value(pos, pitch)) {
+                Some(pitch) => pos.ins().imul(counter, pitch),
+                None => pos
+                    .ins()
+                    .imul_imm_s(counter, stream.stride.abs() / self.unit),
+            };
             let index = match stream.stride {
                 ..0 => pos.ins().isub(first, travel),
                 _ => pos.ins().iadd(first, travel),
@@ -481,6 +501,7 @@ impl<'a> Groups<'a> {
             let slot = self.reads.iter().position(|&(_, r)| r == outcome.register);
             let vector = state[1 + slot.expect("an outcome's register is needed")];
             let scalar = match outcome.extract {
+                Extract::Whole => vector,
                 Extract::Lane(lane) => pos.ins().extractlane(vector, lane),
                 Extract::All(combine) => instructions::across_lanes(pos, combine, vector),
             };

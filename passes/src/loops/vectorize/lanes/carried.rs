@@ -202,6 +202,17 @@ impl Lowering<'_> {
         Some((register, Combine::Int(Opcode::Iadd), Sign::Unsigned))
     }
 
+    /// One vector of `width`-bit lanes whose total is that of all the lanes of `terms`.
+    pub(super) fn pooled(&mut self, terms: &[Expr], width: u32) -> Option<Vector> {
+        let mut parts = Lanes::new();
+        for &term in terms {
+            let ways = self.addends(term, width).into_iter().filter(|own| !own.0);
+            let options = Vec::from_iter(ways.map(|own| Some([self.spread(own.1, width)?])));
+            parts.extend(self.cheapest(options)?);
+        }
+        self.tree(Opcode::Iadd, width, parts)
+    }
+
     /// Ways to add up `term`, each with whether it yields the negated sum.
     fn addends(&mut self, term: Expr, most: u32) -> Vec<(bool, Addends)> {
         let inner = self.g.as_extension(term).map_or(term, |(narrow, _)| narrow);

@@ -63,7 +63,11 @@ impl Lowering<'_> {
             let sources = (first / each) as usize..=((first + count - 1) / each) as usize;
             for lane in first..first + count {
                 let leaf = self.extraction(lane, ty);
-                extracted.push((leaf, (lane / each) as usize - sources.start(), (lane % each) as u8));
+                extracted.push((
+                    leaf,
+                    (lane / each) as usize - sources.start(),
+                    (lane % each) as u8,
+                ));
                 lanes.push(self.in_lane(e, lane, Memo::from_iter([(index, leaf)])));
             }
             self.scalars(&lanes, &extracted, &indexes[sources])
@@ -78,7 +82,8 @@ impl Lowering<'_> {
         let (lanes, bits) = (self.shape.lanes, self.g.bits(e));
         let least = self.g.as_const(quotient.divisor).unwrap_or(LEAST_DIVISOR);
         let is_short = quotient.step as u64 * u64::from(lanes) <= least;
-        let Node::Load(_, address) = self.g.node(self.g.as_extension(e).map_or(e, |own| own.0)) else {
+        let Node::Load(_, address) = self.g.node(self.g.as_extension(e).map_or(e, |own| own.0))
+        else {
             return None;
         };
         let base = self.g.split_regular(address).1;
@@ -94,7 +99,9 @@ impl Lowering<'_> {
         let border = self.g.mul(block, quotient.divisor);
         let ahead = self.g.sub(border, start);
         let ahead = self.g.binary_const(Opcode::Smax, ahead, 0);
-        let ahead = self.g.resize(ahead, self.ints(bits).lane_type(), Sign::Unsigned);
+        let ahead = self
+            .g
+            .resize(ahead, self.ints(bits).lane_type(), Sign::Unsigned);
         (quotient.step * i64::from(lanes) < 128).then_some(())?;
 
         let [early, late, ahead] = [early, late, ahead].map(|own| self.scalars(&[own], &[], &[]));
@@ -104,9 +111,13 @@ impl Lowering<'_> {
             let travel = self.constant(ty, travel)?;
             let is_early = Op::Compare(IntCC::SignedLessThan);
             let is_early = self.code.push(is_early, ty, &[travel, ahead?])?;
-            self.code.push(Op::Blend, types::I8X16, &[is_early, early?, late?])
+            self.code
+                .push(Op::Blend, types::I8X16, &[is_early, early?, late?])
         };
-        (0..lanes).step_by(ty.lane_count() as usize).map(vector).collect()
+        (0..lanes)
+            .step_by(ty.lane_count() as usize)
+            .map(vector)
+            .collect()
     }
 
     /// The leaf for the `lane` of a group that is taken out of a vector.
@@ -117,7 +128,9 @@ impl Lowering<'_> {
     /// `e` as the iteration of `lane` computes it, in the group at hand.
     fn in_lane(&mut self, e: Expr, lane: u32, mut memo: Memo) -> Expr {
         let before = *(self.code.iteration).get_or_insert_with(|| self.g.fresh(types::I64));
-        let before = self.g.binary_const(Opcode::Imul, before, self.iteration.copies);
+        let before = self
+            .g
+            .binary_const(Opcode::Imul, before, self.iteration.copies);
         let own = self.g.constant(types::I64, self.shape.turn(lane));
         let (iteration, lanes) = (self.g.add(before, own), self.shape.lanes);
         self.g.rebuild(e, &mut memo, &mut |g, e| {
@@ -166,7 +179,8 @@ impl Lowering<'_> {
         let known = self.code.scalars.iter().find(|own| *own.1 == scalars);
         let id = (known.map(|own| own.0)).unwrap_or_else(|| self.code.scalars.push(scalars));
         let ty = self.vector_of(self.g.ty(lanes[0]));
-        self.code.push(Op::Scalars(id, cost.round() as u32), ty, args)
+        self.code
+            .push(Op::Scalars(id, cost.round() as u32), ty, args)
     }
 }
 

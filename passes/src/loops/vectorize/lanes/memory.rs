@@ -8,11 +8,13 @@ use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Sign, Space, int};
 use crate::loops::analysis::Streams;
 use crate::loops::kernel::vector::{Op, Place, Vector};
-use cranelift_codegen::ir::{Opcode, Type};
+use crate::loops::vectorize::packs::Leaf;
+use cranelift_codegen::ir::{Opcode, Type, types};
 use std::ops::Range;
 
 /// Where the lanes of one access are.
-pub(super) struct Layout {
+#[derive(Clone)]
+pub(in crate::loops::vectorize) struct Layout {
     pub stream: usize,
     /// The offset of each lane's first byte.
     pub offsets: Vec<i64>,
@@ -72,14 +74,16 @@ impl Lowering<'_> {
             return self.gathered(extended, e);
         }
         let layout = self.layout_of(e)?;
-        let doubles =
-            layout.is_contiguous() && width == 2 * self.g.bits(e) && !self.may_race(&layout);
-        let halves = (0..self.vectors(width) as i64).map(|half| {
+        let doubles = width == 2 * self.g.bits(e) && !self.may_race(&layout);
+        let halves = layout.offsets.chunks(128 / width as usize).map(|offsets| {
             let place = Place {
                 stream: layout.stream,
-                offset: layout.offsets[0] + 8 * half,
+                offset: offsets[0],
             };
-            doubles.then(|| {
+            let is_whole = offsets
+                .windows(2)
+                .all(|pair| pair[1] - pair[0] == layout.size);
+            (doubles && is_whole).then(|| {
                 self.code
                     .push(Op::LoadWide(place, sign), self.ints(width), &[])
             })?
@@ -101,7 +105,8 @@ impl Lowering<'_> {
         (origin, ty): (i64, Type),
         (width, padding): (u32, Pick),
     ) -> Option<Lanes> {
-        let (last, lane_size) = (self.extent(layout.stream).end - 16, width as usize / 8);
+        let (window, lane_size) = (self.window(layout), width as usize / 8);
+        let last = self.extent(layout.stream).end - window;
         let vectors = layout.offsets.chunks(16 / lane_size).map(|offsets| {
             let mut picks = [padding; 16];
             let skip = if padding == Pick::Any {
@@ -113,15 +118,41 @@ impl Lowering<'_> {
                 for (pick, at) in lane[skip..].iter_mut().zip(start..start + layout.size) {
                     let place = Place {
                         stream: layout.stream,
-                        offset: (at - (at - origin) % 16).min(last),
+                        offset: (at - (at - origin) % window).min(last),
                     };
-                    let source = self.load_vector(place, ty)?;
+                    let source = self.load_part(place, window, ty)?;
                     *pick = Pick::Byte(source, (at - place.offset) as u8);
                 }
             }
             self.permute(picks)
         });
         vectors.collect()
+    }
+
+    /// The bytes that are loaded at once for `layout`. A load that is wider than a recent store must
+    /// wait for it, so statements load no more than they need.
+    fn window(&self, layout: &Layout) -> i64 {
+        let (offsets, extent) = (layout.offsets.iter(), self.extent(layout.stream));
+        let span = offsets.clone().max().zip(offsets.min());
+        let span = span.map_or(0, |(high, low)| high - low + layout.size);
+        let needed = span.cast_unsigned().next_power_of_two().cast_signed();
+        match self.packs.is_empty() {
+            true => 16,
+            false => needed.min(1 << (extent.end - extent.start).ilog2()).min(16),
+        }
+    }
+
+    /// A vector whose first `bytes` are those at `place`.
+    fn load_part(&mut self, place: Place, bytes: i64, ty: Type) -> Option<Vector> {
+        // Floats are loaded straight into a vector register.
+        let lane = match bytes {
+            16 => return self.load_vector(place, ty),
+            8 => types::F64,
+            4 => types::F32,
+            _ => int(8 * bytes as u32),
+        };
+        let part = self.load_vector(place, lane)?;
+        self.code.push(Op::Broadcast, self.vector_of(lane), &[part])
     }
 
     pub(super) fn load_vector(&mut self, place: Place, ty: Type) -> Option<Vector> {
@@ -133,7 +164,10 @@ impl Lowering<'_> {
         let (Node::Load(_, address), copies) = (self.g.node(e), self.iteration.copies) else {
             return false;
         };
-        let stride = self.g.as_strided(address).and_then(|own| own.1.checked_mul(copies));
+        let stride = self
+            .g
+            .as_strided(address)
+            .and_then(|own| own.1.checked_mul(copies));
         !stride.is_some_and(Streams::takes)
     }
 
@@ -154,7 +188,10 @@ impl Lowering<'_> {
     fn layout_of(&mut self, e: Expr) -> Option<Layout> {
         match self.g.node(e) {
             Node::Load(space, address) => self.layout(space, address, self.g.ty(e)),
-            _ => None,
+            _ => match self.packs.leaf(e)? {
+                Leaf::Loads(layout) => Some(layout.clone()),
+                _ => None,
+            },
         }
     }
 

@@ -12,11 +12,14 @@ mod gather;
 mod idioms;
 mod integer;
 mod memory;
+mod packed;
 mod permute;
+mod scalar;
 mod shift;
 mod stores;
 mod width;
 
+use super::packs::Packs;
 use crate::analysis::expr::{Expr, Graph, Node, Sign, int};
 use crate::loops::analysis::{Iteration, Spaces, Streams};
 use crate::loops::kernel::Shape;
@@ -24,6 +27,8 @@ use crate::loops::kernel::vector::{Op, Vector, VectorCode};
 use cranelift_codegen::ir::{Opcode, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+
+pub(super) use memory::Layout;
 
 /// The vectors that hold a group's values, lowest lanes first.
 pub(super) type Lanes = SmallVec<[Vector; 4]>;
@@ -48,6 +53,11 @@ pub(super) struct Lowering<'a> {
     pub streams: &'a Streams,
     pub spaces: &'a Spaces,
     pub shape: Shape,
+    /// What the leaves stand for, where the lanes are statements.
+    pub packs: Packs,
+    /// The code for expressions that are computed as scalars, and for each pack of variables.
+    singles: FxHashMap<Expr, Option<Vector>>,
+    variables: FxHashMap<Expr, Lanes>,
     known: FxHashMap<(Query, Expr, u32), Option<Lanes>>,
     /// See [`Scalars::extracted`](crate::loops::kernel::vector::Scalars::extracted).
     extractions: FxHashMap<(u32, Type), Expr>,
@@ -68,6 +78,9 @@ impl<'a> Lowering<'a> {
             streams,
             spaces,
             shape,
+            packs: Packs::default(),
+            singles: FxHashMap::default(),
+            variables: FxHashMap::default(),
             known: FxHashMap::default(),
             extractions: FxHashMap::default(),
             depth: 0,
@@ -128,6 +141,7 @@ impl<'a> Lowering<'a> {
             Node::Load(..) if width != this.g.bits(e) => None,
             Node::Load(..) if this.is_gathered(e) => this.gathered(e, e),
             Node::Load(..) => this.load(e, width, permute::Pick::Zero),
+            Node::Operand(_) if this.packs.leaf(e).is_some() => this.packed(e, width),
             Node::Operand(number) => {
                 let ty = this.vector_of(this.g.ty(e));
                 let fits = width == this.g.bits(e) && this.vectors(width) == 1;

@@ -11,10 +11,18 @@ const MANTISSA: u32 = 23;
 const BIAS: u32 = 127;
 
 impl Lowering<'_> {
-    pub(super) fn shift_by(&mut self, opcode: Opcode, a: Expr, amount: Expr, width: u32) -> Option<Lanes> {
+    pub(super) fn shift_by(
+        &mut self,
+        opcode: Opcode,
+        a: Expr,
+        amount: Expr,
+        width: u32,
+    ) -> Option<Lanes> {
         let sign = Sign::of(opcode);
         let lanes = match opcode {
-            _ if !self.g.is_invariant(amount) => return self.shift_by_lanes(opcode, a, amount, width),
+            _ if !self.g.is_invariant(amount) => {
+                return self.shift_by_lanes(opcode, a, amount, width);
+            }
             Opcode::Ishl => self.low(a, width)?,
             _ => self
                 .g
@@ -50,14 +58,23 @@ impl Lowering<'_> {
         }
     }
 
-    fn shift_by_lanes(&mut self, opcode: Opcode, a: Expr, amount: Expr, width: u32) -> Option<Lanes> {
+    fn shift_by_lanes(
+        &mut self,
+        opcode: Opcode,
+        a: Expr,
+        amount: Expr,
+        width: u32,
+    ) -> Option<Lanes> {
         let bits = self.g.bits(a);
         let amount = self.g.binary_const(Opcode::Band, amount, bits - 1);
         let amount = self.g.resize(amount, self.g.ty(a), Sign::Unsigned);
         let most = self.g.bounds(amount, Sign::Unsigned).hi as u32;
         // A barrel shifter has a stage for each bit of the amount.
         let mut staged = a;
-        for stage in (0..6).map(|bit| 1 << bit).take_while(|&stage| stage <= most) {
+        for stage in (0..6)
+            .map(|bit| 1 << bit)
+            .take_while(|&stage| stage <= most)
+        {
             let bit = self.g.binary_const(Opcode::Band, amount, stage);
             let is_clear = self.g.compare_const(IntCC::Equal, bit, 0);
             let shifted = self.g.binary_const(opcode, staged, stage);
@@ -69,7 +86,13 @@ impl Lowering<'_> {
     }
 
     /// A shift of words, with a power of two that is made from its exponent.
-    fn shift_by_floats(&mut self, opcode: Opcode, a: Expr, amount: Expr, width: u32) -> Option<Lanes> {
+    fn shift_by_floats(
+        &mut self,
+        opcode: Opcode,
+        a: Expr,
+        amount: Expr,
+        width: u32,
+    ) -> Option<Lanes> {
         let (g, is_x86) = (&mut *self.g, self.code.target.is_x86());
         let bias = g.constant(types::I32, BIAS);
         let exponent = match opcode {
@@ -79,7 +102,11 @@ impl Lowering<'_> {
         let power = g.binary_const(Opcode::Ishl, exponent, MANTISSA);
         let power = g.unary(Opcode::Bitcast, power, types::F32);
         // Both give 2^31 its own bits.
-        let convert = if is_x86 { Opcode::X86Cvtt2dq } else { Opcode::FcvtToUintSat };
+        let convert = if is_x86 {
+            Opcode::X86Cvtt2dq
+        } else {
+            Opcode::FcvtToUintSat
+        };
         let result = if opcode == Opcode::Ishl {
             let factor = g.unary(convert, power, types::I32);
             g.mul(a, factor)
