@@ -6,10 +6,12 @@ use super::Decline;
 use super::host::WasmtimeHost;
 use crate::{Interest, Options};
 use cranelift_codegen::entity::EntitySet;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, Opcode};
 
 /// From this many instructions on, the order of straight code decides what is spilled.
 const LONG_STRETCH: usize = 128;
+/// The fewest operations of [`is_arithmetic`] that vectors may be worth.
+const MUCH_ARITHMETIC: usize = 8;
 
 /// Whether any pass of `options` could gain on `func`.
 pub(super) fn check(
@@ -26,6 +28,7 @@ pub(super) fn check(
         Interest::FrontendCode => false,
         Interest::Loops => shape.has_loop,
         Interest::HotCode => shape.has_loop || shape.has_long_stretch,
+        Interest::Arithmetic => shape.has_arithmetic,
         Interest::CheckedAccesses => host.guards.has_checks,
         Interest::Polls => host.polls,
         Interest::Everything => true,
@@ -37,11 +40,21 @@ pub(super) fn check(
     }
 }
 
+/// Whether `opcode` computes data, and hardly ever an address.
+fn is_arithmetic(opcode: Opcode) -> bool {
+    use Opcode::*;
+    matches!(
+        opcode,
+        Fadd | Fsub | Fmul | Fdiv | Sqrt | Imul | Isub | Sshr | Bxor
+    )
+}
+
 #[derive(Default)]
 struct Shape {
     has_loop: bool,
     /// Whether it has long code with no branch or call, as an unrolled loop leaves.
     has_long_stretch: bool,
+    has_arithmetic: bool,
 }
 
 impl Shape {
@@ -52,10 +65,14 @@ impl Shape {
             // Wasmtime lays blocks out in the order of the source, where only a loop leads back.
             seen.insert(block);
             shape.has_loop |= func.block_successors(block).any(|next| seen.contains(next));
-            let mut stretch = 0;
+            let (mut stretch, mut arithmetic) = (0, 0);
             for inst in func.layout.block_insts(block) {
-                let is_call = func.dfg.insts[inst].opcode().is_call();
-                stretch = if is_call { 0 } else { stretch + 1 };
+                let opcode = func.dfg.insts[inst].opcode();
+                (stretch, arithmetic) = match opcode.is_call() {
+                    true => (0, 0),
+                    false => (stretch + 1, arithmetic + usize::from(is_arithmetic(opcode))),
+                };
+                shape.has_arithmetic |= arithmetic == MUCH_ARITHMETIC;
                 shape.has_long_stretch |= stretch == LONG_STRETCH;
             }
         }

@@ -25,7 +25,6 @@ pub(crate) enum Refusal {
     MayTrap,
     ConditionalAccess,
     Address(Option<Value>),
-    Stride(i64),
     /// A pointer follows another, but need not in the first iteration.
     Lag,
     Uncounted,
@@ -117,7 +116,6 @@ impl fmt::Display for Refusal {
             Self::Address(Some(address)) => {
                 write!(f, "the address {address} does not move by a constant step")
             }
-            Self::Stride(bytes) => write!(f, "an access moves by {bytes} bytes an iteration"),
             Self::Lag => write!(
                 f,
                 "an address does not move by a constant step from its start"

@@ -36,6 +36,8 @@ pub enum Interest {
     Loops,
     /// Functions that may run long: those with any loop, or with long code that has no branch.
     HotCode,
+    /// Functions with much arithmetic between two branches.
+    Arithmetic,
     /// Any function whose accesses have explicit checks, which cost even a short one much.
     CheckedAccesses,
     /// Any function that checks fuel or epochs, as even a short one does at its entry.

@@ -53,14 +53,14 @@ pub const GENERATORS: &[Generator] = &[
         aims: &["vectorize"],
         language: Language::Wasm,
         share: 9,
-        generate: loops::wasm,
+        generate: loops::wasm::<{ loops::LOOPS }>,
     },
     Generator {
         name: "clif-loops",
         aims: &["vectorize"],
         language: Language::Clif,
         share: 4,
-        generate: loops::clif,
+        generate: loops::clif::<{ loops::LOOPS }>,
     },
     Generator {
         name: "clif-flow",
@@ -159,6 +159,34 @@ pub const GENERATORS: &[Generator] = &[
         language: Language::Wasm,
         share: 1,
         generate: costly::generate,
+    },
+    Generator {
+        name: "wasm-shapes",
+        aims: &["vectorize"],
+        language: Language::Wasm,
+        share: 4,
+        generate: loops::wasm::<{ loops::SHAPES }>,
+    },
+    Generator {
+        name: "clif-shapes",
+        aims: &["vectorize"],
+        language: Language::Clif,
+        share: 1,
+        generate: loops::clif::<{ loops::SHAPES }>,
+    },
+    Generator {
+        name: "wasm-straight",
+        aims: &["superword"],
+        language: Language::Wasm,
+        share: 2,
+        generate: loops::wasm::<{ loops::STRAIGHT }>,
+    },
+    Generator {
+        name: "clif-straight",
+        aims: &["superword"],
+        language: Language::Clif,
+        share: 1,
+        generate: loops::clif::<{ loops::STRAIGHT }>,
     },
 ];
 

@@ -45,6 +45,18 @@ impl Count {
         closes.then_some(exit)
     }
 
+    /// The least of the limits that are constants. No more iterations than that can be counted on.
+    pub fn constant(&self, g: &mut Graph) -> Option<u64> {
+        let limits = self.tests.iter().filter_map(|test| match test {
+            Test::Limit(limit) => {
+                let iterations = limit.iterations(g);
+                g.as_const(iterations)
+            }
+            Test::Holds(_) => None,
+        });
+        limits.min()
+    }
+
     /// Counts the iterations of `body`. With `closes`, the last counted one may take the closing
     /// exit.
     pub fn of(g: &mut Graph, spaces: &Spaces, body: &Body, closes: bool) -> Result<Self, Refusal> {

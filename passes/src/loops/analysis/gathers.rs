@@ -1,10 +1,10 @@
-//! Finds the loads that are in no stream, and bounds what they can read.
+//! Finds the loads from tables, which are in no stream, and bounds what they can read.
 //!
 //! Each lane makes such a load by itself. The tests before the loop show that all the bytes which it
 //! could reach are inside the heap, and that the loop writes none of them.
 
 use super::streams::{MAX_STRIDE, are_apart, require_exact_travel, stretched, travel_by};
-use super::{Access, Body, Cell, Entry, Group, Spaces, Streams};
+use super::{Access, Body, Cell, Entry, Spaces, Streams};
 use crate::analysis::expr::{Expr, Graph, Node, Range, Sign};
 use crate::loops::Refusal;
 use cranelift_codegen::ir::{Opcode, types};
@@ -77,22 +77,18 @@ pub(crate) struct Gather {
 
 impl Gather {
     /// The loads of `body` that are in no stream. It fails unless each other access can be in one.
-    pub fn all_of(g: &mut Graph, body: &Body, group: Group) -> Result<Vec<Self>, Refusal> {
+    pub fn all_of(g: &mut Graph, body: &Body) -> Result<Vec<Self>, Refusal> {
         let mut gathers: Vec<Self> = Vec::new();
         for &access in &body.effects.accesses {
-            let stride = g.as_strided(access.cell.address).map(|own| own.1);
-            let is_streamed = match group {
-                Group::Iterations => stride.is_some_and(Streams::takes),
-                Group::Statements => g.is_regular(access.cell.address),
-            };
             let is_same = |own: &Self| own.reads(access.cell) && own.access.offset == access.offset;
-            if is_streamed || !access.is_store && gathers.iter().any(is_same) {
+            if g.is_regular(access.cell.address) || !access.is_store && gathers.iter().any(is_same)
+            {
                 continue;
             }
-            let refusal = stride.map_or(Refusal::Address(access.pointer), Refusal::Stride);
             // Far loads that the original may skip could cost much more than it does.
             let is_cheap = |own: &Self| access.is_certain || own.span > 0;
-            gathers.push(Self::of(g, access).filter(is_cheap).ok_or(refusal)?);
+            let gather = Self::of(g, access).filter(is_cheap);
+            gathers.push(gather.ok_or(Refusal::Address(access.pointer))?);
         }
         Ok(gathers)
     }
@@ -108,9 +104,7 @@ impl Gather {
             movement,
             span,
         };
-        let Some(data) = data else {
-            return Some(gather(start, Movement::Step(step), 0));
-        };
+        let data = data?;
         if let Some((quotient, _, factor)) = Quotient::scaled(g, data)
             && g.is_invariant(regular)
         {
@@ -126,11 +120,6 @@ impl Gather {
 
     pub(super) fn reads(&self, cell: Cell) -> bool {
         self.access.cell == cell
-    }
-
-    /// Whether it moves by a step that is known only at run time, or is too long for a stream.
-    pub fn is_strided(&self) -> bool {
-        self.span == 0 && matches!(self.movement, Movement::Step(_))
     }
 
     /// The first index that it can read up to iteration `last`, and the one after the last byte. Both

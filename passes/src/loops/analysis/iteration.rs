@@ -2,8 +2,8 @@
 
 use super::body::Body;
 use super::memory::{Cell, Spaces};
-use super::reduction::{self, Combine, Reduction};
-use super::{Count, Test};
+use super::reduction::{self, Combine, Found, Reduction};
+use super::{Count, Test, position};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Range, Sign, int};
 use crate::ir::flow::Edge;
 use crate::loops::Refusal;
@@ -84,7 +84,10 @@ impl Iteration {
         iteration.stores.clone_from(&body.effects.stores);
         iteration.branches.clone_from(&body.effects.branches);
         iteration.find_recurrences(g, body);
-        iteration.closing = iteration.find_closing(g, body);
+        // A way out of the loop from within it would keep Cranelift from hoisting the original's invariants.
+        if !body.is_warm {
+            iteration.closing = iteration.find_closing(g, body);
+        }
         let count = Count::of(g, spaces, body, iteration.closing.is_some())?;
         iteration.bails.clone_from(&count.bails);
 
@@ -98,6 +101,16 @@ impl Iteration {
 
     /// Makes sure that iterations can run side by side, if `tests` hold.
     pub fn find_reductions(&mut self, g: &mut Graph, tests: &mut Vec<Test>) -> Result<(), Refusal> {
+        // These read an extreme, which is a reduction only once nothing does.
+        for index in 0..self.recurrences.len() {
+            if let Some((found, limit)) =
+                position::find(g, &self.recurrences[index], &self.recurrences)
+            {
+                // Put first, it is not taken for the loop's own count.
+                tests.insert(0, limit);
+                self.reduce(g, index, found, tests)?;
+            }
+        }
         // Narrowing one recurrence may allow another that reads it to be narrowed.
         for _ in 0..self.recurrences.len() {
             let indexes = 0..self.recurrences.len();
@@ -261,7 +274,8 @@ impl Iteration {
             return false;
         }
         let old = self.recurrences[index].clone();
-        let (Node::Carried(number), Node::Later(later)) = (g.node(old.current), g.node(old.result))
+        let (Node::Carried(number), Node::Later(later), None) =
+            (g.node(old.current), g.node(old.result), &old.reduction)
         else {
             return false;
         };
@@ -318,11 +332,22 @@ impl Iteration {
         index: usize,
         tests: &mut Vec<Test>,
     ) -> Result<(), Refusal> {
-        if !self.is_cyclic(g, index) {
+        let own = &self.recurrences[index];
+        if own.reduction.is_some() || !self.is_cyclic(g, index) {
             return Ok(());
         }
+        let found = reduction::find(g, own, self.done).ok_or(own.refusal)?;
+        self.reduce(g, index, found, tests)
+    }
+
+    fn reduce(
+        &mut self,
+        g: &mut Graph,
+        index: usize,
+        found: Found,
+        tests: &mut Vec<Test>,
+    ) -> Result<(), Refusal> {
         let old = self.recurrences[index].clone();
-        let found = reduction::find(g, &old, self.done).ok_or(old.refusal)?;
         tests.extend(found.tests.into_iter().map(Test::Holds));
         self.bails.extend(found.bails);
         self.recurrences[index].reduction = Some(found.reduction);

@@ -25,6 +25,7 @@ mod memory;
 mod operation;
 mod overlap;
 mod polls;
+mod position;
 mod precheck;
 mod reduction;
 mod remainder;
@@ -43,7 +44,8 @@ pub(crate) use memory::{
 pub(crate) use operation::{Class, Translator, classify};
 pub(crate) use overlap::Stall;
 pub(crate) use polls::{PollSite, Polls};
+pub(crate) use position::Rank;
 pub(crate) use precheck::{is_plain, precheck, precheck_inst};
-pub(crate) use reduction::Combine;
+pub(crate) use reduction::{Combine, Reduction};
 pub(crate) use remainder::is_vector_remainder;
-pub(crate) use streams::Streams;
+pub(crate) use streams::{Stream, Streams};

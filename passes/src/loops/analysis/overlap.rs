@@ -9,10 +9,10 @@
 use super::Entry;
 use super::memory::Spaces;
 use super::streams::{Member, Stream, Streams, are_apart, distance, readings};
-use crate::analysis::expr::{Expr, Graph};
+use crate::analysis::expr::{Expr, Graph, Sign};
 use crate::loops::Refusal;
-use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::{Opcode, types};
 use std::ops::RangeInclusive;
 
 const MAX_TESTS: usize = 24;
@@ -86,6 +86,11 @@ impl Streams {
         for (index, a) in self.0.iter().enumerate() {
             if a.stores {
                 pair(index, index).check(&[0])?;
+                let rows = a.pitch.filter(|_| group > 1);
+                tests.extend(rows.map(|pitch| {
+                    let size = g.unary(Opcode::Iabs, pitch, g.ty(pitch));
+                    g.compare_const(IntCC::SignedGreaterThanOrEqual, size, a.hi - a.lo)
+                }));
             }
             for (other, b) in self.0.iter().enumerate().skip(index + 1) {
                 if (a.stores || b.stores)
@@ -140,7 +145,12 @@ impl Pair<'_> {
             .flat_map(|x| self.b.members.iter().map(move |y| (x, y)));
         let pairs = pairs.filter(|(x, y)| x.is_store || y.is_store || self.both_store());
         pairs.flat_map(move |(x, y)| {
-            let most = if self.in_step() { self.group - 1 } else { 0 };
+            // Different rows are kept apart by tests of their own.
+            let most = if self.in_step() && self.a.pitch.is_none() {
+                self.group - 1
+            } else {
+                0
+            };
             let lags = (-most..=most).filter(move |&lag| self.matters(x, y, lag));
             lags.map(move |lag| {
                 let level = y.offset - x.offset + self.b.stride * lag;
@@ -187,11 +197,32 @@ impl Pair<'_> {
             .then_some(origin)
     }
 
+    /// The condition that the streams lie beside each other in the rows of one matrix.
+    fn are_columns(&self, g: &mut Graph, spaces: &Spaces) -> Option<Expr> {
+        let (a, b) = (self.a, self.b);
+        let pitch = a
+            .pitch
+            .filter(|_| a.pitch == b.pitch && spaces[a.space].kind == spaces[b.space].kind)?;
+        let pitch = g.resize(pitch, types::I64, Sign::Signed);
+        let mut follows = |first: &Stream, second: &Stream| {
+            let [from, to] = [first, second].map(|own| own.wide_start(g));
+            let gap = g.sub(to, from);
+            let end = g.binary_const(Opcode::Iadd, gap, second.hi - first.lo);
+            let is_past =
+                g.compare_const(IntCC::SignedGreaterThanOrEqual, gap, first.hi - second.lo);
+            let is_within = g.compare(IntCC::SignedLessThanOrEqual, end, pitch);
+            g.and(is_past, is_within)
+        };
+        let (forward, backward) = (follows(a, b), follows(b, a));
+        Some(g.or(forward, backward))
+    }
+
     fn test(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Result<Expr, Refusal> {
         let (a, b) = (self.a, self.b);
-        if a.pitch != b.pitch {
+        if a.pitch != b.pitch || a.pitch.is_some() && self.group > 1 {
             let ranges = [a, b].map(|stream| (stream.space, stream.ends(g, last)));
-            return Ok(are_apart(g, spaces, ranges));
+            let (apart, columns) = (are_apart(g, spaces, ranges), self.are_columns(g, spaces));
+            return Ok(columns.map_or(apart, |columns| g.or(apart, columns)));
         }
         let conflicts = hull(self.conflicts());
         let stalled = self.stalls.iter().map(|stall| stall.stalled.clone());
@@ -225,7 +256,7 @@ impl Pair<'_> {
             }
         });
         let distance = g.sub(to, from);
-        let last = g.resize(last, g.ty(distance), crate::analysis::expr::Sign::Unsigned);
+        let last = g.resize(last, g.ty(distance), Sign::Unsigned);
         let mut edge = |constant: i64, slope: i64| {
             let travel = g.binary_const(Opcode::Imul, last, slope);
             g.binary_const(Opcode::Iadd, travel, constant)

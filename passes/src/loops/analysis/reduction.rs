@@ -1,7 +1,7 @@
 //! Recognizes reductions: variables that combine terms in a way that does not depend on their
 //! order.
 
-use super::Recurrence;
+use super::{Rank, Recurrence};
 use crate::analysis::expr::{Expr, Graph, Node, Range, Sign};
 use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::{Opcode, Type, types};
@@ -17,6 +17,8 @@ pub(crate) enum Combine {
     /// Keeps the running value unless a term is less. The first value is a term too.
     FloatMin,
     FloatMax,
+    /// The [position](super::position) of the first best term that beats this value.
+    Position(Rank, Expr),
 }
 
 #[derive(Clone, Debug)]

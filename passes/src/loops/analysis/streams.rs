@@ -26,8 +26,7 @@ pub(crate) struct Stream {
     /// it.
     pub start: Expr,
     pub stride: i64,
-    /// What it moves by, if that is no small constant. Its stride is then 0, and a group must be one
-    /// iteration.
+    /// What it moves by, if that is no small constant. Its stride is then 0.
     pub pitch: Option<Expr>,
     /// The first byte that an iteration touches, and the byte after the last.
     pub lo: i64,
@@ -62,6 +61,12 @@ impl Stream {
         let bytes = stores.flat_map(|it| it.offset..it.offset + i64::from(it.cell.ty.bytes()));
         let repeated = |byte| (0..iterations).map(move |count| byte + count * self.stride);
         bytes.flat_map(repeated).collect()
+    }
+
+    /// How many bytes an iteration loads, if it loads none twice.
+    pub fn loaded_bytes(&self) -> u32 {
+        let loads = self.members.iter().filter(|own| !own.is_store);
+        loads.map(|own| own.cell.ty.bytes()).sum()
     }
 
     pub fn moves(&self) -> bool {
@@ -100,6 +105,33 @@ impl Stream {
             require_exact_travel(g, pitch, last, entry);
         }
         entry.require_in_bounds(g, (spaces, self.space), ends);
+    }
+
+    /// Requires that the first iteration of `streams` is in bounds. It takes all to be as long as the
+    /// longest, and so needs just one comparison for each.
+    pub fn require_once_in_bounds(
+        streams: &[&Self],
+        g: &mut Graph,
+        spaces: &Spaces,
+        entry: &mut Entry,
+    ) {
+        let longest = streams
+            .iter()
+            .map(|own| own.hi)
+            .filter(|&hi| hi <= MAX_SPREAD)
+            .max();
+        for stream in streams {
+            let end = stream.hi.max(longest.unwrap_or(0));
+            if let Some(limit) = spaces.limit(g, stream.space) {
+                let (start, last) = (
+                    stream.wide_start(g),
+                    g.binary_const(Opcode::Isub, limit, end),
+                );
+                entry.require_modest(g, (spaces, stream.space), start);
+                let is_inside = g.compare(IntCC::SignedLessThanOrEqual, start, last);
+                entry.require(g, is_inside);
+            }
+        }
     }
 
     /// About how many iterations it stays in its heap. None if it does not move, or is in no heap.
@@ -192,6 +224,26 @@ impl Streams {
             }
         }
         Ok(Self(streams))
+    }
+
+    pub fn have_pitch(&self) -> bool {
+        self.0.iter().any(|stream| stream.pitch.is_some())
+    }
+
+    /// Refuses the streams with a pitch that `body` does not reach, or store to, in each iteration.
+    /// Their rows are far apart, so they cost much more than the original would pay.
+    pub fn check_rows(&self, body: &Body) -> Result<(), Refusal> {
+        let is_sure = |stream: &Stream| {
+            let mut stores = stream.members.iter().filter(|own| own.is_store);
+            stream.is_certain() && stores.all(|own| own.is_certain)
+        };
+        let mut rows = self.0.iter().filter(|stream| stream.pitch.is_some());
+        match rows.find(|&stream| !is_sure(stream)) {
+            Some(stream) => Err(Refusal::Address(
+                body.effects.accesses[stream.members[0].position].pointer,
+            )),
+            None => Ok(()),
+        }
     }
 
     /// The stream that has an access to `cell`, and the offset of that.

@@ -18,13 +18,14 @@ const THROUGHPUT: f64 = 4.5;
 /// The cycles of a product of integer vectors, on the processors that take longest.
 const PRODUCT: f64 = 10.0;
 
-/// The instructions that `body` saves over an iteration that costs `scalar`.
-pub(crate) fn saving(
+/// What `body` and the original's iteration, which weighs `scalar`, cost in instructions. It fails unless
+/// `body` is clearly the cheaper.
+pub(crate) fn costs(
     g: &Graph,
     body: &VectorBody,
     iteration: &Iteration,
     scalar: Weight,
-) -> Result<f64, Refusal> {
+) -> Result<(f64, f64), Refusal> {
     let code = &body.code;
     let mut chains = SecondaryMap::<Vector, Option<f64>>::new();
     let (mut scalars, mut vectors) = (0.0, body.cost);
@@ -68,7 +69,7 @@ pub(crate) fn saving(
         let [vector, scalar] = [own, original].map(|cost| cost.round() as u32);
         return Err(Refusal::CostlyLanes { vector, scalar });
     }
-    Ok(original - own)
+    Ok((own, original))
 }
 
 /// The cycles from the variables' values to their next ones.

@@ -2,6 +2,7 @@
 
 use super::Writer;
 use crate::ir::flow::Edge;
+use crate::ir::insts::iconst;
 use crate::loops::kernel::{Chunks, Meter, Sum};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -20,22 +21,20 @@ pub(super) struct Opening {
 
 /// Gives the loop its count of iterations, but not the first value of that, and leaves `pos` in the block for the first test.
 pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Opening {
-    let done = pos.func.dfg.append_block_param(header, I64);
+    let counter = (chunks.warm_up).map(|own| pos.func.dfg.block_params(header)[own.counter]);
+    let ty = counter.map_or(I64, |own| pos.func.dfg.value_type(own));
+    let done = pos.func.dfg.append_block_param(header, ty);
     let [work, tests, original] = [(); 3].map(|()| pos.func.dfg.make_block());
     let first = pos.func.layout.first_inst(chunks.start).expect("a block");
     pos.func.layout.split_block(work, first);
-    let next = pos.func.dfg.append_block_param(work, I64);
+    let next = pos.func.dfg.append_block_param(work, ty);
     (chunks.back_edge).edit(pos.func, |call, pool| call.append_argument(next, pool));
     pos.goto_bottom(chunks.start);
-    let is_armed = pos
-        .ins()
-        .icmp_imm_s(IntCC::SignedGreaterThanOrEqual, done, 0);
-    let unarmed = match chunks.warm_up {
-        0 => done,
-        _ => pos.ins().iadd_imm_s(done, 1),
+    let is_armed = match counter {
+        Some(counter) => pos.ins().icmp(IntCC::Equal, counter, done),
+        None => (pos.ins()).icmp_imm_s(IntCC::SignedGreaterThanOrEqual, done, 0),
     };
-    pos.ins()
-        .brif(is_armed, tests, &[], work, &[unarmed.into()]);
+    pos.ins().brif(is_armed, tests, &[], work, &[done.into()]);
 
     let may_wait = chunks.has_fuel.or(chunks.is_long).is_some();
     let wait = may_wait.then(|| pos.func.dfg.make_block());
@@ -44,11 +43,13 @@ pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Open
         pos.func.layout.set_cold(block);
     }
     pos.goto_bottom(original);
-    let never = pos.ins().iconst(I64, never(chunks));
+    // A counter does not come back to a value that it has passed.
+    let never = counter.map_or_else(|| pos.ins().iconst(I64, -1), |_| done);
     pos.ins().jump(work, &[never.into()]);
     if let Some(wait) = wait {
         pos.goto_bottom(wait);
-        let later = pos.ins().iadd_imm_s(done, 1);
+        let step = iconst(pos, ty, chunks.warm_up.map_or(1, |own| own.step));
+        let later = pos.ins().iadd(done, step);
         pos.ins().jump(work, &[later.into()]);
     }
     pos.goto_bottom(tests);
@@ -57,11 +58,6 @@ pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Open
         wait,
         done,
     }
-}
-
-/// A count that stays below zero.
-fn never(chunks: &Chunks) -> i64 {
-    if chunks.warm_up == 0 { -1 } else { i64::MIN }
 }
 
 impl Writer<'_> {
@@ -73,10 +69,16 @@ impl Writer<'_> {
             .expect("a preheader");
         let position = pos.position();
         pos.goto_inst(entry.inst);
-        let mut count = pos.ins().iconst(I64, -chunks.warm_up);
-        if let Some(test) = chunks.is_promising {
-            let holds = emitter.value(pos, test);
-            let never = pos.ins().iconst(I64, never(chunks));
+        let mut count = pos.ins().iconst(I64, 0);
+        if let Some(warm_up) = chunks.warm_up {
+            let first = entry.args(pos.func).nth(warm_up.counter);
+            let first = first
+                .and_then(|own| own.as_value())
+                .expect("an argument of a jump");
+            let distance = iconst(pos, pos.func.dfg.value_type(first), warm_up.distance());
+            count = pos.ins().iadd(first, distance);
+        } else if let Some(test) = chunks.is_promising {
+            let (holds, never) = (emitter.value(pos, test), pos.ins().iconst(I64, -1));
             count = pos.ins().select(holds, count, never);
         }
         entry.edit(pos.func, |call, pool| call.append_argument(count, pool));

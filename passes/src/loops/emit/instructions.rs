@@ -3,10 +3,10 @@
 use crate::analysis::expr::{Emitter, Sign};
 use crate::analysis::machine::{Architecture, Level, Machine};
 use crate::ir::insts::cast;
-use crate::loops::analysis::Combine;
+use crate::loops::analysis::{Combine, Rank};
 use crate::loops::kernel::vector::{Bytes, Half, Op, VectorInst, widening};
 use cranelift_codegen::cursor::FuncCursor;
-use cranelift_codegen::ir::condcodes::FloatCC;
+use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
 use cranelift_codegen::ir::types::{F32X4, F64X2, I8X16, I32X4, I64X2};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Opcode, Type, Value};
 
@@ -125,6 +125,25 @@ pub(crate) fn across_lanes(pos: &mut FuncCursor, how: Combine, mut vector: Value
     pos.ins().extractlane(vector, 0)
 }
 
+/// The least of `positions` among the lanes in which `ranked` has its extreme.
+pub(crate) fn first_position(
+    pos: &mut FuncCursor,
+    rank: Rank,
+    ranked: Value,
+    positions: Value,
+) -> Value {
+    let [ty, ints] = [ranked, positions].map(|value| pos.func.dfg.value_type(value));
+    let best = across_lanes(pos, rank.combine(), ranked);
+    let best = pos.ins().splat(ty, best);
+    let is_other = match ty.lane_type().is_float() {
+        true => pos.ins().fcmp(FloatCC::NotEqual, ranked, best),
+        false => pos.ins().icmp(IntCC::NotEqual, ranked, best),
+    };
+    let is_other = cast(pos, is_other, ints);
+    let candidates = pos.ins().bor(positions, is_other);
+    across_lanes(pos, Combine::Int(Opcode::Umin), candidates)
+}
+
 fn apply(pos: &mut FuncCursor, opcode: Opcode, ty: Type, args: &[Value]) -> Value {
     use Opcode::*;
     let controlling = match opcode {
@@ -147,6 +166,7 @@ fn combine(pos: &mut FuncCursor, how: Combine, a: Value, b: Value) -> Value {
     let ty = pos.func.dfg.value_type(a);
     let takes_a = match how {
         Combine::Int(opcode) => return apply(pos, opcode, ty, &[a, b]),
+        Combine::Position(..) => unreachable!("positions are combined by their ranks"),
         Combine::FloatMin => pos.ins().fcmp(FloatCC::LessThan, a, b),
         Combine::FloatMax => pos.ins().fcmp(FloatCC::LessThan, b, a),
     };

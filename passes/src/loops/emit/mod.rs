@@ -178,7 +178,7 @@ impl<'a> Writer<'a> {
         let (near, far) = kernel.tests.split_at(kernel.near_tests);
         self.require(near, otherwise);
         self.require_stack();
-        let is_warm = chunked.is_some_and(|own| own.0.warm_up > 0);
+        let is_warm = chunked.is_some_and(|own| own.0.warm_up.is_some());
         let separable = (self.pos.current_block()).filter(|_| !near.is_empty() || is_warm);
         self.require(far, otherwise);
         if let Some((chunks, Opening { wait, done, .. })) = chunked {

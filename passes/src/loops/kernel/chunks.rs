@@ -15,8 +15,8 @@
 //! runtime may have changed anything. Under fuel a chunk ends while the count is still negative:
 //! the original then runs out where it always did, and after a refill the next chunk runs.
 //!
-//! A loop with a *warm-up* is entered like this too, with polls or without. Its count starts below
-//! zero, rises by one in each iteration of the original, and starts again after each chunk.
+//! A loop with a [`WarmUp`] is entered like this too, with polls or without. In place of a count it
+//! carries the value of a counter at which the next chunk is tried.
 
 use crate::analysis::expr::{Expr, Graph, Memo, Node};
 use crate::ir::flow::{Edge, Loop, defining_block};
@@ -28,8 +28,7 @@ pub(crate) struct Chunks {
     pub back_edge: Edge,
     /// The leaf for the number of iterations that have run.
     pub done: Expr,
-    /// How many iterations of the original run before each chunk.
-    pub warm_up: i64,
+    pub warm_up: Option<WarmUp>,
     /// A condition that is tested before the loop. Without it no chunk is tried.
     pub is_promising: Option<Expr>,
     /// A condition for a chunk that is cheap to test, and comes before the kernel's tests.
@@ -37,8 +36,23 @@ pub(crate) struct Chunks {
     pub meter: Option<Meter>,
     /// A condition for a chunk that comes after those, and after the meter.
     pub is_long: Option<Expr>,
-    /// The count after the chunk.
+    /// What the loop carries after the chunk.
     pub end: Expr,
+}
+
+/// Some iterations of the original that run before each chunk, at the price of one comparison each.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct WarmUp {
+    /// The position of the header's parameter that counts them, and its step.
+    pub counter: usize,
+    pub step: i64,
+    pub iterations: i64,
+}
+
+impl WarmUp {
+    pub fn distance(self) -> i64 {
+        self.step.wrapping_mul(self.iterations)
+    }
 }
 
 impl Chunks {

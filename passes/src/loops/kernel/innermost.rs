@@ -3,7 +3,7 @@
 use super::vector::{Arm, Goal, Op, Register, Store, Vector, VectorCode};
 use super::{Place, Term};
 use crate::analysis::expr::{Expr, Graph};
-use crate::loops::analysis::{Body, Combine, Count, Gather, Group, Iteration, Streams};
+use crate::loops::analysis::{Body, Combine, Count, Gather, Group, Iteration, Rank, Streams};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::Type;
 
@@ -29,6 +29,8 @@ pub(crate) struct InLanes {
     /// How many iterations it then runs: a multiple of the group, as an `i64`.
     pub iterations: Expr,
     pub min_iterations: u64,
+    /// The estimated speed-up of a long run.
+    pub gain: f64,
     /// Whether a load could come so soon after a store that the tests must rule it out.
     pub may_stall: bool,
     /// The alternative bodies. The first one whose condition holds runs, and the last has no
@@ -64,7 +66,7 @@ impl Innermost {
 
     /// The original's iterations in one group.
     pub fn group(&self) -> i64 {
-        i64::from(self.in_lanes().shape.lanes) / self.iteration.copies
+        i64::from(self.in_lanes().shape.period) / self.iteration.copies
     }
 
     /// About how many instructions its loops have.
@@ -76,8 +78,10 @@ impl Innermost {
 /// How iterations are laid out in lanes.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Shape {
-    /// The iterations in a group.
     pub lanes: u32,
+    /// The iterations in a group. In a short group the further lanes repeat these, so that narrow data
+    /// fill a vector.
+    pub period: u32,
     /// The narrowest lane width, in bits, at which a group fills whole vectors.
     pub narrowest: u32,
     /// Whether the first iteration has the last lane, as suits a loop that walks down through memory.
@@ -88,9 +92,9 @@ impl Shape {
     /// The iteration of a lane, or the lane of an iteration.
     pub fn turn(self, index: u32) -> u32 {
         if self.backward {
-            self.lanes - 1 - index
+            self.period - 1 - index % self.period
         } else {
-            index
+            index % self.period
         }
     }
 }
@@ -129,7 +133,11 @@ impl VectorBody {
         let copies = if self.unroll > 1 { self.unroll + 1 } else { 1 };
         let body = self.vectors.len().max(self.cost as usize) + self.stores.len();
         let body = body + 8 * self.arms.len();
-        copies * body + 12 * self.streams().len() + self.setup as usize
+        let addresses = self
+            .streams()
+            .into_iter()
+            .map(|own| if own.1 == 0 { 12 } else { 3 });
+        copies * body + addresses.sum::<usize>() + self.setup as usize
     }
 
     /// The arm that must run before `goal`, if there is one.
@@ -147,17 +155,17 @@ impl VectorBody {
             .collect()
     }
 
-    /// The streams that it reads or writes, in order.
-    pub fn streams(&self) -> Vec<usize> {
+    /// The streams that it reads or writes, in order, each with one of its rows.
+    pub fn streams(&self) -> Vec<(usize, u32)> {
         let loads = self
             .vectors
             .iter()
             .filter_map(|&vector| match self.code[vector].op {
-                Op::Load(place) | Op::LoadWide(place, _) => Some(place.stream),
+                Op::Load(place) | Op::LoadWide(place, _) => Some(place),
                 _ => None,
             });
-        let stores = self.stores.iter().map(|store| store.place.stream);
-        let mut streams: Vec<_> = loads.chain(stores).collect();
+        let places = loads.chain(self.stores.iter().map(|store| store.place));
+        let mut streams: Vec<_> = places.map(|place| (place.stream, place.row)).collect();
         streams.sort_unstable();
         streams.dedup();
         streams
@@ -168,6 +176,8 @@ impl VectorBody {
 pub(crate) enum Extract {
     Lane(u8),
     All(Combine),
+    /// The least lane of those in which this other register has its extreme.
+    Position(Register, Rank),
     /// The register holds a scalar.
     Whole,
 }

@@ -11,7 +11,7 @@ mod term;
 mod text;
 pub(crate) mod vector;
 
-pub(crate) use chunks::{Chunks, Meter, Sum};
+pub(crate) use chunks::{Chunks, Meter, Sum, WarmUp};
 pub(crate) use code::{
     Code, CodeBlock, CodeLoop, Lanes, Packing, Range, Written, has_loop, written_size,
 };

@@ -138,8 +138,11 @@ impl<'a> Listing<'a> {
                 self.ending_in("require", test);
             }
             match chunks.warm_up {
-                0 => self.line("after each poll, at iteration `from`"),
-                count => self.line(format_args!("after {count} iterations of the original")),
+                None => self.line("after each poll, at iteration `from`"),
+                Some(own) => self.line(format_args!(
+                    "after {} iterations of the original",
+                    own.iterations
+                )),
             }
             self.printer.name(chunks.done, "from");
         }
@@ -417,6 +420,7 @@ impl<'a> Listing<'a> {
                         let terms = this.list(reduction.terms.iter().copied());
                         let combine = match reduction.combine {
                             Combine::Int(opcode) => opcode.to_string(),
+                            Combine::Position(..) => "position".to_owned(),
                             Combine::FloatMin => "minimum".to_owned(),
                             Combine::FloatMax => "maximum".to_owned(),
                         };
@@ -442,7 +446,7 @@ impl<'a> Listing<'a> {
         for body in &lanes.bodies {
             let mut heading = format!(
                 "for {iterations} iterations, in {} lanes",
-                lanes.shape.lanes
+                lanes.shape.period
             );
             if body.unroll > 1 {
                 heading += &format!(", unrolled {} times", body.unroll);

@@ -48,12 +48,32 @@ pub(crate) type Bytes = [u8; 16];
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Place {
     pub stream: usize,
+    /// In a stream with a pitch, the iteration of the group from whose start the offset counts.
+    pub row: u32,
     pub offset: i64,
+}
+
+impl Place {
+    pub fn new(stream: usize, offset: i64) -> Self {
+        Self {
+            stream,
+            row: 0,
+            offset,
+        }
+    }
+
+    pub fn plus(self, bytes: i64) -> Self {
+        let offset = self.offset + bytes;
+        Self { offset, ..self }
+    }
 }
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "stream{}{:+}", self.stream, self.offset)
+        match self.row {
+            0 => write!(f, "stream{}{:+}", self.stream, self.offset),
+            row => write!(f, "stream{}[{row}]{:+}", self.stream, self.offset),
+        }
     }
 }
 

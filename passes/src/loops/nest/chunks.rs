@@ -201,7 +201,7 @@ impl Polled {
 
         let g = &mut *builder.g;
         let chunks = Chunks {
-            warm_up: 0,
+            warm_up: None,
             start: self.polls.start,
             back_edge: region.back_edge(region.root)?,
             done,

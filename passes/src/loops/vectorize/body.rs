@@ -12,6 +12,8 @@ use cranelift_codegen::ir::{Opcode, Type};
 
 /// Registers that a loop's temporaries need, besides those of its invariants.
 const TEMPORARIES: u32 = 5;
+/// The fewest iterations in a short group.
+const MIN_PERIOD: u32 = 4;
 
 /// The streams, memories, shape and target that a vector body is made for.
 #[derive(Clone, Copy)]
@@ -62,11 +64,38 @@ impl Shape {
             narrowest = narrowest.min(32);
         }
         let (natural, copies) = (target.lanes(narrowest), iteration.copies as u32);
+        let lanes = copies * (natural >> copies.trailing_zeros()).max(1);
         Self {
-            lanes: copies * (natural >> copies.trailing_zeros()).max(1),
+            lanes,
+            period: lanes,
             narrowest,
             backward: downward > 0,
         }
+    }
+
+    /// A group of `count` iterations, if that is too few for this shape but not for shorter vectors.
+    pub(super) fn shortened(
+        self,
+        g: &Graph,
+        iteration: &Iteration,
+        count: u64,
+        target: Machine,
+    ) -> Option<Self> {
+        let period = 1 << count.checked_ilog2()?.min(4);
+        (iteration.copies == 1 && (MIN_PERIOD..self.lanes).contains(&period)).then_some(())?;
+        let stored = iteration.stores.iter().map(|own| own.0.ty.bits());
+        let carried = iteration.recurrences.iter().map(|own| g.bits(own.result));
+        let narrowest = stored
+            .chain(carried)
+            .fold(target.vector_bits / period, u32::min);
+        let lanes = target.lanes(narrowest);
+        // Lanes that repeat would count twice in a reduction.
+        (lanes == period || iteration.recurrences.is_empty()).then_some(Self {
+            lanes,
+            period,
+            narrowest,
+            ..self
+        })
     }
 }
 
@@ -143,6 +172,7 @@ impl VectorBody {
         });
         let extracting = outcomes.iter().map(|own| match own.extract {
             Extract::All(_) => 12,
+            Extract::Position(..) => 28,
             Extract::Lane(_) => 2,
             Extract::Whole => 0,
         });
@@ -151,7 +181,7 @@ impl VectorBody {
             setup: built.sum::<usize>() as u32 + 2 * held + extracting.sum::<u32>(),
             unroll: match cost {
                 // Leaving a group to the original loop needs the state at that group's start.
-                _ if !bails.is_empty() => 1,
+                _ if !bails.is_empty() || setting.streams.have_pitch() => 1,
                 ..=10 => MAX_UNROLL,
                 11..=28 => 2,
                 _ => 1,

@@ -2,7 +2,7 @@
 
 use crate::analysis::expr::{Expr, Graph};
 use crate::loops::Refusal;
-use crate::loops::analysis::{Entry, Gather, MAX_ITERATIONS, Spaces, Stall, Test};
+use crate::loops::analysis::{Entry, Gather, MAX_ITERATIONS, Spaces, Stall, Stream, Test};
 use crate::loops::kernel::Innermost;
 use cranelift_codegen::ir::{Opcode, types};
 
@@ -59,8 +59,9 @@ pub(super) fn tests(
     }
     let overlap = lp.streams.overlap_tests(g, spaces, (group, last), stalls)?;
     (loading.into_iter().chain(overlap)).for_each(|test| entry.require(g, test));
-    for stream in moving {
-        stream.require_in_bounds(g, spaces, last, &mut entry);
+    match g.as_const(last) {
+        Some(0) => Stream::require_once_in_bounds(&moving, g, spaces, &mut entry),
+        _ => (moving.iter()).for_each(|own| own.require_in_bounds(g, spaces, last, &mut entry)),
     }
     let reach = (last, bounds == Bounds::Tested);
     Gather::require_safe(&lp.gathers, g, (spaces, &lp.streams), reach, &mut entry)?;

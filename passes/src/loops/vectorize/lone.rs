@@ -2,20 +2,26 @@
 
 use super::entry::Bounds;
 use super::strides::Guess;
+use crate::analysis::expr::{Graph, Node};
 use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::ir::flow::Loop;
 use crate::loops::Refusal;
 use crate::loops::analysis::{
-    Access, Body, Group, Polls, Restart, Spaces, Streams, Test, Translator,
+    Access, Body, Group, Home, Polls, Restart, Spaces, Test, Translator, Variable,
 };
 use crate::loops::form::LoopForm;
-use crate::loops::kernel::{Chunks, Code, Departure, Exit, Innermost, Kernel, Stage, Trace};
+use crate::loops::kernel::{
+    Chunks, Code, Departure, Exit, Innermost, Kernel, Stage, Trace, WarmUp,
+};
 use crate::pass::PassContext;
-use cranelift_codegen::ir::{Block, Function, types};
+use cranelift_codegen::ir::{Block, Function, Opcode, types};
 
 /// The elements that a search looks at one by one, before it takes itself to be a long one.
 const SEARCH_WARM_UP: i64 = 16;
+/// The estimated speed-ups from which on the other kind of lanes is not tried.
+const GOOD_GAIN_OF_ITERATIONS: f64 = 1.6;
+const GOOD_GAIN_OF_STATEMENTS: f64 = 3.5;
 
 /// One loop, and what its kernels are planned for.
 #[derive(Clone, Copy)]
@@ -100,6 +106,9 @@ impl Planner<'_> {
             Err(refusal) if kernels.is_empty() => return Err(refusal),
             kernel => kernels.extend(kernel),
         }
+        let warm_up_of = |own: &Kernel| own.chunks.as_ref().and_then(|own| own.warm_up);
+        let first = warm_up_of(&kernels[0]);
+        kernels.retain(|own| warm_up_of(own) == first);
         // One test before the loop cannot speak for several kernels.
         if let [first, _, ..] = &mut kernels[..] {
             (first.chunks.iter_mut()).for_each(|chunks| chunks.is_promising = None);
@@ -117,34 +126,38 @@ impl Planner<'_> {
         )
     }
 
-    /// Puts iterations in lanes if that pays, and else statements. Rows are better not gathered.
+    /// Puts iterations in lanes, or statements, whichever gains more.
     fn plan_either(
         &self,
         lifting: &mut Lifting,
         body: Body,
         trace: &mut Trace,
     ) -> Result<Innermost, Refusal> {
-        let g = &mut lifting.translator.graph;
-        let is_row = |own: &Access| {
-            g.is_regular(own.cell.address)
-                && !g
-                    .as_strided(own.cell.address)
-                    .is_some_and(|own| Streams::takes(own.1))
-        };
-        let groups = match body.effects.accesses.iter().any(is_row) {
+        let groups = match is_wide(&mut lifting.translator.graph, &body) {
             _ if body.is_warm => &[Group::Iterations][..],
             true => &[Group::Statements, Group::Iterations],
             false => &[Group::Iterations, Group::Statements],
         };
-        let mut refusal = Refusal::NoPacks;
+        let (mut best, gain) = (Err(Refusal::NoPacks), |own: &Innermost| own.in_lanes().gain);
         for &group in groups {
-            match self.plan(lifting, body.clone(), (group, None), trace) {
-                Err(why) if group == Group::Iterations => refusal = why,
-                Err(_) => {}
-                planned => return planned,
+            match (
+                self.plan(lifting, body.clone(), (group, None), trace),
+                &best,
+            ) {
+                (Ok(own), Ok(other)) if gain(&own) <= gain(other) => {}
+                (Ok(own), _) => best = Ok(own),
+                (Err(why), Err(_)) if group == Group::Iterations => best = Err(why),
+                (Err(_), _) => {}
+            }
+            let enough = match group {
+                Group::Iterations => GOOD_GAIN_OF_ITERATIONS,
+                Group::Statements => GOOD_GAIN_OF_STATEMENTS,
+            };
+            if best.as_ref().is_ok_and(|own| gain(own) >= enough) {
+                break;
             }
         }
-        Err(refusal)
+        best
     }
 
     fn plan(
@@ -157,7 +170,7 @@ impl Planner<'_> {
         let (g, spaces) = (&mut lifting.translator.graph, &lifting.spaces);
         let mut innermost = Innermost::of(g, spaces, body, group)?;
         if self.surroundings == Surroundings::CopiedNest
-            && (group == Group::Statements || innermost.gathers.iter().any(|own| own.is_strided()))
+            && (group == Group::Statements || innermost.streams.have_pitch())
         {
             return Err(Refusal::Address(None));
         }
@@ -176,7 +189,10 @@ impl Planner<'_> {
             return Ok(innermost);
         }
         trace.show(Stage::Lifted, g, spaces, |text| text.innermost(&innermost));
-        innermost.iteration = innermost.iteration.rerolled(g, spaces);
+        // The copies of a row are streams of their own, which a rolled store could not find.
+        if !(innermost.streams.0.iter()).any(|own| own.stores && own.pitch.is_some()) {
+            innermost.iteration = innermost.iteration.rerolled(g, spaces);
+        }
         trace.show(Stage::Rescheduled, g, spaces, |text| {
             text.innermost(&innermost)
         });
@@ -193,26 +209,25 @@ impl Planner<'_> {
         ) = (*self, lifting.translator.graph);
         let (g, spaces) = (&mut graph, lifting.spaces);
         let least = innermost.in_lanes().min_iterations;
+        let warm_up = (innermost.body.is_warm.then(|| warm_up(g, &innermost))).transpose()?;
         let mut chunks = lifting.restart.map(|Restart { polls, done }| {
-            let warm_up = match done {
-                Some(_) => 0,
-                None if innermost.count.is_search => {
-                    (SEARCH_WARM_UP / innermost.iteration.copies).max(2)
-                }
-                None => 1,
-            };
+            let done = done.unwrap_or_else(|| g.fresh(types::I64));
             Chunks {
                 start: polls.start,
                 back_edge: lp.back_edges(&form.flow).next().expect("a back edge"),
-                done: done.unwrap_or_else(|| g.fresh(types::I64)),
+                done,
                 warm_up,
                 is_promising: None,
                 has_fuel: innermost.count.fuel.map(|fuel| fuel.allows(g, least)),
                 meter: None,
                 is_long: None,
-                end: match done {
-                    Some(done) => g.add(done, innermost.iteration.done),
-                    None => g.constant(types::I64, -warm_up),
+                end: match warm_up {
+                    Some(own) => g.binary_const(
+                        Opcode::Iadd,
+                        innermost.iteration.finals[own.counter],
+                        own.distance(),
+                    ),
+                    None => g.add(done, innermost.iteration.done),
                 },
             }
         });
@@ -220,8 +235,8 @@ impl Planner<'_> {
         let lanes = innermost.lanes.as_mut().expect("lanes were chosen");
         let tests = std::mem::take(&mut lanes.tests);
         // A copy that nearly always runs would only pay for the call.
-        let may_be_short = g.as_const(lanes.iterations).is_none() || !innermost.guessed.is_empty();
-        if let Some(chunks) = &mut chunks {
+        let may_be_short = g.as_const(lanes.iterations).is_none();
+        if let Some(chunks) = chunks.as_mut().filter(|_| warm_up.is_none()) {
             chunks.test_early(g, &tests, &form.func, lp);
         }
         let blocks = tests.len() + 5 * lanes.bodies.len() + 3 * chunks.iter().len();
@@ -252,6 +267,39 @@ impl Planner<'_> {
             body: vec![Code::Innermost(Box::new(innermost))],
         })
     }
+}
+
+/// Whether the iterations of `body` lie so far apart that lanes for them would be mostly shuffles.
+fn is_wide(g: &mut Graph, body: &Body) -> bool {
+    let is_far = |own: &Access| {
+        let stride = g
+            .as_strided(own.cell.address)
+            .map(|own| own.1.unsigned_abs());
+        let size = u64::from(own.cell.ty.bytes());
+        g.is_regular(own.cell.address) && stride.is_none_or(|stride| stride > 16 * size)
+    };
+    body.effects.accesses.iter().any(is_far)
+}
+
+/// Each copy of a search's body counts as an element. A pointer that lags needs just one iteration.
+fn warm_up(g: &mut Graph, lp: &Innermost) -> Result<WarmUp, Refusal> {
+    let counts = |(counter, own): (usize, &Variable)| {
+        let (_, step) = g
+            .as_strided(own.current)
+            .filter(|_| g.bits(own.current) >= 32)?;
+        let is_guests = matches!(own.home, Home::Param(param) if own.init == g.leaf(Node::Value(param), g.ty(own.init)));
+        (is_guests && step != 0).then_some((counter, step))
+    };
+    let counter = lp.body.variables.iter().enumerate().find_map(counts);
+    let (counter, step) = counter.ok_or(Refusal::Uncounted)?;
+    Ok(WarmUp {
+        counter,
+        step,
+        iterations: match lp.count.is_search {
+            true => (SEARCH_WARM_UP / lp.iteration.copies).max(2),
+            false => 1,
+        },
+    })
 }
 
 /// How many of a loop's tests stay beside it. The last is of the bounds, and hardly ever fails. Within

@@ -75,6 +75,7 @@ fn lower(g: &mut Graph, target: Machine, term: &Term, varies: &[bool]) -> Option
         (Iteration::empty(g), Streams(Vec::new()), Spaces::default());
     let shape = Shape {
         lanes: target.lanes(term.ty.bits()),
+        period: target.lanes(term.ty.bits()),
         narrowest: term.ty.bits(),
         backward: false,
     };

@@ -24,13 +24,14 @@ impl Innermost {
         body: Body,
         group: Group,
     ) -> Result<Self, Refusal> {
-        let gathers = Gather::all_of(g, &body, group)?;
+        let gathers = Gather::all_of(g, &body)?;
         let streams = Streams::of(g, &body, &gathers)?;
         let (mut iteration, mut count) = Iteration::of(g, spaces, &body)?;
         if group == Group::Iterations {
             if count.is_search && !body.is_warm {
                 return Err(Refusal::EarlyExit);
             }
+            streams.check_rows(&body)?;
             iteration.find_reductions(g, &mut count.tests)?;
         }
         if iteration.roots().is_empty() {
@@ -59,8 +60,11 @@ impl Innermost {
         (spaces, bounds): (&Spaces, Bounds),
         target: Machine,
     ) -> Result<(), Refusal> {
-        let shape = Shape::of(g, &self.iteration, target);
-        let group = i64::from(shape.lanes) / self.iteration.copies;
+        let whole = Shape::of(g, &self.iteration, target);
+        let short = (self.count.constant(g))
+            .and_then(|own| whole.shortened(g, &self.iteration, own, target));
+        let shape = short.unwrap_or(whole);
+        let group = i64::from(shape.period) / self.iteration.copies;
         let is_long = |needed| match self.count.likely_most < needed {
             true => Err(Refusal::TooShort { needed }),
             false => Ok(needed),
@@ -104,11 +108,11 @@ impl Innermost {
             fit_unrolling(body, &self.streams, group, &self.count)?;
             let paying = self.paying_iterations(g, (body, group), &trial)?;
             // Branches can be mispredicted, so arms are skipped only where masks alone could lose.
-            let earning = match cost::break_even(body, testing, (scalar, shape.lanes)) {
+            let earning = match cost::break_even(body, testing, (scalar, shape.period)) {
                 Ok(earning) if rare.is_empty() && !cost::is_slowed_by_arms(body, scalar) => earning,
                 _ => {
-                    arms::add(body, shape.lanes, &rare)?;
-                    cost::break_even(body, testing, (scalar, shape.lanes))?
+                    arms::add(body, shape.period, &rare)?;
+                    cost::break_even(body, testing, (scalar, shape.period))?
                 }
             };
             groups = groups.max(paying.div_ceil(group as u64)).max(earning);
@@ -129,6 +133,7 @@ impl Innermost {
             tests,
             iterations,
             min_iterations,
+            gain: scalar.at(0.5) / target.against_scalar(bodies[0].cost.max(1).into()),
             may_stall: !stalls.is_empty(),
             bodies,
         });

@@ -67,6 +67,9 @@ pub(super) fn of(
         },
         Group::Iterations,
     )?;
+    if innermost.streams.have_pitch() {
+        return Err(Refusal::Address(None));
+    }
     innermost.iteration = innermost.iteration.rerolled(g, spaces);
     innermost.choose_lanes(g, (spaces, Bounds::Known), target)?;
     Ok(Prefix {

@@ -256,7 +256,7 @@ impl Builder {
     }
 
     /// Moves the array reads of `stmt` here.
-    fn take_loads(&mut self, stmt: &mut Stmt) {
+    pub fn take_loads(&mut self, stmt: &mut Stmt) {
         let table = self.kernel.parameters.iter().find(|p| p.1 == Role::Table);
         let table = table.map(|parameter| parameter.0);
         stmt.visit(&mut |value| {
@@ -267,7 +267,7 @@ impl Builder {
     }
 
     /// Makes one copy of an iteration differ from the others in one small way.
-    fn perturb(&mut self, copy: &mut [Stmt]) {
+    pub fn perturb(&mut self, copy: &mut [Stmt]) {
         for _ in 0..20 {
             let stmt = &mut copy[self.dice.below(copy.len())];
             if let Stmt::Store(access, _) = stmt

@@ -114,6 +114,10 @@ impl Chooser<'_> {
                     limit.wrapping_add(dice.between(-1, 1))
                 }
                 Role::Pitch => dice.pick(&[0, 1, 8, count, count.wrapping_mul(8), 1024, -1024]),
+                Role::Channels if is_plain => 3 + set as i64,
+                Role::Channels => dice.pick(&[1, 2, 3, 4, 5, 8, 0, -3]),
+                Role::RowPitch if is_plain => dice.pick(&[128, 136, 200]),
+                Role::RowPitch => dice.pick(&[128, -128, 64, 33, 16, 8, 7, 4, 1, 0, -8, 1 << 30]),
                 Role::Scalar(_) if var.ty.is_int() && set == 0 => dice.between(1, 7),
                 _ => dice.scalar(var.ty) as i64,
             };

@@ -58,6 +58,16 @@ impl Builder {
         }
     }
 
+    /// Builds the stores and the reductions of an iteration alone.
+    pub fn statements(&mut self, plan: &Plan) {
+        for stream in &plan.outputs {
+            self.write_group(plan, stream, false);
+        }
+        for reduction in &plan.reductions {
+            self.accumulate(plan, reduction);
+        }
+    }
+
     /// Builds statements that, in a loop with branches, may run only in some iterations.
     fn sometimes(&mut self, plan: &Plan, build: impl FnOnce(&mut Self)) {
         if !(plan.style.branches && self.dice.percent(40)) {

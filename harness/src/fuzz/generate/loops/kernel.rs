@@ -6,6 +6,7 @@ use cranelift_codegen::ir::{Opcode, Type, types};
 use std::cmp::Ordering;
 
 /// A function that returns one `i64`.
+#[derive(Clone)]
 pub struct Kernel {
     /// The type of each variable. Those that are not parameters start as zero.
     pub variables: Vec<Type>,
@@ -42,6 +43,10 @@ pub enum Role {
     Limit,
     /// The distance between rows of a nest.
     Pitch,
+    /// The elements of a pixel.
+    Channels,
+    /// The bytes from one short row to the next.
+    RowPitch,
     Scalar(usize),
 }
 

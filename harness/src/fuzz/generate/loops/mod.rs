@@ -1,7 +1,7 @@
 //! Loops as compilers emit them, aimed at the loop passes and just beside them.
 //!
 //! A [`Builder`] makes a [`Kernel`](kernel::Kernel): `plan` chooses each loop's counter and arrays,
-//! `values` and `iteration` fill it, and `control` closes it. The kernel is then written as Wasm or as
+//! `values` and `iteration` fill it, and `control` closes it, or `shapes` does. The kernel is then written as Wasm or as
 //! CLIF, and `inputs` places its arrays by the `footprint` that they have.
 
 pub(super) mod builder;
@@ -11,6 +11,7 @@ pub(super) mod inputs;
 mod iteration;
 pub(super) mod kernel;
 mod plan;
+mod shapes;
 mod to_clif;
 pub(super) mod to_wasm;
 mod values;
@@ -26,12 +27,17 @@ use to_wasm::Memories;
 /// Makes a kernel and its inputs.
 type Source = fn(&mut Dice, &Settings, Dialect, Space) -> (Kernel, Vec<Input>);
 
-pub fn wasm(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    as_wasm(dice, settings, kernel)
+/// What a kernel is made of.
+pub const LOOPS: u8 = 0;
+pub const SHAPES: u8 = 1;
+pub const STRAIGHT: u8 = 2;
+
+pub fn wasm<const KIND: u8>(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    as_wasm(dice, settings, kernel::<KIND>)
 }
 
-pub fn clif(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
-    as_clif(dice, settings, kernel)
+pub fn clif<const KIND: u8>(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    as_clif(dice, settings, kernel::<KIND>)
 }
 
 pub fn as_wasm(dice: &mut Dice, settings: &Settings, source: Source) -> (String, Vec<Input>) {
@@ -54,7 +60,7 @@ pub fn as_clif(dice: &mut Dice, settings: &Settings, source: Source) -> (String,
     (to_clif::write(&kernel, dice), inputs)
 }
 
-fn kernel(
+fn kernel<const KIND: u8>(
     dice: &mut Dice,
     settings: &Settings,
     dialect: Dialect,
@@ -66,7 +72,10 @@ fn kernel(
     };
     loop {
         let builder = Builder::new(Dice::new(dice.bits()), dialect, nans, space == Space::Small);
-        let kernel = builder.build();
+        let kernel = match KIND {
+            LOOPS => builder.build(),
+            _ => builder.build_shape(KIND == STRAIGHT),
+        };
         let mut chooser = Chooser {
             dice,
             kernel: &kernel,

@@ -178,13 +178,36 @@ impl Builder {
 
     fn lookup(&mut self, plan: &Plan, ty: Type) -> Expr {
         let (pointer, stored) = (self.pointer(Role::Table), self.element_type(plan));
-        let index = self
-            .read(plan, &plan.inputs[0], pointer.ty)
-            .op_imm(Band, 255);
+        let counter = plan
+            .counter
+            .ahead(self.copy)
+            .resize(pointer.ty, Sign::Unsigned);
+        let (index, offset) = match self.dice.below(10) {
+            0 | 1 => (counter.op_imm(Band, self.dice.pick(&[1, 3, 7, 31])), 0),
+            // A counter may start anywhere, and a native table must not be left.
+            2 if !self.is_native() => (
+                counter.op_imm(self.dice.pick(&[Ushr, Sshr]), self.dice.between(1, 6)),
+                0,
+            ),
+            3 | 4 if !self.is_native() => {
+                let size = Expr::from(self.parameter(Role::Scalar(1), pointer.ty)).op_imm(Band, 31);
+                (counter.op(self.dice.pick(&[Udiv, Sdiv]), size.plus(12)), 0)
+            }
+            5 => (
+                self.value(plan, pointer.ty, 1).op_imm(Band, 127).plus(-60),
+                60,
+            ),
+            _ => (
+                self.read(plan, &plan.inputs[0], pointer.ty)
+                    .op_imm(Band, 255),
+                0,
+            ),
+        };
+        let size = i64::from(stored.bytes());
         let access = Access {
             pointer,
-            address: index.times(stored.bytes().into()).op(Iadd, pointer),
-            offset: 0,
+            address: index.times(size).op(Iadd, pointer),
+            offset: offset * size,
             ty: stored,
         };
         self.load(plan, access, Sign::Unsigned, ty)

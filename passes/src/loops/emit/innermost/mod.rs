@@ -113,11 +113,11 @@ struct Groups<'a> {
     versions: &'a Versions<'a>,
     scalars: Emitter<'a>,
     values: SecondaryMap<Vector, PackedOption<Value>>,
-    /// For each stream, the site of its offset 0 in the group at hand.
-    sites: FxHashMap<usize, Site>,
+    /// For each stream and row, the site of its offset 0 in the group at hand.
+    sites: FxHashMap<(usize, u32), Site>,
     /// The vectors that read a register.
     reads: Vec<(Vector, Register)>,
-    streams: Vec<usize>,
+    streams: Vec<(usize, u32)>,
     /// The streams for which the page that was last written is kept.
     paged: Vec<usize>,
     /// The counter rises by `unit` each iteration, so that a stream needs at most a shift of it.
@@ -147,7 +147,7 @@ impl<'a> Groups<'a> {
                 _ => None,
             });
         let streams = body.streams();
-        let used = || streams.iter().map(|&index| &lp.streams.0[index]);
+        let used = || streams.iter().map(|own| &lp.streams.0[own.0]);
         let is_paged = |&stream: &usize| {
             let mut own = body.stores.iter().filter(|it| it.place.stream == stream);
             versions.spaces.is_private(lp.streams.0[stream].space)
@@ -170,7 +170,7 @@ impl<'a> Groups<'a> {
                 .unwrap_or(1),
             in_group: None,
             counter_ty: index_types.max_by_key(|ty| ty.bits()).unwrap_or(types::I64),
-            paged: streams.iter().copied().filter(is_paged).collect(),
+            paged: streams.iter().map(|own| own.0).filter(is_paged).collect(),
             streams,
             bail: None,
             fallback,
@@ -244,7 +244,7 @@ impl<'a> Groups<'a> {
                 self.scalars.value(pos, amount);
             }
         }
-        for &number in &self.streams {
+        for &(number, _) in &self.streams {
             let stream = &self.lp.streams.0[number];
             for e in [stream.start].into_iter().chain(stream.pitch) {
                 self.scalars.value(pos, e);
@@ -291,10 +291,10 @@ impl<'a> Groups<'a> {
         let (mut pools, vectors) = (FxHashMap::default(), self.body.unconditional());
         for group in 0..groups {
             self.in_group = Some(self.group_emitter(pos, state[0], self.lp.group() * group as i64));
-            for (&stream, &(site, origin)) in &addresses {
+            for (&(stream, row), &(site, origin)) in &addresses {
                 let travel = self.lp.streams.0[stream].stride * self.lp.group() * group as i64;
                 let offset = (travel - origin) as i32;
-                self.sites.insert(stream, Site { offset, ..site });
+                self.sites.insert((stream, row), Site { offset, ..site });
             }
             for (&(vector, _), &value) in self.reads.iter().zip(&state[1..]) {
                 self.values[vector] = value.into();
@@ -354,7 +354,7 @@ impl<'a> Groups<'a> {
     }
 
     fn site(&self, place: Place) -> Site {
-        let site = self.sites[&place.stream];
+        let site = self.sites[&(place.stream, place.row)];
         let offset = site.offset.wrapping_add(place.offset as i32);
         Site { offset, ..site }
     }
@@ -450,23 +450,32 @@ impl<'a> Groups<'a> {
         pos: &mut FuncCursor,
         state: &[Value],
         iterations: i64,
-    ) -> FxHashMap<usize, (Site, i64)> {
-        let mut addresses = FxHashMap::default();
-        for number in self.streams.clone() {
+    ) -> FxHashMap<(usize, u32), (Site, i64)> {
+        let mut addresses = FxHashMap::<_, (Site, _)>::default();
+        for (number, row) in self.streams.clone() {
             let stream = &self.lp.streams.0[number];
             let extent = stream.extent(iterations);
             let start = self.scalars.value(pos, stream.start);
             let first = pos.ins().iadd_imm_s(start, extent.start);
             let counter = resize(pos, state[0], pos.func.dfg.value_type(start));
-            let travel = match stream.pitch.map(|pitch| self.scalars.value(pos, pitch)) {
-                Some(pitch) => pos.ins().imul(counter, pitch),
-                None => pos
-                    .ins()
-                    .imul_imm_s(counter, stream.stride.abs() / self.unit),
-            };
-            let index = match stream.stride {
-                ..0 => pos.ins().isub(first, travel),
-                _ => pos.ins().iadd(first, travel),
+            let pitch = stream.pitch.map(|pitch| self.scalars.value(pos, pitch));
+            let above = addresses.get(&(number, row.wrapping_sub(1)));
+            let index = match (pitch, above) {
+                (Some(pitch), Some((above, _))) => pos.ins().iadd(above.index, pitch),
+                (Some(pitch), None) => {
+                    let rows = pos.ins().iadd_imm_s(counter, i64::from(row));
+                    let travel = pos.ins().imul(rows, pitch);
+                    pos.ins().iadd(first, travel)
+                }
+                (None, _) => {
+                    let travel = pos
+                        .ins()
+                        .imul_imm_s(counter, stream.stride.abs() / self.unit);
+                    match stream.stride {
+                        ..0 => pos.ins().isub(first, travel),
+                        _ => pos.ins().iadd(first, travel),
+                    }
+                }
             };
             let state = args(state);
             let fail = self
@@ -482,7 +491,7 @@ impl<'a> Groups<'a> {
                 address,
                 offset: 0,
             };
-            addresses.insert(number, (site, extent.start));
+            addresses.insert((number, row), (site, extent.start));
         }
         addresses
     }
@@ -498,9 +507,15 @@ impl<'a> Groups<'a> {
         let done = pos.ins().udiv_imm_u(state[0], self.unit);
         let mut results = vec![resize(pos, done, types::I64)];
         for outcome in &self.body.outcomes {
-            let slot = self.reads.iter().position(|&(_, r)| r == outcome.register);
-            let vector = state[1 + slot.expect("an outcome's register is needed")];
+            let held = |register| {
+                let slot = self.reads.iter().position(|&(_, r)| r == register);
+                state[1 + slot.expect("an outcome's register is needed")]
+            };
+            let vector = held(outcome.register);
             let scalar = match outcome.extract {
+                Extract::Position(ranked, rank) => {
+                    instructions::first_position(pos, rank, held(ranked), vector)
+                }
                 Extract::Whole => vector,
                 Extract::Lane(lane) => pos.ins().extractlane(vector, lane),
                 Extract::All(combine) => instructions::across_lanes(pos, combine, vector),

@@ -4,7 +4,7 @@ use super::integer::with_sign;
 use super::permute::Pick;
 use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Range, Sign, int};
-use crate::loops::analysis::{Combine, Recurrence};
+use crate::loops::analysis::{Combine, Recurrence, Reduction};
 use crate::loops::kernel::vector::{Op, Register, Vector};
 use crate::loops::kernel::{Extract, Outcome};
 use crate::loops::vectorize::MAX_UNROLL;
@@ -47,7 +47,7 @@ impl Lowering<'_> {
             self.code
                 .push(Op::Apply(Opcode::Iadd), ty, &[first, distance])
         };
-        let next = later(shape.lanes.into())?;
+        let next = later(shape.period.into())?;
         let firsts = (0..shape.lanes).step_by(ty.lane_count() as usize);
         let lanes = firsts.map(
             |lane| match iterations(lane) as i64 - iterations(0) as i64 {
@@ -124,6 +124,13 @@ impl Lowering<'_> {
                     Sign::Unsigned,
                 )
             }
+            Some(Reduction {
+                combine: Combine::Position(rank, start),
+                terms,
+            }) => {
+                let (register, extract) = self.position(*rank, *start, terms)?;
+                (register, extract, Sign::Unsigned)
+            }
             Some(reduction) => {
                 let terms = &reduction.terms;
                 let (register, combine, sign) = match reduction.combine {
@@ -163,7 +170,8 @@ impl Lowering<'_> {
     pub(in crate::loops::vectorize) fn first_bail(&mut self) -> Option<(Vector, Type)> {
         let (width, bails) = (self.shape.narrowest, self.iteration.bails.iter().copied());
         let condition = bails.reduce(|a, b| self.g.or(a, b))?;
-        (self.vectors(width) == 1 && !self.shape.backward).then_some(())?;
+        (self.code.target.lanes(width) == self.shape.period && !self.shape.backward)
+            .then_some(())?;
         Some((self.mask(condition, width)?[0], self.ints(width)))
     }
 

@@ -1,5 +1,6 @@
 //! Chooses code for the loads that are in no stream: each lane is loaded by itself.
 
+use super::permute::Pick;
 use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign};
 use crate::loops::analysis::{Confinement, LEAST_DIVISOR, Quotient};
@@ -18,19 +19,30 @@ const EXTRACT: f64 = 1.5;
 impl Lowering<'_> {
     /// `e`, which is the load `load` or an extension of it.
     pub(super) fn gathered(&mut self, e: Expr, load: Expr) -> Option<Lanes> {
-        let Node::Load(space, address) = self.g.node(load) else {
+        let Node::Load(_, address) = self.g.node(load) else {
             return None;
         };
         let (data, _) = self.g.split_regular(address);
+        let rows = (e == load)
+            .then(|| self.by_rows(e, self.g.bits(e), Pick::Zero))
+            .flatten();
+        if rows.is_some() && self.has_shared_rows(load) {
+            return rows;
+        }
         // Under a race all uses must agree, so there is one way to each element.
-        if self.spaces.is_concurrent(space) {
+        let races = |&part: &Expr| {
+            matches!(self.g.node(part), Node::Load(own, _) if self.spaces.is_concurrent(own))
+                && !self.g.is_invariant(part)
+        };
+        if self.g.reachable([load]).iter().any(races) {
             (e == load).then_some(())?;
             return match data.filter(|&data| self.g.inputs(data).any_load) {
                 Some(data) => self.by_indexes(e, data),
-                None => self.one_by_one(e),
+                None => rows.or_else(|| self.one_by_one(e)),
             };
         }
         let options = [
+            rows,
             data.and_then(|data| self.by_blocks(e, data)),
             self.one_by_one(e),
             data.and_then(|data| self.by_indexes(e, data)),
@@ -79,7 +91,7 @@ impl Lowering<'_> {
     /// value of the first iteration, or that of the last.
     fn by_blocks(&mut self, e: Expr, data: Expr) -> Option<Lanes> {
         let (quotient, own, _) = Quotient::scaled(self.g, data)?;
-        let (lanes, bits) = (self.shape.lanes, self.g.bits(e));
+        let (lanes, bits) = (self.shape.period, self.g.bits(e));
         let least = self.g.as_const(quotient.divisor).unwrap_or(LEAST_DIVISOR);
         let is_short = quotient.step as u64 * u64::from(lanes) <= least;
         let Node::Load(_, address) = self.g.node(self.g.as_extension(e).map_or(e, |own| own.0))
@@ -114,7 +126,7 @@ impl Lowering<'_> {
             self.code
                 .push(Op::Blend, types::I8X16, &[is_early, early?, late?])
         };
-        (0..lanes)
+        (0..shape.lanes)
             .step_by(ty.lane_count() as usize)
             .map(vector)
             .collect()
@@ -132,7 +144,7 @@ impl Lowering<'_> {
             .g
             .binary_const(Opcode::Imul, before, self.iteration.copies);
         let own = self.g.constant(types::I64, self.shape.turn(lane));
-        let (iteration, lanes) = (self.g.add(before, own), self.shape.lanes);
+        let (iteration, lanes) = (self.g.add(before, own), self.shape.period);
         self.g.rebuild(e, &mut memo, &mut |g, e| {
             if let Some((counter, mask)) = as_periodic(g, e, lanes) {
                 let in_any_group = g.in_iteration(counter, own);

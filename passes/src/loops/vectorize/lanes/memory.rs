@@ -53,7 +53,7 @@ impl Lowering<'_> {
             let offsets = (own_start..).step_by(16).take(self.vectors(width));
             let stream = layout.stream;
             return offsets
-                .map(|offset| self.load_vector(Place { stream, offset }, ty))
+                .map(|offset| self.load_vector(Place::new(stream, offset), ty))
                 .collect();
         }
         // Interleaved accesses share the vectors of one grid; a lone one is better on its own.
@@ -71,15 +71,22 @@ impl Lowering<'_> {
     pub(super) fn load_extended(&mut self, e: Expr, width: u32, sign: Sign) -> Option<Lanes> {
         if self.is_gathered(e) {
             let extended = self.g.resize(e, int(width), sign);
-            return self.gathered(extended, e);
+            let padded = (sign == Sign::Unsigned).then(|| self.by_rows(e, width, Pick::Zero));
+            let shifted = self.by_rows(e, width, Pick::Any).and_then(|lanes| {
+                let opcode = sign.pick(Opcode::Ushr, Opcode::Sshr);
+                self.shift(opcode, width, &lanes, width - self.g.bits(e))
+            });
+            let rows = self.cheapest([padded.flatten(), shifted]);
+            if rows.is_some() && self.has_shared_rows(e) {
+                return rows;
+            }
+            let alone = self.gathered(extended, e);
+            return self.cheapest([rows, alone]);
         }
         let layout = self.layout_of(e)?;
         let doubles = width == 2 * self.g.bits(e) && !self.may_race(&layout);
         let halves = layout.offsets.chunks(128 / width as usize).map(|offsets| {
-            let place = Place {
-                stream: layout.stream,
-                offset: offsets[0],
-            };
+            let place = Place::new(layout.stream, offsets[0]);
             let is_whole = offsets
                 .windows(2)
                 .all(|pair| pair[1] - pair[0] == layout.size);
@@ -116,10 +123,7 @@ impl Lowering<'_> {
             };
             for (lane, &start) in picks.chunks_mut(lane_size).zip(offsets) {
                 for (pick, at) in lane[skip..].iter_mut().zip(start..start + layout.size) {
-                    let place = Place {
-                        stream: layout.stream,
-                        offset: (at - (at - origin) % window).min(last),
-                    };
+                    let place = Place::new(layout.stream, (at - (at - origin) % window).min(last));
                     let source = self.load_part(place, window, ty)?;
                     *pick = Pick::Byte(source, (at - place.offset) as u8);
                 }
@@ -136,14 +140,14 @@ impl Lowering<'_> {
         let span = offsets.clone().max().zip(offsets.min());
         let span = span.map_or(0, |(high, low)| high - low + layout.size);
         let needed = span.cast_unsigned().next_power_of_two().cast_signed();
-        match self.packs.is_empty() {
+        match self.packs.is_empty() && extent.end - extent.start >= 16 {
             true => 16,
             false => needed.min(1 << (extent.end - extent.start).ilog2()).min(16),
         }
     }
 
     /// A vector whose first `bytes` are those at `place`.
-    fn load_part(&mut self, place: Place, bytes: i64, ty: Type) -> Option<Vector> {
+    pub(super) fn load_part(&mut self, place: Place, bytes: i64, ty: Type) -> Option<Vector> {
         // Floats are loaded straight into a vector register.
         let lane = match bytes {
             16 => return self.load_vector(place, ty),
@@ -178,7 +182,7 @@ impl Lowering<'_> {
 
     /// The original's iterations in one group.
     pub(super) fn group(&self) -> i64 {
-        i64::from(self.shape.lanes) / self.iteration.copies
+        i64::from(self.shape.period) / self.iteration.copies
     }
 
     fn extent(&self, stream: usize) -> Range<i64> {
@@ -209,7 +213,6 @@ impl Lowering<'_> {
         };
         let extent = self.extent(stream);
         let inside = |&at: &i64| extent.start <= at && at + layout.size <= extent.end;
-        let sound = extent.end - extent.start >= 16 && layout.offsets.iter().all(inside);
-        sound.then_some(layout)
+        layout.offsets.iter().all(inside).then_some(layout)
     }
 }

@@ -14,6 +14,8 @@ mod integer;
 mod memory;
 mod packed;
 mod permute;
+mod position;
+mod rows;
 mod scalar;
 mod shift;
 mod stores;
@@ -138,6 +140,10 @@ impl<'a> Lowering<'a> {
     fn direct(&mut self, e: Expr, width: u32) -> Option<Lanes> {
         self.memoized((Query::Direct, e, width), |this| match this.g.node(e) {
             _ if !this.g.ty(e).is_int() && width != this.g.bits(e) => None,
+            // Data may be narrower than all lanes in a short group.
+            Node::Load(..) if width > this.g.bits(e) && this.g.bits(e) < this.shape.narrowest => {
+                this.load_extended(e, width, Sign::Unsigned)
+            }
             Node::Load(..) if width != this.g.bits(e) => None,
             Node::Load(..) if this.is_gathered(e) => this.gathered(e, e),
             Node::Load(..) => this.load(e, width, permute::Pick::Zero),

@@ -5,7 +5,7 @@ use super::permute::Pick;
 use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Sign, int};
 use crate::loops::analysis::Recurrence;
-use crate::loops::kernel::vector::{Manner, Op, Place, Register, Store, Vector};
+use crate::loops::kernel::vector::{Op, Place, Register, Store, Vector};
 use crate::loops::kernel::{Extract, Outcome};
 use crate::loops::vectorize::packs::{Leaf, Packer};
 use cranelift_codegen::ir::Type;
@@ -141,27 +141,10 @@ impl Lowering<'_> {
         place: Place,
     ) -> Option<Vec<Store>> {
         let (lanes, bytes) = (self.low(pack, ty.bits())?, count * ty.bytes() as usize);
-        let (mut stores, mut done) = (Vec::new(), 0);
-        while done < bytes {
-            let size = 1 << (bytes - done).min(16).ilog2();
-            let (mut vector, mut ty) = (lanes[done / 16], self.ints(8));
-            if size < 16 {
-                let whole = self.ints(8 * size as u32);
-                let lane = Op::Extract((done % 16 / size) as u8);
-                (vector, ty) = (self.code.push(lane, whole, &[vector])?, whole.lane_type());
-            }
-            self.code.commit(&[vector]);
-            stores.push(Store {
-                place: Place {
-                    offset: place.offset + done as i64,
-                    ..place
-                },
-                vector,
-                ty,
-                stride: ty.lane_type().bytes().into(),
-                manner: Manner::Always,
-            });
-            done += size;
+        let mut stores = Vec::new();
+        for (&vector, done) in lanes.iter().zip((0..bytes).step_by(16)) {
+            let own = 0..(bytes - done).min(16);
+            stores.extend(self.store_bytes(vector, own, place.plus(done as i64))?);
         }
         Some(stores)
     }

@@ -11,9 +11,10 @@ use super::permute::Pick;
 use super::{Lanes, Lowering};
 use crate::analysis::expr::{Expr, Node, Sign};
 use crate::loops::analysis::Cell;
-use crate::loops::kernel::vector::{Manner, Place, Store, Vector};
+use crate::loops::kernel::vector::{Manner, Op, Place, Store, Vector};
 use cranelift_codegen::ir::Opcode;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 /// How many selections deep a stored value is searched for what memory held.
 const MAX_SELECTIONS: u32 = 4;
@@ -37,7 +38,11 @@ impl Lowering<'_> {
     /// The stores to make, in any order, once all loads are done.
     pub(in crate::loops::vectorize) fn stores(&mut self) -> Option<Vec<Store>> {
         let mut streams = BTreeMap::<usize, Vec<Stored>>::new();
+        let mut stores = self.row_stores()?;
         for &(cell, value) in &self.iteration.stores {
+            if self.row_of(cell).is_some() {
+                continue;
+            }
             let layout = self.layout(cell.space, cell.address, cell.ty)?;
             let lanes = self.low(value, cell.ty.bits())?;
             // What is only moved may be better taken straight from where it was loaded.
@@ -50,7 +55,6 @@ impl Lowering<'_> {
                 lanes,
             });
         }
-        let mut stores = Vec::new();
         for (stream, members) in streams {
             let data = &self.streams.0[stream];
             let certain = data.certainly_written(self.group());
@@ -58,9 +62,42 @@ impl Lowering<'_> {
                 stores.extend(self.interleaved(stream, &members, &certain)?);
                 continue;
             }
+            (self.shape.period == self.shape.lanes).then_some(())?;
             for member in &members {
                 stores.extend(self.separate(member, &certain)?);
             }
+        }
+        Some(stores)
+    }
+
+    /// Stores these `bytes` of `vector` from `place` on. They start at a multiple of their number,
+    /// rounded up to a power of two.
+    pub(super) fn store_bytes(
+        &mut self,
+        vector: Vector,
+        bytes: Range<usize>,
+        place: Place,
+    ) -> Option<Vec<Store>> {
+        let (mut stores, mut from) = (Vec::new(), bytes.start);
+        while from < bytes.end {
+            let size = 1 << (bytes.end - from).ilog2();
+            let (mut piece, mut ty) = (vector, self.ints(8));
+            if size < 16 {
+                let (whole, lane) = (self.ints(8 * size as u32), (from / size) as u8);
+                (piece, ty) = (
+                    self.code.push(Op::Extract(lane), whole, &[vector])?,
+                    whole.lane_type(),
+                );
+            }
+            self.code.commit(&[piece]);
+            stores.push(Store {
+                place: place.plus((from - bytes.start) as i64),
+                vector: piece,
+                ty,
+                stride: ty.lane_type().bytes().into(),
+                manner: Manner::Always,
+            });
+            from += size;
         }
         Some(stores)
     }
@@ -121,6 +158,22 @@ impl Lowering<'_> {
             bytes.extend(member.bytes().zip((0..).map(pick)));
         }
         let (&start, &last) = (bytes.first_key_value()?.0, bytes.last_key_value()?.0);
+        if last - start < 15 {
+            self.tiles(members, certain).then_some(())?;
+            let pick = |at: usize| {
+                bytes
+                    .get(&(start + at as i64))
+                    .copied()
+                    .unwrap_or(Pick::Any)
+            };
+            let vector = self.permute(std::array::from_fn(pick))?;
+            let is_tiled = bytes.len() == certain.len()
+                && members
+                    .iter()
+                    .all(|own| own.layout.size == members[0].layout.size);
+            return is_tiled
+                .then(|| self.store_bytes(vector, 0..bytes.len(), Place::new(stream, start)))?;
+        }
         let fits = |size: &i64| {
             let mut layouts = members.iter().map(|member| &member.layout);
             layouts.all(|own| {
@@ -132,7 +185,7 @@ impl Lowering<'_> {
         let (mut stores, mut from) = (Vec::new(), start);
         while let Some((&first, _)) = bytes.range(from..).next() {
             let offset = first.min(last - 15);
-            let place = Place { stream, offset };
+            let place = Place::new(stream, offset);
             let vector = self.stored_vector(place, &bytes)?;
             // Those bytes lie less than a page apart, so each page between them holds one.
             let is_enclosed = certain.range(..=offset).next().is_some()
@@ -191,10 +244,7 @@ impl Lowering<'_> {
         let ty = self.ints(cell.ty.bits());
         let firsts = layout.offsets.iter().step_by(ty.lane_count() as usize);
         let store = |(index, &offset): (usize, &i64)| Store {
-            place: Place {
-                stream: layout.stream,
-                offset,
-            },
+            place: Place::new(layout.stream, offset),
             vector: lanes[index],
             ty,
             stride: layout.offsets[1] - layout.offsets[0],

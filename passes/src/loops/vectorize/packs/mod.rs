@@ -179,7 +179,7 @@ fn place_of(g: &Graph, streams: &Streams, e: Expr) -> Option<Place> {
     let (stream, offset) = streams
         .place_of(Cell { space, address, ty })
         .filter(|_| moves)?;
-    Some(Place { stream, offset })
+    Some(Place::new(stream, offset))
 }
 
 /// The terms of the integer sum `e`. A part that `is_whole` stays one term.

@@ -28,7 +28,7 @@ use rustc_hash::FxHashSet;
 pub(crate) const PASS: Pass = Pass {
     name: "superword",
     summary: "runs statements that stand side by side on 128-bit vectors",
-    interest: Interest::HotCode,
+    interest: Interest::Arithmetic,
     run,
 };
 

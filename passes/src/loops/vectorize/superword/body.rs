@@ -5,7 +5,7 @@ use crate::analysis::expr::{Expr, Graph, Sign};
 use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
 use crate::loops::analysis::{Iteration, Recurrence, Spaces, Streams};
-use crate::loops::kernel::vector::{Manner, Op, Place, Register, Store, VectorCode};
+use crate::loops::kernel::vector::{Manner, Op, Register, Store, VectorCode};
 use crate::loops::kernel::{Extract, Outcome, Shape, VectorBody};
 use crate::loops::vectorize::body::{Lowered, Setting};
 use crate::loops::vectorize::lanes::Lowering;
@@ -25,6 +25,7 @@ pub(super) fn of(
     let seeds = Seeds::of(g, streams, &iteration).ok_or(Refusal::NoShuffle)?;
     let shape = Shape {
         lanes,
+        period: lanes,
         narrowest: target.vector_bits / lanes,
         backward: false,
     };
@@ -79,10 +80,8 @@ fn lower(lowering: &mut Lowering, seeds: &Seeds, width: Width) -> Option<Lowered
             .chunks(width.statements)
             .zip((0..).step_by(width.statements))
         {
-            let place = |index: usize| Place {
-                offset: run.place.offset + (first + index) as i64 * i64::from(run.ty.bytes()),
-                ..run.place
-            };
+            let place =
+                |index: usize| (run.place).plus((first + index) as i64 * i64::from(run.ty.bytes()));
             if width.takes(values.len(), run.ty) {
                 let pack = lowering.packer().pack(&width.fill(values));
                 stores.extend(lowering.store_lanes((pack, run.ty), values.len(), place(0))?);

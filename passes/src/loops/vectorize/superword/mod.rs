@@ -51,13 +51,14 @@ impl Innermost {
         let (parts, mut refusal) = ((&self.iteration, streams, spaces), Refusal::NoPacks);
         let attempt = |width| {
             let (body, iteration, shape) = body::of(g, parts, width, target)?;
-            let saving = cost::superword::saving(g, &body, &self.iteration, effects.weight)?;
-            Ok((saving, body, iteration, shape))
+            let costs = cost::superword::costs(g, &body, &self.iteration, effects.weight)?;
+            Ok((costs, body, iteration, shape))
         };
         let found = widths.into_iter().map(attempt);
         let found = found.filter_map(|own| own.map_err(|why| refusal = why).ok());
-        let best = found.max_by(|a, b| a.0.total_cmp(&b.0));
-        let (saving, body, iteration, shape) = best.ok_or(refusal)?;
+        let best = found.min_by(|a, b| a.0.0.total_cmp(&b.0.0));
+        let ((own, original), body, iteration, shape) = best.ok_or(refusal)?;
+        let saving = original - own;
 
         let count = g.as_const(iterations);
         let testing = g.reachable(trial.iter().copied()).len() as u32 * 2 / 3;
@@ -86,6 +87,7 @@ impl Innermost {
             tests,
             iterations,
             min_iterations,
+            gain: original / own,
             may_stall: !stalls.is_empty(),
             bodies: vec![body],
         });

@@ -40,10 +40,7 @@ impl Seeds {
             ty == other && b == (a.0, a.1 + i64::from(ty.bytes()))
         });
         let run = |run: &[((usize, i64), Type, Expr)]| Run {
-            place: Place {
-                stream: run[0].0.0,
-                offset: run[0].0.1,
-            },
+            place: Place::new(run[0].0.0, run[0].0.1),
             ty: run[0].1,
             values: run.iter().map(|own| own.2).collect(),
         };
