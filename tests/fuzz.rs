@@ -12,7 +12,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 /// The seeds below this are tried.
-const SEEDS: u64 = 8192;
+const SEEDS: u64 = 10240;
 
 /// A fault, the pass and the generator under which it is planted, and how it must show.
 const FAULTS: &[(&str, &str, &str, Symptom)] = {
@@ -73,6 +73,13 @@ const REACHED: &[(&str, &str, &str)] = &[
     ("wasm-loops", "vectorize", "loops that skip stores"),
     ("wasm-loops", "vectorize", "loops kept from near stores"),
     ("wasm-loops", "local-dataflow", "floats copied around calls"),
+    ("wasm-shapes", "vectorize", "loops with guessed strides"),
+    ("wasm-shapes", "vectorize", "loops with a pitch"),
+    ("wasm-shapes", "vectorize", "loops with gathers"),
+    ("wasm-shapes", "vectorize", "loops with short groups"),
+    ("wasm-shapes", "vectorize", "loops with statements in lanes"),
+    ("wasm-shapes", "vectorize", "loops that find a position"),
+    ("wasm-shapes", "vectorize", "searches"),
 ];
 
 /// A fault in counting, and what the checking runtime must say of it.
@@ -222,7 +229,12 @@ fn interrupted(host: &str) -> Result<(), Failed> {
     let out = Path::new(env!("CARGO_TARGET_TMPDIR"))
         .join("fuzz")
         .join(host);
-    for (generators, cases) in [("wasm-loops", 64), ("wasm-nests", 16), ("wasm-blocks", 16)] {
+    for (generators, cases) in [
+        ("wasm-loops", 64),
+        ("wasm-shapes", 64),
+        ("wasm-nests", 16),
+        ("wasm-blocks", 16),
+    ] {
         let flags = format!("--with {host} --generator {generators} --cases {cases}");
         let summary = run(&format!("{flags} --seed {SEEDS}"), &out);
         let failures: Vec<_> = summary.failures().collect();

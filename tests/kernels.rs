@@ -32,6 +32,10 @@ fn main() -> ExitCode {
             Ok(())
         })
     }));
+    let trials = trials.chain([Trial::test("library_loops", || {
+        check_library_loops();
+        Ok(())
+    })]);
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }
 
@@ -83,6 +87,52 @@ fn check(kernel: &Kernel) {
         if kernel.group != Group::Neutral {
             let found = fast_copy(&config, "vectorize", &plain, 1000);
             assert_eq!(found, FastCopy::Ran, "with {setting}");
+        }
+    }
+}
+
+/// The functions of `library_loops.c` that get fast copies, each with words of a remark on it.
+const LIBRARY_LOOPS: &[(&str, &str)] = &[
+    ("relax", "for a stride of 1"),
+    ("saturation", "for a stride of 3"),
+    ("saturation", "for a stride of 4"),
+    ("attract", "one by one"),
+    ("dequantize", "one by one"),
+    ("composite", "side by side"),
+    ("squared_distance", "side by side"),
+    ("follow", "side by side"),
+    ("apply_gains", "one by one"),
+    ("denormalize", "16 lanes"),
+    ("threshold", "16 lanes"),
+    ("pivot", "4 lanes"),
+    ("next_marker", "search"),
+    ("repeat_length", "search"),
+    ("post", "4 lanes"),
+    ("reconstruct", "8 lanes"),
+    ("gaps", "8 lanes"),
+];
+
+/// The benchmark compares their results, and the fuzzer those of loops like them.
+fn check_library_loops() {
+    let wasm = fs::read("benches/cases/wasm/library_loops.wasm").unwrap();
+    let [guarded, _, polling] = settings();
+    for (setting, config) in [guarded, polling] {
+        let (sender, applied) = mpsc::channel();
+        let builder = EngineBuilder::new(config, checked()).on_report(move |function| {
+            if let FunctionOutcome::Optimized(report) = &function.outcome {
+                for remark in report.remarks().filter(|it| it.kind == RemarkKind::Applied) {
+                    (sender.send(format!("{}: {remark}", function.name))).unwrap();
+                }
+            }
+        });
+        builder.build().unwrap().precompile_module(&wasm).unwrap();
+        let applied = Vec::from_iter(applied.try_iter());
+        for (function, words) in LIBRARY_LOOPS {
+            let is_it = |it: &String| it.contains(&format!("{function}: ")) && it.contains(words);
+            assert!(
+                applied.iter().any(is_it),
+                "{function} with {setting}: {applied:#?}"
+            );
         }
     }
 }

@@ -303,7 +303,7 @@ fn generated_cases_give_the_results_of_stock_and_are_saved_as_kernels() {
 #[test]
 fn arrays_are_long_enough_where_inner_loops_are_empty_at_the_ends() {
     let dir = tempfile::tempdir().unwrap();
-    let (code, _, stderr) = harness(dir.path(), "speed", "866 --below 0");
+    let (code, _, stderr) = harness(dir.path(), "speed", "866");
     assert_eq!((code, &*stderr), (0, ""));
 }
 

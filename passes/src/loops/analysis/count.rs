@@ -76,6 +76,7 @@ impl Count {
             exit.is_rare || linearizer.bound_by_division(g, stay, extra).is_none()
         });
         let leaves_on_data = open.iter().any(|own| !own.0.is_rare);
+        let is_search = (open.iter()).any(|own| !own.0.is_rare && g.inputs(own.1).stream);
         let bail = |(exit, stay, _): (&Exit, Expr, u64)| {
             let leave = g.not(stay);
             g.and(exit.reached, leave)
@@ -83,8 +84,8 @@ impl Count {
         let bails = Vec::from_iter(open.into_iter().map(bail));
         let likely_most = match linearizer.likely_most {
             Some(most) => most,
-            None if leaves_on_data && body.is_warm => u64::MAX,
-            None if leaves_on_data => return Err(Refusal::EarlyExit),
+            None if is_search && body.is_warm => u64::MAX,
+            None if is_search => return Err(Refusal::EarlyExit),
             None => return Err(Refusal::Uncounted),
         };
         let mut accesses = body.effects.accesses.iter();

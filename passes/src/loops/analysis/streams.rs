@@ -152,6 +152,7 @@ impl Stream {
 }
 
 /// The streams of a loop, in the order of their first accesses.
+#[derive(Clone)]
 pub(crate) struct Streams(pub Vec<Stream>);
 
 impl Streams {

@@ -49,7 +49,8 @@ use straight::Loaded;
 use version::Versions;
 
 /// Gives the loop that `preheader` enters a fast copy for each of `kernels`. The first whose tests
-/// pass runs. They must agree on their [`Chunks`](super::kernel::Chunks).
+/// pass runs. They must agree on their [`Chunks`](super::kernel::Chunks), of which one at most has
+/// a test before the loop.
 pub(super) fn version(
     func: &mut Function,
     preheader: Block,
@@ -71,11 +72,17 @@ pub(super) fn version(
             .for_each(|block| pos.func.layout.set_cold(block));
     }
     let mut tests = pos.current_block().expect("an open block");
+    let promises = |own: &Kernel| {
+        own.chunks
+            .as_ref()
+            .is_some_and(|own| own.is_promising.is_some())
+    };
+    let starter = kernels.iter().position(promises).unwrap_or(0);
     let write = |(number, kernel): (usize, &Kernel)| {
         let versions = &Versions::new(kernel, host, original, resume);
         let pos = FuncCursor::new(func).at_bottom(tests).with_srcloc(srcloc);
         let mut writer = Writer::new(pos, kernel, versions);
-        if let Some(chunks) = kernel.chunks.as_ref().filter(|_| number == 0) {
+        if let Some(chunks) = kernel.chunks.as_ref().filter(|_| number == starter) {
             writer.start_count(preheader, chunks);
         }
         let next = (number + 1 < kernels.len()).then(|| writer.new_block([]));

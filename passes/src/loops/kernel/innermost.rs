@@ -54,6 +54,19 @@ impl Innermost {
         self.lanes.as_ref().expect("lanes are chosen first")
     }
 
+    /// The same loop, for another choice of lanes.
+    pub fn without_lanes(&self) -> Self {
+        Self {
+            body: self.body.clone(),
+            streams: self.streams.clone(),
+            gathers: self.gathers.clone(),
+            iteration: self.iteration.clone(),
+            count: self.count.clone(),
+            guessed: self.guessed.clone(),
+            lanes: None,
+        }
+    }
+
     /// Whether its vector code looks ahead for where the loop ends.
     pub fn is_search(&self) -> bool {
         self.count.is_search && self.body.is_warm

@@ -73,7 +73,7 @@ impl Shape {
         }
     }
 
-    /// A group of `count` iterations, if that is too few for this shape but not for shorter vectors.
+    /// A group for `count` iterations, if that is too few for this shape but not for shorter vectors.
     pub(super) fn shortened(
         self,
         g: &Graph,
@@ -81,8 +81,13 @@ impl Shape {
         count: u64,
         target: Machine,
     ) -> Option<Self> {
-        let period = 1 << count.checked_ilog2()?.min(4);
-        (iteration.copies == 1 && (MIN_PERIOD..self.lanes).contains(&period)).then_some(())?;
+        let period = 1
+            << count
+                .checked_mul(iteration.copies as u64)?
+                .checked_ilog2()?
+                .min(4);
+        (period % iteration.copies as u32 == 0 && (MIN_PERIOD..self.lanes).contains(&period))
+            .then_some(())?;
         let stored = iteration.stores.iter().map(|own| own.0.ty.bits());
         let carried = iteration.recurrences.iter().map(|own| g.bits(own.result));
         let narrowest = stored

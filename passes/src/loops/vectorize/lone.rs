@@ -1,6 +1,7 @@
 //! Makes the kernels of an innermost loop that stands alone. Changes nothing.
 
 use super::entry::Bounds;
+use super::plan::{Length, SHORT_ROW};
 use super::strides::Guess;
 use crate::analysis::expr::{Graph, Node};
 use crate::analysis::machine::Machine;
@@ -102,18 +103,50 @@ impl Planner<'_> {
             kernels.extend(planned.and_then(|own| self.kernel(lifting, own)));
         }
         let planned = self.plan_either(&mut general, body, trace);
+        let short = (planned.as_ref().ok())
+            .filter(|own| kernels.is_empty() && self.may_have_short_rows(own))
+            .map(|own| (general.clone(), own.without_lanes()));
         match planned.and_then(|own| self.kernel(general, own)) {
             Err(refusal) if kernels.is_empty() => return Err(refusal),
             kernel => kernels.extend(kernel),
+        }
+        if let Some(short) = short.and_then(|(lifting, own)| self.for_short_rows(lifting, own)) {
+            // Its test of the count asks for less than the other's.
+            (kernels[0].chunks.iter_mut()).for_each(|chunks| chunks.is_promising = None);
+            kernels.push(short);
+            return Ok(kernels);
         }
         let warm_up_of = |own: &Kernel| own.chunks.as_ref().and_then(|own| own.warm_up);
         let first = warm_up_of(&kernels[0]);
         kernels.retain(|own| warm_up_of(own) == first);
         // One test before the loop cannot speak for several kernels.
-        if let [first, _, ..] = &mut kernels[..] {
-            (first.chunks.iter_mut()).for_each(|chunks| chunks.is_promising = None);
+        if kernels.len() > 1 {
+            let chunks = kernels.iter_mut().flat_map(|own| &mut own.chunks);
+            chunks.for_each(|chunks| chunks.is_promising = None);
         }
         Ok(kernels)
+    }
+
+    /// Whether `planned` runs over bytes within another loop, and would leave a short row to the original.
+    fn may_have_short_rows(&self, planned: &Innermost) -> bool {
+        let lanes = planned.in_lanes();
+        let least = lanes.min_iterations * planned.iteration.copies as u64;
+        self.surroundings == Surroundings::Loop
+            && lanes.group == Group::Iterations
+            && u64::from(lanes.shape.period) > SHORT_ROW
+            && least > SHORT_ROW
+            && !planned.body.is_warm
+    }
+
+    fn for_short_rows(&self, mut lifting: Lifting, mut innermost: Innermost) -> Option<Kernel> {
+        let (g, spaces) = (&mut lifting.translator.graph, &lifting.spaces);
+        innermost.count.constant(g).is_none().then_some(())?;
+        (innermost.choose_lanes(g, (spaces, Bounds::Tested), (self.target, Length::Short))).ok()?;
+        let kernel = self.kernel(lifting, innermost).ok()?;
+        Some(Kernel {
+            near_tests: 0,
+            ..kernel
+        })
     }
 
     fn body(&self, lifting: &mut Lifting) -> Result<Body, Refusal> {
@@ -196,7 +229,7 @@ impl Planner<'_> {
         trace.show(Stage::Rescheduled, g, spaces, |text| {
             text.innermost(&innermost)
         });
-        innermost.choose_lanes(g, (spaces, Bounds::Tested), self.target)?;
+        innermost.choose_lanes(g, (spaces, Bounds::Tested), (self.target, Length::Any))?;
         Ok(innermost)
     }
 

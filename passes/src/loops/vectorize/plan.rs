@@ -17,6 +17,17 @@ const MIN_GROUPS: u64 = 2;
 /// A search may end at once, so its vector code must gain this much more than another loop's.
 const SEARCH_GAIN: f64 = 2.0;
 
+/// The elements in a row of a codec's block.
+pub(super) const SHORT_ROW: u64 = 8;
+
+/// How long a loop is taken to be.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Length {
+    Any,
+    /// Too short for a copy of that kind, but with a [`SHORT_ROW`] at least. Its copy stays in its function.
+    Short,
+}
+
 impl Innermost {
     pub(super) fn of(
         g: &mut Graph,
@@ -54,16 +65,23 @@ impl Innermost {
         })
     }
 
+    fn shape(&self, g: &mut Graph, target: Machine, length: Length) -> Result<Shape, Refusal> {
+        let (whole, iteration) = (Shape::of(g, &self.iteration, target), &self.iteration);
+        if length == Length::Short {
+            let count = SHORT_ROW / iteration.copies as u64;
+            return (whole.shortened(g, iteration, count, target)).ok_or(Refusal::NoShuffle);
+        }
+        let count = self.count.constant(g);
+        Ok((count.and_then(|own| whole.shortened(g, iteration, own, target))).unwrap_or(whole))
+    }
+
     pub(super) fn choose_lanes(
         &mut self,
         g: &mut Graph,
         (spaces, bounds): (&Spaces, Bounds),
-        target: Machine,
+        (target, length): (Machine, Length),
     ) -> Result<(), Refusal> {
-        let whole = Shape::of(g, &self.iteration, target);
-        let short = (self.count.constant(g))
-            .and_then(|own| whole.shortened(g, &self.iteration, own, target));
-        let shape = short.unwrap_or(whole);
+        let shape = self.shape(g, target, length)?;
         let group = i64::from(shape.period) / self.iteration.copies;
         let is_long = |needed| match self.count.likely_most < needed {
             true => Err(Refusal::TooShort { needed }),
@@ -74,7 +92,7 @@ impl Innermost {
         // loops fail this trial, which spares them the search for lanes.
         let (trial, iterations) =
             entry::tests(g, (self, spaces, bounds), group, group as u64, &[])?;
-        let mut groups = if g.as_signed(iterations) == Some(group) {
+        let mut groups = if g.as_signed(iterations) == Some(group) || length == Length::Short {
             1
         } else {
             MIN_GROUPS
@@ -90,7 +108,7 @@ impl Innermost {
         };
         let mut bodies = bodies(g, &self.iteration, setting)?;
         let mut testing = g.reachable(trial.iter().copied()).len() as u32 * 2 / 3;
-        if g.as_const(iterations).is_none() {
+        if g.as_const(iterations).is_none() && length == Length::Any {
             testing += MISPREDICTIONS;
             if bounds == Bounds::Tested {
                 testing += ENTERING;
@@ -105,6 +123,11 @@ impl Innermost {
         let rare = cost::costly_streams(&self.streams, self.body.effects.weight);
         let mut stalls = Vec::new();
         for body in &mut bodies {
+            body.unroll = if length == Length::Short {
+                1
+            } else {
+                body.unroll
+            };
             fit_unrolling(body, &self.streams, group, &self.count)?;
             let paying = self.paying_iterations(g, (body, group), &trial)?;
             // Branches can be mispredicted, so arms are skipped only where masks alone could lose.
@@ -124,6 +147,11 @@ impl Innermost {
             )?);
         }
         let min_iterations = is_long(groups * group as u64)?;
+        if length == Length::Short && groups > 1 {
+            return Err(Refusal::TooShort {
+                needed: min_iterations,
+            });
+        }
 
         let (tests, iterations) =
             entry::tests(g, (self, spaces, bounds), group, min_iterations, &stalls)?;

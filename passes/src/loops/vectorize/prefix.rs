@@ -1,6 +1,7 @@
 //! Describes an innermost loop of a nest as one iteration's expressions, and vectorizes that.
 
 use super::entry::Bounds;
+use super::plan::Length;
 use crate::analysis::expr::{Expr, Graph, Sign};
 use crate::analysis::machine::Machine;
 use crate::analysis::sets::{Poly, Var};
@@ -71,7 +72,7 @@ pub(super) fn of(
         return Err(Refusal::Address(None));
     }
     innermost.iteration = innermost.iteration.rerolled(g, spaces);
-    innermost.choose_lanes(g, (spaces, Bounds::Known), target)?;
+    innermost.choose_lanes(g, (spaces, Bounds::Known), (target, Length::Any))?;
     Ok(Prefix {
         innermost: Box::new(innermost),
         inputs,

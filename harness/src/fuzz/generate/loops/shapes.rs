@@ -6,7 +6,7 @@ use super::plan::{Plan, Stream, Walk};
 use crate::fuzz::dice::Dice;
 use cranelift_codegen::ir::Opcode;
 use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
-use cranelift_codegen::ir::types::I8;
+use cranelift_codegen::ir::types::{I8, I32};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Shape {
@@ -57,7 +57,8 @@ impl Builder {
                 Stmt::Set(*var, Expr::from(*var).op(Opcode::Iadd, step.clone()))
             };
             body.extend(steps.iter().map(advance));
-            self.close(&plan, (shape, width), body);
+            let the_loop = self.block(|b| b.close(&plan, (shape, width), body));
+            self.repeat_sometimes(the_loop);
             shown.extend(steps.iter().map(|own| own.0).filter(|_| !self.is_native()));
         }
         for var in shown.into_iter().chain(plan.last_values) {
@@ -87,7 +88,10 @@ impl Builder {
                     plan.inputs.first().is_some_and(|own| own.ty == I8) || self.dice.percent(20)
                 }
                 Shape::Straight => {
-                    !has_rows && !plan.style.branches && plan.inputs.len() + plan.outputs.len() > 1
+                    !has_rows
+                        && !plan.style.branches
+                        && !plan.outputs.is_empty()
+                        && plan.outputs[0].ty.bits() < 64 + self.dice.below(2) as u32
                 }
                 _ if is_packed => !has_rows && (!plan.style.branches || self.dice.percent(20)),
                 _ => true,
@@ -180,6 +184,16 @@ impl Builder {
         ]);
         let again = Expr::from(left).icmp(cc, count);
         self.when(runs, |b| b.push(Stmt::Loop(body, Some(again))));
+    }
+
+    /// Adds `statements`, which go on from where their pointers are if they run again.
+    fn repeat_sometimes(&mut self, mut statements: Vec<Stmt>) {
+        if self.kernel.always_stops || !self.dice.percent(20) {
+            return self.kernel.body.append(&mut statements);
+        }
+        let rounds = self.define(Expr::int(I32, 2));
+        statements.push(Stmt::Set(rounds, Expr::from(rounds).plus(-1)));
+        self.push(Stmt::Loop(statements, Some(rounds.into())));
     }
 
     fn iterations(

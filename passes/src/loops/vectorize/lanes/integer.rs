@@ -156,6 +156,9 @@ impl Lowering<'_> {
     }
 
     fn wide_product(&mut self, a: Expr, b: Expr, width: u32, sign: Sign) -> Option<Lanes> {
+        if width == 64 && self.shape.narrowest == 64 {
+            return self.product_of_words(a, b, sign);
+        }
         let (a, b) = self
             .factors(a, b, width / 2, sign)
             .filter(|_| width <= self.g.bits(a))?;
@@ -166,6 +169,28 @@ impl Lowering<'_> {
                 .push(Op::WideMul(sign, half), self.ints(width / 2), &args)
         };
         halves.map(push).collect()
+    }
+
+    /// A product of 32-bit factors, where all lanes have 64 bits.
+    fn product_of_words(&mut self, a: Expr, b: Expr, sign: Sign) -> Option<Lanes> {
+        let fits = |&e: &Expr| self.g.bits(e) == 64 && self.g.fits(e, 32, sign);
+        [a, b].iter().all(fits).then_some(())?;
+        let mut words = |e| {
+            let lanes = self.low(e, 64)?.into_iter().map(|vector| {
+                let low = |at: usize| Pick::Byte(vector, (at / 4 * 8 + at % 4) as u8);
+                let picks = std::array::from_fn(|at| {
+                    if at < 8 {
+                        self.trace(low(at))
+                    } else {
+                        Pick::Any
+                    }
+                });
+                self.permute(picks)
+            });
+            lanes.collect::<Option<Lanes>>()
+        };
+        let (a, b) = (words(a)?, words(b)?);
+        self.each(Op::WideMul(sign, Half::Low), types::I32X4, &[&a, &b])
     }
 
     /// Both operands of a widening product, if they fit lanes of `width`.
