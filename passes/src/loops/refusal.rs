@@ -145,7 +145,12 @@ impl fmt::Display for Refusal {
             Self::NoPacks => write!(f, "no statements stand side by side"),
             Self::CostlyLanes { vector, scalar } => write!(
                 f,
-                "vector code would cost about {vector} instructions where scalar code costs {scalar}"
+                "vector code would cost about {vector} instructions where scalar code costs {scalar}{}",
+                if vector < scalar {
+                    ", which gains too little"
+                } else {
+                    ""
+                }
             ),
             Self::TooShort { needed } => write!(
                 f,

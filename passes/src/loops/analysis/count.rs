@@ -46,7 +46,7 @@ impl Count {
     }
 
     /// The least of the limits that are constants. No more iterations than that can be counted on.
-    pub fn constant(&self, g: &mut Graph) -> Option<u64> {
+    pub fn constant_bound(&self, g: &mut Graph) -> Option<u64> {
         let limits = self.tests.iter().filter_map(|test| match test {
             Test::Limit(limit) => {
                 let iterations = limit.iterations(g);

@@ -136,8 +136,9 @@ impl Iteration {
         for index in 0..self.recurrences.len() {
             let is_int = g.ty(self.recurrences[index].current).is_int();
             if is_int && g.budget.spend(self.recurrences.len().pow(2)).is_ok() {
-                let mut trial = self.clone();
-                if trial.classify(g, index, &mut Vec::new()).is_ok()
+                let (mut trial, mut tests) = (self.clone(), Vec::new());
+                if trial.classify(g, index, &mut tests).is_ok()
+                    && tests.is_empty()
                     && trial.recurrences[index]
                         .reduction
                         .as_ref()

@@ -13,6 +13,9 @@ use rustc_hash::FxHashMap;
 /// The least estimated speed-up, and how many times over the tests must be earned back. Shuffles and
 /// stores that are still on their way cost more than their instructions show.
 pub(crate) const MARGIN: f64 = 1.3;
+/// The instructions that could run while a vector load waits for the narrower stores that wrote its
+/// lanes. Nothing tells whether the code before has just made them.
+pub(crate) const FRESH_STORES: u32 = 32;
 /// The instructions that a processor is taken to run in a cycle, where no recurrence holds it up.
 const THROUGHPUT: f64 = 4.5;
 /// The cycles of a product of integer vectors, on the processors that take longest.

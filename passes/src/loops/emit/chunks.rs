@@ -1,6 +1,7 @@
 //! Puts a fast copy into a loop that polls, as [`Chunks`] shows, and writes its meter.
 
 use super::Writer;
+use super::unroll::unroll;
 use crate::ir::flow::Edge;
 use crate::ir::insts::iconst;
 use crate::loops::kernel::{Chunks, Meter, Sum};
@@ -21,6 +22,10 @@ pub(super) struct Opening {
 
 /// Gives the loop its count of iterations, but not the first value of that, and leaves `pos` in the block for the first test.
 pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Opening {
+    let back_edge = match &chunks.unrolled {
+        Some((lp, copies)) => unroll(pos.func, lp, chunks.back_edge, *copies),
+        None => chunks.back_edge,
+    };
     let counter = (chunks.warm_up).map(|own| pos.func.dfg.block_params(header)[own.counter]);
     let ty = counter.map_or(I64, |own| pos.func.dfg.value_type(own));
     let done = pos.func.dfg.append_block_param(header, ty);
@@ -28,7 +33,7 @@ pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Open
     let first = pos.func.layout.first_inst(chunks.start).expect("a block");
     pos.func.layout.split_block(work, first);
     let next = pos.func.dfg.append_block_param(work, ty);
-    (chunks.back_edge).edit(pos.func, |call, pool| call.append_argument(next, pool));
+    back_edge.edit(pos.func, |call, pool| call.append_argument(next, pool));
     pos.goto_bottom(chunks.start);
     let is_armed = match counter {
         Some(counter) => pos.ins().icmp(IntCC::Equal, counter, done),

@@ -8,7 +8,7 @@
 //! | Module | Writes |
 //! |---|---|
 //! | [`version`] | the tests, and addresses that cannot leave the sandbox |
-//! | [`chunks`] | the way in and out, for a loop that polls |
+//! | [`chunks`], [`unroll`] | the way in and out, for a loop that polls or warms up |
 //! | [`control`] | loops and branches |
 //! | [`straight`], [`carried`], [`addresses`] | statements, for each lane |
 //! | [`scratch`] | the packing of operands |
@@ -27,6 +27,7 @@ mod innermost;
 pub(super) mod instructions;
 mod scratch;
 mod straight;
+mod unroll;
 mod version;
 
 use super::analysis::MemoryKind;

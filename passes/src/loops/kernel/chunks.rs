@@ -29,6 +29,8 @@ pub(crate) struct Chunks {
     /// The leaf for the number of iterations that have run.
     pub done: Expr,
     pub warm_up: Option<WarmUp>,
+    /// The original, and how many copies of its body share one comparison of the warm-up.
+    pub unrolled: Option<(Loop, i64)>,
     /// A condition that is tested before the loop. Without it no chunk is tried.
     pub is_promising: Option<Expr>,
     /// A condition for a chunk that is cheap to test, and comes before the kernel's tests.
@@ -40,7 +42,7 @@ pub(crate) struct Chunks {
     pub end: Expr,
 }
 
-/// Some iterations of the original that run before each chunk, at the price of one comparison each.
+/// Some iterations of the original that run before each chunk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct WarmUp {
     /// The position of the header's parameter that counts them, and its step.

@@ -181,7 +181,7 @@ impl CodeLoop {
     /// the iterations that are left over.
     fn written_size(&self, is_plain: bool) -> usize {
         if is_plain {
-            return size_of(&self.body, true);
+            return size_within(&self.body, true);
         }
         let (copies, rest) = match self.lanes {
             Lanes::One | Lanes::Deferred => (1, 0),
@@ -190,7 +190,7 @@ impl CodeLoop {
         };
         let (body, prefix) = (written_size(&self.body), self.prefix.as_ref());
         let rest = match self.has_plain_rest {
-            true => size_of(&self.body, true),
+            true => size_within(&self.body, true),
             false => body.saturating_mul(rest),
         };
         let versions = if self.packed.is_empty() { 1 } else { 2 };
@@ -212,16 +212,16 @@ pub(crate) fn has_loop(body: &[Code], is_wanted: &impl Fn(&CodeLoop) -> bool) ->
 
 /// About how many terms, of values and of addresses, the emitter visits for `body`.
 pub(crate) fn written_size(body: &[Code]) -> usize {
-    size_of(body, false)
+    size_within(body, false)
 }
 
-fn size_of(body: &[Code], is_plain: bool) -> usize {
+fn size_within(body: &[Code], is_plain: bool) -> usize {
     let size = |code: &Code| match code {
         Code::Assign(assign, _) => {
             let addresses = assign.polys().map(|poly| poly.terms().len());
             assign.value.size + addresses.sum::<usize>()
         }
-        Code::If(_, body) => size_of(body, is_plain),
+        Code::If(_, body) => size_within(body, is_plain),
         Code::Loop(lp) => lp.written_size(is_plain),
         Code::Innermost(lp) => lp.size(),
         Code::Block(block) => {
@@ -230,7 +230,7 @@ fn size_of(body: &[Code], is_plain: bool) -> usize {
                 lanes => lanes.iterations() as usize,
             });
             let kernels = block.kernels.iter().map(|own| own.1.written_size(false));
-            size_of(&block.rest, is_plain) + copies.product::<usize>() * kernels.sum::<usize>()
+            size_within(&block.rest, is_plain) + copies.product::<usize>() * kernels.sum::<usize>()
         }
     };
     body.iter().map(size).fold(0, usize::saturating_add)

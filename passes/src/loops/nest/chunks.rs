@@ -202,6 +202,7 @@ impl Polled {
         let g = &mut *builder.g;
         let chunks = Chunks {
             warm_up: None,
+            unrolled: None,
             start: self.polls.start,
             back_edge: region.back_edge(region.root)?,
             done,

@@ -73,7 +73,7 @@ impl Shape {
         }
     }
 
-    /// A group for `count` iterations, if that is too few for this shape but not for shorter vectors.
+    /// A group for `count` iterations, if those cannot fill this shape. Its narrowest lanes repeat.
     pub(super) fn shortened(
         self,
         g: &Graph,

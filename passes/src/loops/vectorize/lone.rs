@@ -3,23 +3,18 @@
 use super::entry::Bounds;
 use super::plan::{Length, SHORT_ROW};
 use super::strides::Guess;
-use crate::analysis::expr::{Graph, Node};
+use super::warm_up;
+use crate::analysis::expr::Graph;
 use crate::analysis::machine::Machine;
 use crate::budget::Budget;
 use crate::ir::flow::Loop;
 use crate::loops::Refusal;
-use crate::loops::analysis::{
-    Access, Body, Group, Home, Polls, Restart, Spaces, Test, Translator, Variable,
-};
+use crate::loops::analysis::{Access, Body, Group, Polls, Restart, Spaces, Test, Translator};
 use crate::loops::form::LoopForm;
-use crate::loops::kernel::{
-    Chunks, Code, Departure, Exit, Innermost, Kernel, Stage, Trace, WarmUp,
-};
+use crate::loops::kernel::{Chunks, Code, Departure, Exit, Innermost, Kernel, Stage, Trace};
 use crate::pass::PassContext;
 use cranelift_codegen::ir::{Block, Function, Opcode, types};
 
-/// The elements that a search looks at one by one, before it takes itself to be a long one.
-const SEARCH_WARM_UP: i64 = 16;
 /// The estimated speed-ups from which on the other kind of lanes is not tried.
 const GOOD_GAIN_OF_ITERATIONS: f64 = 1.6;
 const GOOD_GAIN_OF_STATEMENTS: f64 = 3.5;
@@ -140,7 +135,7 @@ impl Planner<'_> {
 
     fn for_short_rows(&self, mut lifting: Lifting, mut innermost: Innermost) -> Option<Kernel> {
         let (g, spaces) = (&mut lifting.translator.graph, &lifting.spaces);
-        innermost.count.constant(g).is_none().then_some(())?;
+        innermost.count.constant_bound(g).is_none().then_some(())?;
         (innermost.choose_lanes(g, (spaces, Bounds::Tested), (self.target, Length::Short))).ok()?;
         let kernel = self.kernel(lifting, innermost).ok()?;
         Some(Kernel {
@@ -242,7 +237,7 @@ impl Planner<'_> {
         ) = (*self, lifting.translator.graph);
         let (g, spaces) = (&mut graph, lifting.spaces);
         let least = innermost.in_lanes().min_iterations;
-        let warm_up = (innermost.body.is_warm.then(|| warm_up(g, &innermost))).transpose()?;
+        let warm_up = (innermost.body.is_warm.then(|| warm_up::of(g, &innermost))).transpose()?;
         let mut chunks = lifting.restart.map(|Restart { polls, done }| {
             let done = done.unwrap_or_else(|| g.fresh(types::I64));
             Chunks {
@@ -250,6 +245,10 @@ impl Planner<'_> {
                 back_edge: lp.back_edges(&form.flow).next().expect("a back edge"),
                 done,
                 warm_up,
+                unrolled: (polls.carried.is_empty() && innermost.is_search())
+                    .then(|| warm_up::copies((&form.func, lp), (self.cx.host, &spaces), &innermost))
+                    .flatten()
+                    .map(|copies| (lp.clone(), copies)),
                 is_promising: None,
                 has_fuel: innermost.count.fuel.map(|fuel| fuel.allows(g, least)),
                 meter: None,
@@ -273,9 +272,12 @@ impl Planner<'_> {
             chunks.test_early(g, &tests, &form.func, lp);
         }
         let blocks = tests.len() + 5 * lanes.bodies.len() + 3 * chunks.iter().len();
+        let unrolled = chunks.iter().flat_map(|own| &own.unrolled);
+        let copies = unrolled.map(|own| own.1 as usize - 1).sum::<usize>();
+        let copied = copies * lp.insts(&form.func).count();
         self.budget.afford_code(
-            g.reachable(tests.iter().copied()).len() + innermost.size(),
-            blocks,
+            g.reachable(tests.iter().copied()).len() + innermost.size() + copied / 2,
+            blocks + copies * lp.blocks().len(),
         )?;
         let is_nested = self.surroundings != Surroundings::None;
         let near_tests = match innermost.is_search() {
@@ -312,27 +314,6 @@ fn is_wide(g: &mut Graph, body: &Body) -> bool {
         g.is_regular(own.cell.address) && stride.is_none_or(|stride| stride > 16 * size)
     };
     body.effects.accesses.iter().any(is_far)
-}
-
-/// Each copy of a search's body counts as an element. A pointer that lags needs just one iteration.
-fn warm_up(g: &mut Graph, lp: &Innermost) -> Result<WarmUp, Refusal> {
-    let counts = |(counter, own): (usize, &Variable)| {
-        let (_, step) = g
-            .as_strided(own.current)
-            .filter(|_| g.bits(own.current) >= 32)?;
-        let is_guests = matches!(own.home, Home::Param(param) if own.init == g.leaf(Node::Value(param), g.ty(own.init)));
-        (is_guests && step != 0).then_some((counter, step))
-    };
-    let counter = lp.body.variables.iter().enumerate().find_map(counts);
-    let (counter, step) = counter.ok_or(Refusal::Uncounted)?;
-    Ok(WarmUp {
-        counter,
-        step,
-        iterations: match lp.count.is_search {
-            true => (SEARCH_WARM_UP / lp.iteration.copies).max(2),
-            false => 1,
-        },
-    })
 }
 
 /// How many of a loop's tests stay beside it. The last is of the bounds, and hardly ever fails. Within

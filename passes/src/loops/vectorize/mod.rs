@@ -39,6 +39,7 @@ mod summary;
 mod superword;
 #[cfg(test)]
 mod tests;
+mod warm_up;
 
 pub(super) use nested::{Formulas, choose_lanes};
 

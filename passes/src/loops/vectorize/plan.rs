@@ -71,7 +71,7 @@ impl Innermost {
             let count = SHORT_ROW / iteration.copies as u64;
             return (whole.shortened(g, iteration, count, target)).ok_or(Refusal::NoShuffle);
         }
-        let count = self.count.constant(g);
+        let count = self.count.constant_bound(g);
         Ok((count.and_then(|own| whole.shortened(g, iteration, own, target))).unwrap_or(whole))
     }
 

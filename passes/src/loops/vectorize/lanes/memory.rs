@@ -61,9 +61,9 @@ impl Lowering<'_> {
         if may_race {
             let mut grids = grids.into_iter().skip(usize::from(layout.is_contiguous()));
             let origin = grids.find(|&origin| layout.is_on_grid(origin))?;
-            return self.gather(&layout, (origin, ty), (width, padding));
+            return self.shuffled(&layout, (origin, ty), (width, padding));
         }
-        let options = grids.map(|origin| self.gather(&layout, (origin, ty), (width, padding)));
+        let options = grids.map(|origin| self.shuffled(&layout, (origin, ty), (width, padding)));
         self.cheapest(options)
     }
 
@@ -106,7 +106,7 @@ impl Lowering<'_> {
         self.cheapest([extending, padded, shifted])
     }
 
-    fn gather(
+    fn shuffled(
         &mut self,
         layout: &Layout,
         (origin, ty): (i64, Type),

@@ -17,7 +17,8 @@ use super::forwarding;
 use crate::analysis::expr::Graph;
 use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Group, MAX_OFFSET, Spaces};
+use crate::loops::analysis::{Group, Spaces};
+use crate::loops::cost::superword::{FRESH_STORES, MARGIN};
 use crate::loops::cost::{self, ENTERING};
 use crate::loops::kernel::{InLanes, Innermost};
 use seeds::Seeds;
@@ -40,7 +41,7 @@ impl Innermost {
         let leaves_early = (effects.exits.iter()).any(|own| {
             !own.is_rare && g.inputs(own.stay).stream && own.position < effects.accesses.len()
         });
-        if leaves_early || streams.0.iter().any(|own| own.hi - own.lo > MAX_OFFSET) {
+        if leaves_early {
             return Err(Refusal::NoPacks);
         }
         let seeds = Seeds::of(g, streams, &self.iteration).ok_or(Refusal::NoPacks)?;
@@ -62,8 +63,8 @@ impl Innermost {
 
         let count = g.as_const(iterations);
         let testing = g.reachable(trial.iter().copied()).len() as u32 * 2 / 3;
-        let entering = testing + body.setup + count.map_or(ENTERING, |_| 0);
-        let earning = (cost::superword::MARGIN * f64::from(entering) / saving).ceil() as u64;
+        let entering = testing + body.setup + count.map_or(ENTERING, |_| 0) + FRESH_STORES;
+        let earning = (MARGIN * f64::from(entering) / saving).ceil() as u64;
         let min_iterations = earning
             .max(self.paying_iterations(g, (&body, 1), &trial)?)
             .max(1);
