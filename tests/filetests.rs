@@ -56,6 +56,8 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
             ));
         }
     }
+    let name = "aarch64/cases/library_loops.wasm";
+    trials.push(Trial::ignorable_test(name, run_library_loops));
     Ok(libtest_mimic::run(&Arguments::from_args(), trials).exit_code())
 }
 
@@ -108,27 +110,55 @@ fn run_kernel(path: &Path) -> Result<Completion, Failed> {
         expected.extend([String::new(), String::new(), sum.to_string()]);
     }
 
-    let epochs = INTERRUPTED
-        .iter()
-        .any(|name| path.ends_with(name))
-        .then_some(Setting::Epochs);
-    for setting in [Setting::Default, Setting::ExplicitChecks]
-        .into_iter()
-        .chain(epochs)
-    {
+    let is_interrupted = INTERRUPTED.iter().any(|name| path.ends_with(name));
+    let changed = compare(&wasm, (&calls, &expected), is_interrupted)?;
+    if changed == 0 && path.ends_with(SURELY_VECTORIZED) {
+        return Err("the passes left it as stock code".into());
+    }
+    Ok(Completion::Completed)
+}
+
+/// The same for the loops in libraries' shapes. Each export runs one, and returns a checksum.
+fn run_library_loops() -> Result<Completion, Failed> {
+    if let Some(reason) = aarch64::reason_to_skip(Need::Wasm)? {
+        return Ok(Completion::ignored_with(reason));
+    }
+    let wasm = fs::read("benches/cases/wasm/library_loops.wasm")?;
+    let engine = Engine::default();
+    let (mut store, module) = (Store::new(&engine, ()), Module::new(&engine, &wasm)?);
+    let instance = Instance::new(&mut store, &module, &[])?;
+    let functions = module.exports().filter(|own| own.ty().func().is_some());
+    let calls = Vec::from_iter(functions.map(|own| own.name().to_owned()));
+    let mut expected = Vec::new();
+    for name in &calls {
+        let case = instance.get_typed_func::<(), i32>(&mut store, name)?;
+        expected.push(case.call(&mut store, ())?.to_string());
+    }
+    let changed = compare(&wasm, (&calls, &expected), false)?;
+    assert!(2 * changed > calls.len(), "only {changed} changed");
+    Ok(Completion::Completed)
+}
+
+/// Makes `calls` under qemu in each setting. Returns the fewest functions that the passes changed in one.
+fn compare(
+    wasm: &[u8],
+    (calls, expected): (&[String], &[String]),
+    is_interrupted: bool,
+) -> Result<usize, Failed> {
+    let settings = [Setting::Default, Setting::ExplicitChecks].into_iter();
+    let mut changed = usize::MAX;
+    for setting in settings.chain(is_interrupted.then_some(Setting::Epochs)) {
         let options = Options::default().verify_each(true);
-        let (actual, news) = aarch64::run_wasm(&wasm, &calls, setting, Some(options))
+        let (actual, news) = aarch64::run_wasm(wasm, calls, setting, Some(options))
             .map_err(|error| format!("{setting:?}: {error:#}"))?;
         if !news.failures.is_empty() || news.optimized == 0 {
             return Err(format!("{setting:?}: the passes did not all run: {news:#?}").into());
         }
-        if news.changed == 0 && path.ends_with(SURELY_VECTORIZED) {
-            return Err(format!("{setting:?}: the passes left it as stock code").into());
-        }
         if actual != expected {
             let both = format!("expected {expected:?}\n     got {actual:?}");
-            return Err(format!("{setting:?}, for sizes {KERNEL_SIZES:?}:\n{both}").into());
+            return Err(format!("{setting:?}, for {calls:?}:\n{both}").into());
         }
+        changed = changed.min(news.changed);
     }
-    Ok(Completion::Completed)
+    Ok(changed)
 }

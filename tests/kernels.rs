@@ -98,7 +98,6 @@ const LIBRARY_LOOPS: &[(&str, &str)] = &[
     ("saturation", "for a stride of 4"),
     ("attract", "one by one"),
     ("dequantize", "one by one"),
-    ("composite", "side by side"),
     ("squared_distance", "side by side"),
     ("follow", "side by side"),
     ("apply_gains", "one by one"),

@@ -11,7 +11,7 @@
 //! | [`analysis`] | describes one iteration of an innermost loop; memories, entry tests and rerolling |
 //! | [`kernel`] | the IR of a fast copy, and its text |
 //! | [`nest`] | lifts and reschedules nests; the pass `loop-nest` |
-//! | [`vectorize`] | chooses lanes, for nests too; the pass `vectorize` |
+//! | [`vectorize`] | chooses lanes, for nests too; the passes `vectorize` and `superword` |
 //! | [`cost`] | what instructions and loops cost |
 //! | [`emit`] | writes the test and the fast copy beside the original |
 

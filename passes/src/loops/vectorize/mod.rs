@@ -17,6 +17,10 @@
 //! Each lane does the scalar code's own float operations; only integer reductions, and float minima
 //! and maxima without ties of `-0.0` and `0.0`, are reordered.
 //!
+//! A loop may have several copies: one for each [guess at its strides](strides), and one for short rows.
+//! A search [warms up](warm_up) in the original first. Where iterations cannot share a vector, the
+//! [statements](superword) of one may, and so may those of [`straight`] code.
+//!
 //! [`Refusal`] lists the cases left alone. The cost is linear in the function, plus each loop's
 //! share of the [budget](crate::budget), which pays for its analysis, its trials and its code.
 

@@ -39,7 +39,7 @@ impl Builder {
         let mut plan = self.shape_plan(shape);
         let width = match shape {
             SideBySide => self.dice.pick(&[2, 3, 4, 4, 4, 5, 6, 8, 8, 12, 16]),
-            Straight => self.dice.pick(&[4, 7, 8, 8, 12, 16, 16, 19]),
+            Straight => self.dice.pick(&[8, 12, 16, 16, 16, 19, 24]),
             Search | Lag => 1,
             _ => plan.style.unroll.min(4),
         };

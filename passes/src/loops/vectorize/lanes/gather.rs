@@ -93,7 +93,8 @@ impl Lowering<'_> {
         let (quotient, own, _) = Quotient::scaled(self.g, data)?;
         let (lanes, bits) = (self.shape.period, self.g.bits(e));
         let least = self.g.as_const(quotient.divisor).unwrap_or(LEAST_DIVISOR);
-        let is_short = quotient.step as u64 * u64::from(lanes) <= least;
+        // Distances within a group are compared in signed lanes, which may be bytes.
+        let is_short = quotient.step as u64 * u64::from(lanes) <= least.min(127);
         let Node::Load(_, address) = self.g.node(self.g.as_extension(e).map_or(e, |own| own.0))
         else {
             return None;
@@ -114,7 +115,6 @@ impl Lowering<'_> {
         let ahead = self
             .g
             .resize(ahead, self.ints(bits).lane_type(), Sign::Unsigned);
-        (quotient.step * i64::from(lanes) < 128).then_some(())?;
 
         let [early, late, ahead] = [early, late, ahead].map(|own| self.scalars(&[own], &[], &[]));
         let (ty, shape) = (self.ints(bits), self.shape);

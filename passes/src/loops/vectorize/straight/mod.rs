@@ -68,6 +68,10 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
         };
         match planned {
             Ok(kernel) => {
+                if let [Code::Innermost(lp)] = &kernel.body[..] {
+                    cx.remark_on(RemarkKind::Applied, original, stretch[0], lp.summary());
+                }
+                cx.count("stretches vectorized", 1);
                 early
                     .iter()
                     .for_each(|&inst| insts::move_before(&mut func, inst, stretch[0]));
@@ -181,10 +185,6 @@ fn version(
         *edge = Edge::leaving(func, header).next().expect("a jump");
         (results.iter_mut().zip(renamed)).for_each(|(result, value)| result.0 = value);
     }
-    if let [Code::Innermost(lp)] = &kernel.body[..] {
-        cx.remark_on(RemarkKind::Applied, func, stretch[0], lp.summary());
-    }
-    cx.count("stretches vectorized", 1);
     let mut trace = Trace::new(cx, header);
     trace.show_finished(&kernel);
     trace.report(cx);
