@@ -29,6 +29,7 @@ pub(crate) enum Refusal {
     Lag,
     Uncounted,
     EarlyExit,
+    InnerSearch,
     Recurrence(Option<Value>),
     Dependence,
     Stall,
@@ -121,6 +122,10 @@ impl fmt::Display for Refusal {
                 "an address does not move by a constant step from its start"
             ),
             Self::Uncounted => write!(f, "the number of iterations is not known before the loop"),
+            Self::InnerSearch => write!(
+                f,
+                "an exit depends on the data, and within another loop such a search is mostly short"
+            ),
             Self::EarlyExit => write!(f, "an exit depends on the data"),
             Self::Recurrence(Some(param)) => write!(
                 f,

@@ -56,6 +56,10 @@ impl Planner<'_> {
             done: Some(translator.graph.fresh(types::I64)),
         });
         match self.alternatives(translator, restart, trace) {
+            // Such are the searches of tokenizers and matchers. A copy takes registers from the loop around it.
+            Err(Refusal::EarlyExit) if self.surroundings != Surroundings::None => {
+                Err(Refusal::InnerSearch)
+            }
             Err(refusal @ (Refusal::EarlyExit | Refusal::Lag)) => {
                 let polls = &polls.unwrap_or_else(|| Polls::none(self.lp));
                 let restart = Some(Restart { polls, done: None });
