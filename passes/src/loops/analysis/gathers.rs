@@ -183,7 +183,10 @@ impl Gather {
                 own.stores && own.array == array && spaces.may_alias(own.space, cell.space)
             });
             for stream in written {
-                let ranges = [(cell.space, touched), (stream.space, stream.ends(g, last))];
+                let ranges = [
+                    (cell.space, touched),
+                    (stream.space, stream.touched(g, last)),
+                ];
                 conditions.push(are_apart(g, spaces, ranges));
             }
             if conditions.len() > MAX_TESTS {

@@ -220,7 +220,7 @@ impl Pair<'_> {
     fn test(&self, g: &mut Graph, spaces: &Spaces, last: Expr) -> Result<Expr, Refusal> {
         let (a, b) = (self.a, self.b);
         if a.pitch != b.pitch || a.pitch.is_some() && self.group > 1 {
-            let ranges = [a, b].map(|stream| (stream.space, stream.ends(g, last)));
+            let ranges = [a, b].map(|stream| (stream.space, stream.touched(g, last)));
             let (apart, columns) = (are_apart(g, spaces, ranges), self.are_columns(g, spaces));
             return Ok(columns.map_or(apart, |columns| g.or(apart, columns)));
         }

@@ -83,8 +83,14 @@ impl Stream {
         g.resize(self.start, types::I64, Sign::Unsigned)
     }
 
-    /// Its least index up to iteration `last`, and the one after its last byte, as `i64`.
-    pub(super) fn ends(&self, g: &mut Graph, last: Expr) -> [Expr; 2] {
+    /// The first byte that it touches up to iteration `last`, and the one after its last, as `i64`.
+    pub(super) fn touched(&self, g: &mut Graph, last: Expr) -> [Expr; 2] {
+        let [least, end] = self.ends(g, last);
+        [g.binary_const(Opcode::Iadd, least, self.lo), end]
+    }
+
+    /// The same, but with its least index in place of the first byte. An offset may lead to either side of that.
+    fn ends(&self, g: &mut Graph, last: Expr) -> [Expr; 2] {
         let start = self.wide_start(g);
         let travel = g.binary_const(Opcode::Imul, last, self.stride);
         let mut ends = [start, g.binary_const(Opcode::Iadd, start, self.hi)];
