@@ -34,10 +34,12 @@ pub(crate) struct Count {
 
 impl Count {
     /// The exit that ends an iteration: every iteration reaches it, and only pure work follows it.
+    /// It is none to a trap, which only the original's own check may lead to.
     pub fn closing_exit<'a>(g: &Graph, body: &'a Body) -> Option<&'a Exit> {
         let exit = body.effects.exits.last()?;
         let inputs = g.inputs(exit.stay);
         let closes = exit.branch.is_some()
+            && !exit.is_rare
             && exit.position == body.effects.accesses.len()
             && g.as_const(exit.reached) == Some(1)
             && !inputs.stream
