@@ -88,7 +88,7 @@ impl Builder {
 
         // What the loop carries then lives across a call.
         let calls = self.dice.weighted(&[
-            (14, [false; 2]),
+            (7, [false; 2]),
             (1, [true, false]),
             (1, [false, true]),
             (1, [true; 2]),
