@@ -76,6 +76,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["list", "check", "spills", "latency"])]
     refusals: bool,
 
+    /// Compare the programs with `wasm2c` and clang, and with V8
+    #[arg(long, conflicts_with_all = ["list", "check", "spills", "latency", "refusals"])]
+    peers: bool,
+
     /// The settings under which Wasm benchmarks run again, for a column each; `--under` alone runs none
     #[arg(long, value_name = "A,B", value_delimiter = ',', require_equals = true)]
     #[arg(num_args = 0.., default_value = "epochs,fuel,shared")]
@@ -124,6 +128,9 @@ pub struct Args {
 pub fn run(mut args: Args) -> Result<ExitCode> {
     if args.latency && args.names.is_empty() {
         args.names = vec!["kernels".to_owned(), "nests".to_owned()];
+    }
+    if args.peers && args.names.is_empty() {
+        args.names = Vec::from_iter(programs::libraries().map(str::to_owned));
     }
     let benchmarks = selection::select(&args.names)?;
     if args.list {
@@ -222,6 +229,15 @@ impl Session {
                 (
                     results.by_loop(suite.title()),
                     serde_json::to_value(results)?,
+                )
+            } else if self.args.peers {
+                let rows = self.each(members, |session, benchmark| {
+                    let case = session.load(benchmark)?;
+                    programs::peers::measure(&benchmark.name, &case, &session.engines, samples)
+                });
+                (
+                    programs::peers::table(suite.title(), &rows),
+                    serde_json::json!({ "results": rows }),
                 )
             } else if self.args.latency {
                 let rows = self.each(members, Self::measure_latency);

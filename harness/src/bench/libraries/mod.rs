@@ -49,7 +49,7 @@ impl Library {
 
     /// Its builds in `folder`, or else where the script puts them by default.
     pub fn load(&self, folder: Option<&Path>) -> Result<Case> {
-        let default = || programs::cache_folder("libraries", "--library-dir");
+        let default = || programs::cache_folder("libraries", "pass `--library-dir`");
         let folder = folder.map_or_else(default, |folder| Ok(folder.to_owned()))?;
         let plain = folder.join(format!("{}.wasm", self.name));
         let (simd, native) = (kernels::simd_build(&plain), plain.with_extension("so"));

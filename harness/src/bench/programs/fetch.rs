@@ -17,7 +17,7 @@ pub(super) struct Package {
 impl Package {
     /// The contents of one of its files. Nothing in the package is installed or executed.
     pub fn read(&self, file: &str, cache: Option<&Path>) -> Result<Vec<u8>> {
-        let default = || cache_folder("packages", "--package-cache");
+        let default = || cache_folder("packages", "pass `--package-cache`");
         let cache = cache.map_or_else(default, |cache| Ok(cache.to_owned()))?;
         let archive = cache.join(format!("{}.tgz", self.spec.replace('/', "-")));
         if archive.exists() {
@@ -57,17 +57,17 @@ impl Package {
     }
 }
 
-/// The folder `name` in the user's cache, which the option `flag` replaces.
-pub(in crate::bench) fn cache_folder(name: &str, flag: &str) -> Result<PathBuf> {
+/// The folder `name` in the user's cache, or an error that gives `advice`.
+pub(in crate::bench) fn cache_folder(name: &str, advice: &str) -> Result<PathBuf> {
     let base = env::var_os("XDG_CACHE_HOME").filter(|base| !base.is_empty());
     let base = base
         .map(PathBuf::from)
         .or_else(|| Some(env::home_dir()?.join(".cache")));
-    let base = base.with_context(|| format!("there is no home folder: pass `{flag}`"))?;
+    let base = base.with_context(|| format!("there is no home folder: {advice}"))?;
     Ok(base.join("flyjib").join(name))
 }
 
-fn output(command: &mut Command) -> Result<Vec<u8>> {
+pub(super) fn output(command: &mut Command) -> Result<Vec<u8>> {
     let name = command.get_program().display().to_string();
     let output = command.output();
     let output = output.with_context(|| format!("cannot run `{name}`; is it installed?"))?;

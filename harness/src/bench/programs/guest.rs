@@ -1,5 +1,6 @@
 //! Calls into a library that was built to be driven from JavaScript.
 
+use super::trace::{self, Trace};
 use crate::bench::case::Run;
 use crate::bench::clock::timed;
 use crate::bench::engines::new_store;
@@ -21,7 +22,7 @@ pub(in crate::bench) struct Library {
 }
 
 /// What stands in for a function of the JavaScript side.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Import {
     /// Emscripten's request for a memory of at least so many bytes.
     ResizeHeap,
@@ -37,6 +38,20 @@ type HostState = Option<Memory>;
 
 impl Library {
     pub fn run(&self, module: &Module) -> Result<Run> {
+        let (guest, output) = self.drive(module, None)?;
+        let time = guest.time;
+        Ok(Run { time, output })
+    }
+
+    /// What the workload does to `module`.
+    pub(super) fn trace(&self, module: &Module) -> Result<Trace> {
+        let (mut guest, _) = self.drive(module, Some(Trace::default()))?;
+        let mut trace = guest.trace.take().expect("the guest keeps its trace");
+        trace.checksum = trace::checksum(guest.tail(0));
+        Ok(trace)
+    }
+
+    fn drive(&self, module: &Module, trace: Option<Trace>) -> Result<(Guest, Vec<u8>)> {
         let mut store = new_store(module.engine(), None)?;
         let instance = self
             .link(&mut store, module)?
@@ -51,14 +66,14 @@ impl Library {
             instance,
             malloc: self.malloc,
             time: Duration::ZERO,
+            trace,
         };
         if let Some(constructor) = self.constructor {
             guest.call(constructor, &[])?;
         }
         let output = (self.workload)(&mut guest)?;
         ensure!(!output.is_empty(), "the workload has no output");
-        let time = guest.time;
-        Ok(Run { time, output })
+        Ok((guest, output))
     }
 
     fn link(&self, store: &mut Store<HostState>, module: &Module) -> Result<Linker<HostState>> {
@@ -120,6 +135,7 @@ pub(super) struct Guest {
     memory: Memory,
     malloc: &'static str,
     time: Duration,
+    trace: Option<Trace>,
 }
 
 impl Guest {
@@ -127,16 +143,15 @@ impl Guest {
     pub fn call(&mut self, name: &str, args: &[u32]) -> Result<u32> {
         let func = self.instance.get_func(&mut self.store, name);
         let func = func.with_context(|| format!("the module does not export `{name}`"))?;
-        let args: Vec<_> = args.iter().map(|arg| Val::I32(arg.cast_signed())).collect();
+        let values: Vec<_> = args.iter().map(|arg| Val::I32(arg.cast_signed())).collect();
         let mut results = vec![Val::I32(0); func.ty(&self.store).results().len()];
-        let (result, time) = timed(|| func.call(&mut self.store, &args, &mut results));
+        let (result, time) = timed(|| func.call(&mut self.store, &values, &mut results));
         result.map_err(|error| error.context(format!("in `{name}`")))?;
         self.time += time;
-        Ok(results
-            .first()
-            .and_then(Val::i32)
-            .unwrap_or(0)
-            .cast_unsigned())
+        let result = results.first().and_then(Val::i32).unwrap_or(0);
+        let result = result.cast_unsigned();
+        (self.trace.iter_mut()).for_each(|trace| trace.call(name, args, result));
+        Ok(result)
     }
 
     /// Calls an export that returns 0 on success.
@@ -168,6 +183,7 @@ impl Guest {
     }
 
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<()> {
+        (self.trace.iter_mut()).for_each(|trace| trace.write(address, bytes));
         Ok(self
             .memory
             .write(&mut self.store, address as usize, bytes)?)

@@ -3,6 +3,8 @@
 mod fetch;
 mod guest;
 mod inputs;
+pub(super) mod peers;
+mod trace;
 mod workloads;
 
 pub(super) use fetch::cache_folder;
@@ -46,6 +48,12 @@ impl Program {
             },
         })
     }
+}
+
+/// The names of the programs that are driven through their exports.
+pub(super) fn libraries() -> impl Iterator<Item = &'static str> {
+    let libraries = (PROGRAMS.iter()).filter(|own| matches!(own.driver, Driver::Library(_)));
+    libraries.map(|program| program.name)
 }
 
 /// The first string of `script` that starts with Wasm's magic number.
