@@ -16,9 +16,9 @@ mod spills;
 pub mod wasm;
 
 pub use flyjib_passes::{
-    Bulk, CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError, Heap, Host,
-    KernelText, NoHost, Options, Outcome, Ownership, PassInfo, PassRun, PointerFacts, Poll, Remark,
-    RemarkKind, Report, Sandbox, passes, structure,
+    Bulk, CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError,
+    FunctionProfile, Heap, Host, KernelText, NoHost, Options, Outcome, Ownership, PassInfo,
+    PassRun, PointerFacts, Poll, Remark, RemarkKind, Report, Sandbox, passes, structure,
 };
 pub use optimizer::{Optimizer, lowering_isa};
 #[doc(hidden)]
@@ -36,7 +36,5 @@ struct Manual;
 pub use wasmtime;
 pub use {cranelift_codegen, cranelift_frontend, cranelift_module};
 
-#[cfg(feature = "wasm")]
-use flyjib_passes::Interest;
 #[cfg(any(feature = "gpu", feature = "wasm"))]
 use flyjib_passes::panics;

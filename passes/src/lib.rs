@@ -33,8 +33,8 @@ mod testing;
 pub use cfg::structure;
 pub use frontend::ownership;
 pub use host::{
-    Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, Heap, Host, NoHost,
-    Ownership, PointerFacts, Poll, Sandbox,
+    Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, FunctionProfile,
+    Heap, Host, NoHost, Ownership, PointerFacts, Poll, Sandbox,
 };
 pub use pass::{KernelText, Outcome, PassRun, Remark, RemarkKind};
 pub use pipeline::{Error, Options, PassInfo, Report, passes};
@@ -44,11 +44,13 @@ pub use analysis::chains;
 #[doc(hidden)]
 pub use ir::stack::has_stack_room;
 #[doc(hidden)]
-pub use pass::Interest;
+pub use pass::{Interest, Interests};
 #[doc(hidden)]
 pub use pipeline::{Pipeline, all_passes, panics, twin};
 #[doc(hidden)]
 pub use scalar::local_dataflow::listing as chains_listing;
+#[doc(hidden)]
+pub use scalar::widen_arguments::has_narrow_stack_arguments;
 
 /// A hash of this crate's sources.
 #[doc(hidden)]

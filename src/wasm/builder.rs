@@ -2,16 +2,16 @@
 
 use super::borrow::Layout;
 use super::demand::Need;
-use super::plugin::{Hooks, Plugin};
+use super::plugin::{Hooks, Plugin, Profiling};
 use super::store::Socket;
-use super::{EngineError, FunctionReport, probe};
+use super::{EngineError, FunctionReport, Profile, Profiler, probe};
 use crate::{Options, Report};
 use cranelift_codegen::ir::Function;
 use log::LevelFilter;
 use std::borrow::Borrow;
 use std::fmt;
 use std::sync::Arc;
-use wasmtime::{Config, Engine, Inlining};
+use wasmtime::{Config, Engine, Inlining, ModuleVersionStrategy};
 
 /// An engine whose compiler runs Flyjib's passes. A [`Tap`](super::Tap) must be installed first.
 ///
@@ -58,6 +58,22 @@ impl EngineBuilder {
         self
     }
 
+    /// Has all code count for `profiler`, in place of being optimized.
+    ///
+    /// Such code is slow, and refers to this process. So nothing is inlined or cached, and the
+    /// engine gets a `module_version` that keeps other processes from loading its artifacts.
+    pub fn profile_generate(mut self, profiler: &Profiler) -> Self {
+        self.hooks.profiling = Some(Profiling::Generate(profiler.clone()));
+        self
+    }
+
+    /// Gives stock code to the functions that `profile` shows to be cold, and optimizes the others
+    /// for what it measured. Other modules than its own are compiled as if there were none.
+    pub fn profile_use(mut self, profile: Profile) -> Self {
+        self.hooks.profiling = Some(Profiling::Use(profile));
+        self
+    }
+
     /// Adds each function's versions to its report, for `flyjib explore`.
     #[doc(hidden)]
     pub fn keep_versions(mut self) -> Self {
@@ -98,11 +114,7 @@ impl EngineBuilder {
             return Err(EngineError::TraceCompiledOut);
         }
         Layout::get().map_err(EngineError::UnknownLayout)?;
-        check_compiler(&self.config)?;
-        if self.options.get_bisect_limit().is_some() {
-            // Steps are numbered in the order of compilation.
-            self.config.parallel_compilation(false);
-        }
+        self.adapt_config()?;
         let socket = Arc::new(Socket::default());
         let config = self.config.enable_incremental_compilation(socket.clone());
         let engine = config.and_then(|config| Engine::new(config));
@@ -123,6 +135,25 @@ impl EngineBuilder {
         Ok(engine)
     }
 
+    fn adapt_config(&mut self) -> Result<(), EngineError> {
+        // A `Config` has no getters.
+        let settings = format!("{:?}", self.config);
+        check_compiler(&settings)?;
+        if self.options.get_bisect_limit().is_some() {
+            // Steps are numbered in the order of compilation.
+            self.config.parallel_compilation(false);
+        }
+        if !settings.contains("branch_hinting") && self.options.enabled_passes().next().is_some() {
+            self.config.wasm_branch_hinting(true);
+        }
+        if let Some(Profiling::Generate(_)) = self.hooks.profiling {
+            let version = ModuleVersionStrategy::Custom(Profiler::module_version());
+            let config = self.config.compiler_inlining(Inlining::No);
+            (config.module_version(version)).map_err(EngineError::wasmtime)?;
+        }
+        Ok(())
+    }
+
     /// Gives `engine` back, or a twin that differs only in its cache.
     #[cfg(feature = "cache")]
     fn set_cache_apart(&mut self, engine: Engine) -> Result<Engine, EngineError> {
@@ -133,9 +164,14 @@ impl EngineBuilder {
         }) else {
             return Ok(engine);
         };
+        let (profile, is_recording) = match &self.hooks.profiling {
+            Some(Profiling::Use(profile)) => (Some(profile), false),
+            profiling => (None, profiling.is_some()),
+        };
         // Bisected and instrumented code is for one run only.
-        let keep = self.options.get_bisect_limit().is_none() && self.hooks.instrument.is_none();
-        let apart = keep.then(|| super::cache::set_apart(cache, &self.options));
+        let is_instrumented = is_recording || self.hooks.instrument.is_some();
+        let keep = self.options.get_bisect_limit().is_none() && !is_instrumented;
+        let apart = keep.then(|| super::cache::set_apart(cache, &(&self.options, profile)));
         let (cache, folder) = apart.transpose()?.flatten().unzip();
         self.hooks.on_miss = folder.map(|folder| Box::new(move || folder.suspend()) as _);
         // A pooling allocator may leave no room for a second one.
@@ -155,9 +191,8 @@ impl EngineBuilder {
     }
 }
 
-/// A `Config` has no getters, and these two cases fail obscurely before there is an engine to ask.
-fn check_compiler(config: &Config) -> Result<(), EngineError> {
-    let settings = format!("{config:?}");
+/// These two cases fail obscurely before there is an engine to ask.
+fn check_compiler(settings: &str) -> Result<(), EngineError> {
     if settings.contains("compiler_config: None") {
         unsupported("an engine without a compiler", "it has nothing to optimize")
     } else if settings.contains("strategy: Some(Winch)") {

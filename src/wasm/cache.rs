@@ -14,7 +14,6 @@
 //! that is built once all such engines are gone puts the entries back.
 
 use super::EngineError;
-use crate::Options;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -38,7 +37,7 @@ pub(super) struct Folder {
 /// A cache like `config`, in a subfolder for this build and these options. None while that is suspended.
 pub(super) fn set_apart(
     mut config: CacheConfig,
-    options: &Options,
+    options: &impl Hash,
 ) -> Result<Option<(Cache, Folder)>, EngineError> {
     let open = |config| Cache::new(config).map_err(EngineError::wasmtime);
     let parent = match config.directory() {
@@ -68,7 +67,7 @@ pub(super) fn set_apart(
     }
 }
 
-fn folder_name(build: [&str; 2], options: &Options) -> String {
+fn folder_name(build: [&str; 2], options: &impl Hash) -> String {
     let mut hasher = DefaultHasher::new();
     (build, options).hash(&mut hasher);
     format!("{PREFIX}{:016x}", hasher.finish())
@@ -136,6 +135,7 @@ impl Folder {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Options;
 
     #[test]
     fn two_builds_share_no_folder() {

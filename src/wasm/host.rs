@@ -14,7 +14,7 @@
 
 use super::appendix;
 use super::guards::Guards;
-use crate::{Bulk, CallSite, Callee, Heap, Host, Poll, Report, Sandbox};
+use crate::{Bulk, CallSite, Callee, FunctionProfile, Heap, Host, Poll, Report, Sandbox};
 use cranelift_codegen::ir::{
     AliasRegionData, ArgumentPurpose, Function, Inst, InstructionData, Opcode, Value,
 };
@@ -32,12 +32,19 @@ fn poll_of(region: &str) -> Option<Poll> {
     }
 }
 
+/// A guest can write a branch around a call, where Wasmtime stores the fuel too. But it can compare
+/// neither the fuel nor the epoch.
+pub(super) fn poll(func: &Function, branch: Inst) -> Option<Poll> {
+    Poll::by_shape(func, branch, poll_of)
+}
+
 /// The facts of one function.
 #[derive(Clone, Debug)]
 pub(super) struct WasmtimeHost {
     pub guards: Guards,
     /// Whether it checks fuel or epochs.
     pub polls: bool,
+    pub profile: Option<FunctionProfile>,
     /// Whether a fast copy gets a frame of its own, which is taken only if the stack has room.
     has_scratch: bool,
     spectre_guards: bool,
@@ -50,11 +57,20 @@ impl WasmtimeHost {
         Self {
             guards: Guards::of(func),
             polls: regions.any(|(_, region)| poll_of(&region.description).is_some()),
+            profile: None,
             has_scratch: appendix::is_possible(func, isa)
                 && func.stack_limit.is_some()
                 && func.sized_stack_slots.is_empty(),
             spectre_guards: isa.flags().enable_heap_access_spectre_mitigation(),
             pointer_bytes: isa.pointer_bytes(),
+        }
+    }
+
+    /// The facts of a fast copy that has left the function, whose blocks the profile does not name.
+    pub fn of_copy(&self) -> Self {
+        Self {
+            profile: None,
+            ..*self
         }
     }
 
@@ -91,10 +107,12 @@ impl Host for WasmtimeHost {
         Some(heap)
     }
 
-    /// A guest can write a branch around a call, where Wasmtime stores the fuel too. But it can
-    /// compare neither the fuel nor the epoch.
     fn poll(&self, func: &Function, branch: Inst) -> Option<Poll> {
-        Poll::by_shape(func, branch, poll_of)
+        poll(func, branch)
+    }
+
+    fn profile(&self) -> Option<&FunctionProfile> {
+        self.profile.as_ref()
     }
 
     /// The key does not cover a callee's name. But only these two builtins are given the address of

@@ -71,7 +71,7 @@ impl Lowering<'_> {
     ) -> Option<(Stencil, Option<Function>)> {
         if self.twin.is_some() {
             let pipeline = self.optimizer.pipeline();
-            (pipeline.finish_part(&mut copy, self.isa, self.host, report)).ok()?;
+            (pipeline.finish_part(&mut copy, self.isa, &self.host.of_copy(), report)).ok()?;
         }
         let kept = self.keep(&copy);
         Some((self.compile(copy).ok()?, kept))

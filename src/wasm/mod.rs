@@ -32,6 +32,7 @@ mod message;
 mod plugin;
 mod precheck;
 mod probe;
+mod profile;
 mod report;
 mod stencil;
 mod store;
@@ -40,6 +41,7 @@ mod target;
 
 pub use builder::{EngineBuilder, engine};
 pub use error::EngineError;
+pub use profile::{Profile, ProfileError, Profiler};
 pub use report::{Decline, FunctionOutcome, FunctionReport};
 #[doc(hidden)]
 pub use report::{Parts, Versions};

@@ -4,13 +4,17 @@ use super::capture::{Captured, Symbol};
 use super::demand::{Demand, Need};
 use super::host::WasmtimeHost;
 use super::lowering::Lowering;
+use super::profile::Heat;
 use super::stencil::{self, Parameters};
-use super::{Decline, FunctionOutcome, FunctionReport, Versions, lock, precheck};
+use super::{
+    Decline, FunctionOutcome, FunctionReport, Profile, Profiler, Versions, lock, precheck,
+};
 use crate::panics::contain;
 use crate::{Error, Optimizer, Options, Report, Spills};
 use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
+use flyjib_passes::Interests;
 use std::sync::{Arc, Mutex, Once};
 
 pub(super) type Listener = Box<dyn Fn(&FunctionReport) + Send + Sync>;
@@ -24,8 +28,14 @@ pub(super) struct Hooks {
     pub instrument: Option<Instrument>,
     /// Called when a function gets stock code that Flyjib has not seen.
     pub on_miss: Option<Box<dyn Fn() + Send + Sync>>,
+    pub profiling: Option<Profiling>,
     pub counts_spills: bool,
     pub keeps_versions: bool,
+}
+
+pub(super) enum Profiling {
+    Generate(Profiler),
+    Use(Profile),
 }
 
 /// The passes, set up for one target. They know nothing else of the engine that asks.
@@ -74,17 +84,17 @@ impl Plugin {
 
     /// The answer to a look-up of `key`, or none if `captured` is not the function that it is for.
     pub fn serve(&self, captured: Captured, key: &[u8]) -> Option<Answer> {
-        let mut report = blank_report(captured.symbol, Decline::InlinedIntrinsic);
+        let symbol = &captured.symbol;
+        let mut report = blank_report(symbol.clone(), Decline::InlinedIntrinsic);
         // The key is costly, and is no use for a function that gets stock code and no report.
         let needs_key = captured.is_inlined || self.hooks.listener.is_some();
         let found = captured.candidates.into_iter().find_map(|func| {
-            let host = WasmtimeHost::of(&func, &*self.isa);
-            let verdict = precheck::check(&func, &host, &self.options);
+            let verdict = self.judge(symbol, &func);
             let is_asked_for =
                 verdict.is_err() && !needs_key || stencil::has_key(&func, &*self.isa, key);
-            is_asked_for.then_some((func, host, verdict))
+            is_asked_for.then_some((func, verdict))
         });
-        let Some((func, host, verdict)) = found else {
+        let Some((func, verdict)) = found else {
             return captured.has_intrinsic.then(|| {
                 self.tell(&report);
                 Answer { blob: None }
@@ -96,10 +106,17 @@ impl Plugin {
         report.versions = (self.hooks.keeps_versions)
             .then(|| Versions::new(self.isa.clone(), Function::clone(&func)));
         let func = Arc::unwrap_or_clone(func);
-        let optimize = |worker: &mut Worker| self.optimize(func, &host, worker, &mut report);
-        let (outcome, blob) = match verdict.map(|()| self.with_worker(optimize)) {
+        let work = |(host, interests)| {
+            self.with_worker(|worker| match &self.hooks.profiling {
+                Some(Profiling::Generate(profiler)) => {
+                    self.count_for(profiler, symbol, func, worker)
+                }
+                _ => self.optimize(func, (&host, interests), worker, &mut report),
+            })
+        };
+        let (outcome, blob) = match verdict.map(work) {
             Err(decline) => (FunctionOutcome::Declined(decline), None),
-            Ok(Ok((runs, blob))) => (FunctionOutcome::Optimized(runs), blob),
+            Ok(Ok(result)) => result,
             Ok(Err(error)) => {
                 let cause = std::error::Error::source(&error).map(|cause| format!(": {cause}"));
                 let (name, cause) = (&report.name, cause.unwrap_or_default());
@@ -110,6 +127,28 @@ impl Plugin {
         report.outcome = outcome;
         self.tell(&report);
         Some(Answer { blob })
+    }
+
+    /// The facts of `func` and the interests that it meets, unless it is to get stock code.
+    fn judge(
+        &self,
+        symbol: &Symbol,
+        func: &Function,
+    ) -> Result<(WasmtimeHost, Interests), Decline> {
+        let profile = match &self.hooks.profiling {
+            Some(Profiling::Generate(_)) => {
+                return Ok((WasmtimeHost::of(func, &*self.isa), Interests::ALL));
+            }
+            Some(Profiling::Use(profile)) => match profile.heat(symbol, func) {
+                Heat::Cold => return Err(Decline::Cold),
+                Heat::Hot(profile) => Some(profile),
+                Heat::Unknown => None,
+            },
+            None => None,
+        };
+        let mut host = WasmtimeHost::of(func, &*self.isa);
+        host.profile = profile;
+        precheck::check(func, &host, &*self.isa, &self.options).map(|interests| (host, interests))
     }
 
     /// Takes note of a Wasm function that got stock code because no copy of ours had its key.
@@ -156,46 +195,65 @@ impl Plugin {
         Some(total)
     }
 
+    /// Compiles `func` with counters.
+    fn count_for(
+        &self,
+        profiler: &Profiler,
+        symbol: &Symbol,
+        mut func: Function,
+        worker: &mut Worker,
+    ) -> Result<(FunctionOutcome, Option<Vec<u8>>), Error> {
+        profiler.instrument(symbol, &mut func, self.isa.pointer_type());
+        let code = stencil::compile(func, (&*self.isa, false), &mut worker.context)?;
+        Ok((
+            FunctionOutcome::Declined(Decline::Profiled),
+            Some(code.blob),
+        ))
+    }
+
     /// Runs the passes, and compiles their result unless stock's code will do. On success, it
     /// completes the spills and versions of `report`.
     fn optimize(
         &self,
         mut func: Function,
-        host: &WasmtimeHost,
+        (host, interests): (&WasmtimeHost, Interests),
         worker: &mut Worker,
         report: &mut FunctionReport,
-    ) -> Result<(Report, Option<Vec<u8>>), Error> {
+    ) -> Result<(FunctionOutcome, Option<Vec<u8>>), Error> {
         let original = Parameters::of(&func);
-        let mut runs = worker.optimizer.run(&mut func, &*self.isa, host)?;
+        let mut runs =
+            (worker.optimizer.pipeline()).run_for(interests, &mut func, &*self.isa, host)?;
+        let twin = (self.lowering.as_deref())
+            .filter(|_| worker.optimizer.pipeline().wants_to_finish(&runs));
         if let Some(instrument) = &self.hooks.instrument {
             instrument(&mut func, &runs);
-        } else if self.lowering.is_none()
+        } else if twin.is_none()
             && !host.wants_stubs(&runs)
             && !runs.changed()
             && !runs.runs().is_empty()
         {
             // With no passes, the round trip is the point.
-            return Ok((runs, None));
+            return Ok((FunctionOutcome::Optimized(runs), None));
         }
         let early = self.hooks.keeps_versions.then(|| func.clone());
         let mut lowering = Lowering {
             isa: &*self.isa,
-            twin: self.lowering.as_deref(),
+            twin,
             host,
             optimizer: &mut worker.optimizer,
             context: &mut worker.context,
             keeps_parts: self.hooks.keeps_versions || self.hooks.counts_spills,
         };
         let (blob, parts) = lowering.run(func, &original, &mut runs)?;
-        let isa = self.lowering.as_ref().unwrap_or(&self.isa);
+        let isa = twin.unwrap_or(&*self.isa);
         report.spills = parts
             .as_ref()
-            .and_then(|parts| self.count(parts.all(), &**isa));
+            .and_then(|parts| self.count(parts.all(), isa));
         if let Some(versions) = &mut report.versions {
             (versions.early, versions.parts) = (early, parts);
-            versions.is_lowered_alone = self.lowering.is_some();
+            versions.is_lowered_alone = twin.is_some();
         }
-        Ok((runs, Some(blob)))
+        Ok((FunctionOutcome::Optimized(runs), Some(blob)))
     }
 
     fn with_worker<T>(&self, work: impl FnOnce(&mut Worker) -> T) -> T {

@@ -104,6 +104,10 @@ pub enum FunctionOutcome {
 pub enum Decline {
     /// It holds nothing that the enabled passes work on.
     NothingToGain,
+    /// It hardly ran in the profile.
+    Cold,
+    /// It has counters instead, for a profile that is being recorded.
+    Profiled,
     /// Wasmtime inlined one of its intrinsics into it, whose body it does not log.
     InlinedIntrinsic,
     /// Flyjib did not see it as it is compiled. That happens in an engine that `Engine::new` made
@@ -116,6 +120,8 @@ impl fmt::Display for Decline {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::NothingToGain => write!(f, "it holds nothing that the enabled passes work on"),
+            Self::Cold => write!(f, "it hardly ran in the profile"),
+            Self::Profiled => write!(f, "it has counters instead, to record a profile"),
             Self::InlinedIntrinsic => write!(f, "an intrinsic of Wasmtime's was inlined into it"),
             Self::Unseen => write!(
                 f,

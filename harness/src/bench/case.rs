@@ -4,7 +4,7 @@ use super::command::Command;
 use super::exports;
 use super::kernels::{self, Runner};
 use super::libraries::Native;
-use super::programs::Library;
+use super::programs::{Inputs, Library};
 use anyhow::{Context, Result, bail};
 use std::fs;
 use std::path::Path;
@@ -75,7 +75,7 @@ pub(super) enum Workload {
     /// The export of this name, which takes nothing and returns a checksum.
     Export(String),
     Command(Command),
-    Library(&'static Library),
+    Library(&'static Library, Inputs),
 }
 
 /// A workload that does the same on every module that it is given.
@@ -85,7 +85,7 @@ pub(super) enum Job<'a> {
     Driver { rounds: u32 },
     Export(&'a str),
     Command(&'a Command),
-    Library(&'a Library),
+    Library(&'a Library, Inputs),
 }
 
 /// One execution.
@@ -115,7 +115,7 @@ impl Workload {
                 rounds: rounds_in_a_sample(stock, 0, DRIVER_SAMPLE)?,
             },
             Self::Export(name) => Job::Export(name),
-            Self::Library(library) => Job::Library(library),
+            &Self::Library(library, inputs) => Job::Library(library, inputs),
         })
     }
 }
@@ -149,7 +149,7 @@ impl Job<'_> {
             }
             Self::Export(name) => exports::run(module, name),
             Self::Command(command) => command.run(module),
-            Self::Library(library) => library.run(module),
+            Self::Library(library, inputs) => library.run(module, inputs),
         }
     }
 
@@ -157,7 +157,7 @@ impl Job<'_> {
     pub fn is_loops(&self) -> bool {
         !matches!(
             self,
-            Self::Driver { .. } | Self::Command(_) | Self::Library(_)
+            Self::Driver { .. } | Self::Command(_) | Self::Library(..)
         )
     }
 
@@ -166,7 +166,7 @@ impl Job<'_> {
         match *self {
             Self::Kernel { size, .. } | Self::LongKernel { size, .. } => Some(size),
             Self::Driver { .. } => Some(0),
-            Self::Export(_) | Self::Command(_) | Self::Library(_) => None,
+            Self::Export(_) | Self::Command(_) | Self::Library(..) => None,
         }
     }
 
@@ -176,7 +176,7 @@ impl Job<'_> {
             Self::Kernel { rounds, .. }
             | Self::LongKernel { rounds, .. }
             | Self::Driver { rounds } => rounds,
-            Self::Export(_) | Self::Command(_) | Self::Library(_) => 1,
+            Self::Export(_) | Self::Command(_) | Self::Library(..) => 1,
         }
     }
 }

@@ -23,11 +23,11 @@ pub(super) fn now() -> Duration {
     WALL_START.map_or_else(cpu_time, |start| start.elapsed())
 }
 
-/// Calls `work`, which may use other threads, and says how long it took.
-pub(super) fn wall_timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
-    let start = Instant::now();
+/// Calls `work`, which may use other threads, and says how much CPU time they all spent.
+pub(super) fn all_threads_timed<T>(work: impl FnOnce() -> T) -> (T, Duration) {
+    let start = read(libc::CLOCK_PROCESS_CPUTIME_ID);
     let result = work();
-    (result, start.elapsed())
+    (result, read(libc::CLOCK_PROCESS_CPUTIME_ID) - start)
 }
 
 fn cpu_time_step() -> Duration {
@@ -36,13 +36,17 @@ fn cpu_time_step() -> Duration {
     steps.find(|step| !step.is_zero()).unwrap_or(Duration::MAX)
 }
 
-/// Stays at zero if the system has no such clock.
 fn cpu_time() -> Duration {
+    read(libc::CLOCK_THREAD_CPUTIME_ID)
+}
+
+/// Stays at zero if the system has no such clock.
+fn read(clock: libc::clockid_t) -> Duration {
     let mut time = libc::timespec {
         tv_sec: 0,
         tv_nsec: 0,
     };
     // SAFETY: the call writes only to `time`, which outlives it.
-    unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) };
+    unsafe { libc::clock_gettime(clock, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -4,14 +4,15 @@
 //! that each side pays just what it would pay alone, stock compiles with logging off, Flyjib's
 //! engine has no listener, and any other engine lives only while it compiles.
 
-use super::clock::wall_timed;
+use super::case::Workload;
+use super::clock::all_threads_timed;
 use super::sampling::{Effort, Series};
 use super::settings::Setting;
 use anyhow::{Context, Result, anyhow, ensure};
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use flyjib::Options;
-use flyjib::wasm::{EngineBuilder, Tap};
+use flyjib::wasm::{EngineBuilder, Profile, Profiler, Tap};
 use log::{Level, LevelFilter, Log, Metadata, Record};
 use std::sync::Mutex;
 use wasmtime::{Config, Engine, Module, Store};
@@ -22,6 +23,7 @@ pub(super) struct Engines {
     /// A second stock engine under `--stock`, which shows the noise.
     flyjib: Engine,
     options: Option<Options>,
+    profile: Option<Profile>,
 }
 
 /// A precompiled module that came from this process.
@@ -38,26 +40,45 @@ impl Engines {
     /// Installs the process's logger too.
     pub fn new(config: Config, options: Option<Options>) -> Result<Self> {
         Tap::new().forward_to(&WARNINGS).install()?;
-        Self::build(config, options)
+        Self::build(config, options, None)
     }
 
     /// Two engines like these, with `setting` too.
     pub fn under(&self, setting: Setting) -> Result<Self> {
         let mut config = self.config.clone();
         setting.configure(&mut config);
-        Self::build(config, self.options.clone())
+        Self::build(config, self.options.clone(), self.profile.clone())
     }
 
-    fn build(config: Config, options: Option<Options>) -> Result<Self> {
-        Ok(Self {
-            stock: Engine::new(&config)?,
-            flyjib: match options.clone() {
-                Some(options) => flyjib::wasm::engine(&config, options)?,
-                None => Engine::new(&config)?,
-            },
+    /// Two engines like these, where Flyjib has the profile of `training` on `wasm`.
+    pub fn trained(&self, wasm: &[u8], training: &Workload) -> Result<Self> {
+        let profiler = Profiler::new();
+        let counting = self
+            .like_flyjib()
+            .context("`--profiled` needs the plug-in")?;
+        let module = Module::new(&counting.profile_generate(&profiler).build()?, wasm)?;
+        training.calibrate(&module)?.run(&module)?;
+        let profile = profiler.profile(wasm);
+        if let Ok(path) = std::env::var("FJ_PROFILE") {
+            std::fs::write(path, profile.to_bytes())?;
+        }
+        Self::build(self.config.clone(), self.options.clone(), Some(profile))
+    }
+
+    fn build(config: Config, options: Option<Options>, profile: Option<Profile>) -> Result<Self> {
+        let stock = Engine::new(&config)?;
+        let mut engines = Self {
+            flyjib: stock.clone(),
+            stock,
             config,
             options,
-        })
+            profile,
+        };
+        engines.flyjib = match engines.like_flyjib() {
+            Some(builder) => builder.build()?,
+            None => Engine::new(&engines.config)?,
+        };
+        Ok(engines)
     }
 
     pub fn stock(&self) -> &Engine {
@@ -76,7 +97,7 @@ impl Engines {
 
     /// The start of an engine like Flyjib's. None under `--stock`.
     pub fn like_flyjib(&self) -> Option<EngineBuilder> {
-        (self.options.clone()).map(|options| EngineBuilder::new(&self.config, options))
+        Some(self.builder(self.options.as_ref()?))
     }
 
     /// The start of an engine like Flyjib's that compiles for `target`. None under `--stock`.
@@ -98,13 +119,18 @@ impl Engines {
             None => without_logging(|| compile(&self.flyjib, wasm)),
             // Steps are counted over an engine's life, and each compilation must get the same ones.
             Some(options) if options.get_bisect_limit().is_some() => {
-                compile(&flyjib::wasm::engine(&self.config, options.clone())?, wasm)
+                compile(&self.builder(options).build()?, wasm)
             }
             Some(_) => compile(&self.flyjib, wasm),
         }
     }
 
-    /// The wall times and the artifacts of stock and of Flyjib.
+    fn builder(&self, options: &Options) -> EngineBuilder {
+        let builder = EngineBuilder::new(&self.config, options.clone());
+        (self.profile.iter().cloned()).fold(builder, EngineBuilder::profile_use)
+    }
+
+    /// The CPU times and the artifacts of stock and of Flyjib.
     pub fn compile_in_turn(
         &self,
         wasm: &[u8],
@@ -113,7 +139,7 @@ impl Engines {
         let mut artifacts = <[Artifact; 2]>::default();
         let series = effort.interleave(2, |side| {
             let compile = [Self::compile_stock, Self::compile_flyjib][side];
-            let (artifact, time) = wall_timed(|| compile(self, wasm));
+            let (artifact, time) = all_threads_timed(|| compile(self, wasm));
             artifacts[side] = artifact?;
             Ok(time)
         })?;

@@ -80,6 +80,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["list", "check", "spills", "latency", "refusals"])]
     peers: bool,
 
+    /// Give Flyjib a profile of each program, from a run on other inputs
+    #[arg(long, conflicts_with_all = ["list", "check", "spills", "latency", "refusals", "peers"])]
+    profiled: bool,
+
     /// The settings under which Wasm benchmarks run again, for a column each; `--under` alone runs none
     #[arg(long, value_name = "A,B", value_delimiter = ',', require_equals = true)]
     #[arg(num_args = 0.., default_value = "epochs,fuel,shared")]
@@ -326,10 +330,11 @@ impl Session {
             } else {
                 let results = Results::new(self.each(members, |session, benchmark| {
                     let case = session.load(benchmark)?;
+                    let trained = session.trained(benchmark, &case)?;
                     compare::measure(
                         &benchmark.name,
                         &case,
-                        &session.engines,
+                        trained.as_ref().unwrap_or(&session.engines),
                         &session.args.under,
                         samples,
                     )
@@ -370,6 +375,18 @@ impl Session {
             }
         }
         results
+    }
+
+    /// The engines for `benchmark` under `--profiled`.
+    fn trained(&self, benchmark: &Benchmark, case: &Case) -> Result<Option<Engines>> {
+        match benchmark.source {
+            _ if !self.args.profiled => Ok(None),
+            Source::Program(program) => {
+                let training = program.workload(programs::Inputs::Training);
+                self.engines.trained(&case.wasm, &training).map(Some)
+            }
+            _ => anyhow::bail!("`--profiled` applies only to the programs, which have two inputs"),
+        }
     }
 
     fn profile(&self, benchmark: &Benchmark) -> Result<refusals::Profile> {

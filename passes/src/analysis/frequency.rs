@@ -1,5 +1,7 @@
-//! Estimates how often each block runs.
+//! Estimates how often each block runs, from the shape of the code or from a profile.
 
+use super::odds;
+use crate::host::FunctionProfile;
 use crate::ir::flow::{Edge, Flow, Forest, LoopId};
 use crate::ir::insts;
 use cranelift_codegen::entity::{EntitySet, SecondaryMap};
@@ -10,6 +12,8 @@ const ITERATIONS: u64 = 8;
 const MAX_DEPTH: u32 = 6;
 /// The weight of the entry block.
 const ONCE: u64 = 1 << 12;
+/// The greatest weight.
+const HOTTEST: u64 = ONCE * ITERATIONS.pow(MAX_DEPTH);
 
 /// The loops of a function, and the weight of its blocks.
 #[derive(Default)]
@@ -24,7 +28,12 @@ pub(crate) struct BlockFrequency {
 }
 
 impl BlockFrequency {
-    pub fn of(func: &Function, flow: &Flow, has_fast_copy: impl Fn(Block) -> bool) -> Self {
+    pub fn of(
+        func: &Function,
+        flow: &Flow,
+        profile: Option<&FunctionProfile>,
+        has_fast_copy: impl Fn(Block) -> bool,
+    ) -> Self {
         let mut frequency = Self {
             forest: Forest::of(flow),
             depth: SecondaryMap::new(),
@@ -56,7 +65,36 @@ impl BlockFrequency {
                 around = frequency.forest.parent(lp);
             }
         }
+        profile.inspect(|profile| frequency.measure(func, flow, profile));
         frequency
+    }
+
+    /// Takes the weights from `profile`. A block that it does not know keeps its estimated ratio to
+    /// its dominator.
+    fn measure(&mut self, func: &Function, flow: &Flow, profile: &FunctionProfile) {
+        let counts = func
+            .layout
+            .blocks()
+            .filter_map(|block| profile.count(block));
+        let greatest = counts.max().unwrap_or(0).max(1);
+        let estimated = self.weight.clone();
+        let scale = |value: u64, up: u64, down: u64| {
+            let scaled = u128::from(value) * u128::from(up) / u128::from(down.max(1));
+            scaled.clamp(1, HOTTEST.into()) as u64
+        };
+        for &block in flow
+            .domtree
+            .cfg_rpo()
+            .filter(|&&block| estimated[block] > 0)
+        {
+            self.weight[block] = match (profile.count(block), flow.domtree.idom(block)) {
+                (Some(count), _) => scale(count, HOTTEST, greatest),
+                (None, Some(above)) => {
+                    scale(self.weight[above], estimated[block], estimated[above])
+                }
+                (None, None) => estimated[block],
+            };
+        }
     }
 
     /// Whether `block` is in a loop that is cold as a whole. A fast copy is marked so only to be laid
@@ -69,8 +107,8 @@ impl BlockFrequency {
         header.is_some_and(|header| func.layout.is_cold(header))
     }
 
-    /// How likely each block is to run, if each loop ran one iteration. Warm targets are equally
-    /// likely, and so are the exits of a loop.
+    /// How likely each block is to run, if each loop ran one iteration. The exits of a loop are
+    /// equally likely.
     fn shares(&self, func: &Function, flow: &Flow) -> SecondaryMap<Block, u64> {
         let is_warm = |edge: &Edge| !func.is_effectively_cold(edge.target(func));
         let left = |edge: Edge| {
@@ -92,11 +130,13 @@ impl BlockFrequency {
                 continue;
             }
             let edges = || Edge::leaving(func, block).filter(is_warm);
-            let staying = edges().filter(|&edge| left(edge).is_none()).count() as u64;
+            let odds = odds::of(func, block);
+            let part = |edge: Edge| odds.map_or(1, |odds| odds[edge.index]);
+            let staying: u64 = edges().filter(|&edge| left(edge).is_none()).map(part).sum();
             for edge in edges().filter(|edge| flow.rank(edge.target(func)) > flow.rank(block)) {
                 let share = match left(edge) {
                     Some(lp) => shares[self.forest.header(lp)] / exits[lp],
-                    None => shares[block] / staying,
+                    None => shares[block] * part(edge) / staying,
                 };
                 let target = &mut shares[edge.target(func)];
                 *target = ONCE.min(*target + share);
@@ -113,6 +153,23 @@ impl BlockFrequency {
     /// cold.
     pub fn weight(&self, block: Block) -> u64 {
         self.weight[block]
+    }
+
+    /// The estimated frequencies of the two edges of the `brif` that ends `block`.
+    pub fn branch_weights(&self, func: &Function, flow: &Flow, block: Block) -> [u64; 2] {
+        let own = |edge: Edge| {
+            let target = edge.target(func);
+            (flow.incoming(target).len() == 1 || self.weight(target) == 0)
+                .then(|| self.weight(target))
+        };
+        let mut edges = Edge::leaving(func, block).map(own);
+        let all = self.weight(block);
+        match [(); 2].map(|()| edges.next().flatten()) {
+            [Some(first), Some(second)] => [first, second],
+            [Some(first), None] => [first, all.saturating_sub(first)],
+            [None, Some(second)] => [all.saturating_sub(second), second],
+            [None, None] => [all / 2; 2],
+        }
     }
 
     /// Whether a loop runs only a few iterations, because a fast copy takes the long runs.

@@ -5,4 +5,5 @@ pub(crate) mod expr;
 pub(crate) mod frequency;
 pub(crate) mod heap_address;
 pub(crate) mod machine;
+mod odds;
 pub(crate) mod sets;

@@ -5,16 +5,18 @@ mod callee;
 mod facts;
 mod ownership;
 mod poll;
+mod profile;
 
 pub use call_site::{CallSite, Callee};
 pub use callee::{CalleeFacts, Extent, PointerFacts};
 pub use facts::{Facts, FactsError};
 pub use ownership::{Counting, Ownership};
 pub use poll::Poll;
+pub use profile::FunctionProfile;
 
 pub(crate) use ownership::{OwnershipFacts, Part, Role, Yield};
 
-use cranelift_codegen::ir::{AliasRegionData, Function, Inst, StackSlot};
+use cranelift_codegen::ir::{AliasRegionData, Function, Inst, Opcode, StackSlot};
 use std::borrow::Cow;
 
 /// More instructions than a runtime puts between a bounds check and its access.
@@ -70,6 +72,11 @@ pub trait Host {
     /// any other.
     fn poll(&self, func: &Function, branch: Inst) -> Option<Poll> {
         let _ = (func, branch);
+        None
+    }
+
+    /// What a run of the program showed of the function being optimized.
+    fn profile(&self) -> Option<&FunctionProfile> {
         None
     }
 
@@ -169,4 +176,13 @@ pub enum Bulk {
     Fill,
     /// The source is the address of a range, which may overlap the target.
     Copy,
+}
+
+impl Bulk {
+    /// What `inst` does, if it is a plain call of such an operation.
+    #[doc(hidden)]
+    pub fn of(func: &Function, host: &dyn Host, inst: Inst) -> Option<Self> {
+        let is_plain = func.dfg.insts[inst].opcode() == Opcode::Call && !func.dfg.has_results(inst);
+        host.bulk(&is_plain.then(|| CallSite::of(func, inst))??)
+    }
 }

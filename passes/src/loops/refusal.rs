@@ -10,6 +10,9 @@ pub(crate) enum Refusal {
     TooManyLoops,
     TooManyNests,
     Cold,
+    Rare,
+    /// The mean number of iterations in the profile.
+    FewIterations(u64),
     Call,
     Poll,
     FuelByData,
@@ -76,6 +79,13 @@ impl fmt::Display for Refusal {
             Self::TooManyLoops => write!(f, "the function is past the limit on vectorized loops"),
             Self::TooManyNests => write!(f, "the function is past the limit on nests"),
             Self::Cold => write!(f, "the loop is marked cold"),
+            Self::Rare => write!(f, "the loop hardly ran in the profile"),
+            Self::FewIterations(mean) => {
+                write!(
+                    f,
+                    "the loop's mean trip count in the profile is only {mean}"
+                )
+            }
             Self::Call => write!(f, "the loop makes a call"),
             Self::Poll => write!(
                 f,

@@ -36,6 +36,14 @@ impl Budget {
         let steps = compile_steps(func).saturating_mul(FACTOR);
         Self::with_reserve(func, steps.max(least_steps(func, host)))
     }
+
+    /// A part of that which takes no work to find, for a function that can get no fast copy.
+    pub fn for_size(func: &Function) -> Self {
+        Self::with_reserve(
+            func,
+            (FUNCTION + ANY_INST * func.dfg.num_insts()).saturating_mul(FACTOR),
+        )
+    }
 }
 
 /// The least allowance. Under a sandbox it goes to the first few functions of the first few

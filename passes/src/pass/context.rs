@@ -4,10 +4,13 @@ use super::origins::{Origins, REACH};
 use super::{PassRun, Remark, RemarkKind};
 use crate::budget::Budget;
 use crate::host::Host;
+use crate::ir::flow::Flow;
 use cranelift_codegen::ir::entities::AnyEntity;
 use cranelift_codegen::ir::{Block, Function, Value};
 use cranelift_codegen::isa::TargetIsa;
+use std::cell::OnceCell;
 use std::fmt::Display;
+use std::rc::Rc;
 use std::sync::Arc;
 
 /// The settings that passes read. `Options` describes them.
@@ -40,9 +43,18 @@ pub(crate) struct PassContext<'a> {
     pub prints: bool,
     pub run: &'a mut PassRun,
     pub origins: &'a mut Origins,
+    /// The control flow of the pass's input, which passes share until one changes the function.
+    pub input_flow: &'a OnceCell<Rc<Flow>>,
 }
 
 impl PassContext<'_> {
+    /// The control flow of `input`, which must be the function that the pass was given.
+    pub fn flow(&self, input: &Function) -> Rc<Flow> {
+        self.input_flow
+            .get_or_init(|| Rc::new(Flow::of(input)))
+            .clone()
+    }
+
     /// Records a remark on `block`. The message is formatted only if someone reads it.
     pub fn remark(
         &mut self,

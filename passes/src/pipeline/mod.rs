@@ -19,13 +19,16 @@ pub use twin::twin;
 
 use crate::budget::Budget;
 use crate::host::Host;
-use crate::pass::{Origins, Outcome, Pass, PassContext, PassRun};
+use crate::ir::flow::Flow;
+use crate::pass::{Interest, Interests, Origins, Outcome, Pass, PassContext, PassRun};
 use crate::sandbox;
 use crate::scalar::cheap_polls;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{Context, verify_function};
 use panics::contain;
+use std::cell::OnceCell;
+use std::rc::Rc;
 use std::time::Instant;
 use table::{Row, Selection, Stage};
 
@@ -34,6 +37,23 @@ use table::{Row, Selection, Stage};
 pub struct Pipeline {
     options: Options,
     steps: u64,
+}
+
+/// What the passes of one stage run for.
+#[derive(Clone, Copy)]
+struct Setting<'a> {
+    isa: &'a dyn TargetIsa,
+    host: &'a dyn Host,
+    interests: Interests,
+    /// Whether the sandbox checker reads each pass's output. If not, the caller checks the last.
+    checks_each: bool,
+}
+
+/// What one pass hands to the next, besides the function.
+struct State {
+    origins: Origins,
+    budget: Budget,
+    flow: OnceCell<Rc<Flow>>,
 }
 
 impl Pipeline {
@@ -54,9 +74,50 @@ impl Pipeline {
         isa: &dyn TargetIsa,
         host: &dyn Host,
     ) -> Result<Report, Error> {
-        let early = self.options.passes.with_required().at(Stage::Early);
-        let budget = self.budget(func, host);
-        self.run_passes(early, func, (isa, host), Origins::of(func), budget)
+        self.run_for(Interests::ALL, func, isa, host)
+    }
+
+    /// As [`run`](Self::run), for a function that is known to meet only `interests`.
+    pub fn run_for(
+        &mut self,
+        interests: Interests,
+        func: &mut Function,
+        isa: &dyn TargetIsa,
+        host: &dyn Host,
+    ) -> Result<Report, Error> {
+        let first_step = self.steps;
+        let mut attempt = |checks_each| {
+            self.steps = first_step;
+            let setting = Setting {
+                isa,
+                host,
+                interests,
+                checks_each,
+            };
+            let early = self.options.passes.with_required().at(Stage::Early);
+            let budget = self.budget(func, setting);
+            self.run_passes(early, func, setting, Origins::of(func), budget)
+        };
+        // One check of all changes costs less than one of each. If it objects, the checker may yet
+        // follow them step by step, and otherwise finds the pass to blame.
+        let (mut output, mut report) = attempt(false)?;
+        let is_safe = |output| contain(|| sandbox::check(func, output, host)) == Ok(Ok(()));
+        if !output.iter().all(is_safe) {
+            if std::env::var("FJ").is_ok() {
+                eprintln!("AGAIN");
+            }
+            (output, report) = attempt(true)?;
+        }
+        if let Some(output) = output {
+            *func = output;
+        }
+        Ok(report)
+    }
+
+    /// Whether a late pass could gain on the function that `report` is on.
+    pub fn wants_to_finish(&self, report: &Report) -> bool {
+        let mut late = self.options.passes.at(Stage::Late);
+        late.any(|row| report.interests.contains(row.pass.interest))
     }
 
     /// Runs Cranelift's optimizer as `isa` sets it, and then the late passes, whose runs it adds to
@@ -106,50 +167,83 @@ impl Pipeline {
             Some(hoisted) => *func = hoisted,
             None => optimize(func, isa)?,
         }
+        let setting = Setting {
+            isa,
+            host,
+            interests: report.interests,
+            checks_each: true,
+        };
         let late = self.options.passes.with_required().at(Stage::Late);
-        let budget = (report.steps_left.map(Budget::new)).or_else(|| self.budget(func, host));
-        let late = self.run_passes(late, func, (isa, host), origins, budget)?;
+        let budget = (report.steps_left.map(Budget::new)).or_else(|| self.budget(func, setting));
+        let (output, late) = self.run_passes(late, func, setting, origins, budget)?;
+        if let Some(output) = output {
+            *func = output;
+        }
         report.steps_left = late.steps_left;
         Ok(late.runs)
     }
 
     /// None if no pass is chosen. A required pass cannot decline, so it needs no budget.
-    fn budget(&self, func: &Function, host: &dyn Host) -> Option<Budget> {
+    fn budget(&self, func: &Function, setting: Setting) -> Option<Budget> {
         let any = self.options.passes.iter().next();
-        any.map(|_| Budget::of(func, host))
+        let may_copy = [
+            Interest::Loops,
+            Interest::Arithmetic,
+            Interest::CheckedAccesses,
+        ];
+        any.map(|_| {
+            match may_copy
+                .into_iter()
+                .any(|own| setting.interests.contains(own))
+            {
+                true => Budget::of(func, setting.host),
+                false => Budget::for_size(func),
+            }
+        })
     }
 
+    /// What `rows` make of `func`, if they change it.
     fn run_passes<'a>(
         &mut self,
         rows: impl IntoIterator<Item = &'a Row>,
-        func: &mut Function,
-        (isa, host): (&dyn TargetIsa, &dyn Host),
-        mut origins: Origins,
+        func: &Function,
+        setting: Setting,
+        origins: Origins,
         allowance: Option<Budget>,
-    ) -> Result<Report, Error> {
-        let budget = &allowance.clone().unwrap_or_else(|| Budget::new(0));
+    ) -> Result<(Option<Function>, Report), Error> {
+        let mut state = State {
+            origins,
+            budget: allowance.clone().unwrap_or_else(|| Budget::new(0)),
+            flow: OnceCell::new(),
+        };
         let mut runs = Vec::new();
         let mut latest = None;
         for row in rows {
-            let input = latest.as_ref().unwrap_or(&*func);
-            let (run, output) = self
-                .step(row, input, isa, host, &mut origins, budget)
-                .map_err(|cause| blame(&row.pass, cause, func, isa))?;
+            let input = latest.as_ref().unwrap_or(func);
+            let (run, output) = (self.step(row, input, setting, &mut state))
+                .map_err(|cause| blame(&row.pass, cause, func, setting.isa))?;
             // A pass that was not chosen shows only if it had something to do.
             if self.is_chosen(row) || output.is_some() || !run.remarks.is_empty() {
                 runs.push(run);
             }
-            latest = output.or(latest);
+            if output.is_some() {
+                (latest, state.flow) = (output, OnceCell::new());
+            }
         }
-        if let Some(optimized) = latest {
-            *func = optimized;
-        }
-        Ok(Report {
+        // A fast copy is hot code, whatever its function looked like.
+        let has_copy = runs.iter().any(|run| !run.fast_copies.is_empty());
+        let report = Report {
             runs,
             parts: Vec::new(),
-            origins,
+            origins: state.origins,
+            interests: if has_copy {
+                Interests::ALL
+            } else {
+                setting.interests
+            },
             steps_left: allowance.as_ref().map(Budget::left),
-        })
+        };
+        Ok((latest, report))
     }
 
     fn is_chosen(&self, row: &Row) -> bool {
@@ -160,12 +254,10 @@ impl Pipeline {
         &mut self,
         row: &Row,
         input: &Function,
-        isa: &dyn TargetIsa,
-        host: &dyn Host,
-        origins: &mut Origins,
-        budget: &Budget,
+        setting: Setting,
+        state: &mut State,
     ) -> Result<(PassRun, Option<Function>), String> {
-        let pass = &row.pass;
+        let (pass, budget) = (&row.pass, &state.budget);
         self.steps += u64::from(self.is_chosen(row));
         let mut run = PassRun {
             pass: pass.name,
@@ -188,17 +280,18 @@ impl Pipeline {
 
         let (start, charged) = (Instant::now(), budget.charged());
         let cx = &mut PassContext {
-            isa,
-            host,
+            isa: setting.isa,
+            host: setting.host,
             limits: self.options.limits,
             budget,
             replaced: Vec::new(),
             prints: self.options.print_after.contains(pass),
             run: &mut run,
-            origins,
+            origins: &mut state.origins,
+            input_flow: &state.flow,
         };
         // Unwinding is safe here: the input is only read, and the record is dropped.
-        let output = contain(|| self.run_checked(row, input, cx))
+        let output = contain(|| self.run_checked(row, input, setting, cx))
             .map_err(|message| format!("panicked: {message}"))??;
         run.time = start.elapsed();
         run.work = (budget.charged() - charged) as u64;
@@ -217,9 +310,11 @@ impl Pipeline {
         &self,
         row: &Row,
         input: &Function,
+        setting: Setting,
         cx: &mut PassContext,
     ) -> Result<Option<Function>, String> {
-        let Some(mut output) = (row.pass.run)(input, cx) else {
+        let is_of_interest = setting.interests.contains(row.pass.interest);
+        let Some(mut output) = is_of_interest.then(|| (row.pass.run)(input, cx)).flatten() else {
             return Ok(None);
         };
         if row.stage == Stage::Early {
@@ -229,6 +324,7 @@ impl Pipeline {
             verify_function(&output, cx.isa).map_err(|errors| format!("invalid CLIF: {errors}"))?;
         }
         let verdict = match row.stage {
+            _ if !setting.checks_each => Ok(()),
             Stage::Late => sandbox::late::check(input, &output, &cx.replaced, cx.host),
             Stage::Early => sandbox::check(input, &output, cx.host),
         };

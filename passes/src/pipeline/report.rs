@@ -1,6 +1,6 @@
 //! What all the passes did to one function.
 
-use crate::pass::{Origins, Outcome, PassRun, Remark};
+use crate::pass::{Interests, Origins, Outcome, PassRun, Remark};
 
 /// The account of one function's trip through the pipeline.
 #[derive(Clone, Debug, Default)]
@@ -9,6 +9,7 @@ pub struct Report {
     /// The late passes' runs on fast copies that have left the function, until it has its own.
     pub(super) parts: Vec<PassRun>,
     pub(super) origins: Origins,
+    pub(super) interests: Interests,
     /// What the early passes left of the function's budget, if it has been worked out.
     pub(crate) steps_left: Option<usize>,
 }

@@ -5,7 +5,10 @@ use crate::cfg::{make_reducible, structure, unify_loop_exits};
 use crate::frontend::{copy_prop, ownership, sroa};
 use crate::loops::{form, nest, vectorize};
 use crate::pass::Pass;
-use crate::scalar::{cheap_polls, local_dataflow, merge_checks, pin_stores, thread_jumps};
+use crate::scalar::{
+    cheap_polls, inline_bulk, local_dataflow, lower_switches, merge_checks, pin_stores,
+    rotate_loops, thread_jumps, widen_arguments,
+};
 
 /// Every pass, in the order of execution.
 pub(super) const TABLE: &[Row] = &[
@@ -29,6 +32,12 @@ pub(super) const TABLE: &[Row] = &[
     early(thread_jumps::PASS, Selection::Default),
     // The loop passes know only the checks that the runtime made.
     early(merge_checks::PASS, Selection::Default).after(&["loop-nest", "vectorize"]),
+    // A nest takes a fill or a copy as one statement.
+    early(inline_bulk::PASS, Selection::Default).after(&["loop-nest"]),
+    // One switch is easier to see through than its tests.
+    early(lower_switches::PASS, Selection::Default).after(&["vectorize", "thread-jumps"]),
+    early(rotate_loops::PASS, Selection::Default).after(&["loop-nest", "vectorize"]),
+    early(widen_arguments::PASS, Selection::Default),
     // It must see every store.
     early(pin_stores::PASS, Selection::Default).after(&["sroa", "loop-nest", "vectorize"]),
     // Only a structured target gains by these, and its back end calls `structurize` itself.

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::host::NoHost;
-use crate::pass::Interest;
 use crate::testing::{function, isa};
 
 const VALID: &str = "function %f(i32) -> i32 {\nblock0(v0: i32):\nreturn v0\n}";
@@ -34,39 +33,40 @@ const DROPS_RETURN: Row = pass("drops-return", |func, _| {
     Some(func)
 });
 
-fn run(options: Options, passes: &[Row], text: &str) -> (Function, Result<Report, Error>) {
-    let mut func = function(text);
-    let origins = Origins::of(&func);
-    let result = Pipeline::new(options).run_passes(
-        passes,
-        &mut func,
-        (&*isa("x86_64", &[]), &NoHost),
-        origins,
-        Some(Budget::new(0)),
-    );
-    (func, result)
+fn setting(isa: &dyn TargetIsa) -> Setting<'_> {
+    Setting {
+        isa,
+        host: &NoHost,
+        interests: Interests::ALL,
+        checks_each: true,
+    }
+}
+
+fn run(options: Options, passes: &[Row], text: &str) -> Result<(Option<Function>, Report), Error> {
+    let (func, isa) = (function(text), isa("x86_64", &[]));
+    let (origins, budget) = (Origins::of(&func), Some(Budget::new(0)));
+    Pipeline::new(options).run_passes(passes, &func, setting(&*isa), origins, budget)
 }
 
 #[test]
-fn a_failing_pass_undoes_the_passes_before_it() {
+fn a_failing_pass_is_named() {
     for (culprit, cause) in [
         (PANICS, "panicked: on purpose"),
         (DROPS_RETURN, "invalid CLIF"),
     ] {
         let expected = format!("internal error in `{}`: {cause}", culprit.pass.name);
-        let (func, result) = run(
+        let result = run(
             Options::default().verify_each(true),
             &[ADDS_BLOCK, culprit],
             VALID,
         );
         assert!(result.unwrap_err().to_string().starts_with(&expected));
-        assert!(func == function(VALID));
     }
 }
 
 #[test]
 fn invalid_input_is_not_blamed_on_the_pass() {
-    let (_, result) = run(
+    let result = run(
         Options::default(),
         &[PANICS],
         &VALID.replace("-> i32", "-> i64"),
@@ -76,19 +76,19 @@ fn invalid_input_is_not_blamed_on_the_pass() {
 
 #[test]
 fn bisection_skips_the_steps_past_its_limit() {
-    let (func, result) = run(
+    let result = run(
         Options::default().bisect_limit(Some(1)),
         &[ADDS_BLOCK, PANICS],
         VALID,
     );
-    let report = result.unwrap();
+    let (output, report) = result.unwrap();
     let steps: Vec<_> = report
         .runs()
         .iter()
         .map(|run| (run.step, run.outcome))
         .collect();
     assert_eq!(steps, [(1, Outcome::Changed), (2, Outcome::Skipped)]);
-    assert!(func != function(VALID));
+    assert!(output.is_some());
 }
 
 #[test]
@@ -147,13 +147,13 @@ block4:
 fn any_budget_gives_valid_code_and_a_nest_all_its_lanes_or_none() {
     let (isa, mut outcomes) = (isa("x86_64", &[]), Vec::new());
     for steps in (0..400_000).step_by(1999) {
-        let (mut func, options) = (function(COLUMNS), Options::default().verify_each(true));
+        let (func, options) = (function(COLUMNS), Options::default().verify_each(true));
         let (rows, origins) = (options.passes.at(Stage::Early), Origins::of(&func));
-        let report = Pipeline::new(options)
+        let (_, report) = Pipeline::new(options)
             .run_passes(
                 rows,
-                &mut func,
-                (&*isa, &NoHost),
+                &func,
+                setting(&*isa),
                 origins,
                 Some(Budget::new(steps)),
             )

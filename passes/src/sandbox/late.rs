@@ -5,6 +5,9 @@
 //! was. The one exception is the guest's own data: an access to a heap may be dropped, and any value
 //! may stand in for what it loaded, or for a lane, as long as it does so everywhere.
 //!
+//! An edge may pass through a new block that only jumps on, and a parameter may give way to a wider
+//! one that every edge gives the same number.
+//!
 //! Equal numbers mean equal values only if each value has been computed when it is used, so every
 //! definition must dominate its uses.
 
@@ -32,6 +35,17 @@ pub(crate) fn check(
         return Ok(());
     }
     check_dominance(after)?;
+    if let Some(entry) = after
+        .layout
+        .entry_block()
+        .filter(|&own| Some(own) != before.layout.entry_block())
+    {
+        let first = after
+            .layout
+            .first_inst(entry)
+            .expect("a block has a terminator");
+        return Err(Objection(first, Fault::Reordered));
+    }
     let mut checker = Checker {
         before,
         after,
@@ -44,14 +58,27 @@ pub(crate) fn check(
             ValueDef::Result(inst, _) => return Err(Objection(inst, Fault::Altered)),
             // Each edge must bear this out.
             _ if before.dfg.value_is_valid(new) && !is_argument(before, old) => Side::Before,
+            ValueDef::Param(block, _) if is_new_param(before, after, new, block) => {
+                checker.numbers.widened.insert(new, old);
+                continue;
+            }
             _ => continue,
         };
         checker.numbers.stand_ins.insert(old, (side, new));
     }
-    after
+    // A new block is checked with the edge that it lies on, and no edge of the original leads elsewhere.
+    let mut blocks = after
         .layout
         .blocks()
-        .try_for_each(|block| checker.block(block))
+        .filter(|&block| before.dfg.block_is_valid(block));
+    blocks.try_for_each(|block| checker.block(block))
+}
+
+/// Whether `value` is a parameter that `block` has gained. The entry block gains none.
+fn is_new_param(before: &Function, after: &Function, value: Value, block: Block) -> bool {
+    !before.dfg.value_is_valid(value)
+        && !is_argument(after, value)
+        && matches!(after.dfg.value_def(value), ValueDef::Param(own, _) if own == block)
 }
 
 fn check_dominance(func: &Function) -> Result<(), Objection> {
@@ -181,8 +208,10 @@ impl Checker<'_> {
             ValueDef::Param(block, position) if block == target => old_args.get(position).copied(),
             _ => None,
         };
+        let new = self.past_new_block(new)?;
         let mut same = target == new.target(after);
         for (&param, arg) in after.dfg.block_params(target).iter().zip(new.args(after)) {
+            let param = self.numbers.widened.get(&param).copied().unwrap_or(param);
             same &= self.equal(old_arg(param)?, Side::After, arg)?;
         }
         for (param, &arg) in before.dfg.block_params(target).iter().zip(&old_args) {
@@ -191,6 +220,17 @@ impl Checker<'_> {
             }
         }
         Some(same)
+    }
+
+    /// `edge`, or the edge from the new block that it leads to. None if that does more than jump.
+    fn past_new_block(&self, edge: Edge) -> Option<Edge> {
+        let (after, block) = (self.after, edge.target(self.after));
+        if self.before.dfg.block_is_valid(block) {
+            return Some(edge);
+        }
+        let only_jumps = insts::opcode(after, after.layout.first_inst(block)?) == Opcode::Jump;
+        (Edge::leaving(after, block).next())
+            .filter(|_| only_jumps && after.dfg.num_block_params(block) == 0)
     }
 
     fn equal(&mut self, old: BlockArg, side: Side, other: BlockArg) -> Option<bool> {

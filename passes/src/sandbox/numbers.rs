@@ -36,6 +36,8 @@ pub(super) struct Numbers<'a> {
     funcs: [&'a Function; 2],
     /// The values of the original that stand for others.
     pub stand_ins: FxHashMap<Value, (Side, Value)>,
+    /// The new parameters, each with the narrower one of the original whose place it has taken.
+    pub widened: FxHashMap<Value, Value>,
     known: [SecondaryMap<Value, Option<Number>>; 2],
     /// Each number's node, and the bits that hold it.
     nodes: Vec<(Node, u32)>,
@@ -49,6 +51,7 @@ impl<'a> Numbers<'a> {
         Self {
             funcs: [before, after],
             stand_ins: FxHashMap::default(),
+            widened: FxHashMap::default(),
             known: [(); 2].map(|()| SecondaryMap::with_capacity(size)),
             nodes: Vec::with_capacity(size),
             numbers: FxHashMap::with_capacity_and_hasher(size / 2, Default::default()),
@@ -121,7 +124,10 @@ impl<'a> Numbers<'a> {
         }
         let ty = func.dfg.value_type(value);
         let Some(inst) = func.dfg.value_def(value).inst() else {
-            return Ok(self.intern(Node::Leaf(value), ty.bits()));
+            return match self.widened.get(&value) {
+                Some(&narrow) => known(Side::Before, narrow),
+                None => Ok(self.intern(Node::Leaf(value), ty.bits())),
+            };
         };
         if !insts::is_pure(func, inst) {
             return Ok(match unsigned_size(func, inst) {
@@ -154,7 +160,13 @@ impl<'a> Numbers<'a> {
                     self.sum(a, term.wrapping_neg(), bits)
                 }
                 (Opcode::Iadd, _) if is_word => self.add(a, b, ty),
-                _ => {
+                (opcode, _) => {
+                    if matches!(
+                        opcode,
+                        Opcode::Band | Opcode::Bor | Opcode::Bxor | Opcode::Imul
+                    ) {
+                        data.arguments_mut(&mut no_lists).sort_unstable();
+                    }
                     let ctrl = func.dfg.ctrl_typevar(inst);
                     self.intern(Node::Operation(data, ctrl, first_type), bits)
                 }

@@ -24,8 +24,9 @@ impl Args {
     pub fn execute(self) -> Result<()> {
         let file = self.file.context("no input file")?;
         let output = output::path_for(&file, self.output, "cwasm")?;
-        let compiler = Compiler::new(self.engine, &[&file], &output)?;
-        let artifact = compiler.compile(&Input::read(&file)?, wasm::precompile)?;
+        let input = Input::read(&file)?;
+        let compiler = Compiler::new(self.engine, &input, &[&file], &[&output])?;
+        let artifact = compiler.compile(&input, wasm::precompile)?;
         output::write(&output, &artifact)
     }
 }

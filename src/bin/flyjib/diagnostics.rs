@@ -83,9 +83,9 @@ impl Diagnostics {
     }
 
     /// All that the command writes, given its `main` output.
-    pub fn outputs_with<'a>(&'a self, main: &'a Path) -> Vec<&'a Path> {
+    pub fn outputs_with<'a>(&'a self, others: &[&'a Path]) -> Vec<&'a Path> {
         let remarks = self.flags.remarks.remarks_output.as_deref();
-        remarks.into_iter().chain([main]).collect()
+        remarks.into_iter().chain(others.iter().copied()).collect()
     }
 
     /// Whether there is anything to gather.
@@ -189,6 +189,8 @@ impl Diagnostics {
                 return self.add(position, name, report, |_| None);
             }
             FunctionOutcome::Declined(Decline::NothingToGain) => "functions of no interest",
+            FunctionOutcome::Declined(Decline::Cold) => "functions that are cold",
+            FunctionOutcome::Declined(Decline::Profiled) => "functions with counters",
             FunctionOutcome::Declined(decline) => {
                 if self.flags.remarks.wants(Kind::Missed) {
                     let remark = Placed::on_function(position, name, decline.to_string());

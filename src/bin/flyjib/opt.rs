@@ -82,7 +82,7 @@ impl Args {
         let mut optimizer = options.map(Optimizer::new);
 
         let file = self.file.context("no input file")?;
-        output::ensure_apart(&[&file], &diagnostics.outputs_with(&self.output))?;
+        output::ensure_apart(&[&file], &diagnostics.outputs_with(&[&self.output]))?;
         let input = Input::read(&file)?;
         let (header, functions) = Header::extract(&input.name, input.clif()?)?;
         let target = header.choose(self.target.as_deref().filter(|_| gpu.is_none()))?;

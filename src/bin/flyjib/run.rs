@@ -8,6 +8,7 @@ use crate::input::{Contents, Input};
 use crate::output;
 use crate::wasm::{Compiler, EngineFlags};
 use anyhow::{Context, Result, bail, ensure};
+use flyjib::wasm::Profiler;
 use guest::{Guest, GuestFlags};
 use launch::{Launch, Program};
 use std::ffi::OsString;
@@ -50,6 +51,11 @@ pub struct Args {
     #[arg(long, value_enum, value_name = "STRATEGY")]
     profile: Option<Profile>,
 
+    /// Count what runs instead of optimizing it, and write a profile for `--profile-use`
+    #[arg(long, value_name = "FILE", help_heading = "Profiles")]
+    #[arg(conflicts_with_all = ["stock", "profile_use", "allow_precompiled"])]
+    profile_generate: Option<PathBuf>,
+
     #[command(flatten)]
     guest: GuestFlags,
 
@@ -76,15 +82,22 @@ impl Args {
         let stream = Path::new("-");
         let mut inputs = vec![file, stream];
         inputs.extend(self.preload.iter().map(|(_, path)| path.as_path()));
-        self.engine.profiler = (self.profile).map(|Profile::Perfmap| ProfilingStrategy::PerfMap);
-        let compiler = Compiler::new(self.engine, &inputs, stream)?;
+        let mut outputs = vec![stream];
+        outputs.extend(self.profile_generate.as_deref());
+        let recording = (self.profile_generate.as_deref()).map(|path| (path, Profiler::new()));
+        self.engine.profiler = recording.as_ref().map(|(_, profiler)| profiler.clone());
+        self.engine.native_profiler =
+            (self.profile).map(|Profile::Perfmap| ProfilingStrategy::PerfMap);
+        let input = Input::read(file)?;
+        let compiler = Compiler::new(self.engine, &input, &inputs, &outputs)?;
         let mut wasi = self.guest.wasi(&compiler.flags)?;
 
-        let load = |path: &Path| load(&compiler, path, self.allow_precompiled);
-        let program = load(file)?;
+        let load = |input: &Input| load(&compiler, input, self.allow_precompiled);
+        let program = load(&input)?;
         let mut preloads = Vec::new();
         for (name, path) in &self.preload {
-            let (Program::Module(_), Program::Module(module)) = (&program, load(path)?) else {
+            let preload = load(&Input::read(path)?)?;
+            let (Program::Module(_), Program::Module(module)) = (&program, preload) else {
                 bail!("{}: only a module can preload a module", path.display());
             };
             preloads.push((name.as_str(), module));
@@ -97,10 +110,21 @@ impl Args {
             invoke: self.invoke.as_deref(),
             args: &argv[1..],
         };
-        match launch.run(&program) {
-            Ok(results) => output::print(results.as_bytes()).map(|()| ExitCode::SUCCESS),
-            Err(error) => Ok(report_end(&error, file)),
+        let code = match launch.run(&program) {
+            Ok(results) => output::print(results.as_bytes()).map(|()| ExitCode::SUCCESS)?,
+            Err(error) => report_end(&error, file),
+        };
+        // A guest that ends by a trap or a timeout has shown where its time goes all the same.
+        if let Some((path, profiler)) = recording {
+            let profile = profiler.profile(&input.wasm()?);
+            ensure!(
+                !profile.is_empty(),
+                "{}: nothing ran, so no profile is written",
+                path.display()
+            );
+            output::write(path, &profile.to_bytes())?;
         }
+        Ok(code)
     }
 
     /// The program's name and its arguments. The name gives away none of the host's folders.
@@ -113,15 +137,14 @@ impl Args {
     }
 }
 
-fn load(compiler: &Compiler, path: &Path, allow_precompiled: bool) -> Result<Program> {
-    let input = Input::read(path)?;
+fn load(compiler: &Compiler, input: &Input, allow_precompiled: bool) -> Result<Program> {
     let Contents::Artifact(kind, bytes) = &input.contents else {
-        return compiler.compile(&input, |code| match code.hint() {
+        return compiler.compile(input, |code| match code.hint() {
             Some(CodeHint::Component) => code.compile_component().map(Program::Component),
             _ => code.compile_module().map(Program::Module),
         });
     };
-    let (engine, name) = (&compiler.engine, input.name);
+    let (engine, name) = (&compiler.engine, input.name.clone());
     ensure!(
         allow_precompiled,
         "{name}: this is precompiled machine code; if you trust it, pass `--allow-precompiled`"

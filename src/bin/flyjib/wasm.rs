@@ -5,8 +5,9 @@ use crate::input::Input;
 use crate::{names, output};
 use anyhow::{Context, Result};
 use flyjib::cli::{self, Logger, PassFlags, Progress};
-use flyjib::wasm::EngineBuilder;
-use std::path::Path;
+use flyjib::wasm::{EngineBuilder, Profile, Profiler};
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use wasmtime::{Cache, CacheConfig, CodeBuilder, CodeHint, Engine, ProfilingStrategy};
 use wasmtime_cli_flags::CommonOptions;
@@ -19,9 +20,19 @@ pub struct EngineFlags {
     passes: PassFlags,
     #[command(flatten)]
     diagnostics: DiagnosticFlags,
-    /// Only `run` has a flag for this.
+    /// Optimize for the profile that `run --profile-generate` wrote of this module
+    #[arg(
+        long,
+        value_name = "FILE",
+        conflicts_with = "stock",
+        help_heading = "Profiles"
+    )]
+    profile_use: Option<PathBuf>,
+    /// Only `run` has flags for these.
     #[arg(skip)]
-    pub profiler: Option<ProfilingStrategy>,
+    pub native_profiler: Option<ProfilingStrategy>,
+    #[arg(skip)]
+    pub profiler: Option<Profiler>,
 }
 
 /// An engine, and what it has to tell of its work.
@@ -34,15 +45,22 @@ pub struct Compiler {
 }
 
 impl Compiler {
-    /// `inputs` and `output` are the command's files, apart from those that `flags` name.
-    pub fn new(flags: EngineFlags, inputs: &[&Path], output: &Path) -> Result<Self> {
-        let diagnostics = Arc::new(Diagnostics::new(flags.diagnostics, &flags.passes));
-        let options = diagnostics.options(&flags.passes)?;
-        let (mut flags, profiler) = (flags.wasmtime, flags.profiler);
+    /// `inputs` and `outputs` are the command's files, apart from those that `flags` name. A
+    /// profile must be of `main`.
+    pub fn new(
+        own: EngineFlags,
+        main: &Input,
+        inputs: &[&Path],
+        outputs: &[&Path],
+    ) -> Result<Self> {
+        let diagnostics = Arc::new(Diagnostics::new(own.diagnostics, &own.passes));
+        let options = diagnostics.options(&own.passes)?;
+        let mut flags = own.wasmtime;
         let mut config = cli::wasmtime_config(&mut flags)?;
-        config.profiler(profiler.unwrap_or(ProfilingStrategy::None));
-        let inputs = with_settings_files(inputs, &flags);
-        output::ensure_apart(&inputs, &diagnostics.outputs_with(output))?;
+        config.profiler(own.native_profiler.unwrap_or(ProfilingStrategy::None));
+        let mut inputs = with_settings_files(inputs, &flags);
+        inputs.extend(own.profile_use.as_deref());
+        output::ensure_apart(&inputs, &diagnostics.outputs_with(outputs))?;
         // There is nothing to tell of a module that comes from the cache.
         let cache = cache_config(&flags)?.filter(|_| !diagnostics.wanted());
 
@@ -52,6 +70,12 @@ impl Compiler {
             let mut builder = EngineBuilder::new(config, options).on_progress(Progress::advance);
             if let Some(cache) = cache {
                 builder = builder.cache(cache);
+            }
+            if let Some(path) = &own.profile_use {
+                builder = builder.profile_use(read_profile(path, main)?);
+            }
+            if let Some(profiler) = &own.profiler {
+                builder = builder.profile_generate(profiler);
             }
             if diagnostics.wanted() {
                 builder = builder.count_spills(diagnostics.counts_spills());
@@ -86,6 +110,11 @@ impl Compiler {
             compile(&self.engine, input, &binary, finish)
         })
     }
+}
+
+fn read_profile(path: &Path, module: &Input) -> Result<Profile> {
+    let bytes = fs::read(path).with_context(|| format!("{}: cannot read", path.display()))?;
+    Profile::from_bytes(&bytes, &module.wasm()?).with_context(|| path.display().to_string())
 }
 
 /// `inputs`, and the files that Wasmtime's settings are read from.

@@ -1,5 +1,6 @@
 //! Calls into a library that was built to be driven from JavaScript.
 
+use super::inputs::Inputs;
 use super::trace::{self, Trace};
 use crate::bench::case::Run;
 use crate::bench::clock::timed;
@@ -37,21 +38,26 @@ pub(super) enum Import {
 type HostState = Option<Memory>;
 
 impl Library {
-    pub fn run(&self, module: &Module) -> Result<Run> {
-        let (guest, output) = self.drive(module, None)?;
+    pub fn run(&self, module: &Module, inputs: Inputs) -> Result<Run> {
+        let (guest, output) = self.drive(module, inputs, None)?;
         let time = guest.time;
         Ok(Run { time, output })
     }
 
     /// What the workload does to `module`.
     pub(super) fn trace(&self, module: &Module) -> Result<Trace> {
-        let (mut guest, _) = self.drive(module, Some(Trace::default()))?;
+        let (mut guest, _) = self.drive(module, Inputs::Measured, Some(Trace::default()))?;
         let mut trace = guest.trace.take().expect("the guest keeps its trace");
         trace.checksum = trace::checksum(guest.tail(0));
         Ok(trace)
     }
 
-    fn drive(&self, module: &Module, trace: Option<Trace>) -> Result<(Guest, Vec<u8>)> {
+    fn drive(
+        &self,
+        module: &Module,
+        inputs: Inputs,
+        trace: Option<Trace>,
+    ) -> Result<(Guest, Vec<u8>)> {
         let mut store = new_store(module.engine(), None)?;
         let instance = self
             .link(&mut store, module)?
@@ -66,6 +72,7 @@ impl Library {
             instance,
             malloc: self.malloc,
             time: Duration::ZERO,
+            inputs,
             trace,
         };
         if let Some(constructor) = self.constructor {
@@ -130,6 +137,7 @@ fn memcpy(mut caller: Caller<HostState>, to: u32, from: u32, len: u32) -> wasmti
 
 /// An instance of a library. Only the time inside its exports counts.
 pub(super) struct Guest {
+    pub inputs: Inputs,
     store: Store<HostState>,
     instance: Instance,
     memory: Memory,

@@ -10,6 +10,7 @@ mod workloads;
 pub(super) use fetch::cache_folder;
 
 pub(super) use guest::Library;
+pub(super) use inputs::Inputs;
 
 use super::case::{Case, Workload};
 use super::command::Command;
@@ -28,7 +29,7 @@ pub(super) struct Program {
 
 enum Driver {
     Library(Library),
-    Command(fn() -> Command),
+    Command(fn(Inputs) -> Command),
 }
 
 impl Program {
@@ -42,11 +43,15 @@ impl Program {
             wasm,
             simd: None,
             native: None,
-            workload: match &self.driver {
-                Driver::Library(library) => Workload::Library(library),
-                Driver::Command(command) => Workload::Command(command()),
-            },
+            workload: self.workload(Inputs::Measured),
         })
+    }
+
+    pub fn workload(&'static self, inputs: Inputs) -> Workload {
+        match &self.driver {
+            Driver::Library(library) => Workload::Library(library, inputs),
+            Driver::Command(command) => Workload::Command(command(inputs)),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 //! Exports with one-letter names were minified. Each package's JavaScript gives their meaning.
 
 use super::guest::{Guest, Import, Library};
-use super::inputs;
+use super::inputs::Inputs;
 use crate::bench::command::Command;
 use anyhow::{Result, ensure};
 
@@ -31,7 +31,7 @@ pub(super) const ZSTD: Library = Library {
     imports: &[("e", Import::ResizeHeap)],
     workload: |guest| {
         let (is_error, compress, decompress) = ("h", "m", "r");
-        let text = inputs::prose(3 << 20).into_bytes();
+        let text = guest.inputs.prose(3 << 20).into_bytes();
         let [plain, len] = guest.pass(&text)?;
         let (packed, unpacked) = (guest.malloc(len)?, guest.malloc(len)?);
         let mut output = Vec::new();
@@ -50,7 +50,7 @@ pub(super) const ZSTD: Library = Library {
 };
 
 pub(super) const LZ4: Library = wasm_bindgen(|guest| {
-    let text = inputs::prose(2 << 20).into_bytes();
+    let text = guest.inputs.prose(2 << 20).into_bytes();
     let result = guest.malloc(16)?;
     let mut convert = |name, input: &[u8]| {
         let [address, len] = guest.pass(input)?;
@@ -77,7 +77,7 @@ pub(super) const LODEPNG: Library = Library {
     constructor: Some("_initialize"),
     ..plain(|guest| {
         let (width, height) = (800, 600);
-        let image = inputs::image(width, height);
+        let image = guest.inputs.image(width, height);
         let ([pixels, len], out) = (guest.pass(&image)?, guest.malloc(12)?);
         guest.call_checked("lodepng_encode32", &[out, out + 4, pixels, width, height])?;
         let (png, size) = (guest.read_u32(out)?, guest.read_u32(out + 4)?);
@@ -99,7 +99,7 @@ fn hash(guest: &mut Guest, variant: u32, final_args: &[u32], blocks: u32) -> Res
     const BLOCK: usize = 16 << 10;
     let buffer = guest.call("Hash_GetBuffer", &[])?;
     guest.call("Hash_Init", &[variant])?;
-    guest.write(buffer, &inputs::prose(BLOCK).as_bytes()[..BLOCK])?;
+    guest.write(buffer, &guest.inputs.prose(BLOCK).as_bytes()[..BLOCK])?;
     for _ in 0..blocks {
         guest.call("Hash_Update", &[BLOCK as u32])?;
     }
@@ -114,7 +114,7 @@ pub(super) const SCRYPT: Library = plain(|guest| {
     guest.call_checked("Hash_SetMemorySize", &[len + block * (cost + 2)])?;
     guest.write(
         buffer,
-        &inputs::prose(len as usize).as_bytes()[..len as usize],
+        &guest.inputs.prose(len as usize).as_bytes()[..len as usize],
     )?;
     guest.call("scrypt", &[block_size, cost, lanes])?;
     guest.read(buffer, len)
@@ -122,7 +122,7 @@ pub(super) const SCRYPT: Library = plain(|guest| {
 
 pub(super) const RESIZE: Library = wasm_bindgen(|guest| {
     let (width, height, lanczos, premultiply, linear_light) = (1600, 1200, 3, 1, 1);
-    let [pixels, len] = guest.pass(&inputs::image(width, height))?;
+    let [pixels, len] = guest.pass(&guest.inputs.image(width, height))?;
     let result = guest.malloc(16)?;
     let args = [
         result,
@@ -142,7 +142,7 @@ pub(super) const RESIZE: Library = wasm_bindgen(|guest| {
 
 pub(super) const HQX: Library = wasm_bindgen(|guest| {
     let (width, height, factor) = (1000, 750, 3);
-    let [pixels, _] = guest.pass(&inputs::image(width, height))?;
+    let [pixels, _] = guest.pass(&guest.inputs.image(width, height))?;
     let result = guest.malloc(16)?;
     guest.call(
         "resize",
@@ -159,7 +159,10 @@ pub(super) const RNNOISE: Library = Library {
     workload: |guest| {
         const FRAME_BYTES: u32 = 480 * 4;
         let (create, process_frame) = ("h", "k");
-        let sound = inputs::sound(10 * 48_000).flat_map(|sample| f32::from(sample).to_le_bytes());
+        let sound = guest
+            .inputs
+            .sound(10 * 48_000)
+            .flat_map(|sample| f32::from(sample).to_le_bytes());
         let [samples, len] = guest.pass(&sound.collect::<Vec<_>>())?;
         let state = guest.call(create, &[0])?;
         for frame in (samples..samples + len).step_by(FRAME_BYTES as usize) {
@@ -174,7 +177,10 @@ pub(super) const SPEEX: Library = Library {
     workload: |guest| {
         let (init, process_interleaved) = ("e", "o");
         let (channels, frames, quality) = (2, 20 * 44_100, 5);
-        let sound = inputs::sound(channels * frames).flat_map(i16::to_le_bytes);
+        let sound = guest
+            .inputs
+            .sound(channels * frames)
+            .flat_map(i16::to_le_bytes);
         let [input, len] = guest.pass(&sound.collect::<Vec<_>>())?;
         let output = guest.malloc(2 * len)?;
         let [counts, _] = guest.pass([frames, 2 * frames].map(u32::to_le_bytes).as_flattened())?;
@@ -203,7 +209,10 @@ pub(super) const SQLITE: Library = Library {
         let name = guest.pass_c_string(":memory:")?;
         guest.call_checked("sqlite3_open", &[name, out])?;
         let database = guest.read_u32(out)?;
-        let mut sql = guest.pass_c_string(include_str!("scripts/orders.sql"))?;
+        let mut sql = guest.pass_c_string(guest.inputs.either(
+            include_str!("scripts/orders.sql"),
+            include_str!("scripts/training.sql"),
+        ))?;
         let mut output = String::new();
         loop {
             guest.call_checked(
@@ -233,7 +242,10 @@ pub(super) const QUICKJS: Library = Library {
         ("random_get", Import::Zero),
     ],
     ..plain(|guest| {
-        let script = include_str!("scripts/mixed.js");
+        let script = guest.inputs.either(
+            include_str!("scripts/mixed.js"),
+            include_str!("scripts/training.js"),
+        );
         guest.call_checked("qjs_init", &[])?;
         let (code, name) = (
             guest.pass_c_string(script)?,
@@ -247,9 +259,9 @@ pub(super) const QUICKJS: Library = Library {
 };
 
 pub(super) const DPRINT_JSON: Library =
-    plain(|guest| dprint(guest, "input.json", &inputs::json(1 << 20)));
+    plain(|guest| dprint(guest, "input.json", &guest.inputs.json(1 << 20)));
 pub(super) const DPRINT_MARKDOWN: Library =
-    plain(|guest| dprint(guest, "input.md", &inputs::markdown(2 << 20)));
+    plain(|guest| dprint(guest, "input.md", &guest.inputs.markdown(2 << 20)));
 
 fn dprint(guest: &mut Guest, path: &str, text: &str) -> Result<Vec<u8>> {
     const CONFIG: u32 = 1;
@@ -270,11 +282,11 @@ fn dprint(guest: &mut Guest, path: &str, text: &str) -> Result<Vec<u8>> {
     guest.read(buffer, len)
 }
 
-pub(super) fn esbuild() -> Command {
+pub(super) fn esbuild(inputs: Inputs) -> Command {
     let args = ["esbuild", "--loader=ts", "--minify", "--target=es2017"];
     Command {
         args: args.map(String::from).into(),
-        stdin: inputs::typescript(1 << 20).into_bytes(),
+        stdin: inputs.typescript(1 << 20).into_bytes(),
         read_only_dirs: Vec::new(),
     }
 }

@@ -15,8 +15,14 @@ pub(crate) fn before(func: &mut Function, inst: Inst) -> FuncCursor<'_> {
 
 /// Repeats the pure `original` before `place`.
 pub(crate) fn repeat(func: &mut Function, original: Inst, place: Inst) -> Inst {
-    let copy = func.dfg.clone_inst(original);
+    let copy = detached_copy(func, original);
     func.layout.insert_inst(copy, place);
+    copy
+}
+
+/// A copy of `original` with its source location, which is not yet in the layout.
+pub(crate) fn detached_copy(func: &mut Function, original: Inst) -> Inst {
+    let copy = func.dfg.clone_inst(original);
     let srcloc = func.srcloc(original);
     if !srcloc.is_default() {
         func.set_srcloc(copy, srcloc);

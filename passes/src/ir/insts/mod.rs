@@ -5,7 +5,7 @@ mod edit;
 pub(crate) mod labels;
 
 pub(crate) use edit::{
-    before, blank_old_branches, cast, iconst, move_before, opaque, repeat, sweep,
+    before, blank_old_branches, cast, detached_copy, iconst, move_before, opaque, repeat, sweep,
 };
 
 use cranelift_codegen::entity::SecondaryMap;

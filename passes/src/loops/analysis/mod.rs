@@ -45,7 +45,7 @@ pub(crate) use operation::{Class, Translator, classify};
 pub(crate) use overlap::Stall;
 pub(crate) use polls::{PollSite, Polls};
 pub(crate) use position::Rank;
-pub(crate) use precheck::{is_plain, precheck, precheck_inst};
+pub(crate) use precheck::{is_plain, precheck, precheck_frequency, precheck_inst};
 pub(crate) use reduction::{Combine, Reduction};
 pub(crate) use remainder::is_vector_remainder;
 pub(crate) use streams::{Stream, Streams};

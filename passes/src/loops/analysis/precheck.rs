@@ -5,15 +5,13 @@ use super::operation::{self, Class};
 use crate::host::Host;
 use crate::ir::flow::Loop;
 use crate::loops::Refusal;
-use cranelift_codegen::ir::{Function, Inst, Type, types};
+use cranelift_codegen::ir::{Block, Function, Inst, Type, types};
 
 const MAX_BLOCKS: usize = 64;
 const MAX_INSTS: usize = 1200;
 
 pub(crate) fn precheck(func: &Function, host: &dyn Host, lp: &Loop) -> Result<(), Refusal> {
-    if func.layout.is_cold(lp.header()) {
-        return Err(Refusal::Cold);
-    }
+    precheck_frequency(func, host, lp.blocks())?;
     if lp.blocks().len() > MAX_BLOCKS {
         return Err(Refusal::TooLarge("blocks"));
     }
@@ -30,6 +28,19 @@ pub(crate) fn precheck(func: &Function, host: &dyn Host, lp: &Loop) -> Result<()
         return Err(Refusal::Call);
     }
     insts().try_for_each(|inst| precheck_inst(func, inst))
+}
+
+/// Whether `blocks`, which are entered at the first, may run often enough to be worth a fast copy.
+pub(crate) fn precheck_frequency(
+    func: &Function,
+    host: &dyn Host,
+    blocks: &[Block],
+) -> Result<(), Refusal> {
+    match host.profile() {
+        _ if func.layout.is_cold(blocks[0]) => Err(Refusal::Cold),
+        Some(profile) if profile.are_rare(blocks) => Err(Refusal::Rare),
+        _ => Ok(()),
+    }
 }
 
 /// Whether the loop analyses know `inst` and its types.

@@ -1,6 +1,7 @@
 //! Unrolls an original loop, and keeps the exits of every copy.
 
 use crate::ir::flow::{Edge, Loop};
+use crate::ir::insts;
 use cranelift_codegen::ir::{Block, Function, Value};
 use rustc_hash::FxHashMap;
 
@@ -33,11 +34,8 @@ fn copy_body(func: &mut Function, lp: &Loop, back_edge: Edge, place: &mut Block)
             names.insert(param, func.dfg.append_block_param(new, ty));
         }
         for inst in Vec::from_iter(func.layout.block_insts(old)) {
-            let (copy, srcloc) = (func.dfg.clone_inst(inst), func.srcloc(inst));
+            let copy = insts::detached_copy(func, inst);
             func.layout.append_inst(copy, new);
-            if !srcloc.is_default() {
-                func.set_srcloc(copy, srcloc);
-            }
             let used = func.dfg.inst_values(inst).map(|value| {
                 let value = func.dfg.resolve_aliases(value);
                 names.get(&value).copied().unwrap_or(value)

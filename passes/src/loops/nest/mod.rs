@@ -124,7 +124,7 @@ const MAX_ATTEMPTS: usize = 128;
 const MAX_STEPS: usize = 4_000_000;
 
 fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function> {
-    let mut subject = Subject::of(original, cx.host);
+    let mut subject = Subject::of(original, cx.flow(original), cx.host);
     let mut worklist = Worklist::of(subject.control());
     // `vectorize` comes next, and takes the innermost loops of the nests that are declined.
     let budget = cx.budget.for_loops();

@@ -6,9 +6,10 @@
 
 use super::logic::MAX_DEPTH;
 use super::scalarize::{self, has_vectors};
-use crate::host::{Bulk, CallSite, Host};
+use crate::host::{Bulk, Host};
 use crate::ir::flow::{Edge, Flow, Forest, Loop, LoopId, defining_block, ends_badly};
 use crate::loops::Refusal;
+use crate::loops::analysis::precheck_frequency;
 use crate::loops::analysis::precheck_inst;
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, Opcode, Value};
@@ -28,10 +29,7 @@ pub(super) struct Control<'a> {
 
 impl Control<'_> {
     pub fn bulk(&self, inst: Inst) -> Option<Bulk> {
-        let is_plain =
-            self.func.dfg.insts[inst].opcode() == Opcode::Call && !self.func.dfg.has_results(inst);
-        self.host
-            .bulk(&CallSite::of(self.func, inst).filter(|_| is_plain)?)
+        Bulk::of(self.func, self.host, inst)
     }
 }
 
@@ -52,12 +50,9 @@ impl<'a> Region<'a> {
         let Control {
             func, flow, forest, ..
         } = control;
-        let header = forest.header(root);
-        if func.layout.is_cold(header) {
-            return Err(Refusal::Cold);
-        }
         let blocks = forest.blocks(flow, root, MAX_BLOCKS);
         let blocks = blocks.ok_or(Refusal::TooLarge("blocks"))?;
+        precheck_frequency(func, control.host, blocks.blocks())?;
         if blocks.insts(func).nth(MAX_INSTS).is_some() {
             return Err(Refusal::TooLarge("instructions"));
         }

@@ -9,18 +9,18 @@ use crate::ir::ssa::params;
 use crate::loops::Refusal;
 use cranelift_codegen::ir::{Block, Function};
 use std::borrow::Cow;
+use std::rc::Rc;
 
 pub(super) struct Subject<'a> {
     func: Cow<'a, Function>,
-    flow: Flow,
+    flow: Rc<Flow>,
     forest: Forest,
     host: &'a dyn Host,
     has_fast_copy: bool,
 }
 
 impl<'a> Subject<'a> {
-    pub fn of(func: &'a Function, host: &'a dyn Host) -> Self {
-        let flow = Flow::of(func);
+    pub fn of(func: &'a Function, flow: Rc<Flow>, host: &'a dyn Host) -> Self {
         Self {
             func: Cow::Borrowed(func),
             forest: Forest::of(&flow),
@@ -50,7 +50,7 @@ impl<'a> Subject<'a> {
     }
 
     pub fn replace(&mut self, versioned: Function) {
-        self.flow = Flow::of(&versioned);
+        self.flow = Rc::new(Flow::of(&versioned));
         self.forest = Forest::of(&self.flow);
         (self.func, self.has_fast_copy) = (Cow::Owned(versioned), true);
     }

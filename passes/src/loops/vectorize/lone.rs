@@ -49,6 +49,7 @@ struct Lifting<'a> {
 impl Planner<'_> {
     /// At least one kernel. The first whose tests pass is to run.
     pub fn kernels(&self, trace: &mut Trace) -> Result<Vec<Kernel>, Refusal> {
+        self.require_trips(2)?;
         let polls = Polls::of(&self.form.func, self.cx.host, self.lp)?;
         let mut translator = Translator::new(self.budget.clone());
         let restart = polls.as_ref().map(|polls| Restart {
@@ -75,6 +76,17 @@ impl Planner<'_> {
         }
     }
 
+    /// Refuses a loop whose mean trip count in the profile is below `least`.
+    fn require_trips(&self, least: u64) -> Result<(), Refusal> {
+        let Self { form, lp, cx, .. } = self;
+        let mean = cx.host.profile().and_then(|profile| {
+            let preheader = lp.entries(&form.flow).next()?.source;
+            (profile.count(lp.header())?).checked_div(profile.count(preheader)?)
+        });
+        mean.filter(|&mean| mean < least)
+            .map_or(Ok(()), |mean| Err(Refusal::FewIterations(mean)))
+    }
+
     /// A kernel for each guess at the strides that pays, and then one for any strides.
     fn alternatives(
         &self,
@@ -90,7 +102,7 @@ impl Planner<'_> {
         let (body, mut kernels) = (self.body(&mut general)?, Vec::new());
         let guesses = match self.surroundings {
             Surroundings::CopiedNest => Vec::new(),
-            _ => Guess::all_for(&mut general.translator.graph, &body),
+            _ => Guess::all_for(&mut general.translator.graph, &body, self.cx.host.profile()),
         };
         for guess in guesses {
             let mut lifting = general.clone();
@@ -241,6 +253,7 @@ impl Planner<'_> {
         ) = (*self, lifting.translator.graph);
         let (g, spaces) = (&mut graph, lifting.spaces);
         let least = innermost.in_lanes().min_iterations;
+        self.require_trips(least / 2)?;
         let warm_up = (innermost.body.is_warm.then(|| warm_up::of(g, &innermost))).transpose()?;
         let mut chunks = lifting.restart.map(|Restart { polls, done }| {
             let done = done.unwrap_or_else(|| g.fresh(types::I64));

@@ -48,7 +48,7 @@ mod warm_up;
 pub(super) use nested::{Formulas, choose_lanes};
 
 use crate::analysis::machine::Machine;
-use crate::ir::flow::{Flow, Forest, Loop, leaf_loops};
+use crate::ir::flow::{Forest, Loop, leaf_loops};
 use crate::loops::analysis::{is_vector_remainder, precheck};
 use crate::loops::form::LoopForm;
 use crate::loops::kernel::{Code, Innermost, Kernel, Trace};
@@ -80,7 +80,7 @@ fn most_loops(func: &Function) -> usize {
 }
 
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
-    let (flow, forest) = (Flow::of(original), OnceCell::new());
+    let (flow, forest) = (cx.flow(original), OnceCell::new());
     let mut loops = leaf_loops(&flow);
     loops.retain(|lp| !cx.is_in_fast_copy(lp.header()));
     let target = Machine::of(cx.isa).ok_or(Refusal::Target);

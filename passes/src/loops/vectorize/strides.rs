@@ -1,9 +1,11 @@
 //! Guesses the strides that are known only at run time.
 //!
 //! A library's stride is mostly one element, and its pixels have three or four channels. Each guess
-//! gets a fast copy of its own, behind a test of that value.
+//! gets a fast copy of its own, behind a test of that value. A stride that a profile has measured is
+//! the only guess.
 
 use crate::analysis::expr::{Expr, Graph, Memo, Node};
+use crate::host::FunctionProfile;
 use crate::loops::analysis::{Access, Body};
 use cranelift_codegen::ir::condcodes::IntCC;
 
@@ -17,7 +19,7 @@ pub(super) struct Guess(Vec<(Expr, i64)>);
 
 impl Guess {
     /// The guesses under which the accesses of `body` have constant steps, the likeliest first.
-    pub fn all_for(g: &mut Graph, body: &Body) -> Vec<Self> {
+    pub fn all_for(g: &mut Graph, body: &Body, profile: Option<&FunctionProfile>) -> Vec<Self> {
         let mut unknowns: Vec<(Expr, Vec<Access>)> = Vec::new();
         for &access in &body.effects.accesses {
             let step = g.as_affine(access.cell.address).map(|own| own.1);
@@ -41,9 +43,10 @@ impl Guess {
         if unknowns.len() > MAX_UNKNOWNS || unknowns.iter().any(|own| is_nested(own.0)) {
             return Vec::new();
         }
-        let values = unknowns
-            .iter()
-            .map(|(unknown, accesses)| likely(g, *unknown, accesses));
+        let values = unknowns.iter().map(|(unknown, accesses)| {
+            let seen = profile.and_then(|profile| measured(g, *unknown, accesses, profile));
+            seen.unwrap_or_else(|| likely(g, *unknown, accesses))
+        });
         let values = Vec::from_iter(values);
         let guess = |rank: usize| {
             let each = (unknowns.iter().zip(&values))
@@ -85,13 +88,35 @@ fn unknown_of(g: &Graph, step: Expr) -> Option<Expr> {
     Some(narrow).filter(|_| g.range(narrow).width() > 1)
 }
 
+/// The value that `unknown` had in `profile`, or no value if that is a pitch. None if it is not known.
+fn measured(
+    g: &mut Graph,
+    unknown: Expr,
+    accesses: &[Access],
+    profile: &FunctionProfile,
+) -> Option<Vec<i64>> {
+    let mut known = accesses.iter();
+    let (access, bytes) = known.find_map(|own| Some((own, profile.stride(own.pointer?)?)))?;
+    let mut memo = Memo::from_iter([(unknown, g.constant(g.ty(unknown), 1))]);
+    let address = g.substitute(access.cell.address, &mut memo);
+    let value = bytes.checked_div(g.as_strided(address)?.1)?;
+    let is_near = value.unsigned_abs() <= most_channels(accesses).unsigned_abs();
+    Some(Vec::from_iter(
+        (is_near && is_apart(g, (unknown, value), accesses)).then_some(value),
+    ))
+}
+
+/// The greatest value that is worth a guess. A stride may count bytes or elements.
+fn most_channels(accesses: &[Access]) -> i64 {
+    let sizes = accesses.iter().map(|own| i64::from(own.cell.ty.bytes()));
+    MAX_CHANNELS * sizes.max().unwrap_or(1).min(MAX_CHANNELS)
+}
+
 /// The least value of `unknown` at which `accesses` of different iterations never meet. Where an
 /// iteration then spans three elements, the value that leaves room for a fourth comes next.
 fn likely(g: &mut Graph, unknown: Expr, accesses: &[Access]) -> Vec<i64> {
-    let sizes = accesses.iter().map(|own| i64::from(own.cell.ty.bytes()));
-    let most = MAX_CHANNELS * sizes.max().unwrap_or(1).min(MAX_CHANNELS);
     let fits = |&value: &i64| is_apart(g, (unknown, value), accesses);
-    match (1..=most).find(fits) {
+    match (1..=most_channels(accesses)).find(fits) {
         Some(least) if least % 3 == 0 => vec![least, least / 3 * 4],
         least => least.into_iter().collect(),
     }

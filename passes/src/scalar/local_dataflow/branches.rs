@@ -15,9 +15,14 @@ use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, InstructionData,
 /// How many extensions and comparisons with zero are looked through.
 const MAX_NEGATIONS: usize = 4;
 
-/// Puts cold blocks last, then a loop's exits, and else keeps the frontend's order. Returns how many
-/// branches it turned.
-pub(super) fn orient(func: &mut Function, frequency: &BlockFrequency, machine: Machine) -> usize {
+/// Puts cold blocks last, then a loop's exits, then what is unlikely, and else keeps the frontend's
+/// order. Returns how many branches it turned.
+pub(super) fn orient(
+    func: &mut Function,
+    flow: &Flow,
+    frequency: &BlockFrequency,
+    machine: Machine,
+) -> usize {
     let blocks = Vec::from_iter(func.layout.blocks());
     let mut position = SecondaryMap::<Block, usize>::new();
     (blocks.iter().enumerate()).for_each(|(index, &block)| position[block] = index);
@@ -30,12 +35,19 @@ pub(super) fn orient(func: &mut Function, frequency: &BlockFrequency, machine: M
         let InstructionData::Brif { arg, blocks, .. } = func.dfg.insts[branch] else {
             continue;
         };
-        let remoteness = blocks.map(|call| {
-            let target = call.block(&func.dfg.value_lists);
+        let weights = frequency.branch_weights(func, flow, block);
+        let remoteness = [0, 1].map(|side| {
+            let target = blocks[side].block(&func.dfg.value_lists);
+            let is_unlikely = 2 * weights[side] < weights[1 - side];
             let inner = frequency.forest.innermost(block);
             let leaves = inner.is_some_and(|lp| !frequency.forest.contains(lp, target));
             let outside = leaves.then(|| u32::MAX - frequency.depth(target));
-            (func.is_effectively_cold(target), outside, position[target])
+            (
+                func.is_effectively_cold(target),
+                outside,
+                is_unlikely,
+                position[target],
+            )
         });
         let wants_turn = remoteness[0] < remoteness[1];
         let (test, negated) = underlying_test(func, arg);
@@ -71,9 +83,7 @@ fn underlying_test(func: &Function, mut condition: Value) -> (Value, bool) {
             Some(InstructionData::Unary {
                 opcode: Opcode::Uextend,
                 arg,
-            }) if func.dfg.value_type(arg).bits() == 8 && is_comparison(func, arg) => {
-                condition = arg;
-            }
+            }) if func.dfg.value_type(arg).bits() == 8 && !is_loaded(func, arg) => condition = arg,
             Some(InstructionData::IntCompare {
                 args: [value, zero],
                 cond: cond @ (IntCC::Equal | IntCC::NotEqual),
@@ -86,6 +96,10 @@ fn underlying_test(func: &Function, mut condition: Value) -> (Value, bool) {
         }
     }
     (condition, negated)
+}
+
+fn is_loaded(func: &Function, value: Value) -> bool {
+    insts::defined_by(func, value, Opcode::Load).is_some()
 }
 
 pub(super) fn is_comparison(func: &Function, value: Value) -> bool {

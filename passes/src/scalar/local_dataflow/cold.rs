@@ -1,12 +1,13 @@
 //! Marks the blocks that rarely run, so that they are laid out of line.
 
+use crate::host::FunctionProfile;
 use crate::ir::flow::{Edge, Flow};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::Function;
 
-/// Marks the blocks that lead only to a trap or to cold code, and those that only cold code
-/// reaches. Returns how many.
-pub(super) fn mark(func: &mut Function, flow: &Flow) -> usize {
+/// Marks the blocks that lead only to a trap or to cold code, those that only cold code reaches,
+/// and those that never ran in `profile`. Returns how many.
+pub(super) fn mark(func: &mut Function, flow: &Flow, profile: Option<&FunctionProfile>) -> usize {
     let mut doomed = EntitySet::new();
     // A back edge's target is not yet known to be doomed, so no loop ever is.
     for &block in flow.domtree.cfg_postorder() {
@@ -30,9 +31,11 @@ pub(super) fn mark(func: &mut Function, flow: &Flow) -> usize {
     let mut marked = 0;
     for &block in flow.domtree.cfg_rpo().skip(1) {
         let mut sources = flow.incoming(block).iter().map(|edge| edge.source);
-        if !func.is_effectively_cold(block)
-            && (doomed.contains(block) || sources.all(|source| func.layout.is_cold(source)))
-        {
+        let is_cold = match profile.and_then(|profile| profile.count(block)) {
+            Some(count) => count == 0,
+            None => doomed.contains(block) || sources.all(|source| func.layout.is_cold(source)),
+        };
+        if is_cold && !func.is_effectively_cold(block) {
             func.layout.set_cold(block);
             marked += 1;
         }

@@ -10,7 +10,7 @@
 //! ```
 //!
 //! The steps are listed in [`run`], and each has a module that says why it pays. None of them adds
-//! an effect or an edge, or changes the order of effects. They remove accesses that the def-use
+//! an effect or a branch, or changes the order of effects. They remove accesses that the def-use
 //! [chains](crate::analysis::chains) show to be needless, and otherwise only move, repeat and respell pure
 //! instructions. So their guesses about registers and frequencies can cost time, and never
 //! correctness. The cost is near linear, and liveness has a budget.
@@ -20,11 +20,13 @@ mod cold;
 mod counters;
 mod describe;
 mod fused_traps;
+mod indexes;
 mod lanes;
 mod liveness;
 mod memory;
 mod operands;
 mod pieces;
+mod placement;
 mod places;
 mod replacements;
 mod schedule;
@@ -80,8 +82,13 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
     let flow = Flow::of(func);
     make_editable(func, &flow);
     insts::blank_old_branches(func);
-    cx.count("blocks marked cold", cold::mark(func, &flow));
-    let frequency = BlockFrequency::of(func, &flow, |header| cx.has_fast_copy(header));
+    cx.count(
+        "blocks marked cold",
+        cold::mark(func, &flow, cx.host.profile()),
+    );
+    let frequency = BlockFrequency::of(func, &flow, cx.host.profile(), |header| {
+        cx.has_fast_copy(header)
+    });
 
     counters::align_twins(func, &flow, &frequency);
     cx.replaced = params::simplify(func, &flow);
@@ -91,12 +98,12 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
 
     cx.count(
         "branches turned",
-        branches::orient(func, &frequency, machine),
+        branches::orient(func, &flow, &frequency, machine),
     );
     let flow = Flow::of(func);
     if machine.is_x86() {
         operands::prefer_sums(func);
-        cx.count("indexes widened", operands::widen_indexes(func, &frequency));
+        cx.count("indexes widened", indexes::widen_indexes(func, &frequency));
     }
     operands::localize(func, &flow, &frequency, machine);
     let counts = insts::sweep(func);
@@ -110,6 +117,10 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
             "loads paired with users",
             schedule::pair_loads(func, &counts),
         );
+        cx.count(
+            "operands swapped",
+            operands::commute(func, &frequency, counts),
+        );
     }
     cx.count(
         "updates rearranged",
@@ -119,11 +130,20 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
         cx.remark(RemarkKind::Missed, input, None, Refusal::TooManyLiveValues);
     }
 
+    if machine.is_x86() {
+        let widened = indexes::widen_params(func, &flow, &frequency);
+        cx.count("parameters widened", widened.len());
+        cx.replaced.extend(widened);
+    }
     if machine.is_legacy_sse {
         memory::keep_from_fusing(func);
     }
     fused_traps::keep_places(input, func, cx.host);
     branches::pad_joins(func, &flow);
+    let sunk = placement::sink_unlikely(func, &flow, &frequency);
+    cx.count("blocks moved out of line", sunk);
+    let sunk = placement::sink_edges(func, &flow, &frequency);
+    cx.count("edges moved out of line", sunk);
     (output != *input).then_some(output)
 }
 

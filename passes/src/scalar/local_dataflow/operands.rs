@@ -4,19 +4,11 @@ use super::branches::is_comparison;
 use crate::analysis::frequency::BlockFrequency;
 use crate::analysis::machine::Machine;
 use crate::ir::flow::{Flow, defining_block};
-use crate::ir::insts;
-use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use crate::ir::insts::{self, constant};
 use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{
-    Block, Function, Inst, InstBuilder, InstructionData, Opcode, Value, ValueDef,
-};
+use cranelift_codegen::ir::{Function, Inst, InstBuilder, InstructionData, Opcode, Value};
 use cranelift_codegen::packed_option::PackedOption;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
-
-/// This many CLIF instructions make about a dozen of the machine's.
-const TIGHT_LOOP: usize = 24;
 
 /// Moves the constant term of each address into its access. Lowering finds it there by itself,
 /// except in a load that it fuses.
@@ -54,114 +46,40 @@ pub(super) fn prefer_sums(func: &mut Function) {
     }
 }
 
-/// Keeps an index and its 64-bit extension in one register: the index is extended where it is
-/// defined, and its other users take the low half of that. Returns how many.
-pub(super) fn widen_indexes(func: &mut Function, frequency: &BlockFrequency) -> usize {
-    let all = Vec::from_iter(insts::all(func));
-    let extended = |func: &Function, inst| match func.dfg.insts[inst] {
-        InstructionData::Unary {
-            opcode: Opcode::Uextend,
-            arg,
-        } if func.dfg.value_type(arg) == I32 && func.dfg.ctrl_typevar(inst) == I64 => Some(arg),
-        _ => None,
-    };
-    let counts = insts::use_counts(func);
-    // For an index and for each old extension of it, what takes its place.
-    let mut replacement = SecondaryMap::<Value, PackedOption<Value>>::new();
-    let mut wide = FxHashMap::default();
-    let weight = |func: &Function, inst| {
-        func.layout
-            .inst_block(inst)
-            .map_or(0, |b| frequency.weight(b))
-    };
-    let mut saved = FxHashMap::<Value, u64>::default();
-    let extensions = (all.iter()).filter_map(|&inst| Some((inst, extended(func, inst)?)));
-    let extensions = Vec::from_iter(extensions);
-    for &(inst, index) in &extensions {
-        *saved.entry(index).or_default() += weight(func, inst);
-    }
-    for (inst, index) in extensions {
-        let def = func.dfg.value_def(index);
-        if counts[index] < 2 {
-            continue;
-        }
-        let place = match def {
-            ValueDef::Result(def, _) if insts::is_constant(func, def) => None,
-            ValueDef::Result(def, _) => func.layout.next_inst(def),
-            ValueDef::Param(block, _) if is_tight_loop(func, block) => None,
-            ValueDef::Param(block, _) => func.layout.first_inst(block),
-            ValueDef::Union(..) => None,
-        };
-        let Some(place) = place else {
-            continue;
-        };
-        // These clear the upper half anyway.
-        let is_free = def.inst().is_some_and(|def| {
-            use Opcode::*;
-            matches!(
-                insts::opcode(func, def),
-                Load | Uload8 | Uload16 | Iadd | Isub | Imul | Band | Bor | Bxor | Ishl | Ushr
-            )
-        });
-        if !is_free && 4 * saved[&index] < 3 * weight(func, place) {
-            continue;
-        }
-        let extension = *wide.entry(index).or_insert_with(|| {
-            let extension = extend(func, index, place);
-            replacement[index] = insts::before(func, place)
-                .ins()
-                .ireduce(I32, extension)
-                .into();
-            extension
-        });
-        replacement[func.dfg.first_result(inst)] = extension.into();
-    }
-    for inst in all {
-        // That `lea` is slower than an addition, but a brief loop gains more by the register.
-        let around =
-            (func.layout.inst_block(inst)).and_then(|block| frequency.forest.innermost(block));
-        if !(around.is_some_and(|lp| frequency.is_brief(lp)) && is_one_lea(func, inst)) {
-            (func.dfg).map_inst_values(inst, |value| replacement[value].expand().unwrap_or(value));
+/// Puts first the operand that dies in a commutative operation. x86-64 overwrites that one, and
+/// copies it before if it is still wanted. Returns how many were swapped.
+pub(super) fn commute(
+    func: &mut Function,
+    frequency: &BlockFrequency,
+    mut uses_left: SecondaryMap<Value, u32>,
+) -> usize {
+    use Opcode::{Band, Bor, Bxor, Imul};
+    let mut swaps = Vec::new();
+    for block in func.layout.blocks() {
+        let around = frequency.forest.innermost(block);
+        for inst in func.layout.block_insts(block) {
+            insts::visit_operands(func, inst, |value| {
+                uses_left[value] = uses_left[value].saturating_sub(1)
+            });
+            let dies = |value| {
+                uses_left[value] == 0
+                    && defining_block(func, value)
+                        .is_some_and(|home| frequency.forest.innermost(home) == around)
+            };
+            if let InstructionData::Binary {
+                opcode: Band | Bor | Bxor | Imul,
+                args: [first, second],
+            } = func.dfg.insts[inst]
+                && dies(second)
+                && !dies(first)
+                && constant::bits(func, second).is_none()
+            {
+                swaps.push(inst);
+            }
         }
     }
-    wide.len()
-}
-
-/// Whether `block` is a loop that could run in under two cycles, unless an extension in place
-/// lengthens the recurrence of its counter.
-fn is_tight_loop(func: &Function, block: Block) -> bool {
-    func.layout.block_insts(block).nth(TIGHT_LOOP).is_none()
-        && func.block_successors(block).any(|next| next == block)
-}
-
-/// Whether `inst` adds a constant to `base + i`, for a parameter `i` of its block and an older `base`.
-/// Lowering makes one `lea` of those two, which frees the register of their sum.
-fn is_one_lea(func: &Function, inst: Inst) -> bool {
-    let is_sum = insts::opcode(func, inst) == Opcode::Iadd && func.dfg.ctrl_typevar(inst) == I32;
-    let inner = is_sum.then(|| insts::as_sum(func, func.dfg.first_result(inst)));
-    let terms = inner
-        .flatten()
-        .and_then(|(sum, _)| insts::operands(func, sum, Opcode::Iadd));
-    let is_local = |term| defining_block(func, term) == func.layout.inst_block(inst);
-    let is_counter = |term| is_local(term) && func.dfg.value_def(term).inst().is_none();
-    terms.is_some_and(|[a, b]| is_counter(a) && !is_local(b) || is_counter(b) && !is_local(a))
-}
-
-/// The extension of `index`, which is defined just before `place`. A load extends for free.
-fn extend(func: &mut Function, index: Value, place: Inst) -> Value {
-    if let Some(load) = func.dfg.value_def(index).inst()
-        && let InstructionData::Load { opcode, .. } = &mut func.stencil.dfg.insts[load]
-        && matches!(opcode, Opcode::Load | Opcode::Uload8 | Opcode::Uload16)
-    {
-        if *opcode == Opcode::Load {
-            *opcode = Opcode::Uload32;
-        }
-        let extension = func.dfg.replace_result(index, I64);
-        let mut pos = FuncCursor::new(func).at_inst(place);
-        pos.ins().with_result(index).ireduce(I32, extension);
-        return extension;
-    }
-    insts::before(func, place).ins().uextend(I64, index)
+    (swaps.iter()).for_each(|&inst| func.dfg.inst_args_mut(inst).swap(0, 1));
+    swaps.len()
 }
 
 /// Repeats, after each call and in each block, what lowering folds into its user or makes in one

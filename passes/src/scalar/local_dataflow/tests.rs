@@ -1,6 +1,6 @@
 //! Inputs that are too large for a filetest.
 
-use super::{BlockFrequency, operands};
+use super::{BlockFrequency, indexes};
 use crate::host::NoHost;
 use crate::ir::flow::Flow;
 use crate::pass::PassRun;
@@ -159,7 +159,8 @@ fn a_loop_with_a_fast_copy_is_brief_and_so_are_those_in_it() {
             return
         }",
     );
-    let frequency = BlockFrequency::of(&func, &Flow::of(&func), |header| header.as_u32() == 1);
+    let frequency =
+        BlockFrequency::of(&func, &Flow::of(&func), None, |header| header.as_u32() == 1);
     let lp = |header| frequency.forest.innermost(Block::from_u32(header)).unwrap();
     assert_eq!(
         [1, 2, 4].map(|header| frequency.is_brief(lp(header))),
@@ -185,8 +186,8 @@ fn only_a_brief_loop_keeps_a_sum_of_three_for_one_lea() {
                 return
             }",
         );
-        let frequency = BlockFrequency::of(&func, &Flow::of(&func), |_| is_brief);
-        assert_eq!(operands::widen_indexes(&mut func, &frequency), 1);
+        let frequency = BlockFrequency::of(&func, &Flow::of(&func), None, |_| is_brief);
+        assert_eq!(indexes::widen_indexes(&mut func, &frequency), 1);
         assert_eq!(func.to_string().contains("v5 = iadd v2, v4"), is_brief);
     }
 }

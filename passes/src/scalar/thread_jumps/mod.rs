@@ -15,14 +15,12 @@ mod plan;
 #[cfg(test)]
 mod tests;
 
-use crate::budget::Budget;
-use crate::ir::flow::{Flow, make_editable};
-use crate::ir::ssa::{self, Joins, Variables, params};
+use super::tails::{self, Tail};
+use crate::ir::flow::make_editable;
 use crate::ir::stack::scratch_key;
 use crate::pass::{Interest, Pass, PassContext, RemarkKind};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
-use cranelift_codegen::entity::SecondaryMap;
-use cranelift_codegen::ir::{Block, BlockArg, Function, InstBuilder, Value};
+use cranelift_codegen::ir::{BlockArg, Function, InstBuilder};
 use plan::{Bypass, Refusal};
 
 pub(crate) const PASS: Pass = Pass {
@@ -31,9 +29,6 @@ pub(crate) const PASS: Pass = Pass {
     interest: Interest::Loops,
     run,
 };
-
-/// The steps and branch arguments that restoring SSA form may take, for each instruction.
-const STEPS_PER_INST: usize = 64;
 
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     if !plan::has_candidates(func) {
@@ -44,7 +39,7 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
         cx.remark(RemarkKind::Missed, func, None, Refusal::HasScratch);
         return None;
     }
-    let flow = Flow::of(func);
+    let flow = cx.flow(func);
     let mut bypasses = Vec::new();
     for (block, verdict) in plan::build(func, &flow, cx.host, cx.budget) {
         match verdict {
@@ -57,7 +52,7 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     let mut output = func.clone();
     make_editable(&mut output, &flow);
     let stubs = Vec::from_iter(bypasses.iter().map(|b| add_stubs(&mut output, b)));
-    if restore_ssa(&mut output, &bypasses, &stubs, cx.budget).is_none() {
+    if tails::restore_ssa(&mut output, &stubs, cx.budget).is_none() {
         cx.remark(RemarkKind::Missed, func, None, Refusal::TooManyJoins);
         return None;
     }
@@ -72,70 +67,15 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
 
 /// Leads each jump to a new block, which has the parameters of the skipped one and goes where that
 /// one would.
-fn add_stubs(func: &mut Function, bypass: &Bypass) -> Vec<Block> {
-    let skipped = func.dfg.block_params(bypass.block).to_vec();
-    let stubs = bypass.jumps.iter().map(|jump| {
-        let stub = func.dfg.make_block();
-        func.layout.insert_block_after(stub, jump.edge.source);
-        if func.layout.is_cold(jump.edge.source) {
-            func.layout.set_cold(stub);
-        }
-        for &param in &skipped {
-            let ty = func.dfg.value_type(param);
-            func.dfg.append_block_param(stub, ty);
-        }
+fn add_stubs(func: &mut Function, bypass: &Bypass) -> Tail {
+    let mut blocks = vec![bypass.block];
+    for jump in &bypass.jumps {
+        let stub = tails::empty_copy(func, bypass.block, jump.edge);
         let args = Vec::from_iter(jump.args.iter().map(|&arg| BlockArg::from(arg)));
         let mut pos = FuncCursor::new(func).at_bottom(stub);
         pos.ins().jump(jump.target, &args);
-        jump.edge
-            .edit(func, |call, pool| call.set_block(stub, pool));
-        stub
-    });
-    stubs.collect()
-}
-
-/// Makes each parameter of a skipped block a variable, which that block and its stubs assign.
-fn restore_ssa(
-    func: &mut Function,
-    bypasses: &[Bypass],
-    stubs: &[Vec<Block>],
-    budget: &Budget,
-) -> Option<()> {
-    let flow = Flow::of(func);
-    make_editable(func, &flow);
-    let budget = budget.linear_share(func, STEPS_PER_INST);
-    let mut joins = Joins::new(&flow, &budget);
-    let mut variables = Variables::new(func, 0);
-    let mut variable_of = SecondaryMap::<Value, Option<_>>::new();
-    let mut assigned_in = SecondaryMap::<Block, Vec<_>>::new();
-    for (bypass, stubs) in bypasses.iter().zip(stubs) {
-        let mut blocks = [&[bypass.block], &stubs[..]].concat();
-        blocks.retain(|&block| flow.domtree.is_reachable(block));
-        let joins = joins.of(&blocks)?;
-        let edges: usize = joins.iter().map(|&join| flow.incoming(join).len()).sum();
-        for (index, &param) in func.dfg.block_params(bypass.block).iter().enumerate() {
-            budget.spend(edges + blocks.len()).ok()?;
-            // The variable's initial value reaches only parameters that nothing reads, and those
-            // are pruned.
-            let variable = variables.next();
-            variables.declare(func.dfg.value_type(param), param, &joins);
-            variable_of[param] = Some(variable);
-            for &block in &blocks {
-                assigned_in[block].push((variable, func.dfg.block_params(block)[index]));
-            }
-        }
+        blocks.push(stub);
     }
-    ssa::rename(func, &flow, variables, |func, block, variables| {
-        for &(variable, value) in &assigned_in[block] {
-            variables.set(variable, value);
-        }
-        let mut next = func.layout.first_inst(block);
-        while let Some(inst) = next {
-            next = func.layout.next_inst(inst);
-            let current = |value| variable_of[value].map_or(value, |v| variables.get(v));
-            func.dfg.map_inst_values(inst, current);
-        }
-    });
-    params::simplify(func, &flow);
-    Some(())
+    let with_params = |block| (block, func.dfg.block_params(block).to_vec());
+    Tail(blocks.into_iter().map(with_params).collect())
 }

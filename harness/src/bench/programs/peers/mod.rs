@@ -40,7 +40,7 @@ pub(in crate::bench) fn measure(
     engines: &Engines,
     samples: Option<u32>,
 ) -> Result<Row> {
-    let (Workload::Library(library), wasm) = (&case.workload, &case.wasm) else {
+    let (Workload::Library(library, _), wasm) = (&case.workload, &case.wasm) else {
         bail!("`--peers` applies only to the programs that are libraries");
     };
     let builds = [engines.compile_stock(wasm)?, engines.compile_flyjib(wasm)?];

@@ -58,7 +58,12 @@ impl Header {
         let mut glue = String::new();
         for import in module.imports() {
             let comment = format!("/* import: '{}' '{}' */", import.module(), import.name());
-            let declaration = self.after(&comment)?;
+            let declaration = match import.ty().memory() {
+                Some(_) => {
+                    (self.0.lines()).find(|own| own.starts_with("extern wasm_rt_memory_t"))?
+                }
+                None => self.after(&comment)?,
+            };
             let stub = library.imports.iter().find(|own| own.0 == import.name());
             let body = match stub.map(|own| own.1) {
                 _ if import.ty().memory().is_some() => "return memory;",

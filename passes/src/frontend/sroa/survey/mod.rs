@@ -201,7 +201,7 @@ impl Survey {
         survey.pointers = tracker.pointers;
         survey.follow_edges(func, flow, cx.host);
         survey.timeline.find_loops(flow);
-        survey.frequency = BlockFrequency::of(func, flow, |_| false);
+        survey.frequency = BlockFrequency::of(func, flow, None, |_| false);
         for uses in survey.slots.values_mut() {
             let futures = uses.escapes.iter();
             let futures = futures.map(|&(block, time)| survey.timeline.future(block, time));

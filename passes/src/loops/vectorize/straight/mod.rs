@@ -14,9 +14,9 @@ mod stretches;
 
 use crate::analysis::machine::Machine;
 use crate::budget::Budget;
-use crate::ir::flow::{Edge, Flow, Forest, stretch};
+use crate::ir::flow::{Edge, Forest, stretch};
 use crate::ir::insts;
-use crate::loops::analysis::{Group, Spaces, Translator};
+use crate::loops::analysis::{Group, Spaces, Translator, precheck_frequency};
 use crate::loops::kernel::{Code, Departure, Exit, Innermost, Kernel, Trace};
 use crate::loops::{Refusal, emit};
 use crate::pass::{Interest, Pass, PassContext, RemarkKind};
@@ -37,12 +37,12 @@ const MAX_COPIES: usize = 16;
 
 fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     let target = Machine::of(cx.isa)?;
-    let is_open = |&block: &Block| !original.layout.is_cold(block);
+    let is_open = |&block: &Block| precheck_frequency(original, cx.host, &[block]).is_ok();
     let blocks = original.layout.blocks().filter(is_open);
     let found = blocks.map(|block| (block, stretches::of(original, cx.host, block)));
     let mut found = Vec::from_iter(found.filter(|own| !own.1.is_empty()));
     found.first()?;
-    let flow = Flow::of(original);
+    let flow = cx.flow(original);
     let forest = Forest::of(&flow);
     found.retain(|&(block, _)| {
         let mut around = std::iter::successors(forest.innermost(block), |&lp| forest.parent(lp));
