@@ -80,6 +80,10 @@ const REACHED: &[(&str, &str, &str)] = &[
     ("wasm-shapes", "vectorize", "loops with statements in lanes"),
     ("wasm-shapes", "vectorize", "loops that find a position"),
     ("wasm-shapes", "vectorize", "searches"),
+    ("wasm-idioms", "local-dataflow", "parameters widened"),
+    ("wasm-idioms", "local-dataflow", "operands swapped"),
+    ("wasm-idioms", "local-dataflow", "blocks moved out of line"),
+    ("wasm-idioms", "local-dataflow", "edges moved out of line"),
 ];
 
 /// A fault in counting, and what the checking runtime must say of it.

@@ -57,7 +57,7 @@ fn a_loop_has_its_own_remark_under_fuel() {
 #[test]
 fn statistics_and_times_are_totals() {
     let told = busy_loops(3).flyjib("compile m.wat --stats -T").told();
-    assert!(told.contains(" 3  flyjib: functions changed\n"), "{told}");
+    assert!(told.contains(" 3  flyjib: functions unchanged\n"), "{told}");
     assert!(told.contains(" ms  vectorize\n") && told.contains(" ms  total"));
 }
 

@@ -9,6 +9,7 @@ mod gpu;
 mod opt;
 #[cfg(unix)]
 mod outputs;
+mod profiles;
 mod progress;
 mod remarks;
 mod run;

@@ -2,7 +2,7 @@
 
 use crate::{KERNEL, Watched, in_own_process, no_passes};
 use flyjib::Options;
-use flyjib::wasm::EngineBuilder;
+use flyjib::wasm::{EngineBuilder, Profiler};
 use log::LevelFilter;
 use std::path::Path;
 use wasmtime::{Cache, CacheConfig, Config, Engine, Module};
@@ -51,6 +51,15 @@ fn whatever_changes_the_code_misses_the_cache() {
     assert!(compiles(cached(&plain, options().bisect_limit(Some(0)))));
     assert!(compiles(cached(&plain, options()).instrument(|_, _| {})));
     assert!(compiles(cached(&plain, options().sroa_piece_limit(7))));
+    let profiler = Profiler::new();
+    for _ in 0..2 {
+        assert!(compiles(
+            cached(&plain, options()).profile_generate(&profiler)
+        ));
+    }
+    let profiled = || cached(&plain, options()).profile_use(profiler.profile(KERNEL.as_bytes()));
+    assert!(compiles(profiled()));
+    assert!(!compiles(profiled()));
 }
 
 #[test]

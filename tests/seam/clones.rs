@@ -24,7 +24,7 @@ fn other_settings_of_cranelift_get_stock_code() {
     for change in changes {
         for wat in [KERNEL, &input("cloned_config")] {
             let artifact = precompile(&clone_with(&first, change), wat);
-            assert!(artifact == stock(change(&mut Config::new()), wat));
+            assert!(artifact == stock(change(Config::new().wasm_branch_hinting(true)), wat));
             assert_eq!(first.take(), [Fate::Declined(Decline::Unseen)]);
         }
     }

@@ -71,7 +71,9 @@ fn lowering_the_level_later_is_not_silent() {
         install_recorder();
         let engine = wasm::engine(Config::new(), Default::default()).unwrap();
         log::set_max_level(LevelFilter::Info);
-        assert!(precompile(&engine, KERNEL) == stock(&Config::new(), KERNEL));
+        assert!(
+            precompile(&engine, KERNEL) == stock(Config::new().wasm_branch_hinting(true), KERNEL)
+        );
         let lines = RECORDER.0.lock().unwrap().clone();
         assert!(
             matches!(&lines[..], [line] if line.contains("set_max_level")),

@@ -1,5 +1,6 @@
 //! The plug-in inside Wasmtime, as an embedder meets it.
 
+mod bulk;
 mod cache;
 mod chunks;
 mod clones;
@@ -9,6 +10,7 @@ mod identity;
 mod inlining;
 mod logging;
 mod polls;
+mod profiles;
 mod reports;
 
 use flyjib::Options;

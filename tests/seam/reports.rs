@@ -42,21 +42,28 @@ fn code_depends_on_no_thread_count_listener_or_other_engine() {
 }
 
 #[test]
-fn only_functions_that_may_run_long_reach_the_passes() {
+fn each_pass_gets_only_the_functions_that_it_may_gain_on() {
     let unrolled = "(local.set 0 (i32.rotl (local.get 0) (i32.const 5)))".repeat(100);
     let wat = format!(
         "(module
             (func (param i32) (if (local.get 0) (then (call 0 (i32.const 0)))))
             (func (param i32) {unrolled})
-            (func (param i32) (loop (call 0 (i32.const 1)) (br_if 0 (local.get 0)))))"
+            (func (param i32) (loop (call 0 (i32.const 1)) (br_if 0 (local.get 0))))
+            (func (param i32) (loop (br_if 0 (local.get 0))))
+            (func (param i32) (block (br_table 0 1 (local.get 0)))))"
     );
     let declined = |options| {
         let (_, fates) = Watched::new(&Config::new(), options).compile(&wat);
         let is_declined = |fate| fate == Fate::Declined(Decline::NothingToGain);
         fates.into_iter().map(is_declined).collect::<Vec<_>>()
     };
-    assert_eq!(declined(Options::default()), [true, false, false]);
-    assert_eq!(declined(vectorize()), [true, true, false]);
+    assert_eq!(
+        declined(Options::default()),
+        [true, false, false, false, false]
+    );
+    assert_eq!(declined(vectorize()), [true, true, false, false, true]);
+    let late = Options::default().only(["local-dataflow"]).unwrap();
+    assert_eq!(declined(late), [true, false, true, false, true]);
 }
 
 #[test]

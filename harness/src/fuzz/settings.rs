@@ -35,6 +35,12 @@ pub struct Settings {
     /// Has Wasmtime inline calls. Inlined code has no source locations.
     #[arg(long)]
     pub inlining: bool,
+    /// Gives the passes a profile of random numbers from this seed.
+    #[arg(long)]
+    pub profile: Option<u64>,
+    /// Has the code record a profile, in place of being optimized.
+    #[arg(long, conflicts_with = "profile")]
+    pub counters: bool,
     /// Allows shared memories.
     #[arg(long)]
     pub threads: bool,
@@ -91,6 +97,8 @@ pub enum Requirement {
     Pooling,
     /// Accesses have explicit bounds checks
     Checks,
+    /// The passes get a random profile
+    Profile,
 }
 
 /// The newest x86-64 extensions that may be used. Other processors use all that they have.
@@ -174,9 +182,17 @@ impl Settings {
             ticks: dice.percent(50),
             is_async: dice.percent(60),
             pooling: dice.percent(10),
+            profile: None,
+            counters: false,
         };
         // At the default, no loop of a case would need a second chunk.
         settings.passes.poll_work_limit = dice.percent(75).then(|| 1 << dice.between(7, 14));
+        let seed = dice.bits() >> 48;
+        (settings.profile, settings.counters) = dice.weighted(&[
+            (40, (None, false)),
+            (9, (Some(seed), false)),
+            (1, (None, true)),
+        ]);
         settings
     }
 
@@ -191,11 +207,16 @@ impl Settings {
                 (Requirement::Checks, Bounds::Reserved) => self.bounds = Bounds::Checked,
                 (Requirement::Checks, Bounds::ThinGuard) => self.bounds = Bounds::Guarded,
                 (Requirement::Checks, _) => {}
+                (Requirement::Profile, _) => {
+                    (self.profile, self.counters) = (self.profile.or(Some(0)), false);
+                }
             }
         }
         self.ticks &= self.epochs;
         self.passes.poll_work_limit.take_if(|_| !self.epochs);
         self.is_async &= self.fuel || self.epochs || requirements.contains(&Requirement::Async);
+        // The reference would inline, and counting code does not.
+        self.inlining &= !self.counters;
         // A pool holds no shared memory.
         self.threads &= !self.pooling;
         self
@@ -218,6 +239,8 @@ impl Settings {
             pooling: false,
             inlining: false,
             threads: false,
+            profile: None,
+            counters: false,
             ..self
         }
     }
@@ -239,6 +262,8 @@ impl Settings {
         Self {
             inject: None,
             check_regalloc: false,
+            profile: None,
+            counters: false,
             passes: PassFlags {
                 stock: true,
                 ..PassFlags::default()
@@ -274,6 +299,7 @@ impl Settings {
             ("async", self.is_async),
             ("pooling", self.pooling),
             ("inlining", self.inlining),
+            ("counters", self.counters),
             ("threads", self.threads),
             ("canonical-nans", self.canonical_nans),
             ("no-egraph", self.no_egraph),
@@ -285,6 +311,7 @@ impl Settings {
         let options = [
             ("bounds", unless_default(self.bounds)),
             ("cpu", unless_default(self.cpu)),
+            ("profile", self.profile.map(|seed| seed.to_string())),
             ("gpu", self.gpu.map(|lanes| lanes.to_string())),
             ("gpu-registers", self.gpu_registers.map(|n| n.to_string())),
             (

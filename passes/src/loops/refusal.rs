@@ -11,6 +11,7 @@ pub(crate) enum Refusal {
     TooManyNests,
     Cold,
     Rare,
+    InCopiedNest,
     /// The mean number of iterations in the profile.
     FewIterations(u64),
     Call,
@@ -79,6 +80,7 @@ impl fmt::Display for Refusal {
             Self::TooManyLoops => write!(f, "the function is past the limit on vectorized loops"),
             Self::TooManyNests => write!(f, "the function is past the limit on nests"),
             Self::Cold => write!(f, "the loop is marked cold"),
+            Self::InCopiedNest => write!(f, "the fast copy of its nest takes its long runs"),
             Self::Rare => write!(f, "the loop hardly ran in the profile"),
             Self::FewIterations(mean) => {
                 write!(

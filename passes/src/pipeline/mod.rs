@@ -103,9 +103,6 @@ impl Pipeline {
         let (mut output, mut report) = attempt(false)?;
         let is_safe = |output| contain(|| sandbox::check(func, output, host)) == Ok(Ok(()));
         if !output.iter().all(is_safe) {
-            if std::env::var("FJ").is_ok() {
-                eprintln!("AGAIN");
-            }
             (output, report) = attempt(true)?;
         }
         if let Some(output) = output {

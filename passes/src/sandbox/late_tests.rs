@@ -240,3 +240,53 @@ fn a_late_pass_defines_each_value_before_its_uses() {
         assert_eq!(fault, expected, "before {place:?}");
     }
 }
+
+#[test]
+fn a_late_pass_may_put_only_a_jump_on_an_edge() {
+    let via = |block: &str| {
+        let text = LATE.replace("block1(v9, v2), block2", "block3, block2");
+        let text = text.replace("return v9", &format!("return v9\nblock3:\n{block}"));
+        let verdict = late::check(
+            &function(LATE),
+            &function(&text),
+            &[],
+            &Facts::parse(LATE).unwrap(),
+        );
+        verdict.err().map(|objection| objection.1)
+    };
+    assert_eq!(via("jump block1(v9, v2)"), None);
+    for wrong in [
+        "jump block1(v9, v3)",
+        "jump block2",
+        "store v9, v3\njump block1(v9, v2)",
+    ] {
+        assert_eq!(via(wrong), Some(Fault::Altered), "{wrong}");
+    }
+}
+
+#[test]
+fn a_wider_parameter_must_get_the_same_number() {
+    let (before, facts) = (function(LATE), Facts::parse(LATE).unwrap());
+    let [narrow, extension, first, next] = [4, 6, 1, 9].map(Value::from_u32);
+    let verdict = |opcode| {
+        let mut after = before.clone();
+        let wide = after.dfg.replace_block_param(narrow, I64);
+        let inst = after.dfg.value_def(extension).unwrap_inst();
+        after
+            .replace(inst)
+            .bitcast(I64, cranelift_codegen::ir::MemFlagsData::new(), wide);
+        let flow = crate::ir::flow::Flow::of(&after);
+        let edges = flow.incoming(after.layout.inst_block(inst).unwrap());
+        for (edge, (arg, opcode)) in edges.iter().zip([(first, Opcode::Uextend), (next, opcode)]) {
+            let (made, _) = insts::before(&mut after, edge.inst)
+                .ins()
+                .Unary(opcode, I64, arg);
+            let mut args = Vec::from_iter(edge.args(&after));
+            args[0] = after.dfg.first_result(made).into();
+            edge.set_args(&mut after, args);
+        }
+        late::check(&before, &after, &[(narrow, wide)], &facts).map_err(|objection| objection.1)
+    };
+    assert_eq!(verdict(Opcode::Uextend), Ok(()));
+    assert_eq!(verdict(Opcode::Sextend), Err(Fault::Altered));
+}

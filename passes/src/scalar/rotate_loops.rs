@@ -26,11 +26,15 @@ pub(crate) const PASS: Pass = Pass {
 
 /// The most instructions that are repeated, with the branch.
 const MAX_INSTS: usize = 9;
+/// Without a profile, the loops must be one in so many of their function's instructions.
+const LEAST_PART: usize = 8;
 
 /// A loop to rotate.
 struct Rotation {
     header: Block,
     latch: Edge,
+    /// Its instructions.
+    size: usize,
 }
 
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
@@ -41,7 +45,10 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
             .iter()
             .filter_map(|lp| Rotation::of(func, &flow, lp, cx)),
     );
-    rotations.first()?;
+    // The repair goes over the whole function, so the loops must be known to be hot, or be much of it.
+    let size: usize = rotations.iter().map(|own| own.size).sum();
+    let is_worthwhile = cx.host.profile().is_some() || size * LEAST_PART >= func.dfg.num_insts();
+    rotations.first().filter(|_| is_worthwhile)?;
 
     let mut output = func.clone();
     make_editable(&mut output, &flow);
@@ -76,7 +83,11 @@ impl Rotation {
             && !lp
                 .insts(func)
                 .any(|inst| insts::opcode(func, inst).is_call());
-        is_worthwhile.then_some(Self { header, latch })
+        is_worthwhile.then(|| Self {
+            header,
+            latch,
+            size: lp.insts(func).count(),
+        })
     }
 
     fn apply(&self, func: &mut Function) -> Tail {

@@ -1,6 +1,6 @@
 //! Writes results, and keeps them off the command's other files. `-` stands for stdout.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -95,6 +95,16 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
         }
     }
     fs::canonicalize(path)
+}
+
+/// Refuses a `path` at which [`write()`] is sure to find no place for a file.
+pub fn ensure_writable(path: &Path) -> Result<()> {
+    let name = path.display();
+    ensure!(path != "-", "the guest has stdout; name a file");
+    ensure!(!path.is_dir(), "{name}: cannot write: it is a folder");
+    resolve(path)
+        .map(drop)
+        .with_context(|| format!("{name}: cannot write"))
 }
 
 /// Writes to stdout. A reader that has gone, such as `head`, is no error.

@@ -84,6 +84,8 @@ impl Args {
         inputs.extend(self.preload.iter().map(|(_, path)| path.as_path()));
         let mut outputs = vec![stream];
         outputs.extend(self.profile_generate.as_deref());
+        // The run may be long, so its profile must be known to have a place.
+        (self.profile_generate.as_deref()).map_or(Ok(()), output::ensure_writable)?;
         let recording = (self.profile_generate.as_deref()).map(|path| (path, Profiler::new()));
         self.engine.profiler = recording.as_ref().map(|(_, profiler)| profiler.clone());
         self.engine.native_profiler =

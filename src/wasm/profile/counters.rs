@@ -57,6 +57,16 @@ impl Profiler {
         Profile::new(sha256(wasm), records.collect())
     }
 
+    /// Overwrites every counter, for tests that no profile changes a result.
+    #[doc(hidden)]
+    pub fn set_all(&self, mut number: impl FnMut() -> u64) {
+        for own in lock(&self.0).values() {
+            let votes = (own.accesses.iter()).flat_map(|own| [&own.stride, &own.lead, &own.total]);
+            let counters = own.blocks.iter().chain(votes);
+            counters.for_each(|counter| counter.store(number(), Ordering::Relaxed));
+        }
+    }
+
     /// What Wasmtime is to record as its version, so that no other process loads such code.
     pub(in crate::wasm) fn module_version() -> String {
         static PROCESS: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(()));

@@ -97,17 +97,6 @@ impl Profile {
         self.functions.values().all(|record| record.0 == 0)
     }
 
-    /// This profile with other numbers, for tests that none changes a result.
-    #[doc(hidden)]
-    pub fn scrambled(mut self, mut random: impl FnMut() -> u64) -> Self {
-        for (work, counts, strides) in self.functions.values_mut() {
-            *work = random();
-            counts.iter_mut().for_each(|site| site.1 = random());
-            (strides.iter_mut()).for_each(|site| site.1 = random().cast_signed());
-        }
-        Self::new(self.wasm, self.functions)
-    }
-
     pub(super) fn heat(&self, symbol: &Symbol, func: &Function) -> Heat {
         let (counts, strides) = match self.functions.get(&sites::key(symbol, func)) {
             None => return Heat::Unknown,

@@ -52,8 +52,20 @@ pub const GENERATORS: &[Generator] = &[
         name: "wasm-loops",
         aims: &["vectorize"],
         language: Language::Wasm,
-        share: 9,
+        share: 7,
         generate: loops::wasm::<{ loops::LOOPS }>,
+    },
+    Generator {
+        name: "wasm-idioms",
+        aims: &[
+            "inline-bulk",
+            "lower-switches",
+            "rotate-loops",
+            "widen-arguments",
+        ],
+        language: Language::Wasm,
+        share: 2,
+        generate: blocks::idiomatic,
     },
     Generator {
         name: "clif-loops",

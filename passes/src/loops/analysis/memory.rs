@@ -251,13 +251,25 @@ impl Spaces {
         host: &dyn Host,
         inst: Inst,
     ) -> Result<Option<(Space, Value, i64)>, Refusal> {
-        Ok(match address(func, host, inst)? {
-            Address::Field(_) => None,
-            Address::Native(pointer) => Some((
-                self.native(flags_of(func, inst)),
-                pointer,
-                offset_of(func, inst).into(),
-            )),
+        match address(func, host, inst)? {
+            Address::Field(_) => Ok(None),
+            address => self.place(g, (func, host), inst, address).map(Some),
+        }
+    }
+
+    /// As [`locate`](Self::locate), for the known `address` of `inst`. A field counts as native memory.
+    pub(super) fn place(
+        &mut self,
+        g: &mut Graph,
+        (func, host): (&Function, &dyn Host),
+        inst: Inst,
+        address: Address,
+    ) -> Result<(Space, Value, i64), Refusal> {
+        match address {
+            Address::Native(pointer) | Address::Field(pointer) => {
+                let space = self.native(flags_of(func, inst));
+                Ok((space, pointer, offset_of(func, inst).into()))
+            }
             Address::Heap {
                 base,
                 index,
@@ -265,13 +277,10 @@ impl Spaces {
                 guarded,
             } => {
                 let ty = int(func.dfg.value_type(index).bits().max(32));
-                Some((
-                    self.heap(g, (func, host), (inst, base), (ty, guarded))?,
-                    index,
-                    offset,
-                ))
+                let space = self.heap(g, (func, host), (inst, base), (ty, guarded))?;
+                Ok((space, index, offset))
             }
-        })
+        }
     }
 
     fn find(&mut self, kind: Kind, flags: MemFlagsData) -> Space {

@@ -268,6 +268,15 @@ impl std::ops::Index<Vector> for VectorCode {
 }
 
 impl VectorCode {
+    /// Where `vector` is loaded from and how many bytes, if it is loaded in one piece.
+    pub fn loaded(&self, vector: Vector) -> Option<(Place, i64)> {
+        match self[vector].op {
+            Op::Load(place) => Some((place, self[vector].ty.bytes().into())),
+            Op::LoadWide(place, _) => Some((place, 8)),
+            _ => None,
+        }
+    }
+
     pub fn new(target: Machine, budget: &Budget) -> Self {
         Self {
             target,

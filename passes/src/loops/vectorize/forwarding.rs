@@ -9,7 +9,6 @@ use crate::budget::Exhausted;
 use crate::loops::analysis::{Stall, Streams};
 use crate::loops::cost::{self, FORWARDING, FORWARDING_STALL, ISSUE_WIDTH};
 use crate::loops::kernel::VectorBody;
-use crate::loops::kernel::vector::Op;
 
 /// The stalls of `body`, for groups of `group` iterations that take `scalar` instructions in the
 /// original.
@@ -21,10 +20,8 @@ pub(super) fn stalls(
 ) -> Result<Vec<Stall>, Exhausted> {
     let (heights, mut stalls) = (cost::heights(body), Vec::new());
     for &vector in &body.vectors {
-        let (load, size) = match body.code[vector].op {
-            Op::Load(place) => (place, body.code[vector].ty.bytes().into()),
-            Op::LoadWide(place, _) => (place, 8),
-            _ => continue,
+        let Some((load, size)) = body.code.loaded(vector) else {
+            continue;
         };
         body.code.budget.spend(2 * body.stores.len())?;
         let stride = streams.0[load.stream].stride;

@@ -216,7 +216,7 @@ impl Planner<'_> {
         if self.surroundings == Surroundings::CopiedNest
             && (group == Group::Statements || innermost.streams.have_pitch())
         {
-            return Err(Refusal::Address(None));
+            return Err(Refusal::InCopiedNest);
         }
         if let Some(guess) = guess {
             innermost

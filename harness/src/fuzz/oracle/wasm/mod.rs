@@ -1,6 +1,7 @@
 //! Compiles a module with Wasmtime, and watches it run.
 
 mod interrupts;
+mod profile;
 mod replay;
 
 use super::stores::{self, Memory, Watch};
@@ -10,7 +11,7 @@ use crate::fuzz::case::Input;
 use crate::fuzz::image::{self, Image};
 use crate::fuzz::settings::{Bounds, Settings};
 use anyhow::Result;
-use flyjib::wasm::{EngineBuilder, FunctionOutcome};
+use flyjib::wasm::{EngineBuilder, FunctionOutcome, Profile, Profiler};
 use interrupts::{Epochs, Leader, Script};
 use std::collections::HashMap;
 use wasmtime::AsContextMut;
@@ -33,16 +34,18 @@ impl Engines {
     pub fn compile(&mut self, text: &str, settings: &Settings, watch: Watch) -> Result<WasmBuild> {
         let binary = flyjib::cli::assemble(None, text)?;
         let key = format!("{settings} {watch:?}");
-        let engine = self
-            .0
-            .get(&key)
-            .cloned()
-            .map_or_else(|| engine(settings, watch), Ok)?;
+        let profile = settings
+            .profile
+            .map(|seed| profile::random(&binary, config(settings), seed));
+        let engine = match self.0.get(&key) {
+            Some(engine) => engine.clone(),
+            None => engine(settings, watch, profile.transpose()?)?,
+        };
         if self.0.len() > 12 {
             self.0.clear();
         }
-        // An engine counts steps over its whole life.
-        if settings.passes.opt_bisect_limit.is_none() {
+        // An engine counts steps over its whole life, and a profile is of one module.
+        if settings.passes.opt_bisect_limit.is_none() && settings.profile.is_none() {
             self.0.insert(key, engine.clone());
         }
         Ok(WasmBuild {
@@ -54,7 +57,7 @@ impl Engines {
     }
 }
 
-fn engine(settings: &Settings, watch: Watch) -> Result<Engine> {
+fn engine(settings: &Settings, watch: Watch, profile: Option<Profile>) -> Result<Engine> {
     let config = config(settings);
     let Some(options) = settings.passes.options()? else {
         return Ok(Engine::new(&config)?);
@@ -75,6 +78,11 @@ fn engine(settings: &Settings, watch: Watch) -> Result<Engine> {
             FunctionOutcome::Failed(error) => probe::note_error(&function.name, error),
             _ => {}
         });
+    let builder = match profile {
+        Some(profile) => builder.profile_use(profile),
+        None if settings.counters => builder.profile_generate(&Profiler::new()),
+        None => builder,
+    };
     Ok(builder.build()?)
 }
 

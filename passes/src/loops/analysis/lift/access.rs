@@ -1,7 +1,7 @@
 //! Loads and stores: each names a cell, and a stored value is what later loads of it see.
 
 use super::{Lifter, read};
-use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign, Space, int};
+use crate::analysis::expr::{Expr, Graph, Memo, Node, Sign, Space};
 use crate::loops::Refusal;
 use crate::loops::analysis::memory::{self, Address, Cell, Kind};
 use crate::loops::analysis::{Access, Gather};
@@ -71,34 +71,14 @@ impl Lifter<'_> {
         if self.effects.accesses.len() >= MAX_ACCESSES {
             return Err(Refusal::TooLarge("accesses"));
         }
-        let flags = memory::flags_of(self.func, inst);
         let is_store = self.func.dfg.insts[inst].opcode().can_store();
-        let (space, index, offset) = match address {
-            Address::Native(pointer) | Address::Field(pointer) => {
-                let offset = memory::offset_of(self.func, inst).into();
-                (self.spaces.native(flags), self.value(pointer), offset)
-            }
-            Address::Heap {
-                base,
-                index,
-                offset,
-                guarded,
-            } => {
-                let index = self.value(index);
-                let g = self.graph();
-                let index = g.resize(index, int(g.bits(index).max(32)), Sign::Unsigned);
-                let index_ty = g.ty(index);
-                let around = (self.func, self.host);
-                let space = self.spaces.heap(
-                    &mut self.translator.graph,
-                    around,
-                    (inst, base),
-                    (index_ty, guarded),
-                )?;
-                self.note_bounds_checks(space, index, offset + i64::from(ty.bytes()));
-                (space, index, offset)
-            }
-        };
+        let around = (self.func, self.host);
+        let (space, index, offset) =
+            (self.spaces).place(&mut self.translator.graph, around, inst, address)?;
+        let index = self.value(index);
+        let index_type = self.spaces.index_type(space);
+        let index = self.graph().resize(index, index_type, Sign::Unsigned);
+        self.note_bounds_checks(space, index, offset + i64::from(ty.bytes()));
         let g = &mut self.translator.graph;
         let pointer = Some(self.func.dfg.inst_args(inst)[usize::from(is_store)]);
         let indexes = choices(g, index).unwrap_or_else(|| smallvec![(g.boolean(true), index)]);

@@ -5,7 +5,7 @@ use crate::analysis::expr::{Expr, Graph, Sign};
 use crate::analysis::machine::Machine;
 use crate::loops::Refusal;
 use crate::loops::analysis::{Iteration, Recurrence, Spaces, Streams};
-use crate::loops::kernel::vector::{Manner, Op, Register, Store, VectorCode};
+use crate::loops::kernel::vector::{Manner, Register, Store, VectorCode};
 use crate::loops::kernel::{Extract, Outcome, Shape, VectorBody};
 use crate::loops::vectorize::body::{Lowered, Setting};
 use crate::loops::vectorize::lanes::Lowering;
@@ -165,14 +165,7 @@ fn sum_in_lanes(lowering: &mut Lowering, sum: &Recurrence, width: Width) -> Opti
 
 /// Whether two loads of `body` have a byte in common that another thread may change between them.
 fn reads_twice(body: &VectorBody, streams: &Streams, spaces: &Spaces) -> bool {
-    let spans = body
-        .vectors
-        .iter()
-        .filter_map(|&own| match body.code[own].op {
-            Op::Load(place) => Some((place, body.code[own].ty.bytes().into())),
-            Op::LoadWide(place, _) => Some((place, 8)),
-            _ => None,
-        });
+    let spans = body.vectors.iter().filter_map(|&own| body.code.loaded(own));
     let racing = spans.filter(|own| spaces.is_concurrent(streams.0[own.0.stream].space));
     let mut spans: Vec<(usize, i64, i64)> = racing
         .map(|(place, size)| (place.stream, place.offset, size))

@@ -1,6 +1,8 @@
 //! Ordinary code: accesses of all widths around a few pointers, many live values, calls, short
 //! loops, and jumps spelled as a dispatch.
 
+mod idioms;
+
 use crate::fuzz::case::{Argument, Input};
 use crate::fuzz::dice::Dice;
 use crate::fuzz::image::{self, Image};
@@ -12,6 +14,15 @@ const MAX_DEPTH: usize = 3;
 const TYPES: [&str; 5] = ["i32", "i64", "f32", "f64", "v128"];
 
 pub fn generate(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    module(dice, settings, false)
+}
+
+/// Smaller functions, with many of the [`idioms`].
+pub fn idiomatic(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
+    module(dice, settings, true)
+}
+
+fn module(dice: &mut Dice, settings: &Settings, is_idiomatic: bool) -> (String, Vec<Input>) {
     let huge = u32::from(settings.allows_4_gib());
     let limits = dice.weighted(&[(12, "1 3"), (4, "1 1"), (huge, "65536"), (1, "i64 1 3")]);
     let shared = settings.threads && limits == "1 3" && dice.percent(30);
@@ -20,16 +31,19 @@ pub fn generate(dice: &mut Dice, settings: &Settings) -> (String, Vec<Input>) {
         true => format!(r#"(import "host" "memory" (memory {limits}))"#),
         false => format!(r#"(memory (export "memory") {limits})"#),
     };
-    let crowd = dice.pick(&[3, 3, 6, 6, 14, 40]);
+    let crowd = dice.pick(&[3, 3, 6, 6, 14, if is_idiomatic { 3 } else { 40 }]);
     let mut writer = Writer {
         counts: [crowd, dice.pick(&[2, crowd]), 2, dice.pick(&[2, 2, 20]), 2],
         is_wide: limits.starts_with("i64"),
         span: dice.pick(&[1, 2, 2, 8, 24, 600]),
+        is_huge: limits == "65536",
+        is_idiomatic,
         dice,
     };
     let program = format!(
-        "(module\n(import \"host\" \"see\" (func $see (param i32) (result i32)))\n{memory}\n{})",
+        "(module\n(import \"host\" \"see\" (func $see (param i32) (result i32)))\n{memory}\n{}{})",
         writer.function(),
+        if is_idiomatic { idioms::CALLEES } else { "" },
     );
     let top = if limits == "65536" {
         1 << 32
@@ -68,8 +82,11 @@ struct Writer<'a> {
     counts: [usize; 5],
     /// Whether the memory has 64-bit indexes.
     is_wide: bool,
+    /// Whether it has all 4 GiB, so that hardly any length is out of bounds.
+    is_huge: bool,
     /// How far accesses are from their pointer.
     span: i64,
+    is_idiomatic: bool,
 }
 
 impl Writer<'_> {
@@ -93,7 +110,10 @@ impl Writer<'_> {
                 end += &format!("(local.set $sum {mixed})\n");
             }
         }
-        let body = self.statements(0, 8);
+        let body = match self.is_idiomatic {
+            true => self.idioms(),
+            false => self.statements(0, 8),
+        };
         // The loop makes every function worth the passes.
         format!(
             "{text}{start}{}{body}{end}(local.get $sum))\n",
@@ -107,6 +127,9 @@ impl Writer<'_> {
     }
 
     fn statement(&mut self, depth: usize) -> String {
+        if self.is_idiomatic && self.dice.percent(30) {
+            return self.idiom(depth);
+        }
         match self.dice.below(if depth < MAX_DEPTH { 26 } else { 19 }) {
             0..=8 => {
                 let pointer = self.dice.below(POINTERS);
