@@ -29,6 +29,7 @@ pub use spills::Spills;
 #[cfg(all(doctest, feature = "cli"))]
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/frontends.md")]
+#[doc = include_str!("../docs/profiles.md")]
 #[doc = include_str!("../docs/wasmtime.md")]
 struct Manual;
 

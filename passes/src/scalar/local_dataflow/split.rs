@@ -163,6 +163,14 @@ pub(super) fn copy_into_loops(
         let Some(place) = entry.and_then(|block| func.layout.last_inst(block)) else {
             continue;
         };
+        // Explicit bounds checks need more registers for a moment than the estimate sees, and
+        // copies would take them from the loop's counters.
+        let mut insts = body
+            .iter()
+            .flat_map(|&block| func.layout.block_insts(block));
+        if insts.any(|inst| insts::opcode(func, inst) == Opcode::SelectSpectreGuard) {
+            continue;
+        }
         let operands = outer_operands(func, frequency, lp, body);
         let is_innermost = body.iter().all(|&b| forest.innermost(b) == Some(lp));
         let mut copies = FxHashMap::default();
