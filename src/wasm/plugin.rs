@@ -89,7 +89,7 @@ impl Plugin {
         // The key is costly, and is no use for a function that gets stock code and no report.
         let needs_key = captured.is_inlined || self.hooks.listener.is_some();
         let found = captured.candidates.into_iter().find_map(|func| {
-            let verdict = self.judge(symbol, &func);
+            let verdict = self.judge(symbol, &func, captured.is_inlined);
             let is_asked_for =
                 verdict.is_err() && !needs_key || stencil::has_key(&func, &*self.isa, key);
             is_asked_for.then_some((func, verdict))
@@ -134,12 +134,15 @@ impl Plugin {
         &self,
         symbol: &Symbol,
         func: &Function,
+        is_inlined: bool,
     ) -> Result<(WasmtimeHost, Interests), Decline> {
         let profile = match &self.hooks.profiling {
             Some(Profiling::Generate(_)) => {
                 return Ok((WasmtimeHost::of(func, &*self.isa), Interests::ALL));
             }
             Some(Profiling::Use(profile)) => match profile.heat(symbol, func) {
+                // The work of its callees is its own now.
+                Heat::Cold if is_inlined => None,
                 Heat::Cold => return Err(Decline::Cold),
                 Heat::Hot(profile) => Some(profile),
                 Heat::Unknown => None,

@@ -120,3 +120,21 @@ fn a_call_stays_if_it_is_long_or_its_range_is_not_known_to_be_guarded() {
         unguarded
     );
 }
+
+#[test]
+fn a_range_of_a_64_bit_memory_may_cross_4_gib() {
+    let wat = r#"(module (memory $narrow 1) (memory $wide i64 65537)
+        (func (export "run") (param i32 i32) (result i32 i32 i32)
+          (drop (i32.load $wide (i64.extend_i32_u (local.get 1))))
+          (memory.fill $wide
+            (i64.extend_i32_u (local.get 0)) (i32.const 7) (i64.extend_i32_u (local.get 1)))
+          (i32.load $narrow (local.get 1))
+          (i32.load8_u $wide (i64.const 0x100000004))
+          (i32.load8_u $wide (i64.const 4))))"#;
+    let (module, remarks) = compile(&Config::new(), wat);
+    assert_eq!(remarks, ["its heap may have more than 4 GiB"]);
+    let mut store = Store::new(module.engine(), ());
+    let instance = Instance::new(&mut store, &module, &[]).unwrap();
+    let run = instance.get_typed_func::<_, (u32, u32, u32)>(&mut store, "run");
+    assert_eq!(run.unwrap().call(&mut store, (-16, 32)).unwrap(), (0, 7, 0));
+}

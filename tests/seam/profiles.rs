@@ -4,7 +4,7 @@ use crate::{Fate, KERNEL, Watched, assert_kernel_works, install_tap, precompile}
 use flyjib::Options;
 use flyjib::wasm::{Decline, EngineBuilder, FunctionOutcome, Profile, ProfileError, Profiler};
 use std::sync::mpsc;
-use wasmtime::{Config, Engine, Instance, Module, Store};
+use wasmtime::{Config, Engine, Inlining, Instance, Module, Store};
 
 const PROGRAM: &str = include_str!("programs/profiled.wat");
 
@@ -63,6 +63,30 @@ fn a_cold_function_gets_stock_code() {
     let (_, fates) = watched.compile(PROGRAM);
     assert_eq!(fates[0], Fate::Declined(Decline::Cold));
     assert_eq!(fates[1..3], [Fate::Changed, Fate::Changed]);
+}
+
+#[test]
+fn a_cold_function_is_optimized_if_a_callee_was_inlined() {
+    let wat = r#"(module (memory 1)
+        (func $fill (param i32)
+          (loop (i32.store8 (local.get 0) (local.get 0))
+            (br_if 0 (local.tee 0 (i32.sub (local.get 0) (i32.const 1))))))
+        (func (export "run") (call $fill (i32.const 9000))))"#;
+    let profiler = Profiler::new();
+    let recording = builder(&Config::new()).profile_generate(&profiler);
+    let mut store = Store::new(&recording.build().unwrap(), ());
+    let module = Module::new(store.engine(), wat).unwrap();
+    let instance = Instance::new(&mut store, &module, &[]).unwrap();
+    let run = instance.get_typed_func::<(), ()>(&mut store, "run");
+    run.unwrap().call(&mut store, ()).unwrap();
+
+    let callers_fate = |inlining| {
+        let builder = builder(Config::new().compiler_inlining(inlining));
+        let watched = Watched::build(builder.profile_use(profiler.profile(&[])));
+        watched.compile(wat).1.remove(1)
+    };
+    assert_eq!(callers_fate(Inlining::No), Fate::Declined(Decline::Cold));
+    assert_eq!(callers_fate(Inlining::Yes), Fate::Changed);
 }
 
 #[test]

@@ -82,7 +82,7 @@ impl Diagnostics {
         Ok(chosen.and(Some(options)))
     }
 
-    /// All that the command writes, given its `main` output.
+    /// All that the command writes, given the `others` that its own flags name.
     pub fn outputs_with<'a>(&'a self, others: &[&'a Path]) -> Vec<&'a Path> {
         let remarks = self.flags.remarks.remarks_output.as_deref();
         remarks.into_iter().chain(others.iter().copied()).collect()

@@ -4,7 +4,7 @@
 //!                                  if n - 16 <= 48:      four moves of 16 bytes
 //!                                  else if n - 4 <= 12:  four moves of 4 bytes
 //! call copy(dst, src, n)    =>     else if n - 1 <= 3:   four moves of 1 byte
-//!                                  else:                 call copy(dst, src, n)
+//!                                  else if n != 0:       call copy(dst, src, n)
 //! ```
 //!
 //! The moves may overlap each other, so one arm serves a range of lengths with no further branch. All
@@ -31,17 +31,22 @@ pub(crate) const PASS: Pass = Pass {
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     Machine::of(cx.isa)?;
     let planner = Planner::new(func, cx.host, cx.budget);
-    let mut output = None;
+    let mut operations = Vec::new();
     for call in insts::all(func) {
         match planner.plan(call) {
             Some(Ok(operation)) => {
-                rewrite::apply(output.get_or_insert_with(|| func.clone()), &operation);
                 cx.remark_on(RemarkKind::Applied, func, call, operation.summary());
                 cx.count("calls inlined", 1);
+                operations.push(operation);
             }
             Some(Err(refusal)) => cx.remark_on(RemarkKind::Missed, func, call, refusal),
             None => {}
         }
     }
-    output
+    let mut output = (!operations.is_empty()).then(|| func.clone())?;
+    // A split costs as much as the rest of its block, so the last goes first.
+    for operation in operations.iter().rev() {
+        rewrite::apply(&mut output, operation);
+    }
+    Some(output)
 }

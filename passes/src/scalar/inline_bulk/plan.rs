@@ -17,7 +17,7 @@ pub(super) const MOVES: u32 = 4;
 /// The longest constant length that is written out.
 const MAX_CONSTANT: u32 = 128;
 /// The instructions and the blocks that all arms add.
-const ADDED: (usize, usize) = (90, 7);
+const ADDED: (usize, usize) = (90, 8);
 /// No runtime keeps a heap further from its context than this many loads.
 const MAX_CHAIN: usize = 4;
 
@@ -56,6 +56,8 @@ pub(super) enum Length {
 pub(super) enum Refusal {
     Rare,
     Long,
+    NoHeap,
+    Wide,
     Unguarded,
     OverBudget,
 }
@@ -65,6 +67,8 @@ impl fmt::Display for Refusal {
         f.write_str(match self {
             Self::Rare => "it hardly ever runs",
             Self::Long => "it is long enough to pay for its call",
+            Self::NoHeap => "one of its ranges is not in a private heap",
+            Self::Wide => "its heap may have more than 4 GiB",
             Self::Unguarded => "no access of the function shows that guard pages cover its range",
             Self::OverBudget => "it would take too long to compile, for the size of its function",
         })
@@ -124,19 +128,18 @@ impl<'a> Planner<'a> {
         {
             return Err(Refusal::Rare);
         }
-        let length = narrow(func, unguarded(func, length)).ok_or(Refusal::Unguarded)?;
+        let (_, length) = narrow(func, unguarded(func, length)).ok_or(Refusal::Wide)?;
         let length = match constant::bits(func, length).map(|bits| bits as u32) {
             Some(bytes) if bytes > MAX_CONSTANT => return Err(Refusal::Long),
             Some(bytes) => Length::Constant(bytes),
             None => Length::Variable(length),
         };
-        let range = |address| self.range(address).ok_or(Refusal::Unguarded);
         let operation = Operation {
             call,
-            target: range(target)?,
+            target: self.range(call, target)?,
             source: match bulk {
                 Bulk::Fill => Source::Byte(source),
-                Bulk::Copy => Source::Range(range(source)?),
+                Bulk::Copy => Source::Range(self.range(call, source)?),
             },
             length,
         };
@@ -147,17 +150,23 @@ impl<'a> Planner<'a> {
         Ok(operation)
     }
 
-    fn range(&self, address: Value) -> Option<Range> {
+    fn range(&self, call: Inst, address: Value) -> Result<Range, Refusal> {
         let func = self.func;
-        (self.host.sandbox()?.reserved_bytes >= (1 << 32) + u64::from(MAX_CONSTANT))
-            .then_some(())?;
-        let address = HeapAddress::of(func, self.host, unguarded(func, address))?;
-        (address.offset == 0 && !address.heap.shared).then_some(())?;
+        let address = HeapAddress::of(func, self.host, unguarded(func, address))
+            .filter(|address| address.offset == 0 && !address.heap.shared)
+            .ok_or(Refusal::NoHeap)?;
+        // An index that the guest extended may start a range that goes on beyond 4 GiB.
+        let (_, index) = (address.index.and_then(|index| narrow(func, index)))
+            .filter(|&(extension, _)| func.srcloc(extension) == func.srcloc(call))
+            .ok_or(Refusal::Wide)?;
+        let reserved = self.host.sandbox().map_or(0, |own| own.reserved_bytes);
         let path = path_to(func, address.base);
-        let &(_, flags) = self.heaps().iter().find(|heap| heap.0 == path)?;
-        Some(Range {
+        let &(_, flags) = (self.heaps().iter().find(|heap| heap.0 == path))
+            .filter(|_| reserved >= (1 << 32) + u64::from(MAX_CONSTANT))
+            .ok_or(Refusal::Unguarded)?;
+        Ok(Range {
             base: func.dfg.first_result(address.base),
-            index: narrow(func, address.index?)?,
+            index,
             flags,
         })
     }
@@ -207,14 +216,12 @@ fn unguarded(func: &Function, mut value: Value) -> Value {
     value
 }
 
-/// The `i32` that the runtime extended to `value`, and perhaps scaled by an element of one byte.
-fn narrow(func: &Function, value: Value) -> Option<Value> {
+/// The extension that gives `value`, perhaps scaled by an element of one byte, and its `i32`.
+fn narrow(func: &Function, value: Value) -> Option<(Inst, Value)> {
     let scaled = insts::operands(func, value, Opcode::Imul);
     let scaled = scaled.filter(|&[_, size]| constant::bits(func, size) == Some(1));
-    let [narrow] = insts::operands(
-        func,
-        scaled.map_or(value, |[count, _]| count),
-        Opcode::Uextend,
-    )?;
-    (func.dfg.value_type(narrow) == I32).then_some(narrow)
+    let wide = scaled.map_or(value, |[count, _]| count);
+    let [narrow] = insts::operands(func, wide, Opcode::Uextend)?;
+    let extension = func.dfg.value_def(wide).inst()?;
+    (func.dfg.value_type(narrow) == I32).then_some((extension, narrow))
 }

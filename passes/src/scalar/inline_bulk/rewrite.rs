@@ -61,6 +61,11 @@ fn branch_on(func: &mut Function, operation: &Operation, length: Value) {
         moves(pos, operation, width, &starts);
         pos.ins().jump(done, &[]);
     }
+    let block = func.layout.inst_block(call).expect("a call in the layout");
+    let long = func.dfg.make_block();
+    func.layout.split_block(long, call);
+    let pos = &mut insts::before(func, call).at_bottom(block);
+    pos.ins().brif(length, long, &[], done, &[]);
 }
 
 /// Moves `width` bytes at each of `starts`, which count from the start of the ranges.

@@ -1,5 +1,5 @@
 //! What parsers and runtimes are made of: short fills and copies, switches, calls with many
-//! arguments, and loops that are tested at the top.
+//! arguments, branch hints, and loops that are tested at the top.
 
 use super::{MAX_DEPTH, POINTERS, Writer};
 
@@ -27,6 +27,17 @@ impl Writer<'_> {
             2 => self.wide_call(),
             3 | 4 => self.switch(depth + 1),
             _ => self.top_tested_loop(depth + 1),
+        }
+    }
+
+    /// What may go before an `if` or a `br_if` whose condition is on the stack. It need not be true.
+    pub(super) fn hint(&mut self) -> String {
+        match self.is_idiomatic && self.dice.percent(40) {
+            true => format!(
+                r#"(@metadata.code.branch_hint "\0{}") "#,
+                self.dice.below(2)
+            ),
+            false => String::new(),
         }
     }
 
@@ -111,6 +122,7 @@ impl Writer<'_> {
                 false => access + "\n",
             };
         }
+        let hint = self.hint();
         let step = match self.dice.percent(30) {
             true => format!("(i32.load16_u {})", self.index(pointer, depth)),
             false => format!("(i32.add (local.get $p{pointer}) (i32.const 3))"),
@@ -118,7 +130,7 @@ impl Writer<'_> {
         format!(
             "(local.set {i} (i32.const 0))\n(block (loop\n\
              (local.set {sum} (i32.add (local.get {i}) {})) (local.set {known} (i32.const 40))\n\
-             (br_if 1 (i32.ge_u (local.get {i}) (i32.const {limit})))\n{body}\
+             (i32.ge_u (local.get {i}) (i32.const {limit})) {hint}(br_if 1)\n{body}\
              (local.set $p{pointer} {step})\n\
              (local.set {i} (i32.add (local.get {i}) (i32.const 1))) (br 0)))\n",
             self.get("i32")

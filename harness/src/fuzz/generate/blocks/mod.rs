@@ -154,7 +154,8 @@ impl Writer<'_> {
             19 | 20 => {
                 let (test, arms) = (self.test(), [(); 2].map(|()| self.statements(depth + 1, 3)));
                 let other = if self.dice.percent(50) { &arms[1] } else { "" };
-                format!("(if {test} (then\n{}) (else\n{other}))", arms[0])
+                let hint = self.hint();
+                format!("{test} {hint}(if (then\n{}) (else\n{other}))", arms[0])
             }
             21 | 22 => self.counted_loop(depth + 1),
             23 => self.dispatch(depth + 1),
