@@ -1,7 +1,10 @@
 //! The optimizing mid-end that Cranelift leaves out, as a plug-in.
 //!
-//! A frontend hands each function to an [`Optimizer`] before it compiles it. A Wasmtime embedder
+//! A frontend wraps its module in an [`OptimizingModule`], or hands each function to an
+//! [`Optimizer`] before it compiles it. A Wasmtime embedder
 //! builds its engine with `wasm::engine`, and goes on as ever.
+
+include!("releases.rs");
 
 mod broadcasts;
 #[cfg(feature = "cli")]
@@ -9,10 +12,11 @@ mod broadcasts;
 pub mod cli;
 #[cfg(feature = "gpu")]
 pub mod gpu;
+mod module;
 mod optimizer;
 pub mod ownership;
 mod spills;
-#[cfg(feature = "wasm")]
+#[cfg(feature = "_seam")]
 pub mod wasm;
 
 pub use flyjib_passes::{
@@ -20,6 +24,7 @@ pub use flyjib_passes::{
     FunctionProfile, Heap, Host, KernelText, NoHost, Options, Outcome, Ownership, PassInfo,
     PassRun, PointerFacts, Poll, Remark, RemarkKind, Report, Sandbox, passes, structure,
 };
+pub use module::OptimizingModule;
 pub use optimizer::{Optimizer, lowering_isa};
 #[doc(hidden)]
 pub use spills::Listing;
@@ -33,9 +38,5 @@ pub use spills::Spills;
 #[doc = include_str!("../docs/wasmtime.md")]
 struct Manual;
 
-#[cfg(feature = "wasm")]
-pub use wasmtime;
-pub use {cranelift_codegen, cranelift_frontend, cranelift_module};
-
-#[cfg(any(feature = "gpu", feature = "wasm"))]
+#[cfg(any(feature = "gpu", feature = "_seam"))]
 use flyjib_passes::panics;

@@ -2,7 +2,7 @@
 
 use crate::{Error, Host, Options, Report};
 use cranelift_codegen::Context;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::ir::{Function, UserFuncName};
 use cranelift_codegen::isa::{OwnedTargetIsa, TargetIsa};
 use cranelift_codegen::settings::OptLevel;
 use cranelift_module::{FuncId, Module};
@@ -50,7 +50,7 @@ impl Optimizer {
         self.pipeline.finish(func, isa, host, report)
     }
 
-    #[cfg(feature = "wasm")]
+    #[cfg(feature = "_seam")]
     pub(crate) fn pipeline(&mut self) -> &mut Pipeline {
         &mut self.pipeline
     }
@@ -66,6 +66,10 @@ impl Optimizer {
         ctx: &mut Context,
         host: &dyn Host,
     ) -> Result<Report, Error> {
+        // With no name of its own it would pass for the module's first function.
+        if ctx.func.name == UserFuncName::default() {
+            ctx.func.name = UserFuncName::user(0, id.as_u32());
+        }
         let isa = module.isa();
         let only_lowers = isa.flags().opt_level() == OptLevel::None;
         let report = if only_lowers && self.pipeline.options().has_late_passes() {

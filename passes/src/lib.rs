@@ -16,6 +16,17 @@
 //! budget  host                              the meter of work, and what a runtime promises
 //! ```
 
+#[cfg(feature = "cranelift-0.134")]
+extern crate cranelift_codegen_134 as cranelift_codegen;
+#[cfg(feature = "cranelift-0.136")]
+extern crate cranelift_codegen_136 as cranelift_codegen;
+#[cfg(feature = "cranelift-0.137")]
+extern crate cranelift_codegen_137 as cranelift_codegen;
+#[cfg(feature = "cranelift-0.138")]
+extern crate cranelift_codegen_138 as cranelift_codegen;
+#[cfg(feature = "cranelift-0.139")]
+extern crate cranelift_codegen_139 as cranelift_codegen;
+
 mod analysis;
 mod budget;
 mod cfg;
@@ -42,11 +53,13 @@ pub use pipeline::{Error, Options, PassInfo, Report, passes};
 #[doc(hidden)]
 pub use analysis::chains;
 #[doc(hidden)]
+pub use host::Summary;
+#[doc(hidden)]
 pub use ir::stack::has_stack_room;
 #[doc(hidden)]
 pub use pass::{Interest, Interests};
 #[doc(hidden)]
-pub use pipeline::{Pipeline, all_passes, panics, twin};
+pub use pipeline::{BottomUp, Pipeline, Unit, all_passes, panics, twin};
 #[doc(hidden)]
 pub use scalar::local_dataflow::listing as chains_listing;
 #[doc(hidden)]

@@ -28,7 +28,7 @@ pub struct EngineBuilder {
     config: Config,
     options: Options,
     hooks: Hooks,
-    #[cfg(feature = "cache")]
+    #[cfg(feature = "_cache")]
     cache: Option<wasmtime::CacheConfig>,
 }
 
@@ -40,7 +40,7 @@ impl EngineBuilder {
             config: config.borrow().clone(),
             options,
             hooks: Hooks::default(),
-            #[cfg(feature = "cache")]
+            #[cfg(feature = "_cache")]
             cache: None,
         }
     }
@@ -85,7 +85,7 @@ impl EngineBuilder {
     ///
     /// A cache that was given to `Config::cache` is moved to such a subfolder too, but its limits
     /// cannot be read back and become the defaults.
-    #[cfg(feature = "cache")]
+    #[cfg(feature = "_cache")]
     pub fn cache(mut self, cache: wasmtime::CacheConfig) -> Self {
         self.cache = Some(cache);
         self
@@ -155,7 +155,7 @@ impl EngineBuilder {
     }
 
     /// Gives `engine` back, or a twin that differs only in its cache.
-    #[cfg(feature = "cache")]
+    #[cfg(feature = "_cache")]
     fn set_cache_apart(&mut self, engine: Engine) -> Result<Engine, EngineError> {
         let Some(cache) = self.cache.take().or_else(|| {
             let mut cache = wasmtime::CacheConfig::new();
@@ -179,7 +179,7 @@ impl EngineBuilder {
         Engine::new(self.config.cache(cache)).map_err(EngineError::wasmtime)
     }
 
-    #[cfg(not(feature = "cache"))]
+    #[cfg(not(feature = "_cache"))]
     fn set_cache_apart(&mut self, engine: Engine) -> Result<Engine, EngineError> {
         match probe::disk_cache(&engine) {
             None => Ok(engine),

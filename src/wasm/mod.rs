@@ -18,7 +18,7 @@
 mod appendix;
 mod borrow;
 mod builder;
-#[cfg(feature = "cache")]
+#[cfg(feature = "_cache")]
 mod cache;
 mod capture;
 mod demand;

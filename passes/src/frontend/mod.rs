@@ -1,5 +1,8 @@
-//! The passes for what a language frontend emits: stack slots and counted references.
+//! The passes for what a language frontend emits: calls, stack slots and counted references.
 
+mod callees;
 pub(crate) mod copy_prop;
+pub(crate) mod inline;
 pub mod ownership;
 pub(crate) mod sroa;
+pub(crate) mod summary;

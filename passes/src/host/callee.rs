@@ -1,5 +1,6 @@
 //! What a callee does with its arguments.
 
+use super::Role;
 use std::ops::Range;
 
 /// What the host promises of one callee. The default promises nothing.
@@ -120,6 +121,29 @@ impl CalleeFacts {
     pub fn pointer(&self, arg: usize) -> Option<PointerFacts> {
         let mut pointers = self.pointers();
         pointers.find_map(|(position, facts)| (position == arg).then_some(facts))
+    }
+
+    /// As [`pointer`](Self::pointer), or else what being cloned, dropped or taken there implies.
+    pub(crate) fn accesses(&self, arg: usize) -> Option<PointerFacts> {
+        let changes = |bytes| {
+            Self::new()
+                .reads(arg, Extent::first(bytes))
+                .writes(arg, Extent::first(bytes))
+        };
+        let taken = self.ownership.takes.iter().find(|taken| taken.0 == arg);
+        self.pointer(arg).or_else(|| {
+            let implied = match (self.ownership.role, taken) {
+                (Some(Role::Clone { dst, bytes, .. }), _) if dst == arg => {
+                    Self::new().initializes(arg, Extent::first(bytes))
+                }
+                (Some(Role::Clone { src, bytes, .. }), _) if src == arg => {
+                    Self::new().reads(arg, Extent::first(bytes))
+                }
+                (Some(Role::Drop { arg: at, bytes }), _) if at == arg => changes(bytes),
+                (_, taken) => changes(taken?.1),
+            };
+            implied.pointer(arg)
+        })
     }
 
     pub(super) fn pointers(&self) -> impl Iterator<Item = (usize, PointerFacts)> {

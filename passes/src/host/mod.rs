@@ -6,6 +6,7 @@ mod facts;
 mod ownership;
 mod poll;
 mod profile;
+mod summary;
 
 pub use call_site::{CallSite, Callee};
 pub use callee::{CalleeFacts, Extent, PointerFacts};
@@ -13,8 +14,10 @@ pub use facts::{Facts, FactsError};
 pub use ownership::{Counting, Ownership};
 pub use poll::Poll;
 pub use profile::FunctionProfile;
+pub use summary::Summary;
 
 pub(crate) use ownership::{OwnershipFacts, Part, Role, Yield};
+pub(crate) use summary::{Body, Opacity};
 
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, Opcode, StackSlot};
 use std::borrow::Cow;
@@ -56,6 +59,13 @@ pub trait Host {
 
     /// What the callee of `call` does. None means that it may do anything.
     fn callee(&self, call: &CallSite) -> Option<Cow<'_, CalleeFacts>> {
+        let _ = call;
+        None
+    }
+
+    /// What is known of the callee of `call`, if it is in a module that is optimized as a whole.
+    #[doc(hidden)]
+    fn summary(&self, call: &CallSite) -> Option<&Summary> {
         let _ = call;
         None
     }

@@ -1,5 +1,6 @@
 //! Runs the pass table. Dumps, timing, validation and bisection live here, not in the passes.
 
+mod bottom_up;
 mod error;
 mod hoisting;
 mod options;
@@ -11,6 +12,7 @@ mod tests;
 mod trap_places;
 mod twin;
 
+pub use bottom_up::{BottomUp, Unit};
 pub use error::Error;
 pub use options::Options;
 pub use report::Report;
@@ -18,7 +20,8 @@ pub use table::{PassInfo, all_passes, passes};
 pub use twin::twin;
 
 use crate::budget::Budget;
-use crate::host::Host;
+use crate::frontend::summary;
+use crate::host::{Host, Summary};
 use crate::ir::flow::Flow;
 use crate::pass::{Interest, Interests, Origins, Outcome, Pass, PassContext, PassRun};
 use crate::sandbox;
@@ -37,6 +40,9 @@ use table::{Row, Selection, Stage};
 pub struct Pipeline {
     options: Options,
     steps: u64,
+    /// Whether it sums each function up for its callers, and the latest summary.
+    summarizes: bool,
+    summary: Option<Summary>,
 }
 
 /// What the passes of one stage run for.
@@ -59,7 +65,12 @@ struct State {
 impl Pipeline {
     /// A pipeline that has taken no step yet.
     pub fn new(options: Options) -> Self {
-        Self { options, steps: 0 }
+        Self {
+            options,
+            steps: 0,
+            summarizes: false,
+            summary: None,
+        }
     }
 
     /// Its settings.
@@ -217,6 +228,10 @@ impl Pipeline {
         let mut latest = None;
         for row in rows {
             let input = latest.as_ref().unwrap_or(func);
+            // A caller wants a body with few slots, and with no fast copies.
+            if row.pass.interest != Interest::FrontendCode {
+                self.summarize(input, func, setting.host);
+            }
             let (run, output) = (self.step(row, input, setting, &mut state))
                 .map_err(|cause| blame(&row.pass, cause, func, setting.isa))?;
             // A pass that was not chosen shows only if it had something to do.
@@ -227,6 +242,7 @@ impl Pipeline {
                 (latest, state.flow) = (output, OnceCell::new());
             }
         }
+        self.summarize(latest.as_ref().unwrap_or(func), func, setting.host);
         // A fast copy is hot code, whatever its function looked like.
         let has_copy = runs.iter().any(|run| !run.fast_copies.is_empty());
         let report = Report {
@@ -241,6 +257,13 @@ impl Pipeline {
             steps_left: allowance.as_ref().map(Budget::left),
         };
         Ok((latest, report))
+    }
+
+    /// Invalid input gets no summary, and its error from a pass or from the back end.
+    fn summarize(&mut self, func: &Function, original: &Function, host: &dyn Host) {
+        if self.summarizes && self.summary.is_none() {
+            self.summary = contain(|| summary::of(func, original, host)).ok();
+        }
     }
 
     fn is_chosen(&self, row: &Row) -> bool {

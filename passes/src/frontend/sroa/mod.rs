@@ -41,6 +41,8 @@ mod survey;
 mod tests;
 mod timeline;
 
+pub(super) use operation::memory_routine;
+
 use crate::ir::flow::{Flow, make_editable};
 use crate::pass::RemarkKind::{Applied, Missed};
 use crate::pass::{Interest, Pass, PassContext};

@@ -101,7 +101,7 @@ impl Operation {
 }
 
 /// Which of `memcpy`, `memmove` and `memset` `inst` calls, in the way that C declares it.
-pub(super) fn memory_routine(func: &Function, inst: Inst) -> Option<LibCall> {
+pub(in crate::frontend) fn memory_routine(func: &Function, inst: Inst) -> Option<LibCall> {
     let dfg = &func.dfg;
     let InstructionData::Call {
         opcode: Opcode::Call,

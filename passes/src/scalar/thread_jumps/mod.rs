@@ -11,17 +11,19 @@
 //! nest. The block that is skipped has no effects, and its parameters are put back into SSA form.
 //! The cost is linear, plus a budget for the new parameters.
 
+mod chains;
 mod plan;
 #[cfg(test)]
 mod tests;
 
 use super::tails::{self, Tail};
-use crate::ir::flow::make_editable;
+use crate::ir::flow::{Flow, make_editable};
 use crate::ir::stack::scratch_key;
 use crate::pass::{Interest, Pass, PassContext, RemarkKind};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::{BlockArg, Function, InstBuilder};
 use plan::{Bypass, Refusal};
+use std::iter::{once, repeat};
 
 pub(crate) const PASS: Pass = Pass {
     name: "thread-jumps",
@@ -30,7 +32,37 @@ pub(crate) const PASS: Pass = Pass {
     run,
 };
 
+/// A tag may pass through so many joins on its way to its test.
+const ROUNDS: usize = 3;
+
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
+    // A guest's compiler has threaded all that its own language can express.
+    if cx.host.sandbox().is_some() {
+        return thread(func, cx, Refusals::Told);
+    }
+    let mut threaded = None;
+    for refusals in once(Refusals::Told)
+        .chain(repeat(Refusals::Untold))
+        .take(ROUNDS)
+    {
+        let latest = threaded.as_ref().unwrap_or(func);
+        let merged = chains::merge(latest);
+        match thread(merged.as_ref().unwrap_or(latest), cx, refusals) {
+            Some(output) => threaded = Some(output),
+            None => break,
+        }
+    }
+    threaded
+}
+
+/// A later round meets the refusals of the first again.
+#[derive(Clone, Copy, PartialEq)]
+enum Refusals {
+    Told,
+    Untold,
+}
+
+fn thread(func: &Function, cx: &mut PassContext, refusals: Refusals) -> Option<Function> {
     if !plan::has_candidates(func) {
         return None;
     }
@@ -39,11 +71,12 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
         cx.remark(RemarkKind::Missed, func, None, Refusal::HasScratch);
         return None;
     }
-    let flow = cx.flow(func);
+    let flow = Flow::of(func);
     let mut bypasses = Vec::new();
     for (block, verdict) in plan::build(func, &flow, cx.host, cx.budget) {
         match verdict {
             Ok(bypass) => bypasses.push(bypass),
+            Err(_) if refusals == Refusals::Untold => {}
             Err(refusal) => cx.remark(RemarkKind::Missed, func, Some(block), refusal),
         }
     }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use std::fmt;
 
 /// The most instructions that a skipped block may have, with its branch.
-const MAX_INSTS: usize = 6;
+pub(super) const MAX_INSTS: usize = 6;
 
 /// The arguments that the new jumps may have together, for each instruction of the function.
 const ARGUMENTS_PER_INST: usize = 8;

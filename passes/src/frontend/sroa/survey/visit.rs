@@ -1,17 +1,17 @@
 //! What one instruction does with the addresses among its operands.
 
 use super::{Access, Bytes, Effect, Manner, OperationId, Region, SlotUses};
-use crate::frontend::sroa::operation::{Operation, Transfer, memory_routine};
+use crate::frontend::callees::Accesses;
+use crate::frontend::sroa::operation::{Operation, Transfer};
 use crate::frontend::sroa::pointers::{Place, Pointer, Pointers};
 use crate::frontend::sroa::refusal::Refusal;
 use crate::frontend::sroa::timeline::Time;
-use crate::host::{CallSite, Callee, CalleeFacts, Extent, Host};
+use crate::host::{CallSite, Extent, Host};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{
     ArgumentPurpose, Block, Function, Inst, InstructionData, LibCall, MemFlagsData, Opcode,
     StackSlot, Value,
 };
-use std::borrow::Cow;
 
 /// The initial capacity of a slot's list of accesses. Few slots have more, so most lists are
 /// allocated once.
@@ -215,8 +215,7 @@ impl Visit<'_> {
         for &target in &operands[..operands.len() - call.args.len()] {
             self.escape(target);
         }
-        let facts = library_facts(call).map(Cow::Owned);
-        let facts = facts.or_else(|| self.host.callee(call));
+        let facts = Accesses::of(self.host, call);
         let signature = dfg
             .call_signature(self.inst)
             .expect("a call has a signature");
@@ -229,7 +228,7 @@ impl Visit<'_> {
                 if !self.pointers.is_address(arg) {
                     continue;
                 }
-                let described = facts.as_ref().and_then(|facts| facts.pointer(position));
+                let described = facts.through(position);
                 let extent = match (params[position].purpose, described, effect) {
                     // The caller copies such an argument, and the callee never sees the address.
                     (ArgumentPurpose::StructArgument(size), _, _) => {
@@ -309,17 +308,4 @@ fn region(flags: MemFlagsData) -> Region {
         true => Region::Irregular,
         false => Region::Only(flags.alias_region()),
     }
-}
-
-/// What C says of its routines, whatever their sizes.
-fn library_facts(call: &CallSite) -> Option<CalleeFacts> {
-    let facts = CalleeFacts::new();
-    Some(match memory_routine(call.func, call.inst) {
-        Some(LibCall::Memset) => facts.writes(0, Extent::REST),
-        Some(_) => facts.writes(0, Extent::REST).reads(1, Extent::REST),
-        None if call.callee == Some(Callee::LibCall(LibCall::Memcmp)) => {
-            facts.reads(0, Extent::REST).reads(1, Extent::REST)
-        }
-        None => return None,
-    })
 }

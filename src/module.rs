@@ -1,0 +1,190 @@
+//! A `Module` that optimizes all its functions together.
+
+use crate::{Error, Host, NoHost, Options, Report};
+use cranelift_codegen::Context;
+use cranelift_codegen::control::ControlPlane;
+use cranelift_codegen::entity::EntitySet;
+use cranelift_codegen::ir::{FuncRef, Function, GlobalValue, Signature, UserFuncName};
+use cranelift_codegen::isa::TargetIsa;
+use cranelift_module::{
+    DataDescription, DataId, FuncId, Linkage, Module, ModuleDeclarations, ModuleError, ModuleReloc,
+    ModuleResult,
+};
+use flyjib_passes::{BottomUp, Unit};
+use std::fmt;
+use std::num::NonZero;
+
+/// Wraps a frontend's own [`Module`], and holds each function back until [`flush`](Self::flush) or
+/// [`finish`](Self::finish). It then optimizes them together, callees first, and defines them.
+///
+/// So `define_function` compiles nothing yet, and leaves no code in its `Context`. The host knows each
+/// function as `u0:ID`, whatever name it had.
+pub struct OptimizingModule<M, H = NoHost> {
+    inner: M,
+    host: H,
+    passes: BottomUp,
+    pending: Vec<(FuncId, Unit)>,
+    defined: EntitySet<FuncId>,
+    listener: Option<Listener>,
+}
+
+type Listener = Box<dyn FnMut(FuncId, &Report) + Send>;
+
+impl<M: Module> OptimizingModule<M> {
+    /// Wraps `inner`, with the standard passes and no facts.
+    pub fn new(inner: M) -> Self {
+        Self::with(inner, Options::default(), NoHost)
+    }
+}
+
+impl<M: Module, H: Host + Sync> OptimizingModule<M, H> {
+    /// Wraps `inner`. The host need describe only the callees that are not defined here.
+    pub fn with(inner: M, options: Options, host: H) -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self {
+            inner,
+            host,
+            passes: BottomUp::new(options, threads),
+            pending: Vec::new(),
+            defined: EntitySet::new(),
+            listener: None,
+        }
+    }
+
+    /// Calls `listener` for each function that has been optimized, in the order of definition.
+    #[must_use]
+    pub fn on_report(mut self, listener: impl FnMut(FuncId, &Report) + Send + 'static) -> Self {
+        self.listener = Some(Box::new(listener));
+        self
+    }
+
+    /// The host, for facts that become known along the way.
+    pub fn host_mut(&mut self) -> &mut H {
+        &mut self.host
+    }
+
+    /// Optimizes and defines the functions that wait, and lends out the wrapped module. Later
+    /// functions may still inline these.
+    ///
+    /// A function on which a pass fails is defined as it came. The first error is returned once
+    /// all others are defined.
+    pub fn flush(&mut self) -> Result<&mut M, Error> {
+        let (ids, mut units): (Vec<_>, Vec<_>) = self.pending.drain(..).unzip();
+        let results = self.passes.run(&mut units, self.inner.isa(), &self.host);
+        let (mut context, mut outcome) = (Context::new(), Ok(()));
+        for ((id, unit), result) in ids.into_iter().zip(units).zip(results) {
+            if let (Ok(report), Some(listener)) = (&result, &mut self.listener) {
+                listener(id, report);
+            }
+            context.clear();
+            context.func = unit.func;
+            let defined = self.inner.define_function(id, &mut context);
+            let defined = defined.map_err(|error| Error::Backend(Box::new(error)));
+            outcome = outcome.and(result).and(defined);
+        }
+        outcome.map(|()| &mut self.inner)
+    }
+
+    /// Flushes, and gives the wrapped module back.
+    pub fn finish(mut self) -> Result<M, Error> {
+        self.flush()?;
+        Ok(self.inner)
+    }
+
+    /// Refuses what the wrapped module would, while the caller can still tell which call it was.
+    fn claim(&mut self, id: FuncId) -> ModuleResult<Linkage> {
+        let declaration = self.inner.declarations().get_function_decl(id);
+        let name = || declaration.linkage_name(id).into_owned();
+        if !declaration.linkage.is_definable() {
+            return Err(ModuleError::InvalidImportDefinition(name()));
+        }
+        match self.defined.insert(id) {
+            true => Ok(declaration.linkage),
+            false => Err(ModuleError::DuplicateDefinition(name())),
+        }
+    }
+}
+
+impl<M: Module, H: Host + Sync> Module for OptimizingModule<M, H> {
+    fn define_function_with_control_plane(
+        &mut self,
+        id: FuncId,
+        ctx: &mut Context,
+        _: &mut ControlPlane,
+    ) -> ModuleResult<()> {
+        ctx.verify_if(self.inner.isa())?;
+        let is_final = self.claim(id)?.is_final();
+        let mut func = ctx.func.clone();
+        func.name = UserFuncName::user(0, id.as_u32());
+        self.pending.push((id, Unit { func, is_final }));
+        Ok(())
+    }
+
+    fn define_function_bytes(
+        &mut self,
+        id: FuncId,
+        alignment: u64,
+        bytes: &[u8],
+        relocs: &[ModuleReloc],
+    ) -> ModuleResult<()> {
+        self.claim(id)?;
+        self.inner
+            .define_function_bytes(id, alignment, bytes, relocs)
+    }
+
+    fn isa(&self) -> &dyn TargetIsa {
+        self.inner.isa()
+    }
+
+    fn declarations(&self) -> &ModuleDeclarations {
+        self.inner.declarations()
+    }
+
+    fn declare_function(
+        &mut self,
+        name: &str,
+        linkage: Linkage,
+        signature: &Signature,
+    ) -> ModuleResult<FuncId> {
+        self.inner.declare_function(name, linkage, signature)
+    }
+
+    fn declare_anonymous_function(&mut self, signature: &Signature) -> ModuleResult<FuncId> {
+        self.inner.declare_anonymous_function(signature)
+    }
+
+    fn declare_data(
+        &mut self,
+        name: &str,
+        linkage: Linkage,
+        writable: bool,
+        tls: bool,
+    ) -> ModuleResult<DataId> {
+        self.inner.declare_data(name, linkage, writable, tls)
+    }
+
+    fn declare_anonymous_data(&mut self, writable: bool, tls: bool) -> ModuleResult<DataId> {
+        self.inner.declare_anonymous_data(writable, tls)
+    }
+
+    fn declare_func_in_func(&mut self, id: FuncId, func: &mut Function) -> FuncRef {
+        self.inner.declare_func_in_func(id, func)
+    }
+
+    fn declare_data_in_func(&self, id: DataId, func: &mut Function) -> GlobalValue {
+        self.inner.declare_data_in_func(id, func)
+    }
+
+    fn define_data(&mut self, id: DataId, data: &DataDescription) -> ModuleResult<()> {
+        self.inner.define_data(id, data)
+    }
+}
+
+impl<M, H> fmt::Debug for OptimizingModule<M, H> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut fields = f.debug_struct("OptimizingModule");
+        fields
+            .field("pending", &self.pending.len())
+            .finish_non_exhaustive()
+    }
+}
