@@ -1,5 +1,6 @@
 //! A `Module` that optimizes all its functions together.
 
+use crate::optimizer::middle_isa;
 use crate::{Error, Host, NoHost, Options, Report};
 use cranelift_codegen::Context;
 use cranelift_codegen::control::ControlPlane;
@@ -13,17 +14,19 @@ use cranelift_module::{
 use flyjib_passes::{BottomUp, Unit};
 use std::fmt;
 use std::num::NonZero;
+use std::ops::Deref;
 
 /// Wraps a frontend's own [`Module`], and holds each function back until [`flush`](Self::flush) or
 /// [`finish`](Self::finish). It then optimizes them together, callees first, and defines them.
 ///
 /// So `define_function` compiles nothing yet, and leaves no code in its `Context`. The host knows each
-/// function as `u0:ID`, whatever name it had.
+/// function as `u0:ID`, whatever name it had. The late passes run as in
+/// [`Optimizer::define_function`](crate::Optimizer::define_function).
 pub struct OptimizingModule<M, H = NoHost> {
     inner: M,
     host: H,
     passes: BottomUp,
-    pending: Vec<(FuncId, Unit)>,
+    pending: Vec<(FuncId, Function)>,
     defined: EntitySet<FuncId>,
     listener: Option<Listener>,
 }
@@ -69,15 +72,33 @@ impl<M: Module, H: Host + Sync> OptimizingModule<M, H> {
     /// A function on which a pass fails is defined as it came. The first error is returned once
     /// all others are defined.
     pub fn flush(&mut self) -> Result<&mut M, Error> {
-        let (ids, mut units): (Vec<_>, Vec<_>) = self.pending.drain(..).unzip();
-        let results = self.passes.run(&mut units, self.inner.isa(), &self.host);
+        let middle = middle_isa(self.inner.isa(), self.passes.pipeline().options())?;
+        let mut pending = std::mem::take(&mut self.pending);
+        let declarations = self.inner.declarations();
+        let mut units = Vec::from_iter(pending.iter_mut().map(|(id, func)| Unit {
+            is_final: declarations.get_function_decl(*id).linkage.is_final(),
+            func,
+        }));
+        let isa = middle.as_deref().unwrap_or(self.inner.isa());
+        let results = self.passes.run(&mut units, isa, &self.host);
         let (mut context, mut outcome) = (Context::new(), Ok(()));
-        for ((id, unit), result) in ids.into_iter().zip(units).zip(results) {
-            if let (Ok(report), Some(listener)) = (&result, &mut self.listener) {
-                listener(id, report);
-            }
+        for ((id, func), result) in pending.into_iter().zip(results) {
             context.clear();
-            context.func = unit.func;
+            context.func = func;
+            let result = result.and_then(|mut report| {
+                if let Some(isa) = middle.as_deref() {
+                    (self.passes.pipeline()).finish(
+                        &mut context.func,
+                        isa,
+                        &self.host,
+                        &mut report,
+                    )?;
+                }
+                self.listener
+                    .iter_mut()
+                    .for_each(|listener| listener(id, &report));
+                Ok(())
+            });
             let defined = self.inner.define_function(id, &mut context);
             let defined = defined.map_err(|error| Error::Backend(Box::new(error)));
             outcome = outcome.and(result).and(defined);
@@ -92,14 +113,14 @@ impl<M: Module, H: Host + Sync> OptimizingModule<M, H> {
     }
 
     /// Refuses what the wrapped module would, while the caller can still tell which call it was.
-    fn claim(&mut self, id: FuncId) -> ModuleResult<Linkage> {
+    fn claim(&mut self, id: FuncId) -> ModuleResult<()> {
         let declaration = self.inner.declarations().get_function_decl(id);
         let name = || declaration.linkage_name(id).into_owned();
         if !declaration.linkage.is_definable() {
             return Err(ModuleError::InvalidImportDefinition(name()));
         }
         match self.defined.insert(id) {
-            true => Ok(declaration.linkage),
+            true => Ok(()),
             false => Err(ModuleError::DuplicateDefinition(name())),
         }
     }
@@ -113,10 +134,10 @@ impl<M: Module, H: Host + Sync> Module for OptimizingModule<M, H> {
         _: &mut ControlPlane,
     ) -> ModuleResult<()> {
         ctx.verify_if(self.inner.isa())?;
-        let is_final = self.claim(id)?.is_final();
+        self.claim(id)?;
         let mut func = ctx.func.clone();
         func.name = UserFuncName::user(0, id.as_u32());
-        self.pending.push((id, Unit { func, is_final }));
+        self.pending.push((id, func));
         Ok(())
     }
 
@@ -177,6 +198,14 @@ impl<M: Module, H: Host + Sync> Module for OptimizingModule<M, H> {
 
     fn define_data(&mut self, id: DataId, data: &DataDescription) -> ModuleResult<()> {
         self.inner.define_data(id, data)
+    }
+}
+
+impl<M, H> Deref for OptimizingModule<M, H> {
+    type Target = M;
+
+    fn deref(&self) -> &M {
+        &self.inner
     }
 }
 

@@ -70,16 +70,13 @@ impl Optimizer {
         if ctx.func.name == UserFuncName::default() {
             ctx.func.name = UserFuncName::user(0, id.as_u32());
         }
-        let isa = module.isa();
-        let only_lowers = isa.flags().opt_level() == OptLevel::None;
-        let report = if only_lowers && self.pipeline.options().has_late_passes() {
-            // The module canonicalizes NaNs, if it is set to.
-            let isa = twin(isa, OptLevel::Speed)?;
-            let mut report = self.run(&mut ctx.func, &*isa, host)?;
-            self.finish(&mut ctx.func, &*isa, host, &mut report)?;
-            report
-        } else {
-            self.run(&mut ctx.func, isa, host)?
+        let report = match middle_isa(module.isa(), self.pipeline.options())? {
+            Some(isa) => {
+                let mut report = self.run(&mut ctx.func, &*isa, host)?;
+                self.finish(&mut ctx.func, &*isa, host, &mut report)?;
+                report
+            }
+            None => self.run(&mut ctx.func, module.isa(), host)?,
         };
         module
             .define_function(id, ctx)
@@ -91,6 +88,18 @@ impl Optimizer {
 /// A twin of `isa` that compiles what [`Optimizer::finish`] leaves, and optimizes nothing again.
 pub fn lowering_isa(isa: &dyn TargetIsa) -> Result<OwnedTargetIsa, Error> {
     twin(isa, OptLevel::None)
+}
+
+/// The twin for the passes and Cranelift's optimizer, if a module with `isa` leaves room for the late
+/// passes. The module canonicalizes NaNs, if it is set to.
+pub(crate) fn middle_isa(
+    isa: &dyn TargetIsa,
+    options: &Options,
+) -> Result<Option<OwnedTargetIsa>, Error> {
+    let only_lowers = isa.flags().opt_level() == OptLevel::None;
+    (only_lowers && options.has_late_passes())
+        .then(|| twin(isa, OptLevel::Speed))
+        .transpose()
 }
 
 /// `isa` at another level, and without NaN canonicalization, which is wanted only once.

@@ -24,6 +24,13 @@ impl<'a> Accesses<'a> {
         let stated = self.stated.as_ref().and_then(|facts| facts.accesses(arg));
         stated.or_else(|| self.inferred?.pointer(arg))
     }
+
+    /// Whether the slot that argument `arg` points into must end where it does.
+    pub fn relies_on_end(&self, arg: usize) -> bool {
+        self.stated
+            .as_ref()
+            .is_some_and(|facts| facts.relies_on_end(arg))
+    }
 }
 
 /// What C says of its routines. That some return their first argument is up to the caller.

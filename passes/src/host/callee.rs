@@ -1,6 +1,6 @@
 //! What a callee does with its arguments.
 
-use super::Role;
+use super::Handling;
 use std::ops::Range;
 
 /// What the host promises of one callee. The default promises nothing.
@@ -125,25 +125,25 @@ impl CalleeFacts {
 
     /// As [`pointer`](Self::pointer), or else what being cloned, dropped or taken there implies.
     pub(crate) fn accesses(&self, arg: usize) -> Option<PointerFacts> {
-        let changes = |bytes| {
-            Self::new()
-                .reads(arg, Extent::first(bytes))
-                .writes(arg, Extent::first(bytes))
-        };
-        let taken = self.ownership.takes.iter().find(|taken| taken.0 == arg);
         self.pointer(arg).or_else(|| {
-            let implied = match (self.ownership.role, taken) {
-                (Some(Role::Clone { dst, bytes, .. }), _) if dst == arg => {
-                    Self::new().initializes(arg, Extent::first(bytes))
-                }
-                (Some(Role::Clone { src, bytes, .. }), _) if src == arg => {
-                    Self::new().reads(arg, Extent::first(bytes))
-                }
-                (Some(Role::Drop { arg: at, bytes }), _) if at == arg => changes(bytes),
-                (_, taken) => changes(taken?.1),
+            let (handling, bytes) = self.ownership.handling(arg)?;
+            let implied = match handling {
+                Handling::Filled => Self::new().initializes(0, bytes),
+                Handling::Copied => Self::new().reads(0, bytes),
+                Handling::Dropped | Handling::Taken => Self::new().reads(0, bytes).writes(0, bytes),
             };
-            implied.pointer(arg)
+            implied.pointer(0)
         })
+    }
+
+    /// Whether a promise about argument `arg` would be false if its slot went on further.
+    pub(crate) fn relies_on_end(&self, arg: usize) -> bool {
+        let value = self.ownership.handling(arg).map(|(_, bytes)| bytes);
+        let filled = self.pointer(arg).and_then(|pointer| pointer.initializes);
+        value
+            .into_iter()
+            .chain(filled)
+            .any(|bytes| bytes.end.is_none())
     }
 
     pub(super) fn pointers(&self) -> impl Iterator<Item = (usize, PointerFacts)> {

@@ -1,6 +1,6 @@
 //! What a callee does with counted references, and how the runtime counts them.
 
-use super::{Callee, CalleeFacts};
+use super::{Callee, CalleeFacts, Extent};
 use cranelift_codegen::ir::Type;
 
 /// The part of [`CalleeFacts`] that speaks of ownership.
@@ -18,6 +18,36 @@ pub(crate) struct OwnershipFacts {
     pub early: bool,
     pub bit_copy: bool,
     pub pure: bool,
+}
+
+impl OwnershipFacts {
+    /// What becomes of the value that argument `arg` points at, and its bytes.
+    pub fn handling(&self, arg: usize) -> Option<(Handling, Extent)> {
+        let (handling, bytes) = match self.role {
+            Some(Role::Clone { dst, bytes, .. }) if dst == arg => (Handling::Filled, bytes),
+            Some(Role::Clone { src, bytes, .. }) if src == arg => (Handling::Copied, bytes),
+            Some(Role::Drop { arg: at, bytes }) if at == arg => (Handling::Dropped, bytes),
+            _ => (
+                Handling::Taken,
+                self.takes.iter().find(|taken| taken.0 == arg)?.1,
+            ),
+        };
+        Some(match bytes {
+            CalleeFacts::REST => (handling, Extent::REST),
+            _ => (handling, Extent::first(bytes)),
+        })
+    }
+}
+
+/// What a callee does with a value in memory.
+#[derive(Clone, Copy)]
+pub(crate) enum Handling {
+    /// A clone puts its copy there.
+    Filled,
+    /// A clone copies it.
+    Copied,
+    Dropped,
+    Taken,
 }
 
 /// The one thing that a callee is for.
@@ -49,6 +79,9 @@ pub(crate) struct Part {
 /// Facts on counted references. A callee that has any facts only borrows a reference that they do
 /// not mention, and is no barrier unless it says so.
 impl CalleeFacts {
+    /// As the `bytes` of a value: all from the pointer to the end of its stack slot, at each call.
+    pub const REST: u32 = u32::MAX;
+
     /// The callee adds one to the count of argument `arg`, and does nothing else.
     pub fn retain(self, arg: usize) -> Self {
         self.edit(|facts| facts.role = Some(Role::Retain(arg)))

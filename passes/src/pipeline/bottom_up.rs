@@ -21,9 +21,9 @@ const INSTS_PER_THREAD: usize = 2000;
 
 /// One function of a module. Its name is the one by which the others call it.
 #[derive(Debug)]
-pub struct Unit {
+pub struct Unit<'a> {
     /// The function, which is left as it was if there is an error.
-    pub func: Function,
+    pub func: &'a mut Function,
     /// Whether every call of its name reaches this very function.
     pub is_final: bool,
 }
@@ -49,6 +49,11 @@ impl BottomUp {
         }
     }
 
+    /// The pipeline that counts the steps, for the late passes.
+    pub fn pipeline(&mut self) -> &mut Pipeline {
+        &mut self.pipeline
+    }
+
     /// Runs the early passes on `units`, which may also call those of earlier runs. Returns a result
     /// for each, in their order.
     pub fn run(
@@ -65,7 +70,7 @@ impl BottomUp {
             let mut outcomes = self.run_level(level, isa, host);
             outcomes.sort_by_key(|outcome| outcome.0);
             for ((position, unit), (_, (result, summary))) in level.iter().zip(outcomes) {
-                let name = Callee::of_definition(&unit.func);
+                let name = Callee::of_definition(unit.func);
                 self.summaries
                     .extend(summary.map(|summary| (name, summary)));
                 results.push((*position, result));
@@ -125,17 +130,18 @@ fn optimize(
         summaries,
         own_slots: unit.func.sized_stack_slots.len(),
     };
-    let result = pipeline.run(&mut unit.func, isa, &host);
+    let result = pipeline.run(unit.func, isa, &host);
+    pipeline.summarizes = false;
     let summary = pipeline.summary.take().filter(|_| result.is_ok());
     (result, summary)
 }
 
 /// For each unit, a number above those of its callees. In a cycle, one call is not counted.
 fn levels(units: &[Unit]) -> Vec<usize> {
-    let names = units.iter().map(|unit| Callee::of_definition(&unit.func));
+    let names = units.iter().map(|unit| Callee::of_definition(unit.func));
     let positions = FxHashMap::from_iter(names.zip(0..));
     let callees = |position: usize| {
-        let func = &units[position].func;
+        let func = &*units[position].func;
         let sites = insts::all(func).filter_map(|inst| CallSite::of(func, inst));
         Vec::<usize>::from_iter(sites.filter_map(|site| positions.get(&site.callee?).copied()))
     };

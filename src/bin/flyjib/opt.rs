@@ -13,8 +13,9 @@ use cranelift_codegen::Context;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::TargetIsa;
 use flyjib::cli::{Logger, PassFlags, Progress, contain_panic};
-use flyjib::{Facts, Optimizer, Options, Spills};
-use source::Source;
+use flyjib::{Facts, Options, Spills};
+use flyjib_passes::{BottomUp, Unit};
+use source::{Item, Source};
 use std::collections::HashSet;
 use std::path::PathBuf;
 use target::Header;
@@ -37,6 +38,10 @@ pub struct Args {
     /// [default: the file's, or this machine]
     #[arg(long, value_name = "TRIPLE")]
     target: Option<String>,
+
+    /// Optimize the functions together, as an `OptimizingModule` does
+    #[arg(long)]
+    module: bool,
 
     #[command(flatten)]
     passes: PassFlags,
@@ -79,14 +84,14 @@ impl Args {
         let goes_on = gpu.is_none() && (self.emit == Emit::Asm || !is_chosen);
         let has_late_passes =
             gpu.is_none() && options.as_ref().is_some_and(Options::has_late_passes);
-        let mut optimizer = options.map(Optimizer::new);
+        let mut passes = options.map(|options| BottomUp::new(options, 1));
 
         let file = self.file.context("no input file")?;
         output::ensure_apart(&[&file], &diagnostics.outputs_with(&[&self.output]))?;
         let input = Input::read(&file)?;
         let (header, functions) = Header::extract(&input.name, input.clif()?)?;
         let target = header.choose(self.target.as_deref().filter(|_| gpu.is_none()))?;
-        let source = Source::parse(&input.name, &functions)?;
+        let mut source = Source::parse(&input.name, &functions)?;
         let isa = &*target.isa;
         source.verify(isa)?;
         let lowering = flyjib::lowering_isa(isa)?;
@@ -106,13 +111,27 @@ impl Args {
         diagnostics.cover(&input.name, None, || {
             let _progress =
                 Progress::start("Optimizing", Some(source.items.len() as u64), "functions");
-            for (index, mut item) in (0..).zip(source.items) {
+            let stock = |item: &Item| counts_spills.then(|| spills(&item.func, isa)).flatten();
+            let stocks = Vec::from_iter(source.items.iter().map(stock));
+            let mut units = Vec::from_iter(source.items.iter_mut().map(|item| Unit {
+                func: &mut item.func,
+                is_final: true,
+            }));
+            let together = passes.as_mut().filter(|_| self.module);
+            let mut reports = together
+                .into_iter()
+                .flat_map(|all| all.run(&mut units, isa, &source.facts))
+                .collect::<Vec<_>>()
+                .into_iter();
+            for ((index, mut item), stock) in (0..).zip(source.items).zip(stocks) {
                 let name = item.func.name.to_string();
                 let place = || format!("{}:{}: {name}", input.name, item.line);
-                let stock = counts_spills.then(|| spills(&item.func, isa)).flatten();
-                if let Some(optimizer) = &mut optimizer {
+                if let Some(optimizer) = passes.as_mut().map(BottomUp::pipeline) {
                     let (func, host) = (&mut item.func, &source.facts);
-                    let mut report = optimizer.run(func, isa, host).with_context(place)?;
+                    let report = reports
+                        .next()
+                        .unwrap_or_else(|| optimizer.run(func, isa, host));
+                    let mut report = report.with_context(place)?;
                     if has_late_passes {
                         contain_panic(|| optimizer.finish(func, middle, host, &mut report))
                             .map_err(|message| anyhow!(message))?

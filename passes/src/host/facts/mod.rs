@@ -2,6 +2,7 @@
 
 mod callee;
 mod ownership;
+mod record;
 pub(super) mod syntax;
 
 use super::{CallSite, Callee, CalleeFacts, Extent, Heap, Host, Ownership, Poll, Sandbox};
@@ -11,7 +12,7 @@ use std::borrow::Cow;
 use std::fmt;
 use syntax::items;
 
-/// A [`Host`] read from the comments of a `.clif` file. Displaying it gives those comments back.
+/// A [`Host`] that is a list of facts. It displays as the comments of a `.clif` file, and is read from those.
 ///
 /// ```text
 /// ; host: accesses-never-trap
@@ -74,6 +75,11 @@ impl Facts {
             }
         }
         Ok(facts)
+    }
+
+    /// Says what `callee` does, in place of anything that was said of it.
+    pub fn describe(&mut self, callee: Callee, facts: CalleeFacts) {
+        self.callees.insert(callee, facts);
     }
 
     fn read(&mut self, comment: &str) -> Result<(), String> {

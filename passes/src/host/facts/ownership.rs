@@ -6,8 +6,8 @@ use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 
 pub(super) const KNOWN: &str = "`retain(ARG)`, `release(ARG)`, `owned-result`, `borrows(ARG)`, \
     `consumes(ARG)`, `barrier`, `early`, `projects(ARG)`, `forwards(ARG)`, `pure`, \
-    `debug-use(ARG)`, `clone(DST, SRC, BYTES)`, `bit-copy`, `drop(ARG, BYTES)`, \
-    `part(OFFSET, BYTES, DROP)`, `takes(ARG, BYTES)`, `twin(ARG, CALLEE)`";
+    `debug-use(ARG)`, `clone(DST, SRC[, BYTES])`, `bit-copy`, `drop(ARG[, BYTES])`, \
+    `part(OFFSET, BYTES, DROP)`, `takes(ARG[, BYTES])`, `twin(ARG, CALLEE)`";
 
 const SETTINGS: &str = "`calls(RETAIN, RELEASE)`, `counter(OFFSET, TYPE, FREE)`, \
     `atomic-counter(OFFSET, TYPE, FREE)`, `keep-lifetimes`, `debug-uses-keep-alive` or \
@@ -16,20 +16,25 @@ const SETTINGS: &str = "`calls(RETAIN, RELEASE)`, `counter(OFFSET, TYPE, FREE)`,
 /// Adds `item` to `facts`. None if it is not an ownership fact.
 pub(super) fn read(facts: CalleeFacts, item: &Item) -> Result<Option<CalleeFacts>, String> {
     let OwnershipFacts { role, result, .. } = facts.ownership;
+    let size = |bytes: &[&str]| match bytes {
+        [] => Ok(CalleeFacts::REST),
+        [bytes] => item.number(bytes),
+        _ => Err(format!("`{}` takes one size at most", item.name)),
+    };
     let facts = match (item.name, item.args.as_slice()) {
         ("retain", [arg]) => facts.retain(item.number(arg)?),
         ("release", [arg]) => facts.release(item.number(arg)?),
         ("debug-use", [arg]) => facts.debug_use(item.number(arg)?),
-        ("clone", [dst, src, bytes]) => {
-            facts.clones(item.number(dst)?, item.number(src)?, item.number(bytes)?)
+        ("clone", [dst, src, bytes @ ..]) => {
+            facts.clones(item.number(dst)?, item.number(src)?, size(bytes)?)
         }
-        ("drop", [arg, bytes]) => facts.drops(item.number(arg)?, item.number(bytes)?),
+        ("drop", [arg, bytes @ ..]) => facts.drops(item.number(arg)?, size(bytes)?),
         ("owned-result", []) => facts.owned_result(),
         ("projects", [arg]) => facts.projects(item.number(arg)?),
         ("forwards", [arg]) => facts.forwards(item.number(arg)?),
         ("borrows", [arg]) => facts.borrows(item.number(arg)?),
         ("consumes", [arg]) => facts.consumes(item.number(arg)?),
-        ("takes", [arg, bytes]) => facts.takes(item.number(arg)?, item.number(bytes)?),
+        ("takes", [arg, bytes @ ..]) => facts.takes(item.number(arg)?, size(bytes)?),
         ("twin", [arg, twin]) => facts.twin(item.number(arg)?, callee(twin)?),
         ("part", [offset, bytes, drop]) => {
             facts.part(item.number(offset)?, item.number(bytes)?, callee(drop)?)
@@ -52,12 +57,16 @@ pub(super) fn read(facts: CalleeFacts, item: &Item) -> Result<Option<CalleeFacts
 
 pub(super) fn print(facts: &OwnershipFacts) -> Vec<String> {
     let mut items = Vec::new();
+    let size = |bytes| match bytes {
+        CalleeFacts::REST => String::new(),
+        _ => format!(", {bytes}"),
+    };
     items.extend(facts.role.map(|role| match role {
         Role::Retain(arg) => format!("retain({arg})"),
         Role::Release(arg) => format!("release({arg})"),
         Role::DebugUse(arg) => format!("debug-use({arg})"),
-        Role::Clone { dst, src, bytes } => format!("clone({dst}, {src}, {bytes})"),
-        Role::Drop { arg, bytes } => format!("drop({arg}, {bytes})"),
+        Role::Clone { dst, src, bytes } => format!("clone({dst}, {src}{})", size(bytes)),
+        Role::Drop { arg, bytes } => format!("drop({arg}{})", size(bytes)),
     }));
     items.extend(facts.borrows.iter().map(|arg| format!("borrows({arg})")));
     items.extend(facts.consumes.iter().map(|arg| format!("consumes({arg})")));
@@ -67,7 +76,7 @@ pub(super) fn print(facts: &OwnershipFacts) -> Vec<String> {
         Yield::Forwards(arg) => format!("forwards({arg})"),
     }));
     for (arg, bytes) in &facts.takes {
-        items.push(format!("takes({arg}, {bytes})"));
+        items.push(format!("takes({arg}{})", size(*bytes)));
     }
     for (arg, twin) in &facts.twins {
         items.push(format!("twin({arg}, {twin})"));
@@ -155,6 +164,7 @@ mod tests {
                     ; callee %clone: clone(0, 1, 16), bit-copy\n\
                     ; callee %drop: drop(0, 24), part(8, 16, 0x1000), early\n\
                     ; callee %len: reads(0, 8), takes(0, 8), twin(0, u1:2)\n\
+                    ; callee %push: takes(0), takes(1, 8)\n\
                     ; callee %release: release(1)\n";
         assert_eq!(Facts::parse(text).unwrap().to_string(), text);
     }

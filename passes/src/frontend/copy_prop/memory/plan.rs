@@ -97,7 +97,8 @@ pub(super) fn plan(
     };
     let source = span(call.src_arg).filter(|&span| memory.is_private(span));
     let (source, copy) = (source.ok_or(NotPrivate)?, span(call.dst_arg));
-    if !(1..=MAX_BYTES).contains(&source.len()) || copy.is_some_and(|copy| copy.overlaps(source)) {
+    let is_misfit = |copy: Span| copy.overlaps(source) || copy.len() != source.len();
+    if !(1..=MAX_BYTES).contains(&source.len()) || copy.is_some_and(is_misfit) {
         return Err(ImmovableCall.into());
     }
     let followed = match way {

@@ -111,9 +111,10 @@ impl Memory<'_> {
         }
         let facts = host.callee(site);
         let facts = facts.as_deref();
+        let inferred = host.summary(site).map(|summary| &summary.facts);
         let role = facts.and_then(|facts| facts.ownership.role);
         let only_copies = matches!(role, Some(Role::Clone { .. } | Role::Retain(_)));
-        let exposes = !only_copies && facts.is_some_and(|facts| has_outlet(site, facts));
+        let exposes = !only_copies && facts.is_none_or(|facts| has_outlet(site, facts));
         let mut effects = Effects {
             barrier: facts.is_none_or(|facts| facts.ownership.barrier),
             hazard: site.callee.is_none(),
@@ -122,7 +123,7 @@ impl Memory<'_> {
             ..Effects::default()
         };
         for (arg, &value) in site.args.iter().enumerate() {
-            let uses = facts.and_then(|facts| described(facts, arg));
+            let uses = facts.or(inferred).and_then(|facts| described(facts, arg));
             match (self.locate(func, value), uses) {
                 (None, uses) => {
                     let is_wide = func.dfg.value_type(value).bytes() >= REFERENCE_BYTES;

@@ -1,6 +1,6 @@
 //! Spans of private memory, and what an instruction may do to them.
 
-use crate::host::{CallSite, Callee, CalleeFacts, Extent, Part, Role};
+use crate::host::{CallSite, Callee, CalleeFacts, Extent, Handling, Part, Role};
 use cranelift_codegen::entity::{SecondaryMap, entity_impl};
 use cranelift_codegen::ir::{Function, Inst};
 use smallvec::SmallVec;
@@ -155,27 +155,24 @@ impl IndexMut<Inst> for Record {
 
 /// What a callee does through argument `arg`. None if it may do anything.
 pub(crate) fn described(facts: &CalleeFacts, arg: usize) -> Option<SmallVec<[(Kind, Extent); 2]>> {
-    let taken = facts.ownership.takes.iter().find(|taken| taken.0 == arg);
     let read = Kind::Read { exposes: false };
     let mut uses = SmallVec::new();
-    let (kind, bytes) = match (facts.ownership.role, taken) {
-        (Some(Role::Clone { dst, bytes, .. }), _) if dst == arg => (Kind::Fill, bytes),
-        (Some(Role::Clone { src, bytes, .. }), _) if src == arg => (read, bytes),
-        (Some(Role::Drop { arg: at, bytes }), _) if at == arg => (Kind::Drop, bytes),
-        (_, Some(&(_, bytes))) => (Kind::Take, bytes),
-        _ => {
-            let pointer = facts.pointer(arg).filter(|pointer| !pointer.captures)?;
-            if let Some(extent) = pointer.reads {
-                uses.push((read, extent));
-            }
-            if let Some(extent) = pointer.writes {
-                let is_new = pointer.initializes == Some(extent) && pointer.reads.is_none();
-                uses.push((if is_new { Kind::Fill } else { Kind::Write }, extent));
-            }
-            return Some(uses);
-        }
-    };
-    uses.push((kind, Extent::first(bytes)));
+    if let Some((handling, bytes)) = facts.ownership.handling(arg) {
+        let kind = match handling {
+            Handling::Filled => Kind::Fill,
+            Handling::Copied => read,
+            Handling::Dropped => Kind::Drop,
+            Handling::Taken => Kind::Take,
+        };
+        uses.push((kind, bytes));
+        return Some(uses);
+    }
+    let pointer = facts.pointer(arg).filter(|pointer| !pointer.captures)?;
+    uses.extend(pointer.reads.map(|extent| (read, extent)));
+    if let Some(extent) = pointer.writes {
+        let is_new = pointer.initializes == Some(extent) && pointer.reads.is_none();
+        uses.push((if is_new { Kind::Fill } else { Kind::Write }, extent));
+    }
     Some(uses)
 }
 

@@ -12,7 +12,7 @@ mod word_copies;
 use super::names::Names;
 use super::{Violation, filled};
 use crate::budget::{Budget, Exhausted};
-use crate::host::{CallSite, Host, Role};
+use crate::host::{CallSite, CalleeFacts, Host, Role};
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::insts;
 use cranelift_codegen::entity::{EntityRef, PrimaryMap, SecondaryMap};
@@ -154,7 +154,10 @@ impl<'a> Memory<'a> {
         let params = entry.map_or(&[][..], |block| func.dfg.block_params(block));
         let own = self.host.definition(func);
         for &(arg, size) in own.iter().flat_map(|own| &own.ownership.takes) {
-            if let Some(&param) = params.get(arg).filter(|&&v| self.places[v].is_none()) {
+            // Only a caller knows where its slot ends.
+            if size != CalleeFacts::REST
+                && let Some(&param) = params.get(arg).filter(|&&v| self.places[v].is_none())
+            {
                 let base = self.bases.push(base(Home::Taken(param), size, false));
                 self.places[param] = Some((base, 0));
             }

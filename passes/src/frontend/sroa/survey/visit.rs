@@ -251,11 +251,8 @@ impl Visit<'_> {
                     let len = end.map(|end| end.saturating_sub(start));
                     self.touch(arg, start.into(), len, effect, lent);
                 }
-                let is_open = described
-                    .and_then(|d| d.initializes)
-                    .is_some_and(|e| e.end.is_none());
                 for (slot, ..) in self.pointers[arg].targets() {
-                    self.slots[slot].end_matters |= is_open;
+                    self.slots[slot].end_matters |= facts.relies_on_end(position);
                     self.slots[slot].lent_as.get_or_insert(arg);
                 }
             }
