@@ -3,11 +3,12 @@
 use anyhow::Result;
 use cranelift_codegen::ir::Function;
 use cranelift_codegen::isa::OwnedTargetIsa;
-use flyjib::{Host, Optimizer, Options, Report};
+use flyjib::{Host, Options, Report};
+use flyjib_passes::{BottomUp, Unit};
 
 /// The passes before and after Cranelift's optimizer, or none for stock.
 pub(crate) struct Stages {
-    optimizer: Option<Optimizer>,
+    passes: Option<BottomUp>,
     isa: OwnedTargetIsa,
     has_late_passes: bool,
 }
@@ -16,7 +17,7 @@ impl Stages {
     pub fn new(options: Option<Options>, isa: OwnedTargetIsa) -> Self {
         Self {
             has_late_passes: options.as_ref().is_some_and(Options::has_late_passes),
-            optimizer: options.map(Optimizer::new),
+            passes: options.map(|options| BottomUp::new(options, 1)),
             isa,
         }
     }
@@ -30,10 +31,27 @@ impl Stages {
     }
 
     pub fn early(&mut self, func: &mut Function, host: &dyn Host) -> Result<Report> {
-        Ok(match &mut self.optimizer {
-            Some(optimizer) => optimizer.run(func, &*self.isa, host)?,
+        Ok(match &mut self.passes {
+            Some(passes) => passes.pipeline().run(func, &*self.isa, host)?,
             None => Report::default(),
         })
+    }
+
+    /// As [`early`](Self::early), for the functions of a module together. Stock has no reports.
+    pub fn together(
+        &mut self,
+        functions: &mut [Function],
+        host: &(dyn Host + Sync),
+    ) -> Result<Vec<Report>> {
+        let mut units = Vec::from_iter(functions.iter_mut().map(|func| Unit {
+            func,
+            is_final: true,
+        }));
+        let results = self
+            .passes
+            .iter_mut()
+            .flat_map(|passes| passes.run(&mut units, &*self.isa, host));
+        Ok(results.collect::<Result<_, _>>()?)
     }
 
     pub fn late(
@@ -42,8 +60,8 @@ impl Stages {
         host: &dyn Host,
         report: &mut Report,
     ) -> Result<()> {
-        if let Some(optimizer) = self.optimizer.as_mut().filter(|_| self.has_late_passes) {
-            optimizer.finish(func, &*self.isa, host, report)?;
+        if let Some(passes) = self.passes.as_mut().filter(|_| self.has_late_passes) {
+            passes.pipeline().finish(func, &*self.isa, host, report)?;
         }
         Ok(())
     }

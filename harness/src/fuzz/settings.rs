@@ -35,6 +35,9 @@ pub struct Settings {
     /// Has Wasmtime inline calls. Inlined code has no source locations.
     #[arg(long)]
     pub inlining: bool,
+    /// Optimizes the functions of CLIF together.
+    #[arg(long)]
+    pub module: bool,
     /// Gives the passes a profile of random numbers from this seed.
     #[arg(long)]
     pub profile: Option<u64>,
@@ -182,6 +185,7 @@ impl Settings {
             ticks: dice.percent(50),
             is_async: dice.percent(60),
             pooling: dice.percent(10),
+            module: false,
             profile: None,
             counters: false,
         };
@@ -298,6 +302,7 @@ impl Settings {
             ("ticks", self.ticks),
             ("async", self.is_async),
             ("pooling", self.pooling),
+            ("module", self.module),
             ("inlining", self.inlining),
             ("counters", self.counters),
             ("threads", self.threads),

@@ -10,6 +10,7 @@
 //! [summary](super::summary) has a body only if that means the same in any frame. The cost is linear,
 //! as a caller grows by a bounded factor.
 
+use super::ownership::Marker;
 use super::summary::MAX_SIZE;
 use crate::host::{Body, CallSite, Opacity};
 use crate::ir::flow::Forest;
@@ -46,6 +47,8 @@ enum Refusal {
     /// A call keeps every region's accesses in order, and the callee's own would not.
     Regions,
     OtherSignature,
+    /// Its markers rely on what is said of the call.
+    Stated,
 }
 
 impl fmt::Display for Refusal {
@@ -62,6 +65,7 @@ impl fmt::Display for Refusal {
             }
             Self::CallerTooLarge => "the caller has grown enough",
             Self::Regions => "the caller has alias regions",
+            Self::Stated => "the caller states its ownership",
             Self::OtherSignature => "the call does not have the callee's signature",
         })
     }
@@ -84,9 +88,12 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     };
     calls.sort_by_key(|(site, _)| !is_in_loop(site.inst));
     let mut room = GROWTH.0 * func.dfg.num_insts() + GROWTH.1;
-    let mut inliner = Inliner::default();
+    let (mut inliner, is_stated) = (Inliner::default(), Marker::any_declared(func));
     for (site, body) in calls {
-        let verdict = body.as_ref().map_err(|&why| Refusal::Callee(why));
+        let verdict = match is_stated {
+            true => Err(Refusal::Stated),
+            false => body.as_ref().map_err(|&why| Refusal::Callee(why)),
+        };
         match verdict
             .and_then(|body| judge(&site, body, is_in_loop(site.inst), room).map(|()| body))
         {

@@ -2,6 +2,7 @@
 
 mod callees;
 pub(crate) mod copy_prop;
+pub(crate) mod hoist;
 pub(crate) mod inline;
 pub mod ownership;
 pub(crate) mod sroa;

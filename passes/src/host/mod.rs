@@ -16,7 +16,7 @@ pub use poll::Poll;
 pub use profile::FunctionProfile;
 pub use summary::Summary;
 
-pub(crate) use ownership::{Handling, OwnershipFacts, Part, Role, Yield};
+pub(crate) use ownership::{Constructor, Handling, OwnershipFacts, Part, Role, Yield};
 pub(crate) use summary::{Body, Opacity};
 
 use cranelift_codegen::ir::{AliasRegionData, Function, Inst, Opcode, StackSlot};

@@ -14,6 +14,7 @@ pub(crate) struct OwnershipFacts {
     pub takes: Vec<(usize, u32)>,
     pub twins: Vec<(usize, Callee)>,
     pub parts: Vec<Part>,
+    pub constructs: Option<Constructor>,
     pub barrier: bool,
     pub early: bool,
     pub bit_copy: bool,
@@ -23,7 +24,9 @@ pub(crate) struct OwnershipFacts {
 impl OwnershipFacts {
     /// What becomes of the value that argument `arg` points at, and its bytes.
     pub fn handling(&self, arg: usize) -> Option<(Handling, Extent)> {
+        let made = self.constructs.as_ref().filter(|made| made.arg == arg);
         let (handling, bytes) = match self.role {
+            _ if let Some(made) = made => (Handling::Filled, made.bytes),
             Some(Role::Clone { dst, bytes, .. }) if dst == arg => (Handling::Filled, bytes),
             Some(Role::Clone { src, bytes, .. }) if src == arg => (Handling::Copied, bytes),
             Some(Role::Drop { arg: at, bytes }) if at == arg => (Handling::Dropped, bytes),
@@ -42,7 +45,7 @@ impl OwnershipFacts {
 /// What a callee does with a value in memory.
 #[derive(Clone, Copy)]
 pub(crate) enum Handling {
-    /// A clone puts its copy there.
+    /// A clone or a constructor puts a new value there.
     Filled,
     /// A clone copies it.
     Copied,
@@ -66,6 +69,15 @@ pub(crate) enum Yield {
     Owned,
     Projects(usize),
     Forwards(usize),
+}
+
+/// What a callee makes, and how that is cloned and dropped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Constructor {
+    pub arg: usize,
+    pub bytes: u32,
+    pub clone: Callee,
+    pub drop: Callee,
 }
 
 /// A field that is dropped with the value around it.
@@ -155,6 +167,19 @@ impl CalleeFacts {
             drop,
         };
         self.edit(|facts| insert(&mut facts.parts, part))
+    }
+
+    /// The callee only makes a value of `bytes` bytes at argument `arg`. Where its other arguments
+    /// are constants, a clone of an earlier such value serves as well, and nothing sees how long that
+    /// one lives. `clone(to, from)` and `drop(value)` have this callee's calling convention.
+    pub fn constructs(self, arg: usize, bytes: u32, clone: Callee, drop: Callee) -> Self {
+        let constructor = Constructor {
+            arg,
+            bytes,
+            clone,
+            drop,
+        };
+        self.edit(|facts| facts.constructs = Some(constructor))
     }
 
     /// The callee can tell whether an object is alive, so nothing is freed earlier across it.

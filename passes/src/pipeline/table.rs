@@ -2,7 +2,7 @@
 
 use super::Error;
 use crate::cfg::{make_reducible, structure, unify_loop_exits};
-use crate::frontend::{copy_prop, inline, ownership, sroa};
+use crate::frontend::{copy_prop, hoist, inline, ownership, sroa};
 use crate::loops::{form, nest, vectorize};
 use crate::pass::Pass;
 use crate::scalar::{
@@ -13,8 +13,10 @@ use crate::scalar::{
 /// Every pass, in the order of execution.
 pub(super) const TABLE: &[Row] = &[
     early(inline::PASS, Selection::Default),
+    // A callee's constants are now in its caller's loops.
+    early(hoist::PASS, Selection::Default).after(&["inline"]),
     // The clones and drops of a caller and its callees meet.
-    early(copy_prop::PASS, Selection::Default).after(&["inline"]),
+    early(copy_prop::PASS, Selection::Default).after(&["inline", "hoist-constants"]),
     // Markers do not link, and `copy-prop` is the only pass that understands them.
     early(ownership::lower::PASS, Selection::Required).after(&["copy-prop"]),
     // Removing a copy can make its slot private.

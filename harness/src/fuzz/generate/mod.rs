@@ -32,6 +32,9 @@ const POLLED: &str = "wasm-polled";
 /// The generator whose programs may collect garbage. On a fiber that yields, where fuel does not.
 const SMITH: &str = "wasm-smith";
 
+/// The generator whose functions are always optimized together.
+const MODULES: &str = "clif-modules";
+
 /// A kind of program. To aim at a new pass, write a `generate` and add a row to [`GENERATORS`].
 #[derive(Debug)]
 pub struct Generator {
@@ -94,6 +97,13 @@ pub const GENERATORS: &[Generator] = &[
         language: Language::Clif,
         share: 2,
         generate: owned::generate,
+    },
+    Generator {
+        name: MODULES,
+        aims: &["inline", "hoist-constants"],
+        language: Language::Clif,
+        share: 2,
+        generate: owned::module,
     },
     Generator {
         name: GPU,
@@ -229,6 +239,7 @@ pub fn case(seed: u64, requirements: &[Requirement]) -> Case {
     settings.is_async &= generator.name != SMITH;
     if generator.language == Language::Clif {
         settings = settings.without_wasm();
+        settings.module = generator.name == MODULES || seed / BATCH % 3 == 0;
     }
     if generator.name == CHECKED {
         (settings.bounds, settings.no_spectre) = (Bounds::Checked, false);

@@ -40,8 +40,14 @@ pub fn compile(text: &str, settings: &Settings, watch: Watch) -> Result<ClifBuil
     let options = options.map(|options| options.verify_each(true));
     let mut stages = Stages::new(options, isa(settings)?);
     let isa = stages.lowering_isa()?;
+    let together = settings
+        .module
+        .then(|| stages.together(&mut functions, &facts));
+    let mut reports = together.transpose()?.into_iter().flatten();
     let mut optimize = |func: &mut Function, isa: &dyn TargetIsa| {
-        let mut report = stages.early(func, &facts)?;
+        let mut report = reports
+            .next()
+            .map_or_else(|| stages.early(func, &facts), Ok)?;
         probe::instrument(func, &report, settings.inject.as_ref());
         if watch == Watch::Stores {
             stores::instrument(func);

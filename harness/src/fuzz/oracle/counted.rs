@@ -269,6 +269,7 @@ pub fn symbols() -> Vec<(&'static str, *const u8)> {
             Fields(fields[0], fields[1])
         }
         "mem_make"(to, payload) { set(to, 0, heap.make(payload, true)); set(to, 1, payload) }
+        "mem_literal"(to, payload) { set(to, 0, heap.make(payload, false)); set(to, 1, payload) }
         "mem_clone"(to, from) { clone_words(heap, to, from, 2) }
         "mem_clone_record"(to, from) { clone_words(heap, to, from, 4) }
         "mem_drop"(at) { drop_words(heap, at, 2) }

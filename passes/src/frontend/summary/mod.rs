@@ -42,7 +42,7 @@ fn body(func: &Function, original: &Function, host: &dyn Host) -> Result<Body, O
         Err(Opacity::TooLarge)
     } else if host
         .definition(original)
-        .is_some_and(|own| own.ownership.role.is_some())
+        .is_some_and(|own| own.ownership.role.is_some() || own.ownership.constructs.is_some())
     {
         Err(Opacity::Counts)
     } else if needs_frame(func)

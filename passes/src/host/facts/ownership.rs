@@ -1,13 +1,14 @@
 //! The ownership facts of a `; callee NAME: ...` line, and the `; ownership: ...` line.
 
 use super::syntax::{Item, callee, items};
-use crate::host::{CalleeFacts, Counting, Ownership, OwnershipFacts, Role, Yield};
+use crate::host::{CalleeFacts, Constructor, Counting, Ownership, OwnershipFacts, Role, Yield};
 use cranelift_codegen::ir::types::{I8, I16, I32, I64};
 
 pub(super) const KNOWN: &str = "`retain(ARG)`, `release(ARG)`, `owned-result`, `borrows(ARG)`, \
     `consumes(ARG)`, `barrier`, `early`, `projects(ARG)`, `forwards(ARG)`, `pure`, \
     `debug-use(ARG)`, `clone(DST, SRC[, BYTES])`, `bit-copy`, `drop(ARG[, BYTES])`, \
-    `part(OFFSET, BYTES, DROP)`, `takes(ARG[, BYTES])`, `twin(ARG, CALLEE)`";
+    `part(OFFSET, BYTES, DROP)`, `takes(ARG[, BYTES])`, `twin(ARG, CALLEE)`, \
+    `constructs(ARG, BYTES, CLONE, DROP)`";
 
 const SETTINGS: &str = "`calls(RETAIN, RELEASE)`, `counter(OFFSET, TYPE, FREE)`, \
     `atomic-counter(OFFSET, TYPE, FREE)`, `keep-lifetimes`, `debug-uses-keep-alive` or \
@@ -39,6 +40,12 @@ pub(super) fn read(facts: CalleeFacts, item: &Item) -> Result<Option<CalleeFacts
         ("part", [offset, bytes, drop]) => {
             facts.part(item.number(offset)?, item.number(bytes)?, callee(drop)?)
         }
+        ("constructs", [arg, bytes, clone, drop]) => facts.constructs(
+            item.number(arg)?,
+            item.number(bytes)?,
+            callee(clone)?,
+            callee(drop)?,
+        ),
         ("barrier", []) => facts.barrier(),
         ("early", []) => facts.early(),
         ("bit-copy", []) => facts.bit_copy(),
@@ -84,6 +91,15 @@ pub(super) fn print(facts: &OwnershipFacts) -> Vec<String> {
     for part in &facts.parts {
         let (offset, bytes, drop) = (part.offset, part.bytes, &part.drop);
         items.push(format!("part({offset}, {bytes}, {drop})"));
+    }
+    if let Some(Constructor {
+        arg,
+        bytes,
+        clone,
+        drop,
+    }) = &facts.constructs
+    {
+        items.push(format!("constructs({arg}, {bytes}, {clone}, {drop})"));
     }
     items.extend(flags([
         (facts.barrier, "barrier"),
@@ -164,6 +180,7 @@ mod tests {
                     ; callee %clone: clone(0, 1, 16), bit-copy\n\
                     ; callee %drop: drop(0, 24), part(8, 16, 0x1000), early\n\
                     ; callee %len: reads(0, 8), takes(0, 8), twin(0, u1:2)\n\
+                    ; callee %literal: constructs(0, 16, %clone, %drop)\n\
                     ; callee %push: takes(0), takes(1, 8)\n\
                     ; callee %release: release(1)\n";
         assert_eq!(Facts::parse(text).unwrap().to_string(), text);

@@ -24,7 +24,9 @@ impl Writer<'_> {
         match self.dice.below(20) {
             0..=2 if self.fuel > 0 => self.branch(),
             3 | 4 if self.fuel > 0 => self.repeat(),
-            5 if self.fuel > 0 => self.attempt(),
+            // No constant is hoisted in a function that catches.
+            5 if self.fuel > 0 && (self.helpers.is_none() || self.is_wild) => self.attempt(),
+            8..=10 if let Some(helpers @ 1..) = self.helpers => self.call_helper(helpers),
             6 | 7 if self.is_lexical => self.call("rc_probe", &[]),
             _ if self.dice.percent(self.in_memory) => self.memory_statement(),
             _ => self.value_statement(),
@@ -47,12 +49,13 @@ impl Writer<'_> {
                 Local::Scope(scope) => self.call("own_end_borrow", &[scope]),
                 Local::Borrowed(_) => {}
                 Local::Value(at) => self.call("mem_drop", &[at]),
-                Local::Record(at) => self.call("mem_drop_record", &[at]),
+                Local::Record(at) => self.for_record("drop", &[at]),
             }
         }
     }
 
     fn leave(&mut self) {
+        self.deliver();
         let (result, locals) = (self.owned(), self.locals.clone());
         self.close(0);
         self.locals = locals;

@@ -9,7 +9,7 @@ impl Writer<'_> {
     }
 
     /// The address of a value in scope, if there is one.
-    fn place(&mut self) -> Option<u32> {
+    pub(super) fn place(&mut self) -> Option<u32> {
         let in_memory = |local: &Local| matches!(local, Local::Value(_) | Local::Record(_));
         let places: Vec<_> = self.locals.iter().copied().filter(in_memory).collect();
         match (!places.is_empty()).then(|| self.dice.pick(&places))? {
@@ -31,17 +31,21 @@ impl Writer<'_> {
     }
 
     /// Puts an owned value at `to`, maybe by way of a temporary.
-    fn fill(&mut self, to: u32) {
+    pub(super) fn fill(&mut self, to: u32) {
         let first = if self.dice.percent(30) {
             self.slot(16)
         } else {
             to
         };
-        match self.place().filter(|_| self.dice.percent(80)) {
+        match self
+            .place()
+            .filter(|_| self.dice.percent(self.helpers.map_or(80, |_| 50)))
+        {
             Some(from) => self.call("mem_clone", &[first, from]),
             None => {
                 let payload = self.constant(self.values);
-                self.call("mem_make", &[first, payload]);
+                let callee = self.dice.pick(&["mem_make", "mem_literal"]);
+                self.call(callee, &[first, payload]);
             }
         }
         if first != to {
@@ -49,7 +53,7 @@ impl Writer<'_> {
         }
     }
 
-    fn temporary(&mut self) -> u32 {
+    pub(super) fn temporary(&mut self) -> u32 {
         let at = self.slot(16);
         self.fill(at);
         at
@@ -58,7 +62,7 @@ impl Writer<'_> {
     fn record(&mut self) {
         let at = self.slot(32);
         match self.dice.pick(&self.locals) {
-            Local::Record(from) => self.call("mem_clone_record", &[at, from]),
+            Local::Record(from) => self.for_record("clone", &[at, from]),
             _ => (0..2).for_each(|index| {
                 let field = self.field(at, index);
                 self.fill(field);

@@ -1,6 +1,7 @@
 //! Well-owned programs, counted as a naive frontend counts: on values, by calls or by markers, and
 //! in memory. They run on the checking runtime.
 
+mod calls;
 mod control;
 mod memory;
 mod values;
@@ -48,6 +49,11 @@ const CALLEES: &[(&str, &str, Option<&str>)] = &[
     ("own_extract", "(i64, i64) -> i64", None),
     ("own_destructure", "(i64) -> i64, i64", None),
     ("mem_make", "(i64, i64)", Some("initializes(0, 16)")),
+    (
+        "mem_literal",
+        "(i64, i64)",
+        Some("constructs(0, 16, %mem_clone, %mem_drop)"),
+    ),
     ("mem_clone", "(i64, i64)", Some("clone(0, 1, 16), bit-copy")),
     (
         "mem_clone_record",
@@ -74,6 +80,12 @@ const CALLEES: &[(&str, &str, Option<&str>)] = &[
     ),
     ("mem_take_alone", "(i64)", Some("takes(0, 16)")),
     ("mem_opaque", "(i64)", None),
+    // These have bodies, in a module.
+    ("clone_record", "(i64, i64)", None),
+    ("drop_record", "(i64)", None),
+    ("helper0", calls::SIGNATURE, None),
+    ("helper1", calls::SIGNATURE, None),
+    ("helper2", calls::SIGNATURE, None),
 ];
 
 const SUPPORT: &str = "
@@ -148,10 +160,24 @@ struct Writer<'a> {
     noise: u32,
     /// The address of a word that owns a reference.
     cell: u32,
+    /// In a module, how many helpers it may call.
+    helpers: Option<usize>,
+    /// Whether it is a helper itself.
+    is_helper: bool,
 }
 
 pub fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
-    let (is_stated, is_early) = (dice.percent(40), dice.percent(40));
+    program(dice, None)
+}
+
+/// Programs of several functions, which pass each other references and the addresses of slots.
+pub fn module(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
+    let helpers = dice.pick(&[1, 2, 3]);
+    program(dice, Some(helpers))
+}
+
+fn program(dice: &mut Dice, helpers: Option<usize>) -> (String, Vec<Input>) {
+    let (stated, is_early) = (dice.pick(&[0, 0, 0, 50, 100]), dice.percent(40));
     let keeps_lifetimes = dice.percent(12);
     let counting = dice.pick(&[
         "calls(%rc_retain, %rc_release)",
@@ -169,46 +195,53 @@ pub fn generate(dice: &mut Dice, _: &Settings) -> (String, Vec<Input>) {
     }
     program += "; callee %body: borrows(1), consumes(2), owned-result\n";
     program += "; callee %may_throw: consumes(1), owned-result\n";
-
-    let mut writer = Writer {
-        text: String::new(),
-        slots: Vec::new(),
-        values: 3,
-        blocks: 1,
-        fuel: dice.between(3, 24) as u32,
-        is_stated,
-        is_lexical: !is_early || keeps_lifetimes,
-        in_memory: dice.pick(&[0, 0, 0, 30, 100, 100]),
-        is_wild: dice.percent(25),
-        variables: Vec::new(),
-        locals: vec![Local::Borrowed(1)],
-        noise: 0,
-        cell: 0,
-        dice,
-    };
-    writer.body();
-
-    let mut header = String::new();
-    for (index, size) in writer.slots.iter().enumerate() {
-        let _ = writeln!(header, "    ss{index} = explicit_slot {size}, align = 8");
-    }
-    header += "    sig0 = (i64, i64) -> i64 tail\n";
-    header += "    fn0 = colocated %may_throw(i64, i64) -> i64 tail\n";
-    for (number, (name, signature, facts)) in (1..).zip(CALLEES) {
-        if writer.text.contains(&format!("fn{number}(")) {
-            let _ = writeln!(header, "    fn{number} = %{name}{signature} system_v");
-        }
+    let has_sizes = dice.percent(80);
+    for (name, _, facts) in CALLEES {
         if let Some(facts) = facts {
             let facts = facts.replace("EARLY", if is_early { ", early" } else { "" });
+            // What is taken always has a slot of its own.
+            let facts = facts.replace(
+                "takes(0, 16)",
+                if has_sizes {
+                    "takes(0, 16)"
+                } else {
+                    "takes(0)"
+                },
+            );
             let _ = writeln!(program, "; callee %{name}: {facts}");
         }
     }
-    let _ = write!(
-        program,
-        "{SUPPORT}\nfunction %body(i64, i64, i64) -> i64 system_v {{\n{header}\
-         block0(v0: i64, v1: i64, v2: i64):\n{}}}\n",
-        writer.text
-    );
+    program += SUPPORT;
+    program += helpers.map_or("", |_| calls::GENERATED);
+
+    let count = helpers.unwrap_or(0);
+    for level in 0..=count {
+        let is_helper = level < count;
+        let mut writer = Writer {
+            text: String::new(),
+            slots: Vec::new(),
+            values: 6,
+            blocks: 1,
+            fuel: dice.between(3, if is_helper { 7 } else { 24 }) as u32,
+            is_stated: dice.percent(stated),
+            is_lexical: !is_early || keeps_lifetimes,
+            in_memory: dice
+                .pick(&[0, 0, 0, 30, 100, 100])
+                .max(helpers.map_or(0, |_| 40)),
+            is_wild: dice.percent(25),
+            variables: Vec::new(),
+            locals: vec![Local::Borrowed(1)],
+            noise: 0,
+            cell: 0,
+            helpers: helpers.map(|_| level),
+            is_helper,
+            dice,
+        };
+        program += &match is_helper {
+            true => writer.helper(level, stated > 0),
+            false => writer.function("body", 3),
+        };
+    }
     let input = |_| Input {
         function: 0,
         arguments: vec![Argument::Bits(dice.bits())],
@@ -225,6 +258,30 @@ fn list(values: &[u32], suffix: &str) -> String {
 }
 
 impl Writer<'_> {
+    fn function(&mut self, name: &str, params: u32) -> String {
+        self.body();
+        let (types, params) = (
+            vec!["i64"; params as usize].join(", "),
+            Vec::from_iter(0..params),
+        );
+        let mut header = format!("\nfunction %{name}({types}) -> i64 system_v {{\n");
+        for (index, size) in self.slots.iter().enumerate() {
+            let _ = writeln!(header, "    ss{index} = explicit_slot {size}, align = 8");
+        }
+        header += "    sig0 = (i64, i64) -> i64 tail\n";
+        header += "    fn0 = colocated %may_throw(i64, i64) -> i64 tail\n";
+        for (number, (name, signature, _)) in (1..).zip(CALLEES) {
+            if self.text.contains(&format!("fn{number}(")) {
+                let _ = writeln!(header, "    fn{number} = %{name}{signature} system_v");
+            }
+        }
+        format!(
+            "{header}block0({}):\n{}}}\n",
+            list(&params, ": i64"),
+            self.text
+        )
+    }
+
     fn line(&mut self, line: &str) {
         let _ = writeln!(self.text, "    {line}");
     }

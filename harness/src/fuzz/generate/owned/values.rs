@@ -71,7 +71,7 @@ impl Writer<'_> {
     }
 
     /// A reference that is alive until its scope closes.
-    fn stable(&mut self) -> u32 {
+    pub(super) fn stable(&mut self) -> u32 {
         let value = loop {
             match self.dice.pick(&self.locals) {
                 Local::Owned(value) | Local::Borrowed(value) | Local::Scope(value) => break value,

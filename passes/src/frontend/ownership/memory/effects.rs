@@ -200,7 +200,7 @@ pub(super) fn details(site: &CallSite, facts: &CalleeFacts) -> Option<Box<Detail
     })
 }
 
-pub(super) fn is_removable(func: &Function, call: Inst) -> bool {
+pub(crate) fn is_removable(func: &Function, call: Inst) -> bool {
     !func.dfg.insts[call].opcode().is_terminator()
         && !func.dfg.has_results(call)
         && func.dfg.user_stack_map_entries(call).is_none()
