@@ -1,7 +1,7 @@
 //! Checks a function and all that it calls, and makes them one.
 
-use super::CompileError;
 use super::isa::Ty;
+use super::{CompileError, routines};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::inline::{Inline, InlineCommand};
 use cranelift_codegen::ir::{
@@ -13,6 +13,9 @@ use std::collections::HashMap;
 
 /// The limit on the [`size`] after inlining, which can double the code with each level of calls.
 const MAX_INLINED_SIZE: usize = 1_000_000;
+
+/// What a call that has no callee among the functions may grow to.
+const ROUTINE_SIZE: usize = 50;
 
 /// A call of this name, where no function has it, is the instruction.
 const BARRIER: &str = "%barrier";
@@ -40,10 +43,11 @@ pub(super) fn flatten(root: &Function, callees: &[Function]) -> Result<Function,
         )));
     }
     let mut context = Context::for_function(root.clone());
-    match context.inline(library) {
-        Ok(_) => Ok(without_handlers(context.func)),
-        Err(error) => Err(CompileError::Invalid(format!("cannot inline: {error}"))),
-    }
+    let invalid = |error| CompileError::Invalid(format!("cannot inline: {error}"));
+    context.inline(library).map_err(invalid)?;
+    routines::define_slots(&mut context.func);
+    context.inline(Routines).map_err(invalid)?;
+    Ok(without_handlers(context.func))
 }
 
 /// What the inliner copies: the instructions, and all that can be large beside them.
@@ -154,17 +158,17 @@ impl<'a> Library<'a> {
         verify_function(func, &settings::Flags::new(settings::builder()))
             .map_err(|errors| invalid(errors.to_string().trim()))?;
         check_types(func)?;
-        let mut calls = Vec::new();
+        let (mut calls, mut size) = (Vec::new(), size(func));
         for inst in insts(func).filter(|&inst| func.dfg.insts[inst].opcode().is_call()) {
             let callee = self.callee(func, inst);
             let callee = callee.map_err(|reason| CompileError::unsupported(func, inst, reason))?;
             calls.extend(callee.map(|callee| (inst, callee)));
+            size += callee.map_or(ROUTINE_SIZE, |_| 0);
         }
-        let size = size(func);
         Ok(Visit { func, calls, size })
     }
 
-    /// The function that `inst` calls. None for a barrier.
+    /// The function that `inst` calls. None for a barrier or a routine of C's.
     fn callee(&self, func: &Function, inst: Inst) -> Result<Option<&'a Function>, String> {
         let data = &func.dfg.insts[inst];
         let (InstructionData::Call { func_ref, .. } | InstructionData::TryCall { func_ref, .. }) =
@@ -182,6 +186,7 @@ impl<'a> Library<'a> {
             Some(Some(callee)) => Err(format!("{name} is defined as `{}`", callee.signature)),
             Some(None) => Err(format!("two functions are named {name}")),
             None if name == BARRIER && is_plain && data.opcode() != Opcode::ReturnCall => Ok(None),
+            None if routines::of(func, external).is_some() => Ok(None),
             None => Err(format!("there is no body of {name} to inline")),
         }
     }
@@ -203,6 +208,31 @@ impl Inline for Library<'_> {
             },
             _ => InlineCommand::KeepCall,
         }
+    }
+}
+
+/// Inlines what is left but for barriers.
+struct Routines;
+
+impl Inline for Routines {
+    fn inline(
+        &mut self,
+        caller: &Function,
+        _: Inst,
+        _: Opcode,
+        callee: FuncRef,
+        _: &[Value],
+    ) -> InlineCommand<'_> {
+        let callee = &caller.dfg.ext_funcs[callee];
+        routines::of(caller, callee).map_or(InlineCommand::KeepCall, |routine| {
+            InlineCommand::Inline {
+                callee: Cow::Owned(routines::body(
+                    routine,
+                    &caller.dfg.signatures[callee.signature],
+                )),
+                visit_callee: false,
+            }
+        })
     }
 }
 

@@ -30,6 +30,7 @@ mod inline;
 mod isa;
 mod options;
 mod program;
+mod routines;
 mod select;
 mod simulator;
 mod slots;
@@ -43,7 +44,7 @@ pub use options::Options;
 #[doc(hidden)]
 pub use options::PartialWrites;
 pub use simulator::{
-    Argument, Buffer, Counters, Dispatch, DispatchError, Fault, Outcome, Simulator, Trap,
+    Argument, Buffer, Counters, Dispatch, DispatchError, Fault, Outcome, Race, Simulator, Trap,
 };
 
 use allocate::Scalars;

@@ -109,6 +109,8 @@ operations! {
     Trap(TrapCode) "trap" Control 0 0,
     Gather(Option<TrapCode>) "gather" Memory 1 1,
     Scatter(Option<TrapCode>) "scatter" Memory 0 2,
+    AtomicLoad(Option<TrapCode>) "atomic.load" Memory 1 1,
+    AtomicStore(Option<TrapCode>) "atomic.store" Memory 0 2,
     Atomic((AtomicRmwOp, Option<TrapCode>)) "atomic" Memory 1 2,
     Cas(Option<TrapCode>) "cas" Memory 1 3,
 }
@@ -119,6 +121,8 @@ impl Op {
             Self::Trap(code) => Some(code),
             Self::Gather(code)
             | Self::Scatter(code)
+            | Self::AtomicLoad(code)
+            | Self::AtomicStore(code)
             | Self::Atomic((_, code))
             | Self::Cas(code) => code,
             _ => None,
@@ -143,6 +147,8 @@ impl Op {
             ["gather", ref rest @ ..] => Self::Gather(code(rest)?),
             ["scatter", ref rest @ ..] => Self::Scatter(code(rest)?),
             ["cas", ref rest @ ..] => Self::Cas(code(rest)?),
+            ["atomic", "load", ref rest @ ..] => Self::AtomicLoad(code(rest)?),
+            ["atomic", "store", ref rest @ ..] => Self::AtomicStore(code(rest)?),
             ["atomic", op, ref rest @ ..] => Self::Atomic((ATOMIC_OPS.parse(op)?, code(rest)?)),
             _ => *Self::PLAIN.iter().find(|op| op.shape().name == text)?,
         })

@@ -9,6 +9,7 @@ use cranelift_codegen::ir::{AtomicRmwOp, Endianness, Inst, InstructionData, Opco
 #[derive(Clone, Copy)]
 enum Place {
     Memory(Operand, Option<TrapCode>),
+    Atomic(Operand, Option<TrapCode>),
     /// An indirect operand.
     Registers(Operand),
 }
@@ -33,6 +34,9 @@ impl Selector<'_> {
         let code = flags.trap_code();
         let place = match self.register_slots.accessed_by(inst) {
             Some(slot) => Place::Registers(self.slot_element(slot, address, offset, ty, code)),
+            None if matches!(data.opcode(), Opcode::AtomicLoad | Opcode::AtomicStore) => {
+                Place::Atomic(address, code)
+            }
             None => Place::Memory(self.b.displaced(address, offset), code),
         };
 
@@ -73,6 +77,7 @@ impl Builder {
     fn read(&mut self, place: Place, dst: Operand) {
         match place {
             Place::Memory(address, code) => self.emit(Op::Gather(code), dst, &[address]),
+            Place::Atomic(address, code) => self.emit(Op::AtomicLoad(code), dst, &[address]),
             Place::Registers(element) => self.emit(Op::Mov, dst, &[element]),
         }
     }
@@ -80,6 +85,7 @@ impl Builder {
     fn write(&mut self, place: Place, value: Operand) {
         match place {
             Place::Memory(address, code) => self.effect(Op::Scatter(code), &[address, value]),
+            Place::Atomic(address, code) => self.effect(Op::AtomicStore(code), &[address, value]),
             Place::Registers(element) => self.emit(Op::Mov, element, &[value]),
         }
     }
@@ -111,7 +117,7 @@ impl Builder {
         code: Option<TrapCode>,
     ) {
         let [seen, found] = [(); 2].map(|()| self.temporary(dst.ty()));
-        self.emit(Op::Gather(code), seen, &[address]);
+        self.emit(Op::AtomicLoad(code), seen, &[address]);
         self.control(Op::Do, None);
         self.emit(Op::Bswap, dst, &[seen]);
         let new = self.updated(op, dst, x);

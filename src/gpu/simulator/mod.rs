@@ -4,11 +4,13 @@ mod alu;
 mod counters;
 mod error;
 mod masks;
+mod races;
 mod store;
 mod thread;
 
 pub use counters::Counters;
 pub use error::{DispatchError, Fault, Trap};
+pub use races::Race;
 
 use super::isa::{Kernel, Param};
 use cranelift_codegen::data_value::DataValue;
@@ -63,6 +65,8 @@ pub struct Dispatch {
     pub outcomes: Vec<Outcome>,
     /// The work that it took.
     pub counters: Counters,
+    /// The first race, if there was one. A real GPU could then give other results.
+    pub race: Option<Race>,
 }
 
 impl Default for Simulator {
@@ -123,6 +127,8 @@ impl Simulator {
             buffers: &mut self.buffers,
             step_limit: self.step_limit,
             counters: Counters::default(),
+            history: Default::default(),
+            phase: 0,
         };
         let (lanes, mut outcomes) = (kernel.width.lanes() as usize, Vec::new());
         for group in (0..invocations).step_by(GROUP_SIZE) {
@@ -133,13 +139,18 @@ impl Simulator {
                 for thread in &mut threads {
                     thread.run(&mut shared)?;
                 }
+                shared.phase += 1;
             }
             for outcome in threads.iter().flat_map(|thread| thread.outcomes(kernel)) {
                 outcomes.push(outcome?);
             }
         }
-        let counters = shared.counters;
-        Ok(Dispatch { outcomes, counters })
+        let (counters, race) = (shared.counters, shared.history.race);
+        Ok(Dispatch {
+            outcomes,
+            counters,
+            race,
+        })
     }
 
     fn check(&self, kernel: &Kernel, count: usize, arguments: &[Argument]) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 use super::counters::{CYCLES_PER_LINE, Counters, LINE_BYTES};
 use super::masks::Masks;
+use super::races::{History, Kind, Touch};
 use super::store::{Cell, Store};
 use super::{Argument, BUFFER_SHIFT, DispatchError, Fault, Trap, alu};
 use crate::gpu::isa::{
@@ -23,6 +24,9 @@ pub(super) struct Shared<'a> {
     pub buffers: &'a mut [Vec<u8>],
     pub step_limit: u64,
     pub counters: Counters,
+    pub history: History,
+    /// How often the threads of any group have met at a barrier or at their ends.
+    pub phase: u64,
 }
 
 pub(super) struct Thread {
@@ -38,6 +42,8 @@ pub(super) struct Thread {
     lanes: Vec<Lane>,
     /// The cache lines that the current instruction has touched.
     lines: Vec<u64>,
+    /// The bytes of buffers that it has touched, and for which lanes.
+    touched: Vec<(Range<u64>, u32)>,
 }
 
 struct Lane {
@@ -67,6 +73,7 @@ impl Thread {
             flags: Default::default(),
             lanes: invocations.clone().map(lane).collect(),
             lines: Vec::new(),
+            touched: Vec::new(),
             invocations,
         }
     }
@@ -85,6 +92,7 @@ impl Thread {
             self.steps += 1;
             shared.counters.add(inst, self.masks.active);
             let next = self.step(inst, shared);
+            self.find_races(shared);
             self.pc = next.map_err(|(lane, fault)| {
                 // What ignores the mask is done on behalf of the active lanes.
                 let lanes = if inst.channels.no_mask {
@@ -102,6 +110,30 @@ impl Thread {
             }
         }
         Ok(())
+    }
+
+    /// Adds the accesses of the current instruction to the history.
+    fn find_races(&mut self, shared: &mut Shared) {
+        let (code, pc, phase) = (&shared.kernel.code, self.pc, shared.phase);
+        let kind = match code[pc].op {
+            Op::Gather(_) => Kind::READ,
+            Op::Scatter(_) => Kind::WRITE,
+            Op::AtomicLoad(_) => Kind::READ.atomic(),
+            _ => Kind::WRITE.atomic(),
+        };
+        for (bytes, lanes) in self.touched.drain(..) {
+            // Two lanes stand for all on whose behalf one access is made.
+            for lane in lanes_of(lanes).take(2) {
+                let invocation = self.invocations.start + lane as usize;
+                let touch = Touch {
+                    invocation,
+                    pc,
+                    kind,
+                    phase,
+                };
+                shared.history.add(bytes.clone(), touch, code);
+            }
+        }
     }
 
     /// How the invocation in each lane ended.
@@ -247,7 +279,7 @@ impl Thread {
         shared: &mut Shared,
     ) -> LaneResult<u64> {
         let update = |old: Option<u64>| match (inst.op, old) {
-            (Op::Scatter(_), _) => Ok((0, operand)),
+            (Op::Scatter(_) | Op::AtomicStore(_), _) => Ok((0, operand)),
             (_, None) => Err((lane, Fault::Undefined)),
             (Op::Atomic((op, _)), Some(old)) => Ok((old, alu::update(op, ty, old, operand))),
             (Op::Cas(_), Some(old)) if old == operand => Ok((old, replacement)),
@@ -263,6 +295,8 @@ impl Thread {
         let buffer = shared.buffers.get_mut(buffer);
         if let Some(bytes) = buffer.and_then(|buffer| buffer.get_mut(offset..)?.get_mut(..size)) {
             self.refuse_late(on_behalf)?;
+            self.touched
+                .push((address..address + size as u64, on_behalf));
             let mut word = [0; 8];
             word[..size].copy_from_slice(bytes);
             let (old, new) = update(Some(u64::from_le_bytes(word)))?;

@@ -115,3 +115,75 @@ fn a_buffer_can_be_changed_between_dispatches() {
         assert_eq!(dispatch.unwrap().outcomes, [expected]);
     }
 }
+
+#[test]
+fn the_routines_of_c_work_on_each_length_and_overlap() {
+    for routine in ["Memcpy", "Memmove", "Memset"] {
+        // Invocation `v0` works on `v0 % 20` bytes of its own 64, from its 16th.
+        let text = format!(
+            "function %f(i64, i64, i64) {{
+                fn0 = %{routine}(i64, i64, i64) -> i64
+            block0(v0: i64, v1: i64, v2: i64):
+                v3 = iconst.i64 64
+                v4 = imul v0, v3
+                v5 = iadd v1, v4
+                v6 = iconst.i64 16
+                v7 = iadd v5, v6
+                v8 = iadd v5, v2
+                v9 = iconst.i64 20
+                v10 = urem v0, v9
+                v11 = call fn0(v7, v8, v10)
+                istore8 v0, v11+30
+                return
+            }}"
+        );
+        let kernel = compile(&text, "uniform=1,2").unwrap();
+        for from in [40]
+            .into_iter()
+            .chain([7, 13, 19].into_iter().filter(|_| routine == "Memmove"))
+        {
+            let (mut expected, mut simulator) = (
+                Vec::from_iter((0..64 * 40).map(|at| at as u8)),
+                Simulator::new(),
+            );
+            let buffer = simulator.add_buffer(expected.clone());
+            let arguments = [
+                Argument::Index,
+                Argument::Buffer(buffer),
+                Argument::Uniform(DataValue::I64(from as i64)),
+            ];
+            assert_eq!(
+                simulator.dispatch(&kernel, 40, &arguments).unwrap().race,
+                None
+            );
+            for (index, own) in expected.chunks_mut(64).enumerate() {
+                match routine {
+                    "Memset" => own[16..][..index % 20].fill((64 * index + from) as u8),
+                    _ => own.copy_within(from..from + index % 20, 16),
+                }
+                own[46] = index as u8;
+            }
+            assert_eq!(simulator.buffer(buffer), expected, "{routine} from {from}");
+        }
+    }
+}
+
+#[test]
+fn a_copy_may_read_padding() {
+    let text = "function %f(i64) -> i8 {
+            ss0 = explicit_slot 12
+            ss1 = explicit_slot 12
+            fn0 = %Memcpy(i64, i64, i64)
+        block0(v0: i64):
+            v1 = stack_addr.i64 ss0
+            v2 = stack_addr.i64 ss1
+            istore8 v0, v1+9
+            v3 = iconst.i64 12
+            call fn0(v2, v1, v3)
+            v4 = load.i8 v2+9
+            return v4
+        }";
+    let dispatch = Simulator::new().dispatch(&compile(text, "").unwrap(), 40, &[Argument::Index]);
+    let expected = (0..40).map(|index| Ok(vec![DataValue::I8(index)]));
+    assert!(dispatch.unwrap().outcomes.into_iter().eq(expected));
+}

@@ -3,6 +3,7 @@
 mod compile;
 mod machine;
 mod memory;
+mod races;
 mod text;
 mod words;
 

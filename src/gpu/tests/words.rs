@@ -141,6 +141,14 @@ fn atomic_updates() {
 }
 
 #[test]
+fn atomic_loads_and_stores() {
+    let body = "slot (8) r2.0<1>:uq, 4:ud
+        atomic.store (8) r2.0<1>:uq, 12:d
+        atomic.load.heap_oob (8) r1.0<1>:d, r2.0<1>:uq";
+    check(body, 12);
+}
+
+#[test]
 fn trap_codes() {
     for (name, code) in [
         ("stk_ovf", TrapCode::STACK_OVERFLOW),

@@ -7,7 +7,7 @@ use super::trace::{self, Action, Event, Trace};
 use super::{Culprit, Finding, Symptom, blame, clif};
 use crate::fuzz::case::Case;
 use crate::fuzz::tally::Tally;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use flyjib::gpu::{self, Argument, Kernel, Options, PartialWrites, Simulator, Width};
 
 /// Does nothing unless the case's settings name a GPU.
@@ -89,6 +89,10 @@ fn run(case: &Case, lanes: u32, tally: &mut Tally) -> Result<Vec<Trace>> {
         "the kernel's text reads back as another"
     );
     let dispatch = simulator.dispatch(&kernel, inputs.len(), &arguments.collect::<Vec<_>>())?;
+
+    if let Some(race) = dispatch.race {
+        bail!("each lane has a memory of its own, but {race}");
+    }
 
     let counters = dispatch.counters;
     let counts = tally.passes.entry("simd-gpu".to_owned()).or_default();
