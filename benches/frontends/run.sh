@@ -4,7 +4,8 @@
 #     run.sh roto [SCRIPT.roto ...]    the scripts are run besides those in roto/scripts
 #     run.sh jitexpr
 #
-# STEPS chooses among `build`, `test` and `bench`, and ROUNDS is how often each build takes its turn. The crates and
+# STEPS chooses among `build`, `test` and `bench`, VARIANTS what is built or tested, and ROUNDS is how often each build
+# takes its turn. The crates and
 # their builds go to ~/.cache/flyjib/frontends, or to FRONTEND_DIR.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -90,7 +91,7 @@ measure() {
 }
 
 fetch
-for variant in "${variants[@]}"; do
+for variant in ${VARIANTS:-${variants[@]}}; do
     prepare "$variant"
     [[ $steps != *build* ]] || build "$variant"
     [[ $steps != *test* ]] || run_tests "$variant"

@@ -138,10 +138,10 @@ impl Pipeline {
         report: &mut Report,
     ) -> Result<(), Error> {
         // A function with no loop polls at its entry alone.
-        let has_loop =
-            !isa.flags().enable_licm() && hoisting::fuel_polls(func, host).nth(1).is_some();
+        let lacks_motion =
+            hoisting::is_forbidden(isa) && hoisting::fuel_polls(func, host).nth(1).is_some();
         let origins = report.origins.clone();
-        let runs = self.run_late(func, (isa, host), report, origins, has_loop)?;
+        let runs = self.run_late(func, (isa, host), report, origins, lacks_motion)?;
         report.add_late(runs);
         Ok(())
     }
@@ -156,7 +156,13 @@ impl Pipeline {
         report: &mut Report,
     ) -> Result<(), Error> {
         let (steps, origins) = (self.steps, Origins::of(part));
-        let runs = self.run_late(part, (isa, host), report, origins, true);
+        let runs = self.run_late(
+            part,
+            (isa, host),
+            report,
+            origins,
+            hoisting::is_forbidden(isa),
+        );
         self.steps = steps;
         report.parts.extend(runs?);
         Ok(())
@@ -168,9 +174,9 @@ impl Pipeline {
         (isa, host): (&dyn TargetIsa, &dyn Host),
         report: &mut Report,
         origins: Origins,
-        has_loop: bool,
+        lacks_motion: bool,
     ) -> Result<Vec<PassRun>, Error> {
-        let hoists = has_loop && report.has_run(cheap_polls::PASS.name);
+        let hoists = lacks_motion && report.has_run(cheap_polls::PASS.name);
         match hoists.then(|| hoisting::optimize(func, isa)).flatten() {
             Some(hoisted) => *func = hoisted,
             None => optimize(func, isa)?,

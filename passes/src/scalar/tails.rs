@@ -3,7 +3,7 @@
 use crate::budget::Budget;
 use crate::ir::flow::{Edge, Flow, make_editable};
 use crate::ir::insts;
-use crate::ir::ssa::{self, Joins, Variables, params};
+use crate::ir::ssa::{self, Joins, Leftovers, Variables, params};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Value};
 
@@ -85,6 +85,8 @@ pub(super) fn restore_ssa(func: &mut Function, tails: &[Tail], budget: &Budget) 
             func.dfg.map_inst_values(inst, current);
         }
     });
+    // A parameter that got an initial value must go before it can be taken for the twin of another.
+    Leftovers::new(func).prune(func, &flow);
     params::simplify(func, &flow);
     Some(())
 }

@@ -23,7 +23,7 @@ use wasmtime::{
 
 const PAGE: u64 = image::SIZE as u64;
 const PLENTY_OF_FUEL: u64 = 1 << 40;
-/// No memory grows past this. Of one that starts larger, only the first and last pages are watched.
+/// No memory grows past this. Of one that starts larger, only the first two pages and the last are watched.
 const MAX_WATCHED: usize = 16 * image::SIZE;
 
 /// The engines of the latest settings.
@@ -501,15 +501,14 @@ fn for_each_page(
             }
             _ => continue,
         };
-        let step = match bytes.len() {
-            ..=MAX_WATCHED => 1,
-            length => length / image::SIZE - 1,
+        let pages = bytes.len() / image::SIZE;
+        // An access a little beyond the first page must not leave a trace for the next run.
+        let watched = match bytes.len() {
+            ..=MAX_WATCHED => Vec::from_iter(0..pages),
+            _ => vec![0, 1, pages - 1],
         };
-        for (page, bytes) in bytes
-            .chunks_exact_mut(image::SIZE)
-            .enumerate()
-            .step_by(step)
-        {
+        for page in watched {
+            let bytes = &mut bytes[page * image::SIZE..][..image::SIZE];
             visit(index, page * image::SIZE, bytes);
         }
     }
