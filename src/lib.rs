@@ -20,9 +20,10 @@ mod spills;
 pub mod wasm;
 
 pub use flyjib_passes::{
-    Bulk, CallSite, Callee, CalleeFacts, Counting, Error, Extent, Facts, FactsError,
-    FunctionProfile, Heap, Host, KernelText, NoHost, Options, Outcome, Ownership, PassInfo,
-    PassRun, PointerFacts, Poll, Remark, RemarkKind, Report, Sandbox, passes, structure,
+    Bulk, CallSite, Callee, CalleeFacts, Check, Counting, Culprit, Error, Extent, Facts,
+    FactsError, FunctionProfile, Heap, Host, KernelText, NoHost, Options, Outcome, Ownership,
+    PassInfo, PassRun, PointerFacts, Poll, Remark, RemarkKind, Report, Sandbox, Trial, passes,
+    structure,
 };
 pub use module::OptimizingModule;
 pub use optimizer::{Optimizer, lowering_isa};

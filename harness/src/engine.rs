@@ -67,7 +67,7 @@ impl WatchedEngine {
 
 /// Makes each fast copy that `run` added to `func` set `flag` to a value other than zero.
 pub fn flag_fast_copies(func: &mut Function, run: &PassRun, flag: &'static AtomicU64) {
-    for &block in &run.fast_copies {
+    for block in run.fast_copies.iter().map(|copy| copy.taken) {
         // A later pass may have removed it.
         if !func.layout.is_block_inserted(block) {
             continue;

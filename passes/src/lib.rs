@@ -44,10 +44,10 @@ mod testing;
 pub use cfg::structure;
 pub use frontend::ownership;
 pub use host::{
-    Bulk, CallSite, Callee, CalleeFacts, Counting, Extent, Facts, FactsError, FunctionProfile,
-    Heap, Host, NoHost, Ownership, PointerFacts, Poll, Sandbox,
+    Bulk, CallSite, Callee, CalleeFacts, Check, Counting, Extent, Facts, FactsError,
+    FunctionProfile, Heap, Host, NoHost, Ownership, PointerFacts, Poll, Sandbox, Trial,
 };
-pub use pass::{KernelText, Outcome, PassRun, Remark, RemarkKind};
+pub use pass::{Culprit, KernelText, Outcome, PassRun, Remark, RemarkKind};
 pub use pipeline::{Error, Options, PassInfo, Report, passes};
 
 #[doc(hidden)]
@@ -57,7 +57,7 @@ pub use host::Summary;
 #[doc(hidden)]
 pub use ir::stack::has_stack_room;
 #[doc(hidden)]
-pub use pass::{Interest, Interests};
+pub use pass::{FastCopy, Interest, Interests};
 #[doc(hidden)]
 pub use pipeline::{BottomUp, Pipeline, Unit, all_passes, panics, twin};
 #[doc(hidden)]

@@ -45,6 +45,7 @@ pub(super) struct WasmtimeHost {
     /// Whether it checks fuel or epochs.
     pub polls: bool,
     pub profile: Option<FunctionProfile>,
+    pub rehearses: bool,
     /// Whether a fast copy gets a frame of its own, which is taken only if the stack has room.
     has_scratch: bool,
     spectre_guards: bool,
@@ -58,6 +59,7 @@ impl WasmtimeHost {
             guards: Guards::of(func),
             polls: regions.any(|(_, region)| poll_of(&region.description).is_some()),
             profile: None,
+            rehearses: false,
             has_scratch: appendix::is_possible(func, isa)
                 && func.stack_limit.is_some()
                 && func.sized_stack_slots.is_empty(),
@@ -113,6 +115,10 @@ impl Host for WasmtimeHost {
 
     fn profile(&self) -> Option<&FunctionProfile> {
         self.profile.as_ref()
+    }
+
+    fn rehearses(&self) -> bool {
+        self.rehearses
     }
 
     /// The key does not cover a callee's name. But only these two builtins are given the address of

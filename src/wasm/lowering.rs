@@ -29,7 +29,11 @@ impl Lowering<'_> {
         original: &Parameters,
         report: &mut Report,
     ) -> Result<(Vec<u8>, Option<Parts>), Error> {
-        let entries = report.runs().iter().flat_map(|run| &run.separable);
+        let entries = report
+            .runs()
+            .iter()
+            .flat_map(|run| &run.fast_copies)
+            .flat_map(|copy| &copy.separable);
         let entries = Vec::from_iter(entries.copied());
         let (copies, kept) = Copies::outline(&mut func, &entries, self.isa, |copy| {
             self.compile_copy(copy, report)

@@ -66,7 +66,14 @@ struct Worker {
 }
 
 impl Plugin {
-    pub fn new(isa: OwnedTargetIsa, need: Need, options: Options, hooks: Hooks) -> Self {
+    pub fn new(isa: OwnedTargetIsa, need: Need, mut options: Options, hooks: Hooks) -> Self {
+        if let Some(Profiling::Generate(_)) = hooks.profiling {
+            // The others would change the blocks that are counted.
+            let rehearsed = options
+                .enabled_passes()
+                .filter(|&pass| pass == "loop-nest" || pass == "vectorize");
+            options = options.only(rehearsed).expect("they were enabled");
+        }
         Self {
             lowering: (options.has_late_passes())
                 .then(|| crate::lowering_isa(&*isa).ok())
@@ -109,7 +116,7 @@ impl Plugin {
         let work = |(host, interests)| {
             self.with_worker(|worker| match &self.hooks.profiling {
                 Some(Profiling::Generate(profiler)) => {
-                    self.count_for(profiler, symbol, func, worker)
+                    self.count_for(profiler, symbol, func, (&host, interests), worker)
                 }
                 _ => self.optimize(func, (&host, interests), worker, &mut report),
             })
@@ -138,7 +145,9 @@ impl Plugin {
     ) -> Result<(WasmtimeHost, Interests), Decline> {
         let profile = match &self.hooks.profiling {
             Some(Profiling::Generate(_)) => {
-                return Ok((WasmtimeHost::of(func, &*self.isa), Interests::ALL));
+                let mut host = WasmtimeHost::of(func, &*self.isa);
+                host.rehearses = true;
+                return Ok((host, Interests::ALL));
             }
             Some(Profiling::Use(profile)) => match profile.heat(symbol, func) {
                 // The work of its callees is its own now.
@@ -198,15 +207,23 @@ impl Plugin {
         Some(total)
     }
 
-    /// Compiles `func` with counters.
+    /// Compiles `func` with counters, and with the tests of its fast copies but not those copies.
     fn count_for(
         &self,
         profiler: &Profiler,
         symbol: &Symbol,
         mut func: Function,
+        (host, interests): (&WasmtimeHost, Interests),
         worker: &mut Worker,
     ) -> Result<(FunctionOutcome, Option<Vec<u8>>), Error> {
-        profiler.instrument(symbol, &mut func, self.isa.pointer_type());
+        let pipeline = worker.optimizer.pipeline();
+        // If a pass fails, the function is as it was, and is counted all the same.
+        let rehearse = |func: &mut _| {
+            pipeline
+                .run_for(interests, func, &*self.isa, host)
+                .unwrap_or_default()
+        };
+        profiler.instrument(symbol, &mut func, self.isa.pointer_type(), rehearse);
         let code = stencil::compile(func, (&*self.isa, false), &mut worker.context)?;
         Ok((
             FunctionOutcome::Declined(Decline::Profiled),

@@ -54,7 +54,7 @@ fn accesses(
     let theirs = shared.clone();
     let builder = builder.instrument(move |func, report| {
         let copies = report.runs().iter().flat_map(|run| &run.fast_copies);
-        let copies: Vec<_> = copies.copied().collect();
+        let copies: Vec<_> = copies.map(|copy| copy.taken).collect();
         theirs.1.fetch_or(!copies.is_empty(), Ordering::Relaxed);
         count_accesses(func, &copies, &theirs.0);
     });

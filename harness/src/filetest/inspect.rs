@@ -125,7 +125,7 @@ pub(super) fn optimize(test: &mut Test) -> Result<()> {
             };
             let place = remark.block.map(|block| format!(" {block}"));
             let place = place.unwrap_or_default();
-            writeln!(text, "{kind} {}{place}: {remark}", remark.pass)?;
+            writeln!(text, "{kind} {}{place}: {remark:#}", remark.pass)?;
         }
         expect::check(test, attempt.subject, &text)
     })

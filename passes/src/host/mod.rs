@@ -13,7 +13,7 @@ pub use callee::{CalleeFacts, Extent, PointerFacts};
 pub use facts::{Facts, FactsError};
 pub use ownership::{Counting, Ownership};
 pub use poll::Poll;
-pub use profile::FunctionProfile;
+pub use profile::{Check, FunctionProfile, Trial};
 pub use summary::Summary;
 
 pub(crate) use ownership::{Constructor, Handling, OwnershipFacts, Part, Role, Yield};
@@ -88,6 +88,13 @@ pub trait Host {
     /// What a run of the program showed of the function being optimized.
     fn profile(&self) -> Option<&FunctionProfile> {
         None
+    }
+
+    /// Whether a loop is to get only the test of its fast copy, so that a run can count how that
+    /// comes out. The original then always runs.
+    #[doc(hidden)]
+    fn rehearses(&self) -> bool {
+        false
     }
 
     /// What the callers of `func`, the function being optimized, are told of it.

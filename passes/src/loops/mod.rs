@@ -24,5 +24,6 @@ mod cost;
 mod emit;
 mod kernel;
 mod refusal;
+mod verdict;
 
 use refusal::Refusal;

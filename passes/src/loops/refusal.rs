@@ -73,8 +73,49 @@ impl From<Exhausted> for Refusal {
     }
 }
 
+impl Refusal {
+    /// What to change in the program, if something may help.
+    pub fn advice(self) -> Option<&'static str> {
+        Some(match self {
+            Self::Call => "have the callee inlined, or move the call out of the loop",
+            Self::Address(_) | Self::Subscript(_) => {
+                "walk each array by a constant step, best of one element"
+            }
+            Self::Uncounted => {
+                "work the bound out before the loop, and keep it in a local variable"
+            }
+            Self::EarlyExit => "give the search a loop of its own",
+            Self::Recurrence(_) => {
+                "if it is a sum of floats, whose order is kept, write four or more partial sums"
+            }
+            Self::Dependence | Self::Stall => "write the results to another array",
+            Self::Condition(_) => "move the branch out of the nest",
+            Self::SharedMemory | Self::VectorsMayRace => {
+                "build without threads, if the program has none"
+            }
+            Self::FuelByData | Self::UnpaidWork => "limit the guest by epochs in place of fuel",
+            Self::TooManyLoops | Self::TooManyNests => {
+                "move the loop to a function that is not inlined"
+            }
+            Self::TooLarge(_) | Self::OverBudget => "split the loop, or have it unrolled less",
+            _ => return None,
+        })
+    }
+}
+
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        // Only those who read CLIF know its values.
+        let names = f.alternate();
+        let named = |plain: &'static str, lead: &'static str, value: Value| {
+            fmt::from_fn(move |f| {
+                if names {
+                    write!(f, "{lead}{value}")
+                } else {
+                    f.write_str(plain)
+                }
+            })
+        };
         match self {
             Self::Target => write!(f, "the target is neither x86-64 nor aarch64"),
             Self::TooManyLoops => write!(f, "the function is past the limit on vectorized loops"),
@@ -127,7 +168,11 @@ impl fmt::Display for Refusal {
             }
             Self::Address(None) => write!(f, "an address does not move by a constant step"),
             Self::Address(Some(address)) => {
-                write!(f, "the address {address} does not move by a constant step")
+                write!(
+                    f,
+                    "{} does not move by a constant step",
+                    named("an address", "the address ", *address)
+                )
             }
             Self::Lag => write!(
                 f,
@@ -141,7 +186,8 @@ impl fmt::Display for Refusal {
             Self::EarlyExit => write!(f, "an exit depends on the data"),
             Self::Recurrence(Some(param)) => write!(
                 f,
-                "{param} depends on its own previous value, and is no reduction that may be reordered"
+                "{} depends on its own previous value, and is no reduction that may be reordered",
+                named("a variable", "", *param)
             ),
             Self::Recurrence(None) => write!(
                 f,
@@ -177,10 +223,15 @@ impl fmt::Display for Refusal {
             Self::BackEdges => write!(f, "a loop has several back edges"),
             Self::Condition(value) => write!(
                 f,
-                "the branch on {value} depends on more than counters and sizes"
+                "{} depends on more than counters and sizes",
+                named("a branch", "the branch on ", *value)
             ),
             Self::Subscript(value) => {
-                write!(f, "the address {value} is no sum of counters times strides")
+                write!(
+                    f,
+                    "{} is no sum of counters times strides",
+                    named("an address", "the address ", *value)
+                )
             }
             Self::Periodic => write!(f, "the nest divides a counter, or clamps one in an address"),
             Self::Unbounded => write!(
@@ -194,7 +245,8 @@ impl fmt::Display for Refusal {
             ),
             Self::VectorEscapes(value) => write!(
                 f,
-                "{value} takes a vector or a lane of one into the nest or out of it"
+                "{} takes a vector or a lane of one into the nest or out of it",
+                named("a variable", "", *value)
             ),
             Self::VectorsMayRace => write!(
                 f,

@@ -1,12 +1,12 @@
 //! What a pass is given besides its function.
 
 use super::origins::{Origins, REACH};
-use super::{PassRun, Remark, RemarkKind};
+use super::{Culprit, FastCopy, PassRun, Remark, RemarkKind};
 use crate::budget::Budget;
 use crate::host::Host;
 use crate::ir::flow::Flow;
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Block, Function, Value};
+use cranelift_codegen::ir::{Block, Function, Inst, Value};
 use cranelift_codegen::isa::TargetIsa;
 use std::cell::OnceCell;
 use std::fmt::Display;
@@ -19,15 +19,6 @@ pub(crate) struct Limits {
     pub sroa_pieces: usize,
     pub hub_flags: u32,
     pub poll_work: u64,
-}
-
-/// Where a fast copy starts.
-#[derive(Clone, Copy)]
-pub(crate) struct FastCopy {
-    /// A block that runs only when it is taken.
-    pub taken: Block,
-    /// The block from which on it would gain by a function of its own.
-    pub separable: Option<Block>,
 }
 
 /// The target, the host, the settings, and the record of the running pass.
@@ -95,8 +86,28 @@ impl PassContext<'_> {
             block,
             origin,
             srcloc: srclocs.find(|loc| !loc.is_default()).unwrap_or_default(),
+            loop_end: None,
+            culprit: None,
+            advice: None,
+            work: None,
+            trial: None,
+            fast_copy: None,
             message: Arc::new(message),
         });
+    }
+
+    /// The remark that was recorded last, to say more in it.
+    pub fn last_remark(&mut self) -> &mut Remark {
+        self.run.remarks.last_mut().expect("a remark was made")
+    }
+
+    pub fn culprit(&self, noun: &'static str, func: &Function, inst: Inst) -> Culprit {
+        let (origin, srcloc) = (self.origins.find(func, inst.into()), func.srcloc(inst));
+        Culprit {
+            noun,
+            origin,
+            srcloc,
+        }
     }
 
     /// Has later remarks on the blocks of `func` from number `first` on placed at `header`.
@@ -133,7 +144,6 @@ impl PassContext<'_> {
 
     /// Tells of a loop's fast copy.
     pub fn fast_copy(&mut self, copy: FastCopy) {
-        self.run.fast_copies.push(copy.taken);
-        self.run.separable.extend(copy.separable);
+        self.run.fast_copies.push(copy);
     }
 }

@@ -9,10 +9,10 @@ mod record;
 mod tests;
 
 pub use interest::{Interest, Interests};
-pub use record::{KernelText, Outcome, PassRun, Remark, RemarkKind};
+pub use record::{Culprit, FastCopy, KernelText, Outcome, PassRun, Remark, RemarkKind};
 
 pub(crate) use allowance::kept_insts;
-pub(crate) use context::{FastCopy, Limits, PassContext};
+pub(crate) use context::{Limits, PassContext};
 pub(crate) use origins::Origins;
 
 use cranelift_codegen::ir::Function;

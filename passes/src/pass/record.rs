@@ -1,7 +1,8 @@
 //! What one pass did to one function, and why not more.
 
+use crate::host::{Check, Trial};
 use cranelift_codegen::ir::entities::AnyEntity;
-use cranelift_codegen::ir::{Block, SourceLoc};
+use cranelift_codegen::ir::{Block, SourceLoc, StackSlot};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -26,12 +27,12 @@ pub struct PassRun {
     pub remarks: Vec<Remark>,
     /// Its counters, by name.
     pub stats: BTreeMap<&'static str, u64>,
-    /// For each loop that it versioned, a block that runs only when the fast copy is taken.
+    /// The fast copies that it made.
     #[doc(hidden)]
-    pub fast_copies: Vec<Block>,
-    /// The first blocks of the fast copies that would gain by a function of their own.
+    pub fast_copies: Vec<FastCopy>,
+    /// If it renumbered the stack slots, the old number of each.
     #[doc(hidden)]
-    pub separable: Vec<Block>,
+    pub old_slots: Option<Vec<StackSlot>>,
     /// The headers of loops whose iterations it found not to depend on each other, given that
     /// different arrays do not overlap and that subscripts stay within their rows.
     pub parallel_loops: Vec<Block>,
@@ -39,6 +40,19 @@ pub struct PassRun {
     pub text: Option<String>,
     /// The kernels that it planned on, if [`Options::print_after`](crate::pipeline::Options::print_after) asked.
     pub kernels: Vec<KernelText>,
+}
+
+/// The ways into a fast copy.
+#[derive(Clone, Debug)]
+pub struct FastCopy {
+    /// A block that runs each time that its loop is entered.
+    pub entered: Block,
+    /// A block that runs only when it is taken.
+    pub taken: Block,
+    /// The block from which on it would gain by a function of its own.
+    pub separable: Option<Block>,
+    /// In a rehearsal, a block for each part of its test, which runs when that fails.
+    pub failures: Vec<(Block, Check)>,
 }
 
 /// A loop or a nest in the kernel IR, at one stage. The text is for reading, and its form may change.
@@ -73,7 +87,8 @@ pub enum Outcome {
     Skipped,
 }
 
-/// A pass's word on one place in a function. Displaying it gives the message alone.
+/// A pass's word on one place in a function. Displaying it gives the message alone, and with `{:#}` that
+/// also names the values and blocks of a loop.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Remark {
@@ -89,7 +104,34 @@ pub struct Remark {
     pub origin: AnyEntity,
     /// The source location of that block or instruction, or the default if it has none.
     pub srcloc: SourceLoc,
+    /// In the verdict on a loop, the source location of the branch that closes it. Compilers mostly
+    /// give that the line of the loop's statement.
+    pub loop_end: Option<SourceLoc>,
+    /// What in the loop is the cause of a refusal, if one instruction is.
+    pub culprit: Option<Culprit>,
+    /// What to change in the program, if something may help.
+    pub advice: Option<&'static str>,
+    /// With a profile, the instructions that the loop ran. Those of inner loops count only if a fast
+    /// copy has them too.
+    pub work: Option<u64>,
+    /// With a profile, how often the loop's fast copy would have run.
+    pub trial: Option<Trial>,
+    /// A block at the start of that fast copy.
+    #[doc(hidden)]
+    pub fast_copy: Option<Block>,
     pub(super) message: Arc<dyn fmt::Display + Send + Sync>,
+}
+
+/// The instruction that keeps a loop from getting a fast copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Culprit {
+    /// What to call it, such as `the call` or `the access`.
+    pub noun: &'static str,
+    /// As [`Remark::origin`].
+    pub origin: AnyEntity,
+    /// Its source location, or the default if it has none.
+    pub srcloc: SourceLoc,
 }
 
 /// Whether a remark tells of a change or of a refusal.

@@ -294,7 +294,7 @@ impl Pipeline {
             remarks: Vec::new(),
             stats: Default::default(),
             fast_copies: Vec::new(),
-            separable: Vec::new(),
+            old_slots: None,
             parallel_loops: Vec::new(),
             text: None,
             kernels: Vec::new(),

@@ -27,6 +27,6 @@ impl Args {
         let input = Input::read(&file)?;
         let compiler = Compiler::new(self.engine, &input, &[&file], &[&output])?;
         let artifact = compiler.compile(&input, wasm::precompile)?;
-        output::write(&output, &artifact)
+        output::write(&output, &[artifact, compiler.stamp].concat())
     }
 }

@@ -1,14 +1,14 @@
 //! Remarks, dumps, statistics and timing. Functions are compiled in any order, so what they have to
-//! say is gathered, and printed in the order of the input.
+//! say is gathered, and printed in the order of the input. With a profile the hottest loops come first.
 
-use crate::names::Names;
 use crate::output;
-use crate::remarks::{Kind, Placed, RemarkFlags};
+use crate::remarks::{Kind, Map, Placed, RemarkFlags};
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::entities::AnyEntity;
 use flyjib::cli::PassFlags;
-use flyjib::wasm::{Decline, FunctionOutcome, FunctionReport};
-use flyjib::{Options, Outcome, PassRun, Report, Spills};
+use flyjib::wasm::{Decline, FunctionOutcome, FunctionReport, Profile};
+use flyjib::{Options, Outcome, PassRun, Remark, Report, Spills};
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem;
 use std::path::Path;
@@ -26,7 +26,7 @@ pub struct DiagnosticFlags {
     #[command(flatten)]
     remarks: RemarkFlags,
 
-    /// Print the passes' counters, and the spills and reloads of stock and of Flyjib
+    /// Print the passes' counters, and how often the code of stock and of Flyjib moves registers to the stack and back
     #[arg(long)]
     stats: bool,
 
@@ -41,6 +41,8 @@ pub type Position = (u32, u32);
 pub struct Diagnostics {
     flags: DiagnosticFlags,
     bisecting: bool,
+    /// The instructions that the profile's run took, if there is one.
+    work: Option<u64>,
     gathered: Mutex<Gathered>,
     /// What the file of remarks holds so far. A run may compile several inputs.
     filed: Mutex<String>,
@@ -48,7 +50,10 @@ pub struct Diagnostics {
 
 enum Entry {
     Text(String),
-    Remark(Placed),
+    Placed(Box<Placed>),
+    /// These two have their places looked up in the binary.
+    OnWasm(Remark),
+    Declined(Decline),
 }
 
 #[derive(Default)]
@@ -59,10 +64,11 @@ struct Gathered {
 }
 
 impl Diagnostics {
-    pub fn new(flags: DiagnosticFlags, passes: &PassFlags) -> Self {
+    pub fn new(flags: DiagnosticFlags, passes: &PassFlags, profile: Option<&Profile>) -> Self {
         Self {
             flags,
             bisecting: passes.opt_bisect_limit.is_some(),
+            work: profile.map(Profile::work),
             gathered: Mutex::default(),
             filed: Mutex::default(),
         }
@@ -109,9 +115,16 @@ impl Diagnostics {
         let elapsed = start.elapsed();
 
         let gathered = mem::take(&mut *self.gathered());
-        let names = wasm.filter(|_| self.wanted()).map(Names::of);
-        let entries = gathered.entries.into_values().flatten();
-        let mut text = self.tell(entries, file, names.as_ref())?;
+        let map = Map::of(wasm.filter(|_| self.wanted()).unwrap_or_default());
+        let entries = gathered.entries.into_iter();
+        let mut entries = Vec::from_iter(
+            entries.flat_map(|(at, own)| own.into_iter().map(move |entry| (at, entry))),
+        );
+        entries.sort_by_key(|(_, entry)| match entry {
+            Entry::OnWasm(remark) => Reverse(remark.work),
+            _ => Reverse(None),
+        });
+        let mut text = self.tell(entries, file, &map)?;
         if self.flags.stats {
             for ((owner, name), count) in gathered.counters {
                 text += &format!("{count:>10}  {owner}: {name}\n");
@@ -130,29 +143,23 @@ impl Diagnostics {
     }
 
     /// Writes the remarks that go to a file, and gives the text that goes to stderr.
-    fn tell(
-        &self,
-        entries: impl Iterator<Item = Entry>,
-        file: &str,
-        names: Option<&Names>,
-    ) -> Result<String> {
+    fn tell(&self, entries: Vec<(Position, Entry)>, file: &str, map: &Map) -> Result<String> {
         let flags = &self.flags.remarks;
         let (mut text, mut apart) = (String::new(), String::new());
-        for entry in entries {
-            match entry {
-                Entry::Text(lines) => text += &lines,
-                Entry::Remark(mut remark) => {
-                    remark.file = file.to_owned();
-                    if let Some(names) = names {
-                        remark.function = names.name(remark.module, remark.index);
-                        let start = names.offset(remark.module, remark.index);
-                        remark.offset = start.map(|start| remark.offset.unwrap_or(start));
-                    }
-                    match flags.remarks_output {
-                        Some(_) => apart += &flags.format(&remark)?,
-                        None => text += &flags.format(&remark)?,
-                    }
+        for (position, entry) in entries {
+            let mut remark = match entry {
+                Entry::Text(lines) => {
+                    text += &lines;
+                    continue;
                 }
+                Entry::Placed(remark) => *remark,
+                Entry::OnWasm(remark) => Placed::in_wasm(position, &remark, map, self.work),
+                Entry::Declined(decline) => Placed::on_function(position, decline.to_string(), map),
+            };
+            remark.file = file.to_owned();
+            match flags.remarks_output {
+                Some(_) => apart += &flags.format(&remark)?,
+                None => text += &flags.format(&remark)?,
             }
         }
         if let Some(path) = &flags.remarks_output {
@@ -174,8 +181,16 @@ impl Diagnostics {
     pub fn add_spills(&self, stock: Spills, flyjib: Spills) {
         let mut gathered = self.gathered();
         for (owner, count) in [("stock", stock), ("flyjib", flyjib)] {
-            gathered.count(owner, "weighted spills", count.spills);
-            gathered.count(owner, "weighted reloads", count.reloads);
+            gathered.count(
+                owner,
+                "spills, times 10 for each loop around them",
+                count.spills,
+            );
+            gathered.count(
+                owner,
+                "reloads, times 10 for each loop around them",
+                count.reloads,
+            );
         }
     }
 
@@ -193,10 +208,9 @@ impl Diagnostics {
             FunctionOutcome::Declined(Decline::Profiled) => "functions with counters",
             FunctionOutcome::Declined(decline) => {
                 if self.flags.remarks.wants(Kind::Missed) {
-                    let remark = Placed::on_function(position, name, decline.to_string());
                     self.gathered()
                         .entries
-                        .insert(position, vec![Entry::Remark(remark)]);
+                        .insert(position, vec![Entry::Declined(*decline)]);
                 }
                 "functions declined"
             }
@@ -253,8 +267,12 @@ impl Diagnostics {
         }
         for remark in &run.remarks {
             if self.flags.remarks.wants(Kind::of(remark)) {
-                let line = line_of(remark.origin);
-                entries.push(Entry::Remark(Placed::of(position, name, remark, line)));
+                entries.push(match line_of(remark.origin) {
+                    Some(line) => {
+                        Entry::Placed(Placed::in_clif(position, name, remark, line).into())
+                    }
+                    None => Entry::OnWasm(remark.clone()),
+                });
             }
         }
         if let Some(dump) = &run.text {

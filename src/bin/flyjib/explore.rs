@@ -9,6 +9,7 @@ mod difference;
 mod lines;
 mod page;
 mod record;
+mod source;
 mod wasm;
 
 use crate::input::{Input, Language};
@@ -17,6 +18,7 @@ use anyhow::{Context, Result, ensure};
 use flyjib::Options;
 use flyjib::cli::{self, Logger, PassFlags};
 use record::Record;
+use source::Sources;
 use std::path::{Path, PathBuf};
 use wasmtime_cli_flags::CommonOptions;
 
@@ -38,6 +40,14 @@ pub struct Args {
     #[arg(long, value_name = "MB", default_value = "100", value_parser = megabytes)]
     size_limit: usize,
 
+    /// Optimize for this profile, and show the hottest loops first
+    #[arg(long, value_name = "FILE", conflicts_with = "stock")]
+    profile_use: Option<PathBuf>,
+
+    /// Show source files from this folder too, besides the current one and the input's; may be repeated
+    #[arg(long = "source-dir", value_name = "DIR")]
+    source_dirs: Vec<PathBuf>,
+
     #[command(flatten, next_help_heading = "Wasmtime's settings")]
     wasmtime: CommonOptions,
 
@@ -53,6 +63,8 @@ struct Findings {
     total: usize,
     /// Those that the filter admits, in order.
     records: Vec<Record>,
+    /// Whether the functions have lost their names.
+    is_stripped: bool,
 }
 
 /// The patterns of `--function`.
@@ -70,16 +82,33 @@ impl Args {
         let filter = Filter(self.patterns);
         let findings = match is_clif(&file, &input) {
             true => {
+                ensure!(
+                    self.profile_use.is_none(),
+                    "{}: a profile is of Wasm, and this is CLIF",
+                    input.name
+                );
                 output::ensure_apart(&[&file], &[&output])?;
                 Logger::new(None).install();
                 clif::explore(&input, self.wasmtime, options, &filter)?
             }
             false => {
                 let config = cli::wasmtime_config(&mut self.wasmtime)?;
-                let inputs = crate::wasm::with_settings_files(&[&file], &self.wasmtime);
+                let mut inputs = crate::wasm::with_settings_files(&[&file], &self.wasmtime);
+                inputs.extend(self.profile_use.as_deref());
                 output::ensure_apart(&inputs, &[&output])?;
                 Logger::new(self.wasmtime.debug.logging).install_behind_tap();
-                wasm::explore(&input, config, options, &filter)?
+                let profile = self
+                    .profile_use
+                    .as_deref()
+                    .map(|path| crate::wasm::read_profile(path, &input));
+                let sources = Sources::within(&file, &self.source_dirs)?;
+                wasm::explore(
+                    &input,
+                    (config, options),
+                    profile.transpose()?,
+                    sources,
+                    &filter,
+                )?
             }
         };
         ensure!(

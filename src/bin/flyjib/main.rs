@@ -2,6 +2,7 @@
 
 mod compile;
 mod diagnostics;
+mod dwarf;
 mod explore;
 mod input;
 mod names;
@@ -9,6 +10,7 @@ mod opt;
 mod output;
 mod remarks;
 mod run;
+mod stamp;
 mod wasm;
 
 use anyhow::{Result, anyhow};
@@ -38,6 +40,8 @@ enum Command {
     Opt(opt::Args),
     /// Write a page that shows what each pass did to a Wasm or CLIF file, and why not more
     Explore(explore::Args),
+    /// Tell whether `flyjib compile` made an artifact, and with what
+    Info(stamp::Args),
 }
 
 fn main() -> ExitCode {
@@ -59,6 +63,7 @@ impl Flyjib {
             Some(Command::Compile(args)) => args.execute()?,
             Some(Command::Opt(args)) => args.execute()?,
             Some(Command::Explore(args)) => args.execute()?,
+            Some(Command::Info(args)) => args.execute()?,
             None => Self::command().print_help()?,
         }
         Ok(ExitCode::SUCCESS)

@@ -2,8 +2,12 @@
 //!
 //! Wasmtime's symbols do not serve: they cut a name short, after which it cannot be demangled.
 
-use std::collections::HashMap;
-use wasmparser::{Encoding, ExternalKind, KnownCustom, Name, Parser, Payload, TypeRef};
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use wasmparser::{
+    BinaryReader, Encoding, ExternalKind, FunctionBody, KnownCustom, Name, Operator, Parser,
+    Payload, TypeRef,
+};
 
 /// The functions of a module, or of each module of a component.
 #[derive(Default)]
@@ -14,8 +18,9 @@ pub struct Names {
 #[derive(Default)]
 struct Module {
     names: HashMap<u32, String>,
-    /// Where each function's body starts. An import has none.
-    offsets: Vec<Option<usize>>,
+    /// Where each function's body lies. An import has none.
+    bodies: Vec<Option<Range<usize>>>,
+    has_name_section: bool,
 }
 
 impl Names {
@@ -46,8 +51,40 @@ impl Names {
 
     /// Where its body starts. The adapters that Wasmtime adds to a component lie nowhere.
     pub fn offset(&self, module: u32, index: u32) -> Option<usize> {
-        let offsets = &self.modules.get(module as usize)?.offsets;
-        *offsets.get(index as usize)?
+        Some(self.body(module, index)?.start)
+    }
+
+    /// Whether no module has a name section.
+    pub fn is_stripped(&self) -> bool {
+        !self.modules.iter().any(|module| module.has_name_section)
+    }
+
+    /// The indexes of the functions that it calls directly in `binary`, each once.
+    pub fn callees(&self, binary: &[u8], module: u32, index: u32) -> BTreeSet<u32> {
+        let body = self
+            .body(module, index)
+            .map(|at| BinaryReader::new(&binary[at.clone()], at.start));
+        let operators = body.and_then(|body| FunctionBody::new(body).get_operators_reader().ok());
+        let callee = |operator| match operator {
+            Operator::Call { function_index } | Operator::ReturnCall { function_index } => {
+                Some(function_index)
+            }
+            _ => None,
+        };
+        operators
+            .into_iter()
+            .flatten()
+            .map_while(Result::ok)
+            .filter_map(callee)
+            .collect()
+    }
+
+    fn body(&self, module: u32, index: u32) -> Option<&Range<usize>> {
+        self.modules
+            .get(module as usize)?
+            .bodies
+            .get(index as usize)?
+            .as_ref()
     }
 }
 
@@ -58,7 +95,7 @@ impl Module {
                 let imports = section.into_imports().map_while(Result::ok);
                 let is_function = |ty| matches!(ty, TypeRef::Func(_) | TypeRef::FuncExact(_));
                 let functions = imports.filter(|import| is_function(import.ty));
-                self.offsets.extend(functions.map(|_| None));
+                self.bodies.extend(functions.map(|_| None));
             }
             Payload::ExportSection(section) => {
                 for export in section.into_iter().map_while(Result::ok) {
@@ -67,13 +104,14 @@ impl Module {
                     }
                 }
             }
-            Payload::CodeSectionEntry(body) => self.offsets.push(Some(body.range().start)),
+            Payload::CodeSectionEntry(body) => self.bodies.push(Some(body.range())),
             Payload::CustomSection(section) => {
                 let KnownCustom::Name(parts) = section.as_known() else {
                     return;
                 };
                 for part in parts.map_while(Result::ok) {
                     if let Name::Function(map) = part {
+                        self.has_name_section = true;
                         let names = map.into_iter().map_while(Result::ok);
                         self.names
                             .extend(names.map(|it| (it.index, it.name.into())));
@@ -93,7 +131,7 @@ pub fn count(binary: &[u8]) -> u64 {
 }
 
 /// A Rust or C++ symbol as its source would write it. Any other name stays as it is.
-fn demangle(symbol: &str) -> String {
+pub fn demangle(symbol: &str) -> String {
     let mut name = String::new();
     // Without its prefix, a name such as `f` would be taken for the C++ type `float`.
     let is_mangled = symbol.starts_with("_Z") || symbol.starts_with("_R");

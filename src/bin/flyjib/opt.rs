@@ -71,7 +71,7 @@ enum Stage {
 impl Args {
     pub fn execute(self) -> Result<()> {
         Logger::new(None).install();
-        let diagnostics = Diagnostics::new(self.diagnostics, &self.passes);
+        let diagnostics = Diagnostics::new(self.diagnostics, &self.passes, None);
         let gpu = gpu::options(self.target.as_deref())?;
         // The standard passes aim at a CPU.
         let wanted = gpu.is_none() || self.passes.passes.is_some();

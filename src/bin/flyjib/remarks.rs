@@ -1,8 +1,11 @@
 //! Remarks, each placed in the user's file, as text or as JSON.
 
 use crate::diagnostics::Position;
+use crate::dwarf::Dwarf;
+use crate::names::Names;
 use crate::output;
 use anyhow::Result;
+use cranelift_codegen::ir::SourceLoc;
 use flyjib::{Remark, RemarkKind};
 use serde::Serialize;
 use std::fmt;
@@ -84,55 +87,167 @@ pub struct Placed {
     pub index: u32,
     pub block: Option<String>,
     pub message: String,
+    pub source_file: Option<String>,
+    pub source_line: Option<u32>,
+    pub source_column: Option<u32>,
+    pub inlined: Option<String>,
+    pub advice: Option<&'static str>,
+    /// Its loop's part of the instructions of a recorded run.
+    pub share: Option<f64>,
+    pub entered: Option<u64>,
+    pub fast_copy_ran: Option<u64>,
+    /// Whether it speaks of Wasm.
+    #[serde(skip)]
+    is_wasm: bool,
+}
+
+/// What tells where the offsets of one binary are.
+pub struct Map<'a> {
+    pub names: Names,
+    pub dwarf: Dwarf<'a>,
+}
+
+impl<'a> Map<'a> {
+    pub fn of(binary: &'a [u8]) -> Self {
+        Self {
+            names: Names::of(binary),
+            dwarf: Dwarf::of(binary),
+        }
+    }
 }
 
 impl Placed {
-    /// A pass's remark, as yet with no file.
-    pub fn of(position: Position, function: &str, remark: &Remark, line: Option<usize>) -> Self {
-        let srcloc = Some(remark.srcloc).filter(|srcloc| !srcloc.is_default());
+    /// A pass's remark on CLIF, as yet with no file.
+    pub fn in_clif(position: Position, function: &str, remark: &Remark, line: usize) -> Self {
         Self {
             kind: Kind::of(remark),
             pass: Some(remark.pass),
-            line,
-            offset: srcloc.map(|srcloc| srcloc.bits() as usize),
+            line: Some(line),
+            offset: offset(remark.srcloc),
             block: remark.block.map(|block| block.to_string()),
-            ..Self::on_function(position, function, remark.to_string())
+            ..Self::new(position, function.to_owned(), format!("{remark:#}"))
         }
     }
 
-    /// Why a function never reached the passes.
-    pub fn on_function((module, index): Position, function: &str, message: String) -> Self {
+    /// A pass's remark on Wasm. `work` is that of the whole recorded run.
+    pub fn in_wasm(position: Position, remark: &Remark, map: &Map, work: Option<u64>) -> Self {
+        let module = position.0;
+        let mut message = remark.to_string();
+        if let Some(culprit) = remark.culprit
+            && let Some(at) = offset(culprit.srcloc)
+        {
+            let place = map
+                .dwarf
+                .place(module, at)
+                .map_or(format!("{at:#x}"), |place| place.to_string());
+            message += &format!(" ({} at {place})", culprit.noun);
+        }
+        message.extend(remark.trial.map(|trial| format!("; {trial}")));
+        let placed = Self {
+            kind: Kind::of(remark),
+            pass: Some(remark.pass),
+            block: remark.block.map(|block| block.to_string()),
+            advice: remark.advice,
+            share: remark
+                .work
+                .zip(work)
+                .map(|(own, all)| (own as f64 / all.max(1) as f64).min(1.0)),
+            entered: remark.trial.map(|trial| trial.entered),
+            fast_copy_ran: remark.trial.map(|trial| trial.passed),
+            ..Self::new(position, String::new(), message)
+        };
+        placed.at(offset(remark.srcloc), remark.loop_end.and_then(offset), map)
+    }
+
+    /// Why a Wasm function never reached the passes.
+    pub fn on_function(position: Position, message: String, map: &Map) -> Self {
+        Self::new(position, String::new(), message).at(None, None, map)
+    }
+
+    fn new((module, index): Position, function: String, message: String) -> Self {
         Self {
             kind: Kind::Missed,
             pass: None,
             file: String::new(),
             line: None,
             offset: None,
-            function: function.to_owned(),
+            function,
             module,
             index,
             block: None,
             message,
+            source_file: None,
+            source_line: None,
+            source_column: None,
+            inlined: None,
+            advice: None,
+            share: None,
+            entered: None,
+            fast_copy_ran: None,
+            is_wasm: false,
         }
     }
+
+    /// Places it at `offset`, or else at the start of its function. `end` closes its loop.
+    fn at(mut self, offset: Option<usize>, end: Option<usize>, map: &Map) -> Self {
+        let (module, index) = (self.module, self.index);
+        self.function = map.names.name(module, index);
+        self.offset = map
+            .names
+            .offset(module, index)
+            .map(|start| offset.unwrap_or(start));
+        if let Some(place) = self
+            .offset
+            .and_then(|start| map.dwarf.place_from(module, start, end))
+        {
+            (self.source_line, self.source_column) = (Some(place.line), Some(place.column));
+            (self.source_file, self.inlined) = (Some(place.file), place.inlined);
+        }
+        self.is_wasm = true;
+        self
+    }
+}
+
+fn offset(srcloc: SourceLoc) -> Option<usize> {
+    (!srcloc.is_default()).then(|| srcloc.bits() as usize)
 }
 
 impl fmt::Display for Placed {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.kind {
-            Kind::Applied => write!(f, "remark: {}", self.file)?,
-            Kind::Missed => write!(f, "missed: {}", self.file)?,
+        let (file, word) = match self.kind {
+            Kind::Applied => (&self.file, "remark"),
+            Kind::Missed => (&self.file, "missed"),
+        };
+        match (
+            &self.source_file,
+            self.source_line.zip(self.source_column),
+            self.line,
+            self.offset,
+        ) {
+            (Some(source), Some((line, column)), ..) => {
+                write!(f, "{source}:{line}:{column}: {word}: ")?
+            }
+            (.., Some(line), _) => write!(f, "{word}: {file}:{line}: ")?,
+            (.., Some(offset)) => write!(f, "{word}: {file}:{offset:#x}: ")?,
+            _ => write!(f, "{word}: {file}: ")?,
         }
-        match (self.line, self.offset) {
-            (Some(line), _) => write!(f, ":{line}")?,
-            (None, Some(offset)) => write!(f, ":{offset:#x}")?,
-            (None, None) => {}
+        if let Some(share) = self.share {
+            write!(f, "[{:.1}%] ", 100.0 * share)?;
         }
-        write!(f, ": {}", self.function)?;
-        if let Some(block) = &self.block {
+        if let Some(inlined) = &self.inlined {
+            write!(f, "{inlined}, inlined in ")?;
+        }
+        f.write_str(&self.function)?;
+        if let Some(block) = self.block.as_ref().filter(|_| !self.is_wasm) {
             write!(f, ", {block}")?;
         }
-        let pass = self.pass.unwrap_or("not optimized");
-        write!(f, ": {pass}: {}", self.message)
+        write!(
+            f,
+            ": {}: {}",
+            self.pass.unwrap_or("not optimized"),
+            self.message
+        )?;
+        self.advice
+            .map_or(Ok(()), |advice| write!(f, ". Try: {advice}"))
     }
 }

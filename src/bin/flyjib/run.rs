@@ -3,6 +3,7 @@
 mod guest;
 mod invoke;
 mod launch;
+mod profilers;
 
 use crate::input::{Contents, Input};
 use crate::output;
@@ -11,11 +12,12 @@ use anyhow::{Context, Result, bail, ensure};
 use flyjib::wasm::Profiler;
 use guest::{Guest, GuestFlags};
 use launch::{Launch, Program};
+use profilers::{Samples, Strategy};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use wasmtime::component::Component;
-use wasmtime::{CodeHint, Module, Precompiled, ProfilingStrategy, Trap, WasmBacktrace};
+use wasmtime::{CodeHint, Module, Precompiled, Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
 /// The exit code after a trap: that of a process that aborted.
@@ -47,9 +49,9 @@ pub struct Args {
     #[arg(long)]
     allow_precompiled: bool,
 
-    /// Tell a profiler where the guest's functions are
-    #[arg(long, value_enum, value_name = "STRATEGY")]
-    profile: Option<Profile>,
+    /// Serve a profiler: `perfmap`, `jitdump`, `vtune`, or `guest[,FILE[,INTERVAL]]` to sample the guest
+    #[arg(long, value_name = "STRATEGY", help_heading = "Profiles")]
+    profile: Option<Strategy>,
 
     /// Count what runs instead of optimizing it, and write a profile for `--profile-use`
     #[arg(long, value_name = "FILE", help_heading = "Profiles")]
@@ -61,12 +63,6 @@ pub struct Args {
 
     #[command(flatten)]
     engine: EngineFlags,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Profile {
-    /// Write the map of symbols that Linux's `perf` reads
-    Perfmap,
 }
 
 fn parse_preload(text: &str) -> Result<(String, PathBuf), &'static str> {
@@ -83,13 +79,18 @@ impl Args {
         let mut inputs = vec![file, stream];
         inputs.extend(self.preload.iter().map(|(_, path)| path.as_path()));
         let mut outputs = vec![stream];
-        outputs.extend(self.profile_generate.as_deref());
-        // The run may be long, so its profile must be known to have a place.
-        (self.profile_generate.as_deref()).map_or(Ok(()), output::ensure_writable)?;
+        let sampling = self.profile.as_ref().and_then(Strategy::sampling);
+        let profiles = [self.profile_generate.as_deref(), sampling.map(|own| own.0)];
+        outputs.extend(profiles.iter().flatten());
+        // The run may be long, so its profiles must be known to have a place.
+        profiles
+            .into_iter()
+            .flatten()
+            .try_for_each(output::ensure_writable)?;
         let recording = (self.profile_generate.as_deref()).map(|path| (path, Profiler::new()));
         self.engine.profiler = recording.as_ref().map(|(_, profiler)| profiler.clone());
-        self.engine.native_profiler =
-            (self.profile).map(|Profile::Perfmap| ProfilingStrategy::PerfMap);
+        self.engine.native_profiler = self.profile.as_ref().and_then(Strategy::native);
+        self.engine.is_sampled = sampling.is_some();
         let input = Input::read(file)?;
         let compiler = Compiler::new(self.engine, &input, &inputs, &outputs)?;
         let mut wasi = self.guest.wasi(&compiler.flags)?;
@@ -105,8 +106,23 @@ impl Args {
             preloads.push((name.as_str(), module));
         }
 
+        let mut store = Guest::store(&compiler.engine, &compiler.flags, wasi.args(&argv))?;
+        let timeout = compiler.flags.wasm.timeout;
+        let sample = |(path, interval)| {
+            anyhow::Ok((
+                path,
+                Samples::start(
+                    &mut store,
+                    (&argv[0], &program),
+                    &preloads,
+                    interval,
+                    timeout,
+                )?,
+            ))
+        };
+        let samples = sampling.map(sample).transpose()?;
         let launch = Launch {
-            store: Guest::store(&compiler.engine, &compiler.flags, wasi.args(&argv))?,
+            store,
             flags: &compiler.flags,
             preloads: &preloads,
             invoke: self.invoke.as_deref(),
@@ -117,10 +133,11 @@ impl Args {
             Err(error) => report_end(&error, file),
         };
         // A guest that ends by a trap or a timeout has shown where its time goes all the same.
+        samples.map_or(Ok(()), |(path, samples)| samples.write(path))?;
         if let Some((path, profiler)) = recording {
             let profile = profiler.profile(&input.wasm()?);
             ensure!(
-                !profile.is_empty(),
+                profile.work() > 0,
                 "{}: nothing ran, so no profile is written",
                 path.display()
             );

@@ -2,7 +2,7 @@
 
 use crate::diagnostics::{DiagnosticFlags, Diagnostics};
 use crate::input::Input;
-use crate::{names, output};
+use crate::{names, output, stamp};
 use anyhow::{Context, Result};
 use flyjib::cli::{self, Logger, PassFlags, Progress};
 use flyjib::wasm::{EngineBuilder, Profile, Profiler};
@@ -32,6 +32,8 @@ pub struct EngineFlags {
     #[arg(skip)]
     pub native_profiler: Option<ProfilingStrategy>,
     #[arg(skip)]
+    pub is_sampled: bool,
+    #[arg(skip)]
     pub profiler: Option<Profiler>,
 }
 
@@ -39,6 +41,8 @@ pub struct EngineFlags {
 pub struct Compiler {
     pub engine: Engine,
     pub flags: CommonOptions,
+    /// What its artifacts are to say of themselves. Stock's say nothing.
+    pub stamp: Vec<u8>,
     diagnostics: Arc<Diagnostics>,
     /// Whether the engine has no plug-in. Nothing then tells how far a compilation has come.
     is_stock: bool,
@@ -53,11 +57,26 @@ impl Compiler {
         inputs: &[&Path],
         outputs: &[&Path],
     ) -> Result<Self> {
-        let diagnostics = Arc::new(Diagnostics::new(own.diagnostics, &own.passes));
+        let profile = own
+            .profile_use
+            .as_deref()
+            .map(|path| read_profile(path, main))
+            .transpose()?;
+        let diagnostics = Arc::new(Diagnostics::new(
+            own.diagnostics,
+            &own.passes,
+            profile.as_ref(),
+        ));
         let options = diagnostics.options(&own.passes)?;
         let mut flags = own.wasmtime;
         let mut config = cli::wasmtime_config(&mut flags)?;
         config.profiler(own.native_profiler.unwrap_or(ProfilingStrategy::None));
+        if own.is_sampled {
+            config.epoch_interruption(true);
+        }
+        let stamp = options
+            .as_ref()
+            .map(|options| stamp::of(options, profile.is_some()));
         let mut inputs = with_settings_files(inputs, &flags);
         inputs.extend(own.profile_use.as_deref());
         output::ensure_apart(&inputs, &diagnostics.outputs_with(outputs))?;
@@ -71,8 +90,8 @@ impl Compiler {
             if let Some(cache) = cache {
                 builder = builder.cache(cache);
             }
-            if let Some(path) = &own.profile_use {
-                builder = builder.profile_use(read_profile(path, main)?);
+            if let Some(profile) = profile {
+                builder = builder.profile_use(profile);
             }
             if let Some(profiler) = &own.profiler {
                 builder = builder.profile_generate(profiler);
@@ -90,6 +109,7 @@ impl Compiler {
         Ok(Self {
             engine,
             flags,
+            stamp: stamp.unwrap_or_default(),
             diagnostics,
             is_stock,
         })
@@ -112,7 +132,7 @@ impl Compiler {
     }
 }
 
-fn read_profile(path: &Path, module: &Input) -> Result<Profile> {
+pub fn read_profile(path: &Path, module: &Input) -> Result<Profile> {
     let bytes = fs::read(path).with_context(|| format!("{}: cannot read", path.display()))?;
     Profile::from_bytes(&bytes, &module.wasm()?).with_context(|| path.display().to_string())
 }

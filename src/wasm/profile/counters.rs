@@ -3,10 +3,11 @@
 //! The counters are in this process, and the code holds their addresses as constants. Nothing that
 //! a guest computes reaches such an address. They are never freed, since code may outlive any engine.
 
-use super::sites::{self, FunctionKey, Offset};
-use super::{Profile, Record, sha256};
+use super::sites::{self, Event, FunctionKey, Offset};
+use super::{Profile, Record, StoredTrial, sha256};
 use crate::wasm::capture::Symbol;
 use crate::wasm::lock;
+use crate::{Check, Report};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
@@ -24,6 +25,7 @@ pub struct Profiler(Arc<Mutex<BTreeMap<FunctionKey, Counters>>>);
 #[derive(Debug)]
 struct Counters {
     layout: Layout,
+    /// Those of the layout's blocks, and then those of its events.
     blocks: &'static [AtomicU64],
     accesses: &'static [Votes],
 }
@@ -33,6 +35,7 @@ struct Layout {
     /// Each block with its number of instructions.
     blocks: Vec<(Offset, u64)>,
     accesses: Vec<Offset>,
+    events: Vec<(Offset, Event)>,
 }
 
 /// Boyer and Moore's majority vote on the distances between the addresses of one access.
@@ -73,15 +76,29 @@ impl Profiler {
         format!("a profiling run, {:016x}", *PROCESS)
     }
 
-    /// Has `func` count its sites. Threads that race may lose a count.
-    pub(in crate::wasm) fn instrument(&self, symbol: &Symbol, func: &mut Function, pointer: Type) {
-        let (blocks, accesses) = (sites::blocks(func), sites::accesses(func));
+    /// Has `func` count its sites, and the events of what `rehearse` adds to it. Threads that race may
+    /// lose a count.
+    pub(in crate::wasm) fn instrument(
+        &self,
+        symbol: &Symbol,
+        func: &mut Function,
+        pointer: Type,
+        rehearse: impl FnOnce(&mut Function) -> Report,
+    ) {
+        let (key, blocks, accesses) = (
+            sites::key(symbol, func),
+            sites::blocks(func),
+            sites::accesses(func),
+        );
         let size = |block| func.layout.block_insts(block).count() as u64;
+        let sizes = Vec::from_iter(blocks.iter().map(|&(offset, block)| (offset, size(block))));
+        let events = sites::events(&rehearse(func));
         let layout = Layout {
-            blocks: Vec::from_iter(blocks.iter().map(|&(offset, block)| (offset, size(block)))),
+            blocks: sizes,
             accesses: Vec::from_iter(accesses.iter().map(|site| site.0)),
+            events: Vec::from_iter(events.iter().map(|site| site.0)),
         };
-        let (counts, votes) = self.counters(sites::key(symbol, func), layout);
+        let (counts, votes) = self.counters(key, layout);
 
         let region = func.dfg.alias_regions.insert(AliasRegionData {
             user_id: u32::MAX,
@@ -92,14 +109,23 @@ impl Profiler {
             flags: MemFlagsData::trusted().with_alias_region(Some(region)),
             pointer,
         };
-        for (&(_, block), count) in blocks.iter().zip(counts) {
-            probe.pos.goto_first_inst(block);
-            probe.increment(count);
+        // The passes remove what cannot be reached.
+        let blocks = blocks
+            .iter()
+            .map(|site| site.1)
+            .chain(events.iter().map(|site| site.1));
+        for (block, count) in blocks.zip(counts) {
+            if probe.pos.func.layout.is_block_inserted(block) {
+                probe.pos.goto_first_inst(block);
+                probe.increment(count);
+            }
         }
         for (&(_, access), votes) in accesses.iter().zip(votes) {
-            let address = sites::address(probe.pos.func, access);
-            probe.pos.goto_after_inst(access);
-            probe.vote(votes, address);
+            if probe.pos.func.layout.inst_block(access).is_some() {
+                let address = sites::address(probe.pos.func, access);
+                probe.pos.goto_after_inst(access);
+                probe.vote(votes, address);
+            }
         }
     }
 
@@ -115,7 +141,7 @@ impl Profiler {
         let mut functions = lock(&self.0);
         if functions.get(&key).is_none_or(|own| own.layout != layout) {
             let counters = Counters {
-                blocks: leak(layout.blocks.len()),
+                blocks: leak(layout.blocks.len() + layout.events.len()),
                 accesses: leak(layout.accesses.len()),
                 layout,
             };
@@ -136,12 +162,31 @@ impl Counters {
         let strides = (self.layout.accesses.iter().zip(self.accesses))
             .filter(|(_, votes)| read(&votes.lead) > read(&votes.total) / 2)
             .map(|(&offset, votes)| (offset, read(&votes.stride).cast_signed()));
+        let events = self.blocks[self.layout.blocks.len()..].iter().map(read);
+        let events = Vec::from_iter(self.layout.events.iter().copied().zip(events));
+        let trials = events.chunk_by(|a, b| a.0.0 == b.0.0).map(trial);
         (
             work,
             counts.filter(|_| work > 0).collect(),
             strides.collect(),
+            trials.filter(|trial| trial.1 > 0).collect(),
         )
     }
+}
+
+/// Sums up the counted events of one loop.
+fn trial(events: &[((Offset, Event), u64)]) -> StoredTrial {
+    let count = |event| {
+        let alike = events.iter().filter(|own| own.0.1 == event);
+        alike.fold(0, |sum: u64, own| sum.saturating_add(own.1))
+    };
+    let (entered, passed) = (count(Event::Entered), count(Event::Passed));
+    // Of several copies each may fail at another part, and the later parts tell more. A short loop may
+    // be turned away before any.
+    let is_usual =
+        |&check: &Check| count(Event::Failed(check)) > entered.saturating_sub(passed) / 2;
+    let failure = Check::ALL.iter().rposition(is_usual).unwrap_or(0);
+    (events[0].0.0, entered, passed, failure as u8)
 }
 
 /// Writes code that updates counters.

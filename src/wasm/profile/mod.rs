@@ -11,8 +11,8 @@ pub use counters::Profiler;
 pub use error::ProfileError;
 
 use super::capture::Symbol;
-use crate::FunctionProfile;
-use cranelift_codegen::ir::Function;
+use crate::{Check, FunctionProfile, Trial};
+use cranelift_codegen::ir::{Function, SourceLoc};
 use sha2::{Digest, Sha256};
 use sites::{FunctionKey, Offset};
 use std::collections::BTreeMap;
@@ -34,9 +34,17 @@ pub struct Profile {
     least_hot: u64,
 }
 
-/// The CLIF instructions that a function ran, the count of each block, and the stride of each access
-/// that had one. The lists ascend.
-type Record = (u64, Vec<(Offset, u64)>, Vec<(Offset, i64)>);
+/// The CLIF instructions that a function ran, the count of each block, the stride of each access that
+/// had one, and the trial of each loop. The first two lists ascend.
+type Record = (
+    u64,
+    Vec<(Offset, u64)>,
+    Vec<(Offset, i64)>,
+    Vec<StoredTrial>,
+);
+
+/// A loop's end, how often it was entered, how often its test passed, and a position in [`Check::ALL`].
+type StoredTrial = (Offset, u64, u64, u8);
 
 /// What a profile says of one function.
 pub(super) enum Heat {
@@ -92,16 +100,18 @@ impl Profile {
         bytes
     }
 
-    /// Whether no function ran at all.
-    pub fn is_empty(&self) -> bool {
-        self.functions.values().all(|record| record.0 == 0)
+    /// The instructions that all functions ran, of which a [`Remark::work`](crate::Remark::work) is a part.
+    pub fn work(&self) -> u64 {
+        self.functions
+            .values()
+            .fold(0, |sum, record| sum.saturating_add(record.0))
     }
 
     pub(super) fn heat(&self, symbol: &Symbol, func: &Function) -> Heat {
-        let (counts, strides) = match self.functions.get(&sites::key(symbol, func)) {
+        let (counts, strides, trials) = match self.functions.get(&sites::key(symbol, func)) {
             None => return Heat::Unknown,
             Some((work, ..)) if *work < self.least_hot => return Heat::Cold,
-            Some((_, counts, strides)) => (counts, strides),
+            Some((_, counts, strides, trials)) => (counts, strides, trials),
         };
         let mut profile = FunctionProfile::default();
         for (offset, block) in sites::blocks(func) {
@@ -111,6 +121,11 @@ impl Profile {
         for (offset, access) in sites::accesses(func) {
             let address = sites::address(func, access);
             find(strides, offset).inspect(|&stride| profile.set_stride(address, stride));
+        }
+        for &(end, entered, passed, failure) in trials {
+            if let Some(&failure) = Check::ALL.get(usize::from(failure)) {
+                profile.set_trial(SourceLoc::new(end), Trial::new(entered, passed, failure));
+            }
         }
         Heat::Hot(profile)
     }

@@ -1,8 +1,8 @@
 //! The places in a function that a profile measures, by their offsets in the binary.
 
-use crate::FunctionProfile;
 use crate::wasm::capture::Symbol;
 use crate::wasm::host;
+use crate::{Check, FunctionProfile, Report};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, SourceLoc, Value};
 
@@ -63,6 +63,44 @@ pub(super) fn accesses(func: &Function) -> Vec<(Offset, Inst)> {
     }
     let located = |inst| Some((offset(func.srcloc(inst))?, inst));
     first_of_each(found.into_iter().filter_map(located))
+}
+
+/// What a block of a rehearsal shows by running.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Event {
+    Entered,
+    Passed,
+    Failed(Check),
+}
+
+/// The blocks that show how the tests of fast copies come out, each with the end of its loop. Those
+/// of one loop stand together.
+pub(super) fn events(report: &Report) -> Vec<((Offset, Event), Block)> {
+    let mut events = Vec::new();
+    for run in report.runs() {
+        // A loop has one remark, and may have several copies.
+        let loops = run.fast_copies.chunk_by(|a, b| a.entered == b.entered);
+        for (remark, copies) in run
+            .remarks
+            .iter()
+            .filter(|own| own.fast_copy.is_some())
+            .zip(loops)
+        {
+            let Some(end) = remark.loop_end.and_then(offset) else {
+                continue;
+            };
+            events.push(((end, Event::Entered), copies[0].entered));
+            for copy in copies {
+                events.push(((end, Event::Passed), copy.taken));
+                events.extend(
+                    copy.failures
+                        .iter()
+                        .map(|&(block, check)| ((end, Event::Failed(check)), block)),
+                );
+            }
+        }
+    }
+    events
 }
 
 pub(super) fn address(func: &Function, access: Inst) -> Value {

@@ -79,7 +79,7 @@ impl Verdicts {
 
 /// A remark without its details in parentheses.
 fn gist(remark: &Remark) -> String {
-    let mut message = remark.to_string();
+    let mut message = format!("{remark:#}");
     message.truncate(message.find(" (").unwrap_or(message.len()));
     message
 }

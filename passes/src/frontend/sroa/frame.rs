@@ -72,13 +72,17 @@ pub(super) fn used_slots(func: &Function, addresses: &[Inst]) -> EntitySet<Stack
 }
 
 /// Drops the slots that are neither used nor fixed. A fixed slot keeps its number, so empty slots
-/// may be left before it.
-pub(super) fn compact(func: &mut Function, addresses: &[Inst], fixed: &FixedSlots) {
+/// may be left before it. Returns the old number of each slot.
+pub(super) fn compact(
+    func: &mut Function,
+    addresses: &[Inst],
+    fixed: &FixedSlots,
+) -> Vec<StackSlot> {
     let used = used_slots(func, addresses);
     let old = std::mem::take(&mut func.sized_stack_slots);
     let mut free = old.keys().filter(|&slot| fixed[slot].is_none());
     let mut numbers = SecondaryMap::with_default(StackSlot::new(0));
-    let mut slots = Vec::new();
+    let (mut slots, mut origins) = (Vec::new(), Vec::from_iter(old.keys()));
     for (slot, data) in &old {
         let number = match fixed[slot] {
             Some(_) => slot,
@@ -88,8 +92,9 @@ pub(super) fn compact(func: &mut Function, addresses: &[Inst], fixed: &FixedSlot
         let empty = StackSlotData::new(StackSlotKind::ExplicitSlot, 0, 0);
         slots.resize(slots.len().max(number.index() + 1), empty);
         slots[number.index()] = data.clone();
-        numbers[slot] = number;
+        (numbers[slot], origins[number.index()]) = (number, slot);
     }
+    origins.truncate(slots.len());
     func.sized_stack_slots = PrimaryMap::from_iter(slots);
 
     for &inst in addresses {
@@ -97,4 +102,5 @@ pub(super) fn compact(func: &mut Function, addresses: &[Inst], fixed: &FixedSlot
             *stack_slot = numbers[*stack_slot];
         }
     }
+    origins
 }

@@ -112,7 +112,7 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     cx.count("slots kept", original.sized_stack_slots.len() - removed);
     cx.count("slots removed", removed);
     (changed || removed > 0).then(|| {
-        frame::compact(&mut func, &addresses, &fixed);
+        cx.run.old_slots = Some(frame::compact(&mut func, &addresses, &fixed));
         func
     })
 }

@@ -2,24 +2,42 @@
 
 use super::memory::{Kind, Spaces};
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
+use crate::host::Check;
 use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
 use rustc_hash::FxHashSet;
+use std::ops::Deref;
+
+/// The conditions of a finished [`Entry`], in their order.
+#[derive(Clone, Default)]
+pub(crate) struct Conditions {
+    all: Vec<Expr>,
+    /// What each asks.
+    pub checks: Vec<Check>,
+}
+
+impl Deref for Conditions {
+    type Target = [Expr];
+
+    fn deref(&self) -> &[Expr] {
+        &self.all
+    }
+}
 
 /// Conditions that must all hold. Each is one branch, and may load only what those before it show
 /// to be readable.
 #[derive(Default)]
 pub(crate) struct Entry {
-    tests: Vec<Expr>,
+    tests: Vec<(Expr, Check)>,
     /// The `i64` values since the last branch that must not be negative. One branch tests them all.
     margins: Vec<Expr>,
 }
 
 impl Entry {
-    pub fn require(&mut self, g: &mut Graph, condition: Expr) {
+    pub fn require(&mut self, g: &mut Graph, condition: Expr, check: Check) {
         self.branch(g);
-        self.tests.push(condition);
+        self.tests.push((condition, check));
     }
 
     pub fn require_not_negative(&mut self, g: &Graph, margin: Expr) {
@@ -42,7 +60,7 @@ impl Entry {
             && index != types::I32
         {
             let is_modest = g.compare(IntCC::UnsignedLessThanOrEqual, at, length);
-            self.require(g, is_modest);
+            self.require(g, is_modest, Check::Bounds);
         }
     }
 
@@ -67,22 +85,27 @@ impl Entry {
         if !self.margins.is_empty() {
             let signs = g.fold(Opcode::Bor, types::I64, &std::mem::take(&mut self.margins));
             let holds = g.compare_const(IntCC::SignedGreaterThanOrEqual, signs, 0);
-            self.tests.push(holds);
+            self.tests.push((holds, Check::Bounds));
         }
     }
 
     /// The conditions that are not known to hold, each once.
-    pub fn finish(mut self, g: &mut Graph) -> Result<Vec<Expr>, Refusal> {
+    pub fn finish(mut self, g: &mut Graph) -> Result<Conditions, Refusal> {
         self.branch(g);
         if g.is_full() {
             return Err(Refusal::TooLarge("expressions"));
         }
-        if self.tests.iter().any(|&test| g.as_const(test) == Some(0)) {
+        if self
+            .tests
+            .iter()
+            .any(|&(test, _)| g.as_const(test) == Some(0))
+        {
             return Err(Refusal::NeverSafe);
         }
         let mut seen = FxHashSet::default();
-        (self.tests).retain(|&test| g.as_const(test).is_none() && seen.insert(test));
-        Ok(self.tests)
+        (self.tests).retain(|&(test, _)| g.as_const(test).is_none() && seen.insert(test));
+        let (all, checks) = self.tests.into_iter().unzip();
+        Ok(Conditions { all, checks })
     }
 
     /// The condition that `distance` is none of the distances at which two ranges of memory would

@@ -6,6 +6,7 @@
 use super::streams::{MAX_STRIDE, are_apart, require_exact_travel, stretched, travel_by};
 use super::{Access, Body, Cell, Entry, Spaces, Streams};
 use crate::analysis::expr::{Expr, Graph, Node, Range, Sign};
+use crate::host::Check;
 use crate::loops::Refusal;
 use cranelift_codegen::ir::{Opcode, types};
 
@@ -194,7 +195,9 @@ impl Gather {
             }
         }
         let apart = conditions.into_iter().reduce(|all, one| g.and(all, one));
-        apart.into_iter().for_each(|test| entry.require(g, test));
+        apart
+            .into_iter()
+            .for_each(|test| entry.require(g, test, Check::Overlap));
         Ok(())
     }
 }

@@ -35,7 +35,7 @@ mod streams;
 pub(crate) use affine::{Limit, MAX_ITERATIONS, Test};
 pub(crate) use body::{Access, Body, Effects, Exit, Home, Restart, Variable};
 pub(crate) use count::Count;
-pub(crate) use entry::Entry;
+pub(crate) use entry::{Conditions, Entry};
 pub(crate) use gathers::{Gather, LEAST_DIVISOR, Quotient};
 pub(crate) use iteration::{Group, Iteration, Recurrence};
 pub(crate) use memory::{

@@ -4,6 +4,7 @@ use super::body::Body;
 use super::memory::{Cell, Spaces};
 use super::{Entry, Gather, Limit};
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
+use crate::host::Check;
 use crate::loops::Refusal;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
@@ -135,7 +136,7 @@ impl Stream {
                 );
                 entry.require_modest(g, (spaces, stream.space), start);
                 let is_inside = g.compare(IntCC::SignedLessThanOrEqual, start, last);
-                entry.require(g, is_inside);
+                entry.require(g, is_inside, Check::Bounds);
             }
         }
     }

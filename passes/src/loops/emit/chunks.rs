@@ -21,8 +21,14 @@ pub(super) struct Opening {
 }
 
 /// Gives the loop its count of iterations, but not the first value of that, and leaves `pos` in the block for the first test.
-pub(super) fn open(pos: &mut FuncCursor, header: Block, chunks: &Chunks) -> Opening {
-    let back_edge = match &chunks.unrolled {
+pub(super) fn open(
+    pos: &mut FuncCursor,
+    header: Block,
+    chunks: &Chunks,
+    is_rehearsal: bool,
+) -> Opening {
+    // A rehearsal counts the original's blocks, so it makes no copies of them.
+    let back_edge = match chunks.unrolled.as_ref().filter(|_| !is_rehearsal) {
         Some((lp, copies)) => unroll(pos.func, lp, chunks.back_edge, *copies),
         None => chunks.back_edge,
     };

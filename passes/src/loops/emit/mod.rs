@@ -34,7 +34,7 @@ use super::analysis::MemoryKind;
 use super::kernel::{Cell, Code, Departure, Exit, Kernel, Lanes, Scalar};
 use crate::analysis::expr::{Emitter, Expr};
 use crate::analysis::sets::{Poly, Var};
-use crate::host::Host;
+use crate::host::{Check, Host};
 use crate::pass::FastCopy;
 use addresses::{AddressBase, Arithmetic, Stepping};
 use carried::Carried;
@@ -51,7 +51,7 @@ use version::Versions;
 
 /// Gives the loop that `preheader` enters a fast copy for each of `kernels`. The first whose tests
 /// pass runs. They must agree on their [`Chunks`](super::kernel::Chunks), of which one at most has
-/// a test before the loop.
+/// a test before the loop. In a [rehearsal](Host::rehearses) only the tests are written.
 pub(super) fn version(
     func: &mut Function,
     preheader: Block,
@@ -62,7 +62,8 @@ pub(super) fn version(
     let first = pos.func.layout.first_inst(header);
     let srcloc = first.map(|inst| pos.func.srcloc(inst)).unwrap_or_default();
     pos.set_srcloc(srcloc);
-    let opening = (kernels[0].chunks.as_ref()).map(|own| chunks::open(&mut pos, header, own));
+    let opening = (kernels[0].chunks.as_ref())
+        .map(|own| chunks::open(&mut pos, header, own, host.rehearses()));
     let (original, resume) = match &opening {
         Some(opening) => (opening.original, header),
         None => version::open(&mut pos, preheader),
@@ -87,9 +88,14 @@ pub(super) fn version(
             writer.start_count(preheader, chunks);
         }
         let next = (number + 1 < kernels.len()).then(|| writer.new_block([]));
-        let fast_copy = writer.enter(opening, next.unwrap_or(original));
-        writer.body(&kernel.body);
-        writer.exit();
+        writer.failures = host.rehearses().then(Vec::new);
+        let fast_copy = writer.enter(preheader, opening, next.unwrap_or(original));
+        if host.rehearses() {
+            writer.pos.ins().jump(original, &[]);
+        } else {
+            writer.body(&kernel.body);
+            writer.exit();
+        }
         if let Some(next) = next {
             writer.start(next);
             tests = next;
@@ -149,6 +155,8 @@ struct Writer<'a> {
     packs: Option<Value>,
     /// The cells that are read from scratch memory here, each with its place there.
     packed: Vec<(Cell, Cell)>,
+    /// In a rehearsal, the blocks that tell which test has failed.
+    failures: Option<Vec<(Block, Check)>>,
 }
 
 impl<'a> Writer<'a> {
@@ -172,23 +180,24 @@ impl<'a> Writer<'a> {
             stepping: None,
             packs: None,
             packed: Vec::new(),
+            failures: None,
         }
     }
 
     /// Writes the tests, which go to `otherwise` if one fails, and what the whole kernel uses.
-    fn enter(&mut self, opening: Option<Opening>, otherwise: Block) -> FastCopy {
+    fn enter(&mut self, entered: Block, opening: Option<Opening>, otherwise: Block) -> FastCopy {
         let kernel = self.kernel;
         let chunked = kernel.chunks.as_ref().zip(opening);
         if let Some((chunks, Opening { wait, done, .. })) = chunked {
             self.invariants.bind(chunks.done, done);
             self.require(chunks.has_fuel.as_slice(), wait.unwrap_or(otherwise));
         }
-        let (near, far) = kernel.tests.split_at(kernel.near_tests);
-        self.require(near, otherwise);
+        let (near, far) = (0..kernel.near_tests, kernel.near_tests..kernel.tests.len());
+        near.clone().for_each(|test| self.test(test, otherwise));
         self.require_stack();
         let is_warm = chunked.is_some_and(|own| own.0.warm_up.is_some());
         let separable = (self.pos.current_block()).filter(|_| !near.is_empty() || is_warm);
-        self.require(far, otherwise);
+        far.for_each(|test| self.test(test, otherwise));
         if let Some((chunks, Opening { wait, done, .. })) = chunked {
             (chunks.meter.iter()).for_each(|meter| self.meter(meter, done));
             self.require(chunks.is_long.as_slice(), wait.unwrap_or(otherwise));
@@ -221,7 +230,28 @@ impl<'a> Writer<'a> {
             self.unknowns.insert(var, own);
         }
         self.declare(&Vec::from_iter(kernel.globals.iter().map(|own| own.0)));
-        FastCopy { taken, separable }
+        let failures = self.failures.take().unwrap_or_default();
+        FastCopy {
+            entered,
+            taken,
+            separable,
+            failures,
+        }
+    }
+
+    /// Requires the kernel's test of this `number`.
+    fn test(&mut self, number: usize, mut fallback: Block) {
+        let tests = &self.kernel.tests;
+        if let Some(failures) = &mut self.failures {
+            let (failed, position) = (self.pos.func.dfg.make_block(), self.pos.position());
+            self.versions.start(&mut self.pos, failed);
+            self.pos
+                .ins()
+                .jump(std::mem::replace(&mut fallback, failed), &[]);
+            self.pos.set_position(position);
+            failures.push((failed, tests.checks[number]));
+        }
+        self.require(&tests[number..=number], fallback);
     }
 
     /// Continues if all `tests` hold, and else branches to `fallback`.

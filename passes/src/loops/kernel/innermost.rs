@@ -3,6 +3,7 @@
 use super::vector::{Arm, Goal, Op, Register, Store, Vector, VectorCode};
 use super::{Place, Term};
 use crate::analysis::expr::{Expr, Graph};
+use crate::loops::analysis::Conditions;
 use crate::loops::analysis::{Body, Combine, Count, Gather, Group, Iteration, Rank, Streams};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::Type;
@@ -25,7 +26,7 @@ pub(crate) struct InLanes {
     pub group: Group,
     pub shape: Shape,
     /// The conditions under which it runs, as far as the kernel's own tests do not cover them.
-    pub tests: Vec<Expr>,
+    pub tests: Conditions,
     /// How many iterations it then runs: a multiple of the group, as an `i64`.
     pub iterations: Expr,
     pub min_iterations: u64,

@@ -19,7 +19,7 @@ pub(crate) use innermost::{Extract, InLanes, Innermost, Outcome, Prefix, Shape, 
 pub(crate) use term::{Assign, Cell, MAX_TERM, Operand, Place, Scalar, Term};
 pub(crate) use text::{Stage, Trace};
 
-use super::analysis::Spaces;
+use super::analysis::{Conditions, Spaces};
 use crate::analysis::expr::{Expr, Graph};
 use crate::analysis::machine::Machine;
 use crate::analysis::sets::Var;
@@ -36,7 +36,7 @@ pub(crate) struct Kernel {
     /// How the fast copy is divided between polls, if the loop polls for fuel or epochs.
     pub chunks: Option<Chunks>,
     /// The conditions under which it runs, as [`Entry`](super::analysis::Entry) made them.
-    pub tests: Vec<Expr>,
+    pub tests: Conditions,
     /// How many of those stay beside the original, if the rest of the kernel gets a function of its
     /// own. With none, all of it stays.
     pub near_tests: usize,

@@ -149,7 +149,7 @@ impl<'a> Listing<'a> {
         if let Some(test) = chunks.and_then(|own| own.has_fuel) {
             self.ending_in("wait unless", test);
         }
-        for &test in &kernel.tests {
+        for &test in kernel.tests.iter() {
             self.ending_in("require", test);
         }
         if let Some(meter) = chunks.and_then(|own| own.meter.as_ref()) {
@@ -432,7 +432,7 @@ impl<'a> Listing<'a> {
     }
 
     fn in_lanes(&mut self, lp: &Innermost, lanes: &InLanes) {
-        for &test in &lanes.tests {
+        for &test in lanes.tests.iter() {
             self.ending_in("require", test);
         }
         for (number, stream) in lp.streams.0.iter().enumerate() {

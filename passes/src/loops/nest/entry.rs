@@ -10,8 +10,9 @@ use super::logic::{Definition, Logic, MAX_SIZE, counter};
 use super::sizes::Sizes;
 use crate::analysis::expr::{Expr, Graph, Sign, Space};
 use crate::analysis::sets::{Monomial, Poly, Var};
+use crate::host::Check;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Entry, Spaces};
+use crate::loops::analysis::{Conditions, Entry, Spaces};
 use crate::loops::kernel::Cell;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Opcode, types};
@@ -34,7 +35,7 @@ pub(super) struct Demands<'a> {
 
 pub(super) struct Tests {
     /// The likeliest to fail come first.
-    pub tests: Vec<Expr>,
+    pub tests: Conditions,
     /// How many of the first ask whether the fast copy would pay.
     pub of_sizes: usize,
     /// What the fast copy's parameters are, as `i64`.
@@ -85,8 +86,9 @@ pub(super) fn build(
         mut entry,
     ) = (builder, Entry::default());
     unknowns.retain(|&var, _| !logic.moves(var));
-    pays.iter().for_each(|&test| entry.require(g, test));
-    entry.require(g, limits);
+    pays.iter()
+        .for_each(|&test| entry.require(g, test, Check::Count));
+    entry.require(g, limits, Check::Shape);
     for margin in margins {
         entry.require_not_negative(g, margin);
     }
@@ -102,7 +104,7 @@ pub(super) fn build(
         .collect();
     let apart = are_apart(g, spaces, &arrays)?;
     let all = (demands.conditions.iter()).fold(apart, |all, &one| g.and(all, one));
-    entry.require(g, all);
+    entry.require(g, all, Check::Overlap);
     let tests = entry.finish(g)?;
     Ok(Tests {
         of_sizes: tests.iter().take_while(|test| pays.contains(test)).count(),

@@ -58,6 +58,7 @@ mod summary;
 mod tests;
 mod thrift;
 mod tree;
+mod verdicts;
 mod worklist;
 
 use crate::analysis::machine::Machine;
@@ -75,7 +76,8 @@ use plan::Analysis;
 use region::{Control, Region};
 use sequence::Sequence;
 use subject::Subject;
-use summary::{Census, Summary};
+use summary::{Census, Summary, Transformation};
+use verdicts::Verdicts;
 use worklist::Worklist;
 
 pub(crate) const PASS: Pass = Pass {
@@ -126,6 +128,8 @@ const MAX_STEPS: usize = 4_000_000;
 fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function> {
     let mut subject = Subject::of(original, cx.flow(original), cx.host);
     let mut worklist = Worklist::of(subject.control());
+    worklist.upcoming().next()?;
+    let mut verdicts = Verdicts::of(original, cx);
     // `vectorize` comes next, and takes the innermost loops of the nests that are declined.
     let budget = cx.budget.for_loops();
     let budget = budget.share(budget.left() - budget.left() / 32);
@@ -160,6 +164,10 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
             }),
         };
         models += usize::from(census.is_some());
+        let copy = outcome
+            .as_ref()
+            .map(|made| made.1.taken)
+            .map_err(|&why| why);
         let outcome = outcome.map(|(versioned, fast_copy, names)| {
             cx.made_for_loop(&versioned, subject.control().func.dfg.num_blocks(), header);
             cx.fast_copy(fast_copy);
@@ -174,13 +182,15 @@ fn run(original: &Function, cx: &mut PassContext, mode: Mode) -> Option<Function
             worklist.descend(header);
         }
         trace.report(cx);
-        Summary { outcome, census }.report(cx, original, header);
+        let summary = Summary { outcome, census };
+        summary.count(cx);
+        verdicts.tell(cx, header, copy, summary);
     }
     subject.finish()
 }
 
 /// A copy of the function with a fast copy, where that starts, and what was done to its nest.
-type Versioned = (Function, FastCopy, Vec<&'static str>);
+type Versioned = (Function, FastCopy, Vec<Transformation>);
 
 /// One fast copy for the nest at `header`, which has `size` instructions, and the next of `worklist`,
 /// if it fuses some of them. They are then taken off the list. Otherwise each gets its own verdict.
@@ -240,7 +250,7 @@ fn attempt(
         close(region, &kernel).ok_or(Refusal::TooLarge("values used after it"))?;
     let (kernels, host) = (std::slice::from_ref(&kernel), region.control.host);
     let fast_copies = exactly(|| emit::version(&mut versioned, preheader, kernels, host));
-    let fast_copy = fast_copies.ok_or(Refusal::Overflow)?[0];
+    let fast_copy = fast_copies.ok_or(Refusal::Overflow)?.remove(0);
     let paid = budget.afford_code(
         kept_insts(&versioned).saturating_sub(kept_insts(func)),
         versioned.dfg.num_blocks() - func.dfg.num_blocks(),

@@ -200,7 +200,7 @@ impl Analysis {
         region: &Region,
         settings: Settings,
         trace: &mut Trace,
-    ) -> Result<(Kernel, Vec<&'static str>), Refusal> {
+    ) -> Result<(Kernel, Vec<summary::Transformation>), Refusal> {
         if trace.is_on() {
             self.show_lifted(trace);
         }

@@ -7,9 +7,11 @@ use super::region::Region;
 use super::schedule::{Axis, Schedule};
 use crate::loops::Refusal;
 use crate::loops::kernel::{Code, Lanes, has_loop};
-use crate::pass::{PassContext, RemarkKind};
-use cranelift_codegen::ir::{Block, Function};
+use crate::pass::PassContext;
+use cranelift_codegen::ir::Block;
 use std::fmt;
+
+const TILED: &str = "tiled";
 
 /// The statistics of a region that has a model, and its parallel loops.
 pub(super) struct Census {
@@ -34,14 +36,22 @@ impl Census {
     }
 }
 
+/// One thing that was done to a nest.
+pub(super) struct Transformation {
+    /// The name of its counter.
+    name: &'static str,
+    /// Its sizes, in iterations.
+    sizes: Vec<i64>,
+}
+
 /// What came of one nest.
 pub(super) struct Summary {
-    pub outcome: Result<Vec<&'static str>, Refusal>,
+    pub outcome: Result<Vec<Transformation>, Refusal>,
     pub census: Option<Census>,
 }
 
 impl Summary {
-    pub fn report(self, cx: &mut PassContext, func: &Function, header: Block) {
+    pub fn count(&self, cx: &mut PassContext) {
         if let Some(census) = &self.census {
             cx.count("regions", 1);
             for (name, count) in census.counts {
@@ -54,29 +64,50 @@ impl Summary {
                 cx.parallel_loop(header);
             }
         }
-        let (kind, stat) = match self.outcome {
-            Ok(_) => (RemarkKind::Applied, "nests transformed"),
-            Err(_) => (RemarkKind::Missed, "nests declined"),
-        };
-        for name in self.outcome.iter().flatten().chain([&stat]) {
+        let stat = self
+            .outcome
+            .as_ref()
+            .map_or("nests declined", |_| "nests transformed");
+        for name in self
+            .outcome
+            .iter()
+            .flatten()
+            .map(|own| own.name)
+            .chain([stat])
+        {
             cx.count(name, 1);
         }
-        cx.remark(kind, func, Some(header), self);
     }
 }
 
+impl fmt::Display for Transformation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name)?;
+        let leads = std::iter::once(" by ").chain(std::iter::repeat(" and "));
+        leads
+            .zip(&self.sizes)
+            .try_for_each(|(lead, size)| write!(f, "{lead}{size}"))
+    }
+}
+
+/// The census is for those who read CLIF.
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match &self.outcome {
-            Ok(names) if names.is_empty() => write!(f, "regenerated")?,
-            Ok(names) => write!(f, "{}", names.join(", "))?,
-            Err(refusal) => refusal.fmt(f)?,
+            Ok(all) if all.is_empty() => write!(f, "regenerated")?,
+            Ok(all) => write!(
+                f,
+                "{}",
+                Vec::from_iter(all.iter().map(ToString::to_string)).join(", ")
+            )?,
+            Err(refusal) if f.alternate() => refusal.fmt(f)?,
+            Err(refusal) => write!(f, "its loops keep their order, as {refusal}")?,
         }
         let Some(Census {
             counts,
             parallel_loops,
             ..
-        }) = &self.census
+        }) = self.census.as_ref().filter(|_| f.alternate())
         else {
             return Ok(());
         };
@@ -99,14 +130,14 @@ pub(super) fn fuses_nests(model: &Model, schedule: &Schedule) -> bool {
     })
 }
 
-/// The transformations that `schedule` makes, by the names of their counters.
+/// The transformations that `schedule` makes.
 pub(super) fn transformations(
     model: &Model,
     schedule: &Schedule,
     code: &[Code],
-) -> Vec<&'static str> {
+) -> Vec<Transformation> {
     let (mut axes, mut lanes, mut loops) = (Vec::<&Axis>::new(), Vec::new(), Vec::new());
-    let (mut tiled, mut blocked, mut interchanged) = (false, false, false);
+    let (mut tiles, mut blocked, mut interchanged) = (Vec::new(), false, false);
     for node in schedule.nodes() {
         match node {
             Schedule::Loop { depth, body, .. } => {
@@ -121,9 +152,9 @@ pub(super) fn transformations(
                     |inner| matches!(inner, Schedule::Loop { depth: deeper, .. } if deeper < depth),
                 );
             }
-            Schedule::Tile { axis, .. } => {
+            Schedule::Tile { axis, size, .. } => {
                 axes.push(axis);
-                tiled = true;
+                tiles.extend((!tiles.contains(size)).then_some(*size));
             }
             Schedule::Blocks(blocks) => {
                 axes.extend(blocks.outer.iter().map(|own| &own.0).chain([&blocks.inner]));
@@ -158,10 +189,13 @@ pub(super) fn transformations(
         ),
         ("interchanged", interchanged),
         ("skewed", axes.iter().any(is_skewed)),
-        ("tiled", tiled),
+        (TILED, !tiles.is_empty()),
         ("blocked", blocked),
         ("packed", has_loop(code, &|lp| lp.packing.is_some())),
-        ("jammed", has_lanes(|own| matches!(own, Lanes::Jammed(_)))),
+        (
+            "unrolled in an outer loop",
+            has_lanes(|own| matches!(own, Lanes::Jammed(_))),
+        ),
         (
             "vectorized",
             has_lanes(Lanes::is_vector) || has_loop(code, &|lp| lp.prefix.is_some()),
@@ -170,6 +204,13 @@ pub(super) fn transformations(
     found
         .into_iter()
         .filter(|own| own.1)
-        .map(|own| own.0)
+        .map(|(name, _)| Transformation {
+            name,
+            sizes: if name == TILED {
+                tiles.clone()
+            } else {
+                Vec::new()
+            },
+        })
         .collect()
 }

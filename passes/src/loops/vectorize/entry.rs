@@ -1,8 +1,11 @@
 //! The tests before an innermost loop's vector code, and the count that they allow.
 
 use crate::analysis::expr::{Expr, Graph};
+use crate::host::Check;
 use crate::loops::Refusal;
-use crate::loops::analysis::{Entry, Gather, MAX_ITERATIONS, Spaces, Stall, Stream, Test};
+use crate::loops::analysis::{
+    Conditions, Entry, Gather, MAX_ITERATIONS, Spaces, Stall, Stream, Test,
+};
 use crate::loops::kernel::Innermost;
 use cranelift_codegen::ir::{Opcode, types};
 
@@ -22,7 +25,7 @@ pub(super) fn tests(
     group: i64,
     least: u64,
     stalls: &[Stall],
-) -> Result<(Vec<Expr>, Expr), Refusal> {
+) -> Result<(Conditions, Expr), Refusal> {
     let chunk = (lp.count.chunk).map_or(2 * MAX_ITERATIONS, |chunk| chunk.max(least));
     let mut most = g.constant(types::I64, chunk);
     if let Some(fuel) = lp.count.fuel {
@@ -32,11 +35,11 @@ pub(super) fn tests(
     let (mut counting, mut last_limit) = (Vec::new(), None);
     for &test in &lp.count.tests {
         counting.push(match test {
-            Test::Holds(condition) => condition,
+            Test::Holds(condition) => (condition, Check::Shape),
             Test::Limit(limit) => {
                 let iterations = limit.iterations(g);
                 most = g.binary(Opcode::Umin, most, iterations);
-                *last_limit.insert(limit.allows(g, least))
+                (*last_limit.insert(limit.allows(g, least)), Check::Count)
             }
         });
     }
@@ -46,19 +49,22 @@ pub(super) fn tests(
     // The count comes first, so that a short loop pays for little else. But it may be kept in a
     // heap, and then it must be in bounds to be read.
     let (loading, mut plain): (Vec<_>, Vec<_>) =
-        (counting.into_iter()).partition(|&test| g.inputs(test).any_load);
+        (counting.into_iter()).partition(|&(test, _)| g.inputs(test).any_load);
     // The other limits are those of index checks, which allow more.
-    plain.sort_by_key(|&test| Some(test) != last_limit);
+    plain.sort_by_key(|&(test, _)| Some(test) != last_limit);
     let streams = lp.streams.0.iter().filter(|_| bounds == Bounds::Tested);
     let (fixed, moving): (Vec<_>, Vec<_>) = streams.partition(|stream| !stream.moves());
     let mut entry = Entry::default();
-    plain.into_iter().for_each(|test| entry.require(g, test));
+    plain
+        .into_iter()
+        .for_each(|(test, check)| entry.require(g, test, check));
     for stream in fixed {
         stream.require_in_bounds(g, spaces, last, &mut entry);
         entry.branch(g);
     }
     let overlap = lp.streams.overlap_tests(g, spaces, (group, last), stalls)?;
-    (loading.into_iter().chain(overlap)).for_each(|test| entry.require(g, test));
+    let overlap = overlap.into_iter().map(|test| (test, Check::Overlap));
+    (loading.into_iter().chain(overlap)).for_each(|(test, check)| entry.require(g, test, check));
     match g.as_const(last) {
         Some(0) => Stream::require_once_in_bounds(&moving, g, spaces, &mut entry),
         _ => (moving.iter()).for_each(|own| own.require_in_bounds(g, spaces, last, &mut entry)),

@@ -52,12 +52,15 @@ use crate::ir::flow::{Forest, Loop, leaf_loops};
 use crate::loops::analysis::{is_vector_remainder, precheck};
 use crate::loops::form::LoopForm;
 use crate::loops::kernel::{Code, Innermost, Kernel, Trace};
+use crate::loops::verdict::{self, Verdict};
 use crate::loops::{Refusal, emit};
-use crate::pass::RemarkKind::{Applied, Missed};
 use crate::pass::{Interest, Pass, PassContext};
 use cranelift_codegen::ir::Function;
 use lone::{Planner, Surroundings};
 use std::cell::OnceCell;
+use std::fmt;
+
+type Message = Box<dyn fmt::Display + Send + Sync>;
 
 pub(crate) const PASS: Pass = Pass {
     name: "vectorize",
@@ -93,12 +96,26 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
             false => Surroundings::None,
         }
     };
+    let tell = |cx: &mut PassContext, lp: &Loop, outcome: Result<_, Refusal>, message: Message| {
+        let is_covered = cx.has_fast_copies() && surroundings(cx, lp) == Surroundings::CopiedNest;
+        // The verdict on a nest that has a fast copy stands for the loops in it, and has their work.
+        if outcome.is_ok() || !is_covered {
+            let (func, flow, header, blocks) = (original, &*flow, lp.header(), lp.blocks());
+            let work = verdict::work(func, cx, blocks.iter().copied()).filter(|_| !is_covered);
+            Verdict {
+                func,
+                flow,
+                header,
+                blocks,
+                outcome,
+                work,
+            }
+            .tell(cx, message);
+        }
+    };
     let decline = |cx: &mut PassContext, lp: &Loop, refusal: Refusal| {
         cx.count("loops declined", 1);
-        // The verdict on a nest that has a fast copy stands for the loops in it.
-        if !cx.has_fast_copies() || surroundings(cx, lp) != Surroundings::CopiedNest {
-            cx.remark(Missed, original, Some(lp.header()), refusal);
-        }
+        tell(cx, lp, Err(refusal), Box::new(refusal));
     };
     loops.retain(|lp| {
         let verdict = target.and_then(|_| precheck(original, cx.host, lp));
@@ -140,7 +157,7 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
         match kernel {
             Ok(kernel) => {
                 let preheader = lp.entries(&form.flow).next().expect("a preheader").source;
-                kernels.push((kernel, preheader, trace));
+                kernels.push((lp, kernel, preheader, trace));
             }
             Err(refusal) => {
                 trace.report(cx);
@@ -150,15 +167,15 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
     }
 
     let count = kernels.len();
-    for (mut alternatives, preheader, mut trace) in kernels {
-        let header = alternatives[0].header;
+    for (lp, mut alternatives, preheader, mut trace) in kernels {
+        let mut summaries = Vec::new();
         for kernel in &mut alternatives {
             let lp = only_loop(kernel);
             let bodies = lp.lanes.iter_mut().flat_map(|lanes| &mut lanes.bodies);
             bodies
                 .filter(|_| count > FEW_LOOPS)
                 .for_each(|body| body.unroll = 1);
-            cx.remark(Applied, original, Some(header), lp.summary());
+            summaries.push(lp.summary());
             for (stat, amount) in lp.stats() {
                 cx.count(stat, amount);
             }
@@ -169,7 +186,14 @@ fn run(original: &Function, cx: &mut PassContext) -> Option<Function> {
 
         let first = form.func.dfg.num_blocks();
         let fast_copies = emit::version(&mut form.func, preheader, &alternatives, cx.host);
-        cx.made_for_loop(&form.func, first, header);
+        let message = fmt::from_fn(move |f| {
+            let mut separators = std::iter::once("")
+                .chain(std::iter::repeat("; or "))
+                .zip(&summaries);
+            separators.try_for_each(|(separator, summary)| write!(f, "{separator}{summary}"))
+        });
+        tell(cx, lp, Ok(fast_copies[0].taken), Box::new(message));
+        cx.made_for_loop(&form.func, first, lp.header());
         fast_copies.into_iter().for_each(|own| cx.fast_copy(own));
     }
     (count > 0).then_some(form.func)

@@ -17,7 +17,7 @@ impl Innermost {
         let (guesses, skips) = (body.condition.is_some(), !body.arms.is_empty());
         let strides = Vec::from_iter(self.guessed.iter().map(i64::to_string)).join(" and ");
         let (gathers, is_search) = (self.gathers_lanes(), self.is_search());
-        let (group, is_loop) = (chosen.group, self.count.likely_most > 1);
+        let (group, is_loop) = (chosen.group, self.count.likely_most > 1 && needed > 1);
         fmt::from_fn(move |f| {
             let plural = if cost == 1 { "" } else { "s" };
             match group {

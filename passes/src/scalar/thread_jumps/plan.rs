@@ -40,7 +40,10 @@ pub(super) enum Refusal {
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::UsedLater(value) => write!(f, "it computes {value}, which is used later"),
+            Self::UsedLater(value) if f.alternate() => {
+                write!(f, "it computes {value}, which is used later")
+            }
+            Self::UsedLater(_) => write!(f, "it computes a value that is used later"),
             Self::OrdinaryLoop => write!(f, "it heads a loop, which would get a second entry"),
             Self::RuntimeCheck => write!(f, "its branch is one of the runtime's own checks"),
             Self::TooManyJoins => write!(f, "too many blocks would need new parameters"),

@@ -72,6 +72,7 @@ pub fn explore(
         kind: "clif",
         total: source.items.len(),
         records,
+        is_stripped: false,
     })
 }
 

@@ -7,7 +7,8 @@ use super::difference::{self, Edit};
 use super::lines;
 use super::record::with_causes;
 use crate::opt;
-use cranelift_codegen::ir::Function;
+use cranelift_codegen::entity::EntityRef;
+use cranelift_codegen::ir::{Function, StackSlot};
 use flyjib::cli::contain_panic;
 use flyjib::wasm::{Parts, Versions};
 use flyjib::{Error, KernelText, Listing, Outcome, PassRun};
@@ -84,8 +85,21 @@ impl Code {
 
 fn stages(versions: &Versions, runs: &[PassRun]) -> Vec<Stage> {
     let (mut stages, mut previous) = (Vec::new(), Vec::new());
+    // A slot keeps the name that it came with, which remarks use. New ones come after all those.
+    let mut renumbering: Option<(Vec<StackSlot>, usize)> = None;
     let mut add = |name, text: &str, run: Option<&PassRun>| {
-        let lines = lines::of(text);
+        if let Some(old) = run.and_then(|run| run.old_slots.clone()) {
+            let declared = previous
+                .iter()
+                .filter(|line: &&String| line.starts_with("ss"));
+            renumbering = Some((old, declared.count()));
+        }
+        let lines = lines::of(text, |number| match &renumbering {
+            Some((old, count)) => old
+                .get(number)
+                .map_or_else(|| number - old.len() + count, |slot| slot.index()),
+            None => number,
+        });
         let fast_copies = run.iter().flat_map(|run| &run.fast_copies);
         let kernels = run.iter().flat_map(|run| &run.kernels);
         let titled = |kernel: &KernelText| {
@@ -98,7 +112,7 @@ fn stages(versions: &Versions, runs: &[PassRun]) -> Vec<Stage> {
             kernels: kernels.map(titled).collect(),
             name,
             edits: difference::between(&previous, &lines),
-            fast_copies: fast_copies.map(ToString::to_string).collect(),
+            fast_copies: fast_copies.map(|copy| copy.taken.to_string()).collect(),
         });
         previous = lines;
     };

@@ -14,11 +14,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 const TEMPLATE: &str = include_str!("page/page.html");
 const STYLES: [&str; 2] = [include_str!("page/page.css"), include_str!("page/code.css")];
 /// The script's modules, each after those that it imports.
-const MODULES: [&str; 14] = [
+const MODULES: [&str; 16] = [
     include_str!("page/dom.js"),
     include_str!("page/data.js"),
     include_str!("page/place.js"),
     include_str!("page/rows.js"),
+    include_str!("page/cursor.js"),
+    include_str!("page/source.js"),
     include_str!("page/flow.js"),
     include_str!("page/stages.js"),
     include_str!("page/layout.js"),
@@ -60,6 +62,7 @@ pub fn render(about: &About, findings: Findings, size_limit: usize) -> Result<Pa
             "patterns": about.patterns,
             "total": findings.total,
             "left_out": left_out,
+            "stripped": findings.is_stripped,
             "passes": passes.collect::<Vec<_>>(),
         }),
         functions: &records,
@@ -82,12 +85,20 @@ pub fn render(about: &About, findings: Findings, size_limit: usize) -> Result<Pa
         )
     };
     embed("index", &index)?;
-    for Record { identity, code, .. } in &records {
-        if let Some(code) = code {
-            embed(
-                &format!("code-{}.{}", identity.module, identity.index),
-                code,
-            )?;
+    for Record {
+        identity,
+        code,
+        source,
+        ..
+    } in &records
+    {
+        for (kind, packed) in [("code", code), ("source", source)] {
+            if let Some(packed) = packed {
+                embed(
+                    &format!("{kind}-{}.{}", identity.module, identity.index),
+                    packed,
+                )?;
+            }
         }
     }
     html += tail;
@@ -112,9 +123,16 @@ fn trim(records: &mut [Record], mut room: usize) -> usize {
     by_interest.sort_by_key(|record| record.status);
     let mut left_out = 0;
     for record in by_interest {
-        match room.checked_sub(record.code.as_ref().map_or(0, String::len)) {
+        match room.checked_sub(
+            record
+                .code
+                .iter()
+                .chain(&record.source)
+                .map(String::len)
+                .sum(),
+        ) {
             Some(rest) => room = rest,
-            None => (record.code, left_out) = (None, left_out + 1),
+            None => (record.code, record.source, left_out) = (None, None, left_out + 1),
         }
     }
     left_out

@@ -1,21 +1,24 @@
 //! Explores a module or a component, by listening to a real compilation of it.
 
 use super::record::{Identity, Record, Verdict};
+use super::source::Sources;
 use super::{Filter, Findings};
 use crate::input::Input;
 use crate::names::Names;
+use crate::remarks::Map;
 use crate::wasm;
 use anyhow::Result;
 use flyjib::Options;
 use flyjib::cli::Progress;
-use flyjib::wasm::{EngineBuilder, FunctionOutcome, FunctionReport};
+use flyjib::wasm::{EngineBuilder, FunctionOutcome, FunctionReport, Profile};
 use std::sync::mpsc;
 use wasmtime::Config;
 
 pub fn explore(
     input: &Input,
-    config: Config,
-    options: Options,
+    (config, options): (Config, Options),
+    profile: Option<Profile>,
+    mut sources: Sources,
     filter: &Filter,
 ) -> Result<Findings> {
     let binary = input.wasm()?;
@@ -27,7 +30,13 @@ pub fn explore(
         let is_wanted = filter.admits(&name, function.index);
         let _ = sender.send(is_wanted.then(|| record(name, function)));
     };
-    let builder = EngineBuilder::new(config, options).keep_versions();
+    let (mut builder, work) = (
+        EngineBuilder::new(config, options).keep_versions(),
+        profile.as_ref().map(Profile::work),
+    );
+    if let Some(profile) = profile {
+        builder = builder.profile_use(profile);
+    }
     let builder = builder.on_progress(Progress::advance);
     let engine = builder.on_report(listener).build()?;
     let _progress = wasm::progress(&binary);
@@ -37,6 +46,17 @@ pub fn explore(
     let total = heard.len();
     let mut records: Vec<Record> = heard.into_iter().flatten().collect();
     records.sort_by_key(|record| (record.identity.module, record.identity.index));
+    let map = Map::of(&binary);
+    for record in &mut records {
+        let Identity { module, index, .. } = record.identity;
+        record.callees = map.names.callees(&binary, module, index);
+        record.place_notes(&map, work);
+        let places = record
+            .offsets
+            .iter()
+            .filter_map(|&at| Some((at, map.dwarf.place(module, at)?)));
+        record.source = sources.excerpt(places).as_ref().map(super::page::pack);
+    }
     let kind = match wasmparser::Parser::is_component(&binary) {
         true => "component",
         false => "module",
@@ -45,6 +65,7 @@ pub fn explore(
         kind,
         total,
         records,
+        is_stripped: map.names.is_stripped(),
     })
 }
 

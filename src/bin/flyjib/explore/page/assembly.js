@@ -1,10 +1,13 @@
 // The view of stock's machine code beside Flyjib's. Blocks of the same CLIF block start level.
 
+import { Cursor, holds } from "./cursor.js";
 import { button, classes, counted, figure, html, notice } from "./dom.js";
 import { idOf } from "./data.js";
 import { LINE_HEIGHT } from "./ir.js";
+import { SPILLS_EXPLAINED } from "./overview.js";
 import { linkTo } from "./place.js";
 import { Rows } from "./rows.js";
+import { atLine } from "./source.js";
 
 /** @import { Assembly, Size } from "./data.js" */
 /** @import { Place } from "./place.js" */
@@ -15,6 +18,7 @@ import { Rows } from "./rows.js";
  * @property {string} text
  * @property {"label" | "spill" | "reload" | "directive" | "plain"} kind
  * @property {string | null} origin For a label, its CLIF block.
+ * @property {string | null} block The CLIF block that it is in.
  * @property {number} depth The loops around it.
  */
 
@@ -29,32 +33,30 @@ export function assemblyView(subject, place) {
   const [stock, flyjib] = sides.map(readListing);
   const pairs = alignListings(stock, flyjib);
   const start = pairs.findIndex((pair) => pair.some((line) => place.block && line?.origin === place.block));
-  let cursor = start;
+  /** @type {Rows} */
   const rows = new Rows(LINE_HEIGHT, pairs.length, (index) => {
-    const halves = pairs[index].map((line, side) => drawHalf(subject, line, side === 1));
-    return html("div", { class: classes("pair", index === cursor && "target") }, halves);
+    const halves = pairs[index].map((line, side) => drawHalf(subject, line, side === 1, cursor.sought));
+    return html("div", { class: classes("pair", index === cursor.index && "target") }, halves);
   });
+  const cursor = new Cursor(rows, pairs.map((pair) => pair.map((line) => line?.text).join("\n")), start, place.find);
 
   const spillRows = pairs.flatMap((pair, index) => (pair.some(touchesSpillSlot) ? index : []));
-  /** @param {number | undefined} index */
-  const moveTo = (index) => {
-    if (index === undefined) return;
-    rows.jumpTo((cursor = index));
-    rows.redraw();
-  };
   const isSame = JSON.stringify(sides[0]) === JSON.stringify(sides[1]);
   const tools = html(
     "div",
     { class: "tools" },
+    cursor.field,
+    cursor.tally,
     spillRows.length > 0 && [
-      button("Next spill or reload", "n", () => moveTo(spillRows.find((row) => row > cursor) ?? spillRows.at(0))),
-      button("Previous", "p", () => moveTo(spillRows.findLast((row) => row < cursor) ?? spillRows.at(-1))),
+      button("Next spill or reload", "n", () => cursor.step(1, spillRows)),
+      button("Previous", "p", () => cursor.step(-1, spillRows)),
     ],
     html("span", { class: "faint" }, isSame ? "The two are the same." : "Blocks of the same CLIF block start level."),
   );
   const headings = [sideHeading("Stock", sides[0], func.stock), sideHeading("Flyjib", sides[1], func.flyjib)];
-  const element = html("div", { class: "view assembly" }, tools, html("div", { class: "pair heading" }, headings), rows.element);
-  return { element, settle: () => rows.jumpTo(Math.max(start, 0)) };
+  const above = html("div", { class: "above" }, html("div", { class: "pair heading" }, headings));
+  rows.element.addEventListener("scroll", () => (above.scrollLeft = rows.element.scrollLeft));
+  return { element: html("div", { class: "view assembly" }, tools, above, rows.element), settle: () => cursor.settle() };
 }
 
 /** @param {AsmLine | undefined} line */
@@ -71,10 +73,10 @@ function sideHeading(name, assembly, size) {
   if ("error" in assembly) return html("div", {}, html("b", {}, name), notice(`Cranelift cannot compile it: ${assembly.error}`));
   const facts = size && [
     counted(size.bytes, "byte"),
-    `${counted(assembly.spill_lines.length, "spill")} (weighted ${figure(size.spills)})`,
-    `${counted(assembly.reload_lines.length, "reload")} (weighted ${figure(size.reloads)})`,
+    `${counted(assembly.spill_lines.length, "spill")} (${figure(size.spills)} by loop depth)`,
+    `${counted(assembly.reload_lines.length, "reload")} (${figure(size.reloads)} by loop depth)`,
   ];
-  return html("div", {}, html("b", {}, name), html("small", {}, facts?.join(" · ")));
+  return html("div", {}, html("b", {}, name), html("small", { title: SPILLS_EXPLAINED }, facts?.join(" · ")));
 }
 
 /**
@@ -85,15 +87,17 @@ function readListing(assembly) {
   if ("error" in assembly) return [];
   const [spills, reloads] = [new Set(assembly.spill_lines), new Set(assembly.reload_lines)];
   let depth = 0;
+  /** @type {string | null} */
+  let block = null;
   return assembly.text.trimEnd().split("\n").map((text, index) => {
     const number = /^block(\d+):$/.exec(text)?.[1];
     if (number) {
       const [origin, loops] = assembly.blocks[Number(number)] ?? [null, 0];
       // Branches call it by this name, and CLIF's blocks have other numbers.
-      return { text: `label${number}:`, kind: "label", origin, depth: (depth = loops) };
+      return { text: `label${number}:`, kind: "label", origin, block: (block = origin), depth: (depth = loops) };
     }
     const other = /^\s*(unwind |sequence_point|;)/.test(text) ? "directive" : "plain";
-    return { text, kind: spills.has(index) ? "spill" : reloads.has(index) ? "reload" : other, origin: null, depth };
+    return { text, kind: spills.has(index) ? "spill" : reloads.has(index) ? "reload" : other, origin: null, block, depth };
   });
 }
 
@@ -143,17 +147,22 @@ function longestRising(items) {
  * @param {Subject} subject
  * @param {AsmLine | undefined} line
  * @param {boolean} isFlyjib
+ * @param {string} sought
  */
-function drawHalf({ func, stages }, line, isFlyjib) {
+function drawHalf({ func, source, stages }, line, isFlyjib, sought) {
   if (!line) return html("div", { class: "half gap" });
-  const { text, kind, origin, depth } = line;
-  const style = { class: classes("half", kind, `depth-${Math.min(depth, 4)}`), title: text.length > 40 && text.trim() };
+  const { text, kind, origin, block, depth } = line;
+  const stage = stages.at(isFlyjib ? -1 : 0);
+  const style = {
+    class: classes("half", kind, `depth-${Math.min(depth, 4)}`, holds(text, sought) && "found"),
+    title: text.length > 40 && text.trim(),
+    ...atLine(source?.places[stage?.flow.blocks.get(block ?? "")?.offset ?? -1]),
+  };
   if (kind !== "label") {
     const [, mnemonic, operands] = /^(\s*\S*)(.*)$/s.exec(text) ?? [];
     const tag = touchesSpillSlot(line) && html("span", { class: "tag" }, kind);
     return html("div", style, html("span", { class: "opcode" }, mnemonic), operands, tag);
   }
-  const stage = stages.at(isFlyjib ? -1 : 0);
   const href = linkTo({ f: idOf(func), view: "ir", stage: stage?.name, block: origin ?? undefined });
   return html(
     "div",

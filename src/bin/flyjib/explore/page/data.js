@@ -1,4 +1,4 @@
-// The data that the command embeds. `record.rs`, `code.rs` and `page.rs` write these types.
+// The data that the command embeds. `record.rs`, `code.rs`, `source.rs` and `page.rs` write these types.
 
 /**
  * @typedef {object} Index
@@ -14,6 +14,7 @@
  * @property {string[]} patterns
  * @property {number} total
  * @property {number} left_out
+ * @property {boolean} stripped
  * @property {{name: string, summary: string, late: boolean}[]} passes
  *
  * @typedef {object} Func
@@ -26,6 +27,7 @@
  * @property {PassRecord[]} steps
  * @property {Size | null} stock
  * @property {Size | null} flyjib
+ * @property {number[]} callees
  *
  * @typedef {object} PassRecord
  * @property {string} pass
@@ -41,6 +43,14 @@
  * @property {string} origin
  * @property {number | null} offset
  * @property {number | null} line
+ * @property {SourceLine | null} source
+ * @property {string | null} inlined
+ * @property {string | null} advice
+ * @property {number | null} share
+ * @property {string | null} copy
+ *
+ * @typedef {[file: string, line: number]} SourceLine
+ * @typedef {{files: Record<string, Record<number, string>>, places: Record<number, SourceLine>}} Excerpt
  *
  * @typedef {{bytes: number, spills: number, reloads: number}} Size
  *
@@ -83,6 +93,22 @@ export function loadIndex() {
  */
 export function loadCode(func) {
   return unpack(`code-${idOf(func)}`);
+}
+
+/**
+ * @param {Func} func
+ * @returns {Promise<Excerpt | null>}
+ */
+export function loadSource(func) {
+  return unpack(`source-${idOf(func)}`);
+}
+
+/**
+ * The part of a profile's run that the function's loops took.
+ * @param {Func} func
+ */
+export function shareOf({ steps }) {
+  return steps.flatMap((step) => step.notes).reduce((sum, note) => sum + (note.share ?? 0), 0);
 }
 
 /** @param {Func} func */

@@ -97,3 +97,8 @@ export function figure(value) {
 export function counted(count, noun) {
   return `${figure(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
+
+/** @param {number} share */
+export function percent(share) {
+  return `${(100 * share).toFixed(1)}%`;
+}

@@ -3,7 +3,7 @@
 import { button, classes, counted, figure, html, notice, svg } from "./dom.js";
 import { idOf } from "./data.js";
 import { BOX, layOut } from "./layout.js";
-import { linkTo } from "./place.js";
+import { amendSoon, linkTo } from "./place.js";
 import { verdictOf } from "./remarks.js";
 import { stageAt, stageBar } from "./stages.js";
 
@@ -41,6 +41,7 @@ export function graphView(subject, place) {
     picture.style.width = `${width * scale}px`;
     picture.style.height = `${height * scale}px`;
     canvas.scrollTo(middle[0] - halfWidth, middle[1] - halfHeight);
+    amendSoon({ zoom: scale === 1 ? undefined : scale.toPrecision(4) });
   };
   const fit = () => zoom(Math.min(1, canvas.clientWidth / width, canvas.clientHeight / height));
   const legend = [["loop", "loop"], ["fast", "fast copy"], ["cold", "cold"], ["back", "back edge"]];
@@ -63,11 +64,13 @@ export function graphView(subject, place) {
     unreached > 0 && notice(`Not drawn: ${counted(unreached, "unreachable block")}.`),
   ];
   const settle = () => {
-    zoom(1);
+    zoom(Number(place.zoom) || 1);
     const box = picture.querySelector(`[data-block="${centre.name}"]`);
     box?.scrollIntoView({ block: "center", inline: "center" });
   };
-  return { element: html("div", { class: "view graph" }, stageBar(subject, place), tools, notices, canvas), settle };
+  // A chosen block is followed to its new place.
+  const carry = () => ({ zoom: scale.toPrecision(4), ...(chosen ? {} : { top: `${canvas.scrollTop}`, left: `${canvas.scrollLeft}` }) });
+  return { element: html("div", { class: "view graph" }, stageBar(subject, place, carry), tools, notices, canvas), settle };
 }
 
 /**
@@ -122,7 +125,7 @@ function drawGraph({ remarks }, stage, blocks, links, chosen) {
     return svg("path", { class: `edge ${kind}`, d: paths[index], "marker-end": `url(#${kind})` });
   });
   const boxes = blocks.map((block, index) => {
-    const box = drawBlock(block, stage, remarks.filter((remark) => remark.block === block.name), links);
+    const box = drawBlock(block, stage, remarks.filter((remark) => [remark.block, remark.copy].includes(block.name)), links);
     box.classList.toggle("target", block === chosen);
     const own = lines.filter((_, edge) => edges[edge].includes(index));
     for (const [event, isLit] of Object.entries({ pointerenter: true, focus: true, pointerleave: false, blur: false })) {
@@ -151,8 +154,9 @@ function drawBlock({ name, cold, size, last, loop, successors }, stage, remarks,
   const depth = `depth-${Math.min(loop?.depth ?? 0, 4)}`;
   const style = classes("node", depth, isHeader && "header", cold && "cold", stage.fast.has(name) && "fast");
   const role = loop ? `depth ${loop.depth}` : successors.length === 0 && /^\w+/.exec(last)?.[0].slice(0, 11);
-  const isApplied = remarks.some((remark) => remark.applied);
-  const mark = { class: `mark ${isApplied ? "applied" : "missed"}`, x: BOX.width - 6, y: 16 };
+  const marks = [false, true].map((applied) =>
+    remarks.some((remark) => remark.applied === applied) && svg("tspan", { class: applied ? "applied" : "missed" }, applied ? "✓" : "✗"),
+  );
   const hint = [`${name}: ${counted(size, "instruction")}`, last, ...remarks.map((r) => `${verdictOf(r)}: ${r.message}`)];
   return svg(
     "a",
@@ -161,6 +165,6 @@ function drawBlock({ name, cold, size, last, loop, successors }, stage, remarks,
     svg("rect", { ...BOX, rx: 5 }),
     svg("text", { class: "name", x: 8, y: 16 }, name, isHeader && " ↻"),
     svg("text", { class: "detail", x: 8, y: 30 }, counted(size, "inst"), role && ` · ${role}`),
-    remarks.length > 0 && svg("text", mark, isApplied ? "✓" : "✗"),
+    remarks.length > 0 && svg("text", { class: "mark", x: BOX.width - 6, y: 16 }, marks),
   );
 }

@@ -1,17 +1,18 @@
 // Shows the view that the URL's fragment names, and handles the keys.
 
 import { assemblyView } from "./assembly.js";
-import { idOf, loadCode, loadIndex } from "./data.js";
+import { idOf, loadCode, loadIndex, loadSource } from "./data.js";
 import { byId, figure, html, notice } from "./dom.js";
 import { graphView } from "./graph.js";
 import { irView } from "./ir.js";
 import { MEASURES, describeChange, overview } from "./overview.js";
-import { here, linkTo } from "./place.js";
+import { amendSoon, here, linkTo } from "./place.js";
 import { remarksView } from "./remarks.js";
 import { Sidebar } from "./sidebar.js";
+import { sourcePanel } from "./source.js";
 import { openFunction } from "./stages.js";
 
-/** @import { Index } from "./data.js" */
+/** @import { Func, Index } from "./data.js" */
 /** @import { Place } from "./place.js" */
 /** @import { Subject, View } from "./stages.js" */
 
@@ -21,14 +22,18 @@ const VIEWS = [
   { name: "assembly", label: "Assembly", make: assemblyView },
   { name: "graph", label: "Graph", make: graphView },
 ];
+/** So many callers or callees are named before the rest are folded away. */
+const FIRST_RELATIVES = 8;
+const THEME = "flyjib-theme";
 
 /**
  * @param {Subject} subject
  * @param {Place} place
+ * @param {Func[]} functions
  * @returns {View}
  */
-function functionView(subject, place) {
-  const { func, code } = subject;
+function functionView(subject, place, functions) {
+  const { func, code, source } = subject;
   const current = VIEWS.find(({ name }) => name === place.view) ?? VIEWS[0];
   const tabs = VIEWS.map(({ name, label }, index) => {
     const href = linkTo({ f: place.f, view: name, stage: place.stage, block: place.block });
@@ -39,16 +44,39 @@ function functionView(subject, place) {
     ? `Its code was left out to keep the page small. Get it with --function ${func.index}.`
     : "The page has no code of this function.";
   const view = code || current === VIEWS[0] ? current.make(subject, { ...place, view: current.name }) : undefined;
+  const panel = source && view && current.name !== "graph" ? sourcePanel(source, view.element) : undefined;
   const element = html(
     "div",
     { class: "view" },
     functionHeading(subject),
+    relatives(func, functions),
     html("nav", { class: "tabs", "aria-label": "Views" }, tabs),
+    place.view !== undefined && place.view !== current.name && notice(`There is no view “${place.view}”.`),
     func.reason && notice(func.status === "failed" ? "Flyjib failed on it: " : "Not optimized: ", func.reason, "."),
     !code && notice(lack),
-    view?.element,
+    html("div", { class: "beside" }, view?.element, panel?.element),
   );
-  return { element, settle: view?.settle };
+  return { element, settle: () => [view, panel].forEach((part) => part?.settle?.()) };
+}
+
+/**
+ * Links to the functions that call this one directly, and to those that it calls.
+ * @param {Func} func
+ * @param {Func[]} functions
+ */
+function relatives(func, functions) {
+  const callees = new Set(func.callees);
+  const fellows = functions.filter((other) => other.module === func.module);
+  const groups = Object.entries({
+    "Called by": fellows.filter((other) => other.callees.includes(func.index)),
+    Calls: fellows.filter((other) => callees.has(other.index)),
+  });
+  return groups.map(([label, group]) => {
+    const links = group.map((other) => html("a", { href: linkTo({ f: idOf(other) }) }, other.name));
+    const rest = links.splice(FIRST_RELATIVES);
+    const more = rest.length > 0 && html("details", {}, html("summary", {}, `${figure(rest.length)} more`), rest);
+    return links.length > 0 && html("nav", { class: "relatives", "aria-label": label }, html("span", { class: "faint" }, label), links, more);
+  });
 }
 
 /** @param {Subject} subject */
@@ -70,6 +98,31 @@ function switchTheme() {
   const { style } = document.documentElement;
   const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   style.colorScheme = isDark ? "light" : "dark";
+  withStorage((storage) => storage.setItem(THEME, style.colorScheme));
+}
+
+/**
+ * A browser may deny a page its storage. The theme then lasts as long as the page.
+ * @param {(storage: Storage) => void} use
+ */
+function withStorage(use) {
+  try {
+    use(localStorage);
+  } catch (error) {
+    if (!(error instanceof DOMException)) throw error;
+  }
+}
+
+/**
+ * Scrolls a view to where the place says, and has the place follow it from then on.
+ * @param {HTMLElement} scroller
+ * @param {Place} place
+ */
+function keepPosition(scroller, { top, left }) {
+  if (top !== undefined || left !== undefined) scroller.scrollTo(Number(left ?? 0), Number(top ?? 0));
+  scroller.addEventListener("scroll", () => {
+    amendSoon({ top: `${Math.round(scroller.scrollTop)}`, left: scroller.scrollLeft ? `${Math.round(scroller.scrollLeft)}` : undefined });
+  });
 }
 
 /**
@@ -84,6 +137,7 @@ function onKey(event, sidebar) {
     if (key === "Escape") target.blur();
     return;
   }
+  if (key === "/") sidebar.setOpen(true);
   const control = document.querySelector(`[data-key="${CSS.escape(key)}"]`);
   if (key === "j" || key === "k") sidebar.step(key === "j" ? 1 : -1);
   else if (control instanceof HTMLInputElement) control.select();
@@ -106,21 +160,23 @@ function start(index) {
     const func = functions.get(place.f ?? "");
     sidebar.follow(place, func);
     if (func && func !== subject?.func) {
-      const code = await loadCode(func);
+      const [code, source] = await Promise.all([loadCode(func), loadSource(func)]);
       if (turn !== turns) return;
-      subject = openFunction(index.about, func, code);
+      subject = openFunction(index.about, func, code, source);
     }
-    const view = func && subject ? functionView(subject, place) : overview(index);
+    const view = func && subject ? functionView(subject, place, index.functions) : overview(index);
     if (place.f && !func) view.element.prepend(notice(`This page has no function ${place.f}.`));
     document.title = [func?.name, index.about.file, "Flyjib"].filter(Boolean).join(" · ");
     main.replaceChildren(view.element);
     view.settle?.();
-    // The arrow keys then scroll the view.
     const scroller = main.querySelector("[tabindex='0']");
-    const isTyping = document.activeElement?.matches("#controls *");
-    if (scroller instanceof HTMLElement && !isTyping) scroller.focus({ preventScroll: true });
+    if (!(scroller instanceof HTMLElement)) return;
+    keepPosition(scroller, place);
+    // The arrow keys then scroll the view, unless they are walking the list.
+    if (!document.activeElement?.matches("#controls *, #functions .rows")) scroller.focus({ preventScroll: true });
   };
 
+  withStorage((storage) => (document.documentElement.style.colorScheme = storage.getItem(THEME) ?? ""));
   byId("file", HTMLElement).textContent = index.about.file;
   byId("theme", HTMLElement).addEventListener("click", switchTheme);
   addEventListener("keydown", (event) => onKey(event, sidebar));

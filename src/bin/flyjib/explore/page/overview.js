@@ -1,7 +1,7 @@
 // The first view: what happened to the whole file.
 
-import { classes, counted, figure, html, notice, table } from "./dom.js";
-import { countNotes, gist } from "./data.js";
+import { classes, counted, figure, html, notice, percent, table } from "./dom.js";
+import { countNotes, gist, idOf } from "./data.js";
 import { linkTo } from "./place.js";
 import { describeCounters } from "./remarks.js";
 
@@ -17,9 +17,11 @@ export const STATUSES = {
 const KINDS = { module: "Wasm module", component: "Wasm component", clif: "CLIF" };
 const KEYS = [
   ["/", "search"], ["j k", "next and previous function"], ["1 2 3 4", "views"], ["[ ]", "stages"],
-  ["n p", "next and previous change"], ["f", "find"], ["o", "overview"], ["t", "light or dark"],
+  ["n p", "next and previous change"], ["f", "find"], ["o", "overview"], ["s", "sidebar"], ["t", "light or dark"],
 ];
 const FIRST_REASONS = 12;
+const HOTTEST_LOOPS = 20;
+export const SPILLS_EXPLAINED = "a spill stores a register on the stack and a reload fetches it; by loop depth, each counts ten times for each loop around it, up to four";
 
 /**
  * @param {Index} index
@@ -44,7 +46,11 @@ export function overview({ about, functions }) {
     about.left_out > 0 &&
       notice(`To stay within --size-limit, this page lacks the code of ${counted(about.left_out, "function")}. `,
         "It has all figures and remarks. Get the rest with --function PATTERN, or --size-limit 0."),
+    about.stripped && functions.some((func) => func.name.startsWith("wasm[")) &&
+      notice("This binary has no names for its functions. To keep them, link without --strip-all or -s, give wasm-opt -g, ",
+        "and in Cargo set strip = false. To get source lines too, compile with -g, or with debug = 1 in Cargo."),
     html("div", { class: "tiles" }, tiles),
+    hottestSection(functions),
     codeSection(functions),
     passesSection(about, functions),
     reasonsSection(functions),
@@ -58,8 +64,8 @@ export function overview({ about, functions }) {
  * @param {number} flyjib
  */
 export function describeChange(stock, flyjib) {
-  const [percent, ratio] = [(100 * Math.abs(flyjib - stock)) / stock, flyjib / stock];
-  let text = `${flyjib > stock ? "+" : "−"}${percent.toFixed(percent < 10 ? 1 : 0)}%`;
+  const [change, ratio] = [(100 * Math.abs(flyjib - stock)) / stock, flyjib / stock];
+  let text = `${flyjib > stock ? "+" : "−"}${change.toFixed(change < 10 ? 1 : 0)}%`;
   if (stock === flyjib) text = "same";
   else if (stock === 0) text = "new";
   else if (ratio >= 2) text = `×${ratio < 10 ? ratio.toFixed(1) : figure(Math.round(ratio))}`;
@@ -67,7 +73,19 @@ export function describeChange(stock, flyjib) {
 }
 
 /** @type {[keyof Size, string][]} */
-export const MEASURES = [["bytes", "Bytes of code"], ["spills", "Weighted spills"], ["reloads", "Weighted reloads"]];
+export const MEASURES = [["bytes", "Bytes of code"], ["spills", "Spills by loop depth"], ["reloads", "Reloads by loop depth"]];
+
+/** @param {Func[]} functions */
+function hottestSection(functions) {
+  const loops = functions.flatMap((func) => func.steps.flatMap((step) => step.notes).flatMap((note, number) => (note.share ? { func, note, number } : [])));
+  const rows = loops.sort((a, b) => (b.note.share ?? 0) - (a.note.share ?? 0)).slice(0, HOTTEST_LOOPS).map(({ func, note, number }) => [
+    percent(note.share ?? 0),
+    [html("a", { href: linkTo({ f: idOf(func), remark: `${number}` }) }, func.name), html("div", { class: "faint" }, note.source?.join(":"))],
+    html("span", { class: note.applied ? "applied" : "missed" }, html("b", { class: "verdict" }, note.applied ? "✓ " : "✗ "), note.message),
+  ]);
+  const heading = html("h2", {}, "Hottest loops", html("small", {}, "by their part of the instructions of the recorded run"));
+  return rows.length > 0 && html("section", { id: "hottest" }, heading, table(["#Part", "Loop", "Verdict"], rows));
+}
 
 /** @param {Func[]} functions */
 function codeSection(functions) {
@@ -86,7 +104,7 @@ function codeSection(functions) {
   return html(
     "section",
     { id: "sizes" },
-    html("h2", {}, "Machine code", html("small", {}, "a spill or reload counts ten times for each loop around it, up to four")),
+    html("h2", {}, "Machine code", html("small", {}, SPILLS_EXPLAINED)),
     html("div", { class: "abreast" }, tables),
     tables[1] && html("p", { class: "faint" }, "A fast copy stands beside its loop and may nest deeper, so its figures can grow while less code runs."),
     lacking > 0 && notice(`Not counted: ${counted(lacking, "function")} with no listing.`),
@@ -124,7 +142,7 @@ function reasonsSection(functions) {
   const reasons = new Map();
   /** @type {(who: string, message: string) => void} */
   const tell = (who, message) => {
-    const why = gist(message);
+    const why = gist(message.replace(/ \(the \w+ at .*\)$/, ""));
     reasons.set(who + why, { who, why, count: 1 + (reasons.get(who + why)?.count ?? 0) });
   };
   for (const { status, reason, steps } of functions) {

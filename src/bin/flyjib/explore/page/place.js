@@ -6,8 +6,13 @@
  * @property {string} [view]
  * @property {string} [stage]
  * @property {string} [block]
- * @property {string} [find] What is highlighted in the IR.
- * @property {string} [q] The list's search. A link that lacks it, `show` or `sort` keeps the list's own.
+ * @property {string} [remark] Its number among the function's.
+ * @property {string} [find] What is highlighted in the code.
+ * @property {string} [removed] `no` if the IR hides the removed lines.
+ * @property {string} [top] How far the view is scrolled, in pixels.
+ * @property {string} [left]
+ * @property {string} [zoom]
+ * @property {string} [q] The list's search. A link that lacks it, `show` or `sort` keeps the list's own, the first time.
  * @property {string} [show]
  * @property {string} [sort]
  */
@@ -27,5 +32,33 @@ export function linkTo(place) {
  * @param {Place} changes
  */
 export function amend(changes) {
-  history.replaceState(null, "", linkTo({ ...here(), ...changes }));
+  history.replaceState({ isAmended: true }, "", linkTo({ ...here(), ...changes }));
 }
+
+/** Whether the fragment says all, as it does for a place that has been shown before. */
+export function isComplete() {
+  return history.state?.isAmended === true;
+}
+
+/** @type {Place | undefined} */
+let pending;
+let timer = 0;
+
+/**
+ * As `amend`, for what changes many times a second, since browsers limit that.
+ * @param {Place} changes
+ */
+export function amendSoon(changes) {
+  pending = { ...pending, ...changes };
+  clearTimeout(timer);
+  timer = setTimeout(flush, 150);
+}
+
+function flush() {
+  if (pending) amend(pending);
+  pending = undefined;
+}
+
+// What waits belongs to the place that is about to be left.
+for (const event of ["pointerdown", "keydown"]) addEventListener(event, flush, { capture: true });
+addEventListener("hashchange", () => (pending = undefined));

@@ -1,25 +1,30 @@
 // The view of what was done to each loop, slot and copy of a function, or why not.
 
-import { classes, counted, figure, html, notice } from "./dom.js";
+import { classes, counted, figure, html, notice, percent } from "./dom.js";
 import { idOf } from "./data.js";
 import { linkTo } from "./place.js";
+import { atLine } from "./source.js";
 
 /** @import { PassRecord } from "./data.js" */
+/** @import { Place } from "./place.js" */
 /** @import { Loop } from "./flow.js" */
 /** @import { Remark, Subject, View } from "./stages.js" */
 
 /**
  * @param {Subject} subject
+ * @param {Place} place
  * @returns {View}
  */
-export function remarksView(subject) {
+export function remarksView(subject, place) {
   const { about, func, stages, remarks } = subject;
   const loops = stages.at(0)?.flow.loops ?? [];
   /** @type {Map<string, Remark[]>} */
   const onLoops = new Map(loops.map((loop) => [loop.header.name, []]));
   for (const remark of remarks) onLoops.get(remark.origin)?.push(remark);
 
-  const items = loops.map((loop) => loopItem(subject, loop, onLoops));
+  /** @param {Loop} loop */
+  const share = (loop) => onLoops.get(loop.header.name)?.find((remark) => remark.share !== null)?.share ?? -1;
+  const items = loops.toSorted((a, b) => share(b) - share(a)).map((loop) => loopItem(subject, loop, onLoops));
   const others = remarks.filter((remark) => !onLoops.has(remark.origin));
   const sections = [
     items.length > 0 && html("section", { id: "loops" }, html("h2", {}, "Loops"), items),
@@ -29,7 +34,11 @@ export function remarksView(subject) {
   const absent = about.passes.map(({ name }) => name).filter((name) => !func.steps.some((step) => step.pass === name));
   const spared = absent.length > 0 && !func.reason &&
     notice(`A first look at its opcodes found no loop that a pass could use, so these did not run: ${absent.join(", ")}.`);
-  return { element: html("div", { class: "prose", tabindex: 0 }, spared || nothing, sections) };
+  const element = html("div", { class: "prose", tabindex: 0 }, spared || nothing, sections);
+  const target = element.querySelector(`[data-remark="${Number(place.remark)}"]`);
+  target?.classList.add("target");
+  if (place.remark !== undefined && !target) element.prepend(notice(`This function has no remark ${place.remark}.`));
+  return { element, settle: () => target?.scrollIntoView({ block: "center" }) };
 }
 
 /**
@@ -55,7 +64,7 @@ function loopItem(subject, loop, onLoops) {
   const remarks = onLoops.get(header.name) ?? [];
   const place = { f: idOf(subject.func), stage: "input", block: header.name };
   const inner = children.length > 0 && `holds ${counted(children.length, "loop")}`;
-  const facts = [whereIs(subject, header.offset, null), counted(size, "block"), inner];
+  const facts = [remarks.at(0)?.source?.join(":") ?? whereIs(subject, header.offset, null), counted(size, "block"), inner];
   const heading = html(
     "h3",
     {},
@@ -64,7 +73,10 @@ function loopItem(subject, loop, onLoops) {
     html("a", { class: "aside", href: linkTo({ ...place, view: "graph" }) }, "graph"),
   );
   const silence = remarks.length === 0 && html("p", { class: "faint" }, explainSilence(loop, onLoops));
-  const item = html("div", { class: "loop-item" }, heading, silence, remarks.map((r) => remarkItem(subject, r)));
+  /** @type {(outer: Loop) => boolean} */
+  const gainsWithin = (outer) => outer.children.some((child) => onLoops.get(child.header.name)?.some((r) => r.copy) || gainsWithin(child));
+  const verdicts = remarks.map((remark) => remarkItem(subject, remark, !remark.applied && gainsWithin(loop)));
+  const item = html("div", { class: "loop-item" }, heading, silence, verdicts);
   item.style.marginLeft = `${Math.min(depth - 1, 12) * 20}px`;
   return item;
 }
@@ -96,21 +108,24 @@ export function describeCounters(counters) {
 /**
  * @param {Subject} subject
  * @param {Remark} remark
+ * @param {boolean} isAside Whether it refuses a nest whose inner loop has a fast copy, and so is no bad news.
  */
-function remarkItem(subject, remark) {
-  const { applied, block, given, left } = remark;
+function remarkItem(subject, remark, isAside = false) {
+  const { applied, block, copy, given, left, source, share, inlined, advice } = remark;
+  const [f, number] = [idOf(subject.func), `${subject.remarks.indexOf(remark)}`];
   // A change is best seen where it is made. What a refusal names is in what the pass was given.
-  const place = { f: idOf(subject.func), view: "ir", stage: (applied ? left : given)?.name, block: block ?? undefined };
+  const place = { f, view: "ir", stage: (applied ? left : given)?.name, block: copy ?? block ?? undefined };
   const parts = remark.message.split(/\b((?:v|block|ss|dss|fn)\d+)\b/).map((part, index) => {
     if (index % 2 === 0 || !given) return part;
     return html("a", { href: linkTo({ ...place, ...(part.startsWith("block") ? { block: part } : { find: part }) }) }, part);
   });
-  const where = [block, whereIs(subject, remark.offset, remark.line)].filter(Boolean).join(", ") || "function";
+  const where = [place.block, source ? `line ${source[1]}` : whereIs(subject, remark.offset, remark.line)].filter(Boolean).join(", ") || "function";
+  const details = [inlined && html("small", {}, ` In ${inlined}, which was inlined.`), advice && !isAside && html("div", { class: "advice" }, `Try: ${advice}.`)];
   return html(
     "div",
-    { class: classes("remark", applied ? "applied" : "missed") },
-    html("b", {}, verdictOf(remark)),
-    html("span", { class: "message" }, parts),
+    { class: classes("remark", isAside ? "declined" : applied ? "applied" : "missed"), "data-remark": number, ...atLine(source) },
+    html("a", { class: "verdict", href: linkTo({ f, remark: number }), title: "A link to this remark" }, isAside ? `– ${remark.pass}` : verdictOf(remark)),
+    html("span", { class: "message" }, share !== null && html("b", {}, `${percent(share)} `), parts, details),
     html("a", { class: "where", href: given && linkTo({ ...place, find: /^d?ss\d+$/.exec(remark.origin)?.[0] }) }, where),
   );
 }

@@ -1,9 +1,9 @@
 // The list of functions, with its search, filter and order.
 
-import { byId, counted, figure, html } from "./dom.js";
-import { countNotes, gist, idOf } from "./data.js";
+import { byId, counted, figure, html, percent } from "./dom.js";
+import { countNotes, gist, idOf, shareOf } from "./data.js";
 import { STATUSES } from "./overview.js";
-import { amend, here, linkTo } from "./place.js";
+import { amend, here, isComplete, linkTo } from "./place.js";
 import { Rows } from "./rows.js";
 
 /** @import { Func, Index, Size } from "./data.js" */
@@ -12,6 +12,11 @@ import { Rows } from "./rows.js";
 /** @typedef {[label: string, test: (func: Func) => boolean]} Filter */
 
 const ITEM_HEIGHT = 26;
+
+/** Whether the list lies above the view and not beside it, as in `page.css`. */
+function isNarrow() {
+  return matchMedia("(max-width: 800px)").matches;
+}
 
 /** @param {Size | null} size */
 function spillsIn(size) {
@@ -23,6 +28,7 @@ function spillsIn(size) {
  * @type {[name: string, [label: string, figure?: (func: Func) => number]][]}
  */
 const ORDERS = [
+  ["time", ["Hottest loops", shareOf]],
   ["index", ["In file order"]],
   ["name", ["By name"]],
   ["applied", ["Most done", (func) => countNotes(func.steps, true)]],
@@ -68,7 +74,10 @@ export class Sidebar {
   #search = byId("search", HTMLInputElement);
   #show = byId("show", HTMLSelectElement);
   #sort = byId("sort", HTMLSelectElement);
+  #fold = byId("fold", HTMLButtonElement);
   #orders = new Map(ORDERS);
+  /** Whether the list has changed since a function was opened from it. */
+  #isNew = false;
   /** @type {Func[]} */
   #listed = [];
   /** @type {Rows | undefined} */
@@ -83,19 +92,19 @@ export class Sidebar {
     for (const [value, [label, test]] of this.filters) {
       this.#show.append(html("option", { value }, `${label} (${figure(this.functions.filter(test).length)})`));
     }
-    for (const [value, [label]] of ORDERS) this.#sort.append(html("option", { value }, label));
+    if (!this.functions.some(shareOf)) this.#orders.delete("time");
+    for (const [value, [label]] of this.#orders) this.#sort.append(html("option", { value }, label));
 
     byId("controls", HTMLElement).addEventListener("input", () => {
+      this.#isNew = true;
       this.#list();
       this.#record();
     });
-    this.#search.addEventListener("keydown", (event) => {
-      const direction = { ArrowDown: 1, ArrowUp: -1, Enter: 0 }[event.key];
-      if (direction === undefined) return;
-      event.preventDefault();
-      if (direction === 0) this.#search.blur();
-      this.step(direction);
-    });
+    for (const control of [this.#search, byId("functions", HTMLElement)]) {
+      control.addEventListener("keydown", (event) => this.#onKey(event));
+    }
+    this.#fold.addEventListener("click", () => this.setOpen(this.#fold.ariaExpanded !== "true"));
+    this.setOpen(!isNarrow());
     this.#list();
   }
 
@@ -106,7 +115,9 @@ export class Sidebar {
   follow({ q, show, sort }, current) {
     const state = () => [this.#search.value, this.#show.value, this.#sort.value].join("\n");
     const before = state();
+    if (current !== this.#current && isNarrow()) this.setOpen(false);
     this.#current = current;
+    if (isComplete()) [this.#search.value, this.#show.selectedIndex, this.#sort.selectedIndex] = ["", 0, 0];
     if (q !== undefined) this.#search.value = q;
     if (show && this.filters.has(show)) this.#show.value = show;
     if (sort && this.#orders.has(sort)) this.#sort.value = sort;
@@ -117,13 +128,29 @@ export class Sidebar {
   }
 
   /**
-   * Opens the function this far from the open one, or the first if that is not listed.
+   * Opens the function this far from the open one, or the first if that is not listed or the list is new.
    * @param {number} distance
    */
   step(distance) {
-    const position = this.#current ? this.#listed.indexOf(this.#current) : -1;
+    const position = this.#current && !this.#isNew ? this.#listed.indexOf(this.#current) : -1;
     const next = this.#listed[position < 0 ? 0 : position + distance];
     if (next) location.hash = linkTo({ f: idOf(next), view: here().view });
+    this.#isNew = false;
+  }
+
+  /** @param {boolean} isOpen */
+  setOpen(isOpen) {
+    this.#fold.ariaExpanded = `${isOpen}`;
+    byId("sidebar", HTMLElement).classList.toggle("folded", !isOpen);
+  }
+
+  /** @param {KeyboardEvent} event */
+  #onKey(event) {
+    const distance = { ArrowDown: 1, ArrowUp: -1, Enter: 0 }[event.key];
+    if (distance === undefined) return;
+    event.preventDefault();
+    if (distance === 0 && event.target instanceof HTMLElement) event.target.blur();
+    this.step(distance);
   }
 
   #record() {
@@ -168,6 +195,6 @@ export class Sidebar {
       tabindex: -1,
       "aria-current": func === this.#current && "true",
     };
-    return html("a", link, html("span", { class: "name" }, func.name), measure ? html("small", {}, figure(measure(func))) : marks);
+    return html("a", link, html("span", { class: "name" }, func.name), measure ? html("small", {}, (measure === shareOf ? percent : figure)(measure(func))) : marks);
   }
 }

@@ -1,11 +1,11 @@
 // A function's stages, rebuilt from their differences, and the bar that chooses among them.
 
-import { html } from "./dom.js";
+import { html, notice } from "./dom.js";
 import { idOf } from "./data.js";
 import { readFlow } from "./flow.js";
 import { linkTo } from "./place.js";
 
-/** @import { About, Code, Edit, Func, Note } from "./data.js" */
+/** @import { About, Code, Edit, Excerpt, Func, Note } from "./data.js" */
 /** @import { Flow } from "./flow.js" */
 /** @import { Place } from "./place.js" */
 
@@ -16,7 +16,7 @@ import { linkTo } from "./place.js";
  * @typedef {Note & {pass: string, given?: Stage, left?: Stage}} Remark
  *
  * A function that is open. It has no code and no stages if the page lacks them.
- * @typedef {{about: About, func: Func, code: Code | null, stages: Stage[], remarks: Remark[]}} Subject
+ * @typedef {{about: About, func: Func, code: Code | null, source: Excerpt | null, stages: Stage[], remarks: Remark[]}} Subject
  *
  * What a view gives. `settle` is called once the element is in the document.
  * @typedef {{element: HTMLElement, settle?: () => void}} View
@@ -83,9 +83,10 @@ function merge(old, edits, news) {
  * @param {About} about
  * @param {Func} func
  * @param {Code | null} code
+ * @param {Excerpt | null} source
  * @returns {Subject}
  */
-export function openFunction(about, func, code) {
+export function openFunction(about, func, code, source) {
   /** @type {Stage[]} */
   const stages = [];
   for (const packed of code?.stages ?? []) stages.push(new Stage(packed, stages.at(-1)));
@@ -100,7 +101,7 @@ export function openFunction(about, func, code) {
     }
     given = left;
   }
-  return { about, func, code, stages, remarks };
+  return { about, func, code, source, stages, remarks };
 }
 
 /**
@@ -124,29 +125,53 @@ export function stageAt({ stages }, place) {
 }
 
 /**
+ * The line of stage `to` that stands where a line of stage `from` does.
+ * @param {Stage[]} stages
+ * @param {Stage} from
+ * @param {Stage} to
+ * @param {number} line Its position among the lines of `from`.
+ */
+export function followLine(stages, from, to, line) {
+  const [start, end] = [stages.indexOf(from), stages.indexOf(to)];
+  const [steps, lacked, lost] = start < end
+    ? [stages.slice(start + 1, end + 1), "added", "removed"]
+    : [stages.slice(end + 1, start + 1).reverse(), "removed", "added"];
+  return steps.reduce((position, { merged }) => {
+    const own = merged.filter(({ change }) => change !== lacked)[position];
+    return merged.slice(0, merged.indexOf(own)).filter(({ change }) => change !== lost).length;
+  }, line);
+}
+
+/**
  * @param {Subject} subject
  * @param {Place} place
+ * @param {(stage: Stage) => Place} carry What the view keeps when it goes to another stage.
  */
-export function stageBar(subject, place) {
+export function stageBar(subject, place, carry) {
   const { about, func, stages } = subject;
   const current = stages.indexOf(stageAt(subject, place));
   const chips = stages.map(({ name, added, removed }, index) => {
+    const target = { f: idOf(func), view: place.view, stage: name, block: place.block };
     const link = {
       class: "stage",
-      href: linkTo({ f: idOf(func), view: place.view, stage: name, block: place.block }),
+      href: linkTo(target),
       title: name === "cranelift" ? "Cranelift's own optimizer" : about.passes.find((p) => p.name === name)?.summary,
       "aria-current": index === current && "true",
       "data-key": (index === current - 1 && "[") || (index === current + 1 && "]"),
     };
     const changes = [html("ins", {}, `+${added}`), html("del", {}, `−${removed}`)];
-    return html("a", link, name, index > 0 && changes);
+    const chip = html("a", link, name, index > 0 && changes);
+    chip.addEventListener("click", () => (chip.href = linkTo({ ...target, ...carry(stages[index]) })));
+    return chip;
   });
   const idle = Object.entries({ unchanged: "changed nothing", skipped: "past the bisection limit" }).map(([outcome, fate]) => {
     const passes = func.steps.filter((step) => step.outcome === outcome).map((step) => step.pass);
     const who = passes.length === 1 ? passes[0] : `${passes.length} passes`;
     return passes.length > 0 && html("span", { class: "faint", title: passes.join(", ") }, `${who} ${fate}`);
   });
-  return html("nav", { class: "stages", "aria-label": "Stages" }, chips, idle);
+  const isUnknown = place.stage !== undefined && !stages.some(({ name }) => name === place.stage);
+  const unknown = isUnknown && notice(`This function has no stage “${place.stage}”, so this is ${stages[current].name}.`);
+  return [html("nav", { class: "stages", "aria-label": "Stages" }, chips, idle), unknown];
 }
 
 /**
