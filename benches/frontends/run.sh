@@ -4,9 +4,8 @@
 #     run.sh roto [SCRIPT.roto ...]    the scripts are run besides those in roto/scripts
 #     run.sh jitexpr
 #
-# STEPS chooses among `build`, `test` and `bench`, VARIANTS what is built or tested, and ROUNDS is how often each build
-# takes its turn. The crates and
-# their builds go to ~/.cache/flyjib/frontends, or to FRONTEND_DIR.
+# STEPS chooses among `build`, `test` and `bench`, VARIANTS what is built and tested, and ROUNDS how often each build
+# takes its turn. The crates and their builds go to ~/.cache/flyjib/frontends, or to FRONTEND_DIR.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 out=$(realpath --canonicalize-missing "${FRONTEND_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/flyjib/frontends}")
@@ -47,10 +46,8 @@ prepare() {
     local variant
     rm -rf "$crate"
     cp -r "$out/$name/published/" "$crate"
-    mkdir "$crate/examples/driver"
-    cp "$here/$name/main.rs" "$here/timing.rs" "$crate/examples/driver/"
     cd "$crate"
-    printf '\n[workspace]\n[[example]]\nname = "driver"\npath = "examples/driver/main.rs"\n' >>Cargo.toml
+    printf '\n[workspace]\n[[example]]\nname = "driver"\npath = "%s"\n' "$here/$name/main.rs" >>Cargo.toml
     # Roto asks for a listing that it does not read. A wrapped module makes none, which would flatter Flyjib.
     [[ $name != roto ]] || sed -i '/set_disasm(true)/d' src/codegen/mod.rs
     [[ $1 == stock ]] ||
@@ -91,7 +88,7 @@ measure() {
 }
 
 fetch
-for variant in ${VARIANTS:-${variants[@]}}; do
+for variant in ${VARIANTS:-${variants[*]}}; do
     prepare "$variant"
     [[ $steps != *build* ]] || build "$variant"
     [[ $steps != *test* ]] || run_tests "$variant"

@@ -5,7 +5,11 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 /// Prints the line that `table.mjs` reads.
-pub fn report<C, R: Debug>(name: &str, mut compile: impl FnMut() -> C, mut run: impl FnMut(&mut C) -> R) {
+pub fn report<C, R: Debug>(
+    name: &str,
+    mut compile: impl FnMut() -> C,
+    mut run: impl FnMut(&mut C) -> R,
+) {
     let mut code = compile();
     let result = run(&mut code);
     let (compile, run) = (time(compile), time(|| run(&mut code)));

@@ -6,6 +6,7 @@ mod diagnostics;
 mod embedder;
 mod explore;
 mod gpu;
+mod module;
 mod opt;
 #[cfg(unix)]
 mod outputs;
@@ -14,6 +15,7 @@ mod progress;
 mod remarks;
 mod run;
 mod settings;
+mod source;
 mod text;
 
 use std::fs;

@@ -93,3 +93,53 @@ fn a_profile_replaces_no_input_and_no_output_replaces_one() {
         .flyjib("run --profile-generate no/p hello.wat")
         .assert_fails(1, &["no/p: cannot write"]);
 }
+
+#[test]
+fn the_guest_profiler_samples_until_the_timeout() {
+    let wat = r#"(module (func $spin (export "_start") (loop (br 0))))"#;
+    let folder = Folder::new().with("m.wat", wat);
+    let outcome = folder.flyjib("run --profile guest,samples.json,1ms -W timeout=500ms m.wat");
+    outcome.assert_fails(134, &["timed out"]);
+    let samples: serde_json::Value = serde_json::from_slice(&folder.read("samples.json")).unwrap();
+    assert!(samples["threads"][0]["samples"]["length"].as_u64() > Some(0));
+    assert!(samples.to_string().contains("spin"));
+    (folder.flyjib("run --profile guest,m.wat m.wat")).assert_fails(1, &["m.wat"]);
+    (folder.flyjib("run --profile fast m.wat")).assert_fails(2, &["`jitdump`"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn jitdump_writes_its_file() {
+    let folder = Folder::new().with("hello.wat", HELLO);
+    assert_eq!(
+        folder.flyjib("run --profile jitdump hello.wat").quietly(),
+        GREETING
+    );
+    assert!(
+        folder.names()[1].starts_with("jit-"),
+        "{:?}",
+        folder.names()
+    );
+}
+
+#[test]
+fn an_artifact_says_how_it_was_made() {
+    let folder = recorded();
+    let info = |flags: &str| {
+        folder
+            .flyjib(&format!("compile {flags} hello.wat"))
+            .quietly();
+        assert_eq!(
+            folder
+                .flyjib("run --stock --allow-precompiled hello.cwasm")
+                .quietly(),
+            GREETING
+        );
+        folder.flyjib("info hello.cwasm").quietly()
+    };
+    let version = env!("CARGO_PKG_VERSION");
+    let expected = format!("made by: Flyjib {version}\npasses: sroa, vectorize\nprofile: yes\n");
+    assert_eq!(info("--passes vectorize,sroa --profile-use p"), expected);
+    assert_eq!(info("--stock"), "made by: stock Wasmtime, or an embedder\n");
+    (folder.flyjib("info hello.wat")).assert_fails(1, &["no artifact"]);
+}

@@ -52,7 +52,7 @@ fn a_name_cannot_steer_the_terminal() {
     let text = format!(r#"(module {IMPORT} (func (@name "a\1b[2J\0ab") {CALLING_LOOP}))"#);
     let args = "compile - -o out --passes vectorize --pass-remarks-missed";
     let told = Folder::new().pipe(&text, args).told();
-    assert!(told.contains(r": a\u{1b}[2J\nb, block"), "{told}");
+    assert!(told.contains(r": a\u{1b}[2J\nb: vectorize"), "{told}");
 }
 
 #[test]
@@ -68,7 +68,10 @@ fn an_offset_lies_in_the_loop_of_the_right_module() {
         json!({
             "kind": "missed", "pass": "vectorize", "file": "<stdin>", "line": null,
             "offset": start + 4, "function": function, "module": module, "index": 1,
-            "block": "block2", "message": "the loop makes a call",
+            "block": "block2", "message": format!("the loop makes a call (the call at {:#x})", start + 4),
+            "source_file": null, "source_line": null, "source_column": null, "inlined": null,
+            "advice": "have the callee inlined, or move the call out of the loop",
+            "share": null, "entered": null, "fast_copy_ran": null,
         })
     });
     assert_eq!(wasm_remarks(&text), expected.collect::<Vec<_>>());

@@ -1,5 +1,6 @@
 //! Times the scripts that are named. Each has a `main(n: u64) -> u64`.
 
+#[path = "../timing.rs"]
 mod timing;
 
 use std::hint::black_box;
@@ -11,7 +12,9 @@ fn main() {
     let runtime = roto::Runtime::new();
     for path in std::env::args_os().skip(1).map(PathBuf::from) {
         let compile = || {
-            let mut package = runtime.compile(&*path).unwrap_or_else(|error| panic!("{error}"));
+            let mut package = runtime
+                .compile(&*path)
+                .unwrap_or_else(|error| panic!("{error}"));
             package.get_function::<fn(u64) -> u64>("main").unwrap()
         };
         let name = path.file_stem().unwrap().to_string_lossy();

@@ -57,7 +57,13 @@ impl Verdict<'_> {
         (remark.loop_end, remark.culprit, remark.work) = (Some(end), culprit, self.work);
         match self.outcome {
             Ok(copy) => (remark.fast_copy, remark.trial) = (Some(copy), self.work.and(trial)),
-            Err(refusal) => remark.advice = refusal.advice(),
+            Err(refusal) => {
+                remark.advice = refusal.advice();
+                remark.may_be_remainder = matches!(
+                    refusal,
+                    Refusal::TooShort { .. } | Refusal::Remainder | Refusal::Rare
+                );
+            }
         }
     }
 

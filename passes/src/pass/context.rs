@@ -91,6 +91,7 @@ impl PassContext<'_> {
             advice: None,
             work: None,
             trial: None,
+            may_be_remainder: false,
             fast_copy: None,
             message: Arc::new(message),
         });

@@ -116,6 +116,9 @@ pub struct Remark {
     pub work: Option<u64>,
     /// With a profile, how often the loop's fast copy would have run.
     pub trial: Option<Trial>,
+    /// Whether the loop is refused as one is that only finishes what an unrolled loop has left.
+    #[doc(hidden)]
+    pub may_be_remainder: bool,
     /// A block at the start of that fast copy.
     #[doc(hidden)]
     pub fast_copy: Option<Block>,

@@ -2,7 +2,7 @@
 //! say is gathered, and printed in the order of the input. With a profile the hottest loops come first.
 
 use crate::output;
-use crate::remarks::{Kind, Map, Placed, RemarkFlags};
+use crate::remarks::{Kind, Map, Placed, RemarkFlags, merge_verdicts};
 use anyhow::{Result, ensure};
 use cranelift_codegen::ir::entities::AnyEntity;
 use flyjib::cli::PassFlags;
@@ -146,20 +146,26 @@ impl Diagnostics {
     fn tell(&self, entries: Vec<(Position, Entry)>, file: &str, map: &Map) -> Result<String> {
         let flags = &self.flags.remarks;
         let (mut text, mut apart) = (String::new(), String::new());
-        for (position, entry) in entries {
-            let mut remark = match entry {
-                Entry::Text(lines) => {
-                    text += &lines;
-                    continue;
+        // Dumps stay between the remarks of the passes before and after them.
+        for run in entries.split_inclusive(|(_, entry)| matches!(entry, Entry::Text(_))) {
+            let placed = run.iter().filter_map(|(position, entry)| match entry {
+                Entry::Text(_) => None,
+                Entry::Placed(remark) => Some(Placed::clone(remark)),
+                Entry::OnWasm(remark) => Some(Placed::in_wasm(*position, remark, map, self.work)),
+                Entry::Declined(why) => Some(Placed::on_function(*position, why.to_string(), map)),
+            });
+            for mut remark in merge_verdicts(placed.collect())
+                .into_iter()
+                .filter(|own| flags.wants(own.kind))
+            {
+                remark.file = file.to_owned();
+                match flags.remarks_output {
+                    Some(_) => apart += &flags.format(&remark)?,
+                    None => text += &flags.format(&remark)?,
                 }
-                Entry::Placed(remark) => *remark,
-                Entry::OnWasm(remark) => Placed::in_wasm(position, &remark, map, self.work),
-                Entry::Declined(decline) => Placed::on_function(position, decline.to_string(), map),
-            };
-            remark.file = file.to_owned();
-            match flags.remarks_output {
-                Some(_) => apart += &flags.format(&remark)?,
-                None => text += &flags.format(&remark)?,
+            }
+            if let Some((_, Entry::Text(lines))) = run.last() {
+                text += lines;
             }
         }
         if let Some(path) = &flags.remarks_output {
@@ -266,7 +272,8 @@ impl Diagnostics {
             entries.push(Entry::Text(line));
         }
         for remark in &run.remarks {
-            if self.flags.remarks.wants(Kind::of(remark)) {
+            // A verdict that is not wanted may still stand for others.
+            if remark.loop_end.is_some() || self.flags.remarks.wants(Kind::of(remark)) {
                 entries.push(match line_of(remark.origin) {
                     Some(line) => {
                         Entry::Placed(Placed::in_clif(position, name, remark, line).into())

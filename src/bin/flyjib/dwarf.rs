@@ -100,12 +100,23 @@ impl<'a> Dwarf<'a> {
 
     /// The place of the code from `start` on, or that of the loop from there to the branch at `end`.
     pub fn place_from(&self, module: u32, start: usize, end: Option<usize>) -> Option<SourcePlace> {
-        let backward = end
+        let mut backward = end
             .into_iter()
             .flat_map(|end| (start..=end).rev().take(REACH));
-        backward
-            .chain(start..start + REACH)
-            .find_map(|offset| self.place(module, offset))
+        let first = (start..start + REACH).find_map(|offset| self.place(module, offset));
+        match (
+            first,
+            backward.find_map(|offset| self.place(module, offset)),
+        ) {
+            // A loop whose test is at the top may be closed by the last statement of its body.
+            (Some(first), Some(last))
+                if (&first.file, &first.inlined) == (&last.file, &last.inlined)
+                    && first.line < last.line =>
+            {
+                Some(first)
+            }
+            (first, last) => last.or(first),
+        }
     }
 }
 

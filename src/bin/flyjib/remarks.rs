@@ -8,6 +8,7 @@ use anyhow::Result;
 use cranelift_codegen::ir::SourceLoc;
 use flyjib::{Remark, RemarkKind};
 use serde::Serialize;
+use std::collections::HashSet;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -74,7 +75,7 @@ impl Kind {
 }
 
 /// A remark with its place. The fields are the JSON format: one may be added, but none changed.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Placed {
     pub kind: Kind,
     /// None if the function never reached the passes.
@@ -99,6 +100,37 @@ pub struct Placed {
     /// Whether it speaks of Wasm.
     #[serde(skip)]
     is_wasm: bool,
+    /// For the verdict on a loop, whether that may only finish another.
+    #[serde(skip)]
+    remainder: Option<bool>,
+}
+
+/// Leaves a loop of the source one verdict, where its compiler has made an unrolled loop and a
+/// remainder of it. Verdicts that differ in more than that all stay.
+pub fn merge_verdicts(remarks: Vec<Placed>) -> Vec<Placed> {
+    let place = |own: &Placed| {
+        let line = own
+            .source_line
+            .zip(own.source_column)
+            .filter(|_| own.remainder.is_some())?;
+        Some((own.module, own.index, own.source_file.clone(), line))
+    };
+    let whole = HashSet::<_>::from_iter(
+        remarks
+            .iter()
+            .filter(|own| own.remainder == Some(false))
+            .filter_map(place),
+    );
+    let mut seen = HashSet::new();
+    let is_new = |own: &Placed| {
+        place(own).is_none_or(|place| {
+            // With a profile, each has a share of its own.
+            let is_repeat =
+                own.share.is_none() && !seen.insert((place.clone(), own.message.clone()));
+            !(is_repeat || own.remainder == Some(true) && whole.contains(&place))
+        })
+    };
+    remarks.into_iter().filter(is_new).collect()
 }
 
 /// What tells where the offsets of one binary are.
@@ -148,6 +180,7 @@ impl Placed {
             pass: Some(remark.pass),
             block: remark.block.map(|block| block.to_string()),
             advice: remark.advice,
+            remainder: remark.loop_end.map(|_| remark.may_be_remainder),
             share: remark
                 .work
                 .zip(work)
@@ -185,6 +218,7 @@ impl Placed {
             entered: None,
             fast_copy_ran: None,
             is_wasm: false,
+            remainder: None,
         }
     }
 
