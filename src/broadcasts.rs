@@ -38,6 +38,7 @@ pub(crate) fn fuse(context: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<
         hide_uses(func, load, splat);
     }
     context.flowgraph();
+    context.compute_loop_analysis();
     context.verify_if(isa)?;
     Ok(true)
 }

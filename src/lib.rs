@@ -6,6 +6,7 @@
 
 include!("releases.rs");
 
+mod backend;
 mod broadcasts;
 #[cfg(feature = "cli")]
 #[doc(hidden)]

@@ -1,6 +1,6 @@
 //! Counts spills and reloads. Cranelift keeps no such count, so we read its listing.
 
-use crate::{Error, broadcasts};
+use crate::{Error, backend};
 use cranelift_codegen::Context;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Block, Function, Opcode};
@@ -73,20 +73,15 @@ impl Listing {
     }
 
     fn of(func: &Function, isa: &dyn TargetIsa, is_late: bool) -> Result<Self, Error> {
-        let mut context = Context::for_function(func.clone());
+        let context = &mut Context::for_function(func.clone());
         context.set_disasm(true);
-        let mut compile = || match is_late && broadcasts::fuse(&mut context, isa)? {
-            true => {
-                let (scratch, control) = (&mut Default::default(), &mut Default::default());
-                isa.compile_function(&context.func, &context.domtree, scratch, true, control)
-            }
-            false => context.compile_stencil(isa, &mut Default::default()),
-        };
-        let code = compile().map_err(|error| Error::Backend(Box::new(error)))?;
+        let code = backend::compile_stencil!(context, isa, is_late)
+            .map_err(|error| Error::Backend(Box::new(error)))?
+            .apply_params(&func.params);
         let mut listing = Self {
             text: code.vcode.clone().unwrap_or_default(),
             bytes: code.code_info().total_size,
-            blocks: blocks(&mut context),
+            blocks: blocks(context),
             ..Self::default()
         };
         listing.find_spills(slot_bytes(func));

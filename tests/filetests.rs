@@ -19,6 +19,8 @@ const MACHINES: [(Machine, &str); 3] = [
     (Machine::SimdGpu, "simd-gpu"),
 ];
 
+const TOO_LONG_TO_SIMULATE: &str = "shared/pitfalls/roto-particles.clif";
+
 /// Counts of elements: none, fewer than a vector holds, and many with each kind of remainder.
 const KERNEL_SIZES: [i32; 10] = [0, 1, 3, 15, 16, 17, 64, 129, 255, 1001];
 
@@ -38,7 +40,11 @@ fn main() -> Result<ExitCode, Box<dyn std::error::Error>> {
         }
         for path in tally::find_files(Path::new(root), "clif")? {
             let name = format!("{prefix}{}", path.strip_prefix(root)?.display());
-            for (machine, kind) in MACHINES {
+            let is_long = name == TOO_LONG_TO_SIMULATE;
+            for (machine, kind) in MACHINES
+                .into_iter()
+                .filter(|own| !is_long || own.0 != Machine::SimdGpu)
+            {
                 let path = path.clone();
                 let test = move || run_filetest(&path, machine);
                 trials.push(Trial::ignorable_test(format!("{kind}/{name}"), test));

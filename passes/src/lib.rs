@@ -55,7 +55,7 @@ pub use analysis::chains;
 #[doc(hidden)]
 pub use host::Summary;
 #[doc(hidden)]
-pub use ir::stack::has_stack_room;
+pub use ir::{release::stack_limit, stack::has_stack_room};
 #[doc(hidden)]
 pub use pass::{FastCopy, Interest, Interests};
 #[doc(hidden)]

@@ -78,8 +78,16 @@ impl Guards {
     }
 }
 
-impl Access {
-    fn of(func: &Function, inst: Inst) -> Option<Self> {
+/// How Wasmtime has put the address of a linear memory's load or store together.
+pub(super) struct Address {
+    pub base: Value,
+    index: Value,
+    is_guarded: bool,
+    has_offset: bool,
+}
+
+impl Address {
+    pub fn of(func: &Function, inst: Inst) -> Option<Self> {
         let (dfg, data) = (&func.dfg, &func.dfg.insts[inst]);
         let offset = data.load_store_offset()?;
         if data.memflags_trap_code(dfg)? != TrapCode::HEAP_OUT_OF_BOUNDS || offset != 0 {
@@ -92,16 +100,29 @@ impl Access {
         // Wasmtime adds a static offset last, and only if it is not zero.
         let sum = operands(func, first, Opcode::Iadd).filter(|_| is_constant(func, second));
         let [base, index] = sum.unwrap_or([first, second]);
-        heap_definition(func, dfg.value_def(base).inst()?)?;
+        Some(Self {
+            base,
+            index,
+            is_guarded: guard.is_some(),
+            has_offset: sum.is_some(),
+        })
+    }
+}
+
+impl Access {
+    fn of(func: &Function, inst: Inst) -> Option<Self> {
+        let (dfg, address) = (&func.dfg, Address::of(func, inst)?);
+        heap_definition(func, dfg.value_def(address.base).inst()?)?;
+        let index = address.index;
         let narrow = operands(func, index, Opcode::Uextend).map_or(index, |[narrow]| narrow);
         let is_byte = matches!(
-            data.opcode(),
+            dfg.insts[inst].opcode(),
             Opcode::Uload8 | Opcode::Sload8 | Opcode::Istore8
         ) || dfg.ctrl_typevar(inst) == types::I8;
         (!is_constant(func, narrow)).then_some(Self {
             index,
-            is_guarded: guard.is_some(),
-            is_single_byte: is_byte && sum.is_none(),
+            is_guarded: address.is_guarded,
+            is_single_byte: is_byte && !address.has_offset,
         })
     }
 }

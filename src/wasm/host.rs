@@ -21,13 +21,28 @@ use cranelift_codegen::ir::{
 use cranelift_codegen::isa::TargetIsa;
 use wasmtime_environ::{BuiltinFunctionIndex, FuncKey};
 
-const BASE_REGION: &str = "VMMemoryDefinition+0x0";
+pub(super) const BASE_REGION: &str = "VMMemoryDefinition+0x0";
+pub(super) const FUEL_REGION: &str = "VMStoreContext+0x0";
+pub(super) const EPOCH_REGION: &str = "EpochCounter+0x0";
+
+/// The region of a memory's length. That is the field after the base, and a field's offset is the low
+/// part of its region's id.
+pub(super) fn length_region(base: &AliasRegionData, pointer_bytes: u8) -> AliasRegionData {
+    AliasRegionData {
+        user_id: base.user_id + u32::from(pointer_bytes),
+        // The passes ask this of every access, so it must not allocate.
+        description: match pointer_bytes {
+            4 => "VMMemoryDefinition+0x4".into(),
+            _ => "VMMemoryDefinition+0x8".into(),
+        },
+    }
+}
 
 /// The poll whose counter has this region: the fuel that a store has used, or the engine's epoch.
 fn poll_of(region: &str) -> Option<Poll> {
     match region {
-        "VMStoreContext+0x0" => Some(Poll::Fuel),
-        "EpochCounter+0x0" => Some(Poll::Epoch),
+        FUEL_REGION => Some(Poll::Fuel),
+        EPOCH_REGION => Some(Poll::Epoch),
         _ => None,
     }
 }
@@ -61,7 +76,7 @@ impl WasmtimeHost {
             profile: None,
             rehearses: false,
             has_scratch: appendix::is_possible(func, isa)
-                && func.stack_limit.is_some()
+                && flyjib_passes::stack_limit(func).is_some()
                 && func.sized_stack_slots.is_empty(),
             spectre_guards: isa.flags().enable_heap_access_spectre_mitigation(),
             pointer_bytes: isa.pointer_bytes(),
@@ -95,16 +110,8 @@ impl Host for WasmtimeHost {
 
     fn heap(&self, func: &Function, load: Inst) -> Option<Heap> {
         let (definition, region) = heap_definition(func, load)?;
-        // The length is the next field, and a field's offset is the low part of its region's id.
         let mut heap = Heap::new(self.pointer_bytes.into());
-        heap.length_region = Some(AliasRegionData {
-            user_id: region.user_id + u32::from(self.pointer_bytes),
-            // The passes ask this of every access, so it must not allocate.
-            description: match self.pointer_bytes {
-                4 => "VMMemoryDefinition+0x4".into(),
-                _ => "VMMemoryDefinition+0x8".into(),
-            },
-        });
+        heap.length_region = Some(length_region(region, self.pointer_bytes));
         heap.concurrent = func.special_param(ArgumentPurpose::VMContext) != Some(definition);
         Some(heap)
     }

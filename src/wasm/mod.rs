@@ -33,6 +33,9 @@ mod plugin;
 mod precheck;
 mod probe;
 mod profile;
+#[cfg(feature = "wasmtime-52")]
+mod region_names;
+mod release;
 mod report;
 mod stencil;
 mod store;

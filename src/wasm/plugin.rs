@@ -5,6 +5,7 @@ use super::demand::{Demand, Need};
 use super::host::WasmtimeHost;
 use super::lowering::Lowering;
 use super::profile::Heat;
+use super::release;
 use super::stencil::{self, Parameters};
 use super::{
     Decline, FunctionOutcome, FunctionReport, Profile, Profiler, Versions, lock, precheck,
@@ -96,10 +97,11 @@ impl Plugin {
         // The key is costly, and is no use for a function that gets stock code and no report.
         let needs_key = captured.is_inlined || self.hooks.listener.is_some();
         let found = captured.candidates.into_iter().find_map(|func| {
-            let verdict = self.judge(symbol, &func, captured.is_inlined);
+            let named = release::with_region_names(&func, self.isa.pointer_bytes());
+            let verdict = self.judge(symbol, &named, captured.is_inlined);
             let is_asked_for =
                 verdict.is_err() && !needs_key || stencil::has_key(&func, &*self.isa, key);
-            is_asked_for.then_some((func, verdict))
+            is_asked_for.then_some((named, verdict))
         });
         let Some((func, verdict)) = found else {
             return captured.has_intrinsic.then(|| {

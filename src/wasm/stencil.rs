@@ -4,11 +4,12 @@
 //! parameters: the table of callee names, and the base of the source locations. Ours must therefore
 //! stay as they came, and code must be right for any callees that fit the stencil.
 
+use super::release::{self, MachReloc};
 use crate::panics::contain;
-use crate::{Error, broadcasts};
+use crate::{Error, backend};
 use cranelift_codegen::ir::{Function, SourceLoc, UserExternalName};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{Context, FinalizedMachReloc, MachBufferFrameLayout, incremental_cache};
+use cranelift_codegen::{Context, MachBufferFrameLayout, incremental_cache};
 use std::hash::{Hash, Hasher};
 
 /// Whether `key` is the one under which Wasmtime asks for `func`'s code for `isa`.
@@ -53,7 +54,7 @@ impl Parameters {
 pub(super) struct Stencil {
     /// All of it, as Cranelift's cache stores it.
     pub blob: Vec<u8>,
-    pub links: Vec<FinalizedMachReloc>,
+    pub links: Vec<MachReloc>,
     pub frame: MachBufferFrameLayout,
     pub alignment: u32,
 }
@@ -66,23 +67,17 @@ pub(super) fn compile(
 ) -> Result<Stencil, Error> {
     context.clear();
     context.func = func;
-    let compile = || match is_late && broadcasts::fuse(context, isa)? {
-        true => {
-            let (scratch, control) = (&mut Default::default(), &mut Default::default());
-            isa.compile_function(&context.func, &context.domtree, scratch, false, control)
-        }
-        false => context.compile_stencil(isa, &mut Default::default()),
-    };
-    let stencil = contain(compile)
+    let stencil = contain(|| backend::compile_stencil!(context, isa, is_late))
         .inspect_err(|_| *context = Context::new())
         .map_err(|message| Error::Backend(format!("the back end panicked: {message}").into()))?
         .map_err(|error| Error::Backend(Box::new(error)))?;
     let (stencil, blob) = incremental_cache::serialize_compiled(stencil);
-    let frame = stencil.buffer.frame_layout().cloned();
+    let code = stencil.apply_params(&context.func.params);
+    let frame = code.buffer.frame_layout().cloned();
     Ok(Stencil {
         blob: blob.map_err(|error| Error::Backend(error.to_string().into()))?,
-        links: stencil.buffer.relocs().to_vec(),
+        links: code.buffer.relocs().to_vec(),
         frame: frame.ok_or_else(|| Error::Backend("the back end laid out no frame".into()))?,
-        alignment: stencil.buffer.alignment,
+        alignment: release::alignment(&code),
     })
 }

@@ -18,7 +18,7 @@ fn the_artifact_runs_without_the_plug_in() {
 #[test]
 fn an_artifact_is_known_for_one_even_if_it_is_cut_short() {
     let folder = Folder::new().with("a.wat", HELLO);
-    folder.flyjib("compile a.wat").quietly();
+    folder.flyjib("compile --stock a.wat").quietly();
     let artifact = folder.read("a.cwasm");
     for length in [8, 64, artifact.len() / 2, artifact.len() - 1] {
         let folder = Folder::new().with("cut", &artifact[..length]);

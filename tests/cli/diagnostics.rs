@@ -27,7 +27,7 @@ fn the_example_is_vectorized() {
     assert_eq!(outcome.stdout, GREETING);
     let remarks = outcome.told();
     assert!(remarks.starts_with("remark: <stdin>:0x"), "{remarks}");
-    assert!(remarks.contains(": to_upper, block") && remarks.contains(": vectorize: "));
+    assert!(remarks.contains(": to_upper: vectorize: "));
 }
 
 #[test]
@@ -50,7 +50,8 @@ fn a_loop_has_its_own_remark_under_fuel() {
     let args = "compile m.wat --passes vectorize -W fuel=1 --pass-remarks-missed";
     assert_eq!(
         busy_loops(1).flyjib(args).told(),
-        "missed: m.wat:0x24: wasm[0]::function[1], block4: vectorize: the loop makes a call\n"
+        "missed: m.wat:0x24: wasm[0]::function[1]: vectorize: the loop makes a call (the call at 0x24). \
+         Try: have the callee inlined, or move the call out of the loop\n"
     );
 }
 

@@ -174,7 +174,7 @@ fn spills_are_weighted_by_loop_depth() {
         let args = format!("opt - --stats --passes none --target {target}");
         let told = Folder::new().pipe(source, &args).told();
         for side in ["stock", "flyjib"] {
-            let has = |count, what| told.contains(&format!(" {count}  {side}: weighted {what}\n"));
+            let has = |count, what| told.contains(&format!(" {count}  {side}: {what}, times 10 "));
             assert!(has(1, "spills") && has(10, "reloads"), "{told}");
         }
     }

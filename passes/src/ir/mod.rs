@@ -2,5 +2,6 @@
 
 pub(crate) mod flow;
 pub(crate) mod insts;
+pub(crate) mod release;
 pub(crate) mod ssa;
 pub(crate) mod stack;

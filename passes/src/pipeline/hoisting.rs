@@ -7,25 +7,19 @@
 
 use super::twin;
 use crate::host::{Host, Poll};
+use crate::ir::release::CODE_MOTION;
 use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::isa::TargetIsa;
-
-const SETTING: &str = "enable_licm";
 
 /// A block may get this many times its size, which leaves room for canonical NaNs.
 const GROWTH: usize = 4;
 /// It may get this many instructions more. The registers hold fewer values than that.
 const HOISTED: usize = 64;
 
-/// Whether code motion is turned off. Not every release of Cranelift has the setting.
-pub(super) fn is_forbidden(isa: &dyn TargetIsa) -> bool {
-    (isa.flags().iter()).any(|flag| flag.name == SETTING && flag.as_bool() == Some(false))
-}
-
 /// `func` as Cranelift optimizes it with code motion, if the bound holds.
 pub(super) fn optimize(func: &Function, isa: &dyn TargetIsa) -> Option<Function> {
     let mut optimized = func.clone();
-    let isa = twin(isa, &[(SETTING, "true")]).ok()?;
+    let isa = twin(isa, &[(CODE_MOTION, "true")]).ok()?;
     super::optimize(&mut optimized, &*isa).ok()?;
     let size = |func: &Function, block| func.layout.block_insts(block).count();
     let is_bounded = (optimized.layout.blocks())

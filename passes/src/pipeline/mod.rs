@@ -23,6 +23,7 @@ use crate::budget::Budget;
 use crate::frontend::summary;
 use crate::host::{Host, Summary};
 use crate::ir::flow::Flow;
+use crate::ir::release::forbids_code_motion;
 use crate::pass::{Interest, Interests, Origins, Outcome, Pass, PassContext, PassRun};
 use crate::sandbox;
 use crate::scalar::cheap_polls;
@@ -139,7 +140,7 @@ impl Pipeline {
     ) -> Result<(), Error> {
         // A function with no loop polls at its entry alone.
         let lacks_motion =
-            hoisting::is_forbidden(isa) && hoisting::fuel_polls(func, host).nth(1).is_some();
+            forbids_code_motion(isa) && hoisting::fuel_polls(func, host).nth(1).is_some();
         let origins = report.origins.clone();
         let runs = self.run_late(func, (isa, host), report, origins, lacks_motion)?;
         report.add_late(runs);
@@ -156,13 +157,7 @@ impl Pipeline {
         report: &mut Report,
     ) -> Result<(), Error> {
         let (steps, origins) = (self.steps, Origins::of(part));
-        let runs = self.run_late(
-            part,
-            (isa, host),
-            report,
-            origins,
-            hoisting::is_forbidden(isa),
-        );
+        let runs = self.run_late(part, (isa, host), report, origins, forbids_code_motion(isa));
         self.steps = steps;
         report.parts.extend(runs?);
         Ok(())

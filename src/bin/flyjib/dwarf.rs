@@ -7,7 +7,7 @@ use addr2line::gimli::{self, EndianSlice, LittleEndian};
 use flyjib::cli::contain_panic;
 use std::collections::HashMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use wasmparser::{Encoding, Parser, Payload};
 
 /// How many bytes from a loop's end or start a line is looked for. Compilers leave some code without one.
@@ -83,10 +83,9 @@ impl<'a> Dwarf<'a> {
                 Path::new(location.file?),
                 function.as_ref().filter(|_| depth + 1 < frames.len()),
             );
+            let parts = file.strip_prefix(&self.folder).unwrap_or(file).components();
             Some(SourcePlace {
-                file: file
-                    .strip_prefix(&self.folder)
-                    .unwrap_or(file)
+                file: PathBuf::from_iter(parts.filter(|&part| part != Component::CurDir))
                     .display()
                     .to_string(),
                 line: location.line.filter(|&line| line > 0)?,
@@ -108,10 +107,11 @@ impl<'a> Dwarf<'a> {
             first,
             backward.find_map(|offset| self.place(module, offset)),
         ) {
-            // A loop whose test is at the top may be closed by the last statement of its body.
+            // Clang gives a loop's last branch the line of the loop, and rustc may give it that of the body's end.
             (Some(first), Some(last))
                 if (&first.file, &first.inlined) == (&last.file, &last.inlined)
-                    && first.line < last.line =>
+                    && first.line < last.line
+                    && last.file.ends_with(".rs") =>
             {
                 Some(first)
             }

@@ -37,13 +37,15 @@ impl Args {
     }
 }
 
-/// What to append to an artifact.
+/// What to append to an artifact. With no passes that is stock's, to the byte.
 pub fn of(options: &Options, has_profile: bool) -> Vec<u8> {
     let passes = Vec::from_iter(options.enabled_passes()).join(", ");
+    if passes.is_empty() {
+        return Vec::new();
+    }
     let text = format!(
-        "made by: Flyjib {}\npasses: {}\nprofile: {}\n",
+        "made by: Flyjib {}\npasses: {passes}\nprofile: {}\n",
         env!("CARGO_PKG_VERSION"),
-        if passes.is_empty() { "none" } else { &passes },
         if has_profile { "yes" } else { "no" },
     );
     [&[START], text.as_bytes(), END].concat()

@@ -120,7 +120,8 @@ impl Copies {
         compile: impl FnOnce(&Function) -> Option<Stencil>,
     ) -> Option<(Function, Stencil)> {
         let mut func = self.is_small_leaf.then(|| func.clone())?;
-        func.stack_limit.take()?;
+        flyjib_passes::stack_limit(&func)?;
+        func.stack_limit = Default::default();
         let code = compile(&func).filter(|code| code.frame.frame_to_fp_offset <= UNCHECKED_STACK);
         Some((func, code?))
     }

@@ -15,11 +15,11 @@ mod x64;
 pub(super) use copies::Copies;
 pub(super) use stubs::Stubs;
 
+use super::release::{MachReloc, RelocTarget, TAKES_APPENDIX};
 use super::stencil::Stencil;
 use cranelift_codegen::binemit::{CodeOffset, Reloc};
 use cranelift_codegen::ir::{ExtFuncData, ExternalName, FuncRef, Function, Signature};
 use cranelift_codegen::isa::TargetIsa;
-use cranelift_codegen::{FinalizedMachReloc, FinalizedRelocTarget};
 use tables::Tables;
 
 /// What appended code is made of on one target.
@@ -69,9 +69,9 @@ impl Appendix {
     }
 }
 
-fn all_link(relocs: &[FinalizedMachReloc]) -> Result<(), String> {
+fn all_link(relocs: &[MachReloc]) -> Result<(), String> {
     relocs.iter().try_for_each(|reloc| match &reloc.target {
-        FinalizedRelocTarget::ExternalName(name) if !matches!(name, ExternalName::User(_)) => {
+        RelocTarget::ExternalName(name) if !matches!(name, ExternalName::User(_)) => {
             Err(format!("Wasmtime cannot link {}", name.display(None)))
         }
         _ => Ok(()),
@@ -86,6 +86,7 @@ pub(super) fn is_possible(func: &Function, isa: &dyn TargetIsa) -> bool {
 impl Target {
     fn of(func: &Function, isa: &dyn TargetIsa) -> Option<&'static Self> {
         match isa.name() {
+            _ if !TAKES_APPENDIX => None,
             // A debugger finds its way by the addresses of calls.
             _ if !func.debug_tags.is_empty() => None,
             "x64" => Some(&x64::TARGET),
@@ -100,12 +101,12 @@ impl Target {
         &self,
         tables: &mut Tables,
         mut callee: impl FnMut(&ExternalName) -> Option<T>,
-    ) -> Option<Vec<(CodeOffset, FinalizedMachReloc, T)>> {
+    ) -> Option<Vec<(CodeOffset, MachReloc, T)>> {
         let mut calls = Vec::new();
         for reloc in std::mem::take(&mut tables.relocs) {
             let found = match &reloc.target {
-                FinalizedRelocTarget::ExternalName(name) => callee(name),
-                FinalizedRelocTarget::Func(_) => None,
+                RelocTarget::ExternalName(name) => callee(name),
+                _ => None,
             };
             let Some(found) = found else {
                 tables.relocs.push(reloc);

@@ -11,6 +11,7 @@
 //! ```
 
 use super::regions::{Exit, Region};
+use crate::wasm::release;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::condcodes::IntCC;
@@ -137,7 +138,7 @@ impl Outline {
         let pos = &mut FuncCursor::new(&mut copier.to).at_bottom(entry);
         let frame = pos.ins().get_frame_pointer(I64);
         let record = pos.ins().iadd_imm_s(frame, LINKAGE);
-        let flags = MemFlagsData::trusted().with_readonly().with_can_move();
+        let flags = release::constant_load();
         for &(value, offset) in &self.inputs {
             let ty = func.dfg.value_type(value);
             copier.values[value] = pos.ins().load(ty, flags, record, offset).into();

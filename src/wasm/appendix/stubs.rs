@@ -16,6 +16,8 @@
 //! see in stock code. This is right for any callee, so the name that picks a call is only a hint.
 
 use super::{Tables, Target, distance, import};
+use crate::wasm::release::{MachReloc, RelocTarget};
+use cranelift_codegen::MachBufferFrameLayout;
 use cranelift_codegen::binemit::CodeOffset;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
@@ -24,7 +26,6 @@ use cranelift_codegen::ir::{
     Signature, StackSlot, StackSlotData, StackSlotKind, types,
 };
 use cranelift_codegen::isa::{CallConv, TargetIsa};
-use cranelift_codegen::{FinalizedMachReloc, FinalizedRelocTarget, MachBufferFrameLayout};
 use wasmtime_environ::{BuiltinFunctionIndex, FuncKey};
 
 /// The calls of one function that wait for their stubs.
@@ -106,9 +107,9 @@ impl Stubs {
             tables.push(&(target.call)(distance(tables.end(), restore)?));
             tables.push(&(target.jump)(distance(tables.end(), next)?));
             tables.patch(poll, &(target.jump)(distance(poll, stub)?));
-            tables.relocs.push(FinalizedMachReloc {
+            tables.relocs.push(MachReloc {
                 offset: call + target.reloc_offset,
-                target: FinalizedRelocTarget::ExternalName(builtin.clone()),
+                target: RelocTarget::ExternalName(builtin.clone()),
                 ..reloc
             });
         }

@@ -2,12 +2,11 @@
 //!
 //! Cranelift keeps these fields private, but serializes them all, in this order.
 
+use crate::wasm::release::{MachExceptionHandler, MachReloc};
 use cranelift_codegen::binemit::CodeOffset;
 use cranelift_codegen::ir::function::VersionMarker;
 use cranelift_codegen::ir::{RelSourceLoc, UserStackMap};
-use cranelift_codegen::{
-    FinalizedMachExceptionHandler, FinalizedMachReloc, MachCallSite, MachTrap,
-};
+use cranelift_codegen::{MachCallSite, MachTrap};
 
 /// The start of a range of code, its end, and its location.
 type SourceRange = (CodeOffset, CodeOffset, RelSourceLoc);
@@ -19,10 +18,10 @@ type Absent = usize;
 pub(super) struct Tables<'a> {
     version: VersionMarker,
     pub code: Vec<u8>,
-    pub relocs: Vec<FinalizedMachReloc>,
+    pub relocs: Vec<MachReloc>,
     traps: Vec<MachTrap>,
     call_sites: Vec<MachCallSite>,
-    handlers: Vec<FinalizedMachExceptionHandler>,
+    handlers: Vec<MachExceptionHandler>,
     srclocs: Vec<SourceRange>,
     stack_maps: Vec<StackMap>,
     /// The fields that say nothing of calls.

@@ -3,7 +3,7 @@
 mod pointers;
 
 use crate::host::{Body, Host, Opacity, Summary};
-use crate::ir::insts;
+use crate::ir::{insts, release};
 use cranelift_codegen::ir::{ArgumentPurpose, Function, GlobalValueData, Inst, Opcode};
 
 /// No larger body is inlined anywhere.
@@ -69,7 +69,7 @@ fn needs_frame(func: &Function) -> bool {
             GetFramePointer | GetStackPointer | GetReturnAddress | StackSwitch
         ) || opcode.is_call() && opcode.is_terminator()
     };
-    func.stack_limit.is_some()
+    release::stack_limit(func).is_some()
         || func.dfg.values_labels.is_some()
         || !func.debug_tags.is_empty()
         || !func.dynamic_stack_slots.is_empty()
