@@ -76,6 +76,8 @@ struct Walk<'a> {
     is_murky: bool,
     /// The copy and all that word copies connect it to, for a move in which `is_murky` is set.
     copy_aliases: Vec<Span>,
+    /// For a loan, whether the copy's bits are read in a way that could hand its count on.
+    may_be_given: bool,
     entered: FxHashMap<Block, Holders>,
     crossed: FxHashSet<(Inst, usize)>,
     /// The instructions that were passed and that touch memory.
@@ -128,6 +130,7 @@ pub(super) fn plan(
             side_entries: None,
         },
         copy_aliases: Vec::new(),
+        may_be_given: false,
         entered: FxHashMap::default(),
         crossed: FxHashSet::default(),
         passed: Vec::new(),
@@ -292,6 +295,11 @@ impl Walk<'_> {
         access: Access,
         held: Option<Span>,
     ) -> Result<(), Hindrance> {
+        let leaves = matches!(
+            access.kind,
+            Kind::Load(Reach::Wide | Reach::Departing) | Kind::Read { exposes: true }
+        );
+        self.may_be_given |= leaves && held.is_some();
         match (access.kind, held) {
             (Kind::Read { .. }, Some(_)) => self.forward(inst, access),
             (Kind::Load(_), Some(_)) => self.plan.copies_bits = true,
@@ -393,6 +401,10 @@ impl Walk<'_> {
             } else if (!is_early && has_barrier) || (keeps && self.may_end_early()) {
                 return Err(Barrier.into());
             }
+        }
+        // Only a later end shows that the count has stayed, and a path that never returns needs none.
+        if self.may_be_given && (self.plan.ends.is_empty() || !self.always_ends(budget)?) {
+            return Err(NotDropped.into());
         }
         if self.plan.copies_bits {
             // The copy is written word by word.
