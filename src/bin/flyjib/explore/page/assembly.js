@@ -22,6 +22,9 @@ import { atLine } from "./source.js";
  * @property {number} depth The loops around it.
  */
 
+/** The characters that a side has room for, and that a tag takes. */
+const [SHORTEST, LONGEST, TAG] = [36, 72, 9];
+
 /**
  * @param {Subject} subject
  * @param {Place} place
@@ -56,7 +59,11 @@ export function assemblyView(subject, place) {
   const headings = [sideHeading("Stock", sides[0], func.stock), sideHeading("Flyjib", sides[1], func.flyjib)];
   const above = html("div", { class: "above" }, html("div", { class: "pair heading" }, headings));
   rows.element.addEventListener("scroll", () => (above.scrollLeft = rows.element.scrollLeft));
-  return { element: html("div", { class: "view assembly" }, tools, above, rows.element), settle: () => cursor.settle() };
+  const element = html("div", { class: "view assembly" }, tools, above, rows.element);
+  // Only what is no instruction, or a table of labels, may be cut short.
+  const lengths = [...stock, ...flyjib].map((line) => (line.kind === "directive" ? 0 : line.text.length + (touchesSpillSlot(line) ? TAG : 0)));
+  element.style.setProperty("--longest", `${lengths.reduce((most, length) => (length > LONGEST ? most : Math.max(most, length)), SHORTEST)}ch`);
+  return { element, settle: () => cursor.settle() };
 }
 
 /** @param {AsmLine | undefined} line */
@@ -155,7 +162,7 @@ function drawHalf({ func, source, stages }, line, isFlyjib, sought) {
   const stage = stages.at(isFlyjib ? -1 : 0);
   const style = {
     class: classes("half", kind, `depth-${Math.min(depth, 4)}`, holds(text, sought) && "found"),
-    title: text.length > 40 && text.trim(),
+    title: text.length > SHORTEST && text.trim(),
     ...atLine(source?.places[stage?.flow.blocks.get(block ?? "")?.offset ?? -1]),
   };
   if (kind !== "label") {

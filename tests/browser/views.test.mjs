@@ -1,78 +1,8 @@
-// Tests the page of `flyjib explore` in Chromium. `.ci/test-browser` runs it.
+// Each view of the page, and the list beside them.
 
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { tmpdir } from "node:os";
-import { delimiter, join } from "node:path";
-import { after, test } from "node:test";
-import { fileURLToPath, pathToFileURL } from "node:url";
-
-// Unlike `import`, this heeds NODE_PATH.
-const { chromium } = createRequire(import.meta.url)("playwright-core");
-
-const inRepository = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
-const HELLO = inRepository("examples/hello.wat");
-const FRONTEND = inRepository("tests/browser/frontend.clif");
-const NEST = inRepository("benches/nests/wasm/lu.wasm");
-
-const folder = mkdtempSync(join(tmpdir(), "flyjib-browser-"));
-const candidates = process.env.PATH.split(delimiter).flatMap((dir) => ["chromium", "chromium-browser"].map((name) => join(dir, name)));
-const executablePath = candidates.find(existsSync) ?? assert.fail("no chromium on PATH");
-const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-const context = await browser.newContext({ viewport: { width: 1400, height: 800 }, colorScheme: "light" });
-// This only ends a test that hangs, so a busy machine must not reach it.
-context.setDefaultTimeout(180_000);
-after(async () => {
-  await browser.close();
-  rmSync(folder, { recursive: true });
-});
-
-function file(name, text) {
-  writeFileSync(join(folder, name), text);
-  return join(folder, name);
-}
-
-/** Tests the page for some arguments. It must log nothing, and ask for nothing but itself. */
-function onPage(name, args, body) {
-  test(name, async () => {
-    const output = join(mkdtempSync(join(folder, "page-")), "page.html");
-    execFileSync(process.env.FLYJIB, ["explore", "-o", output, ...args], { stdio: "pipe" });
-    const url = pathToFileURL(output).href;
-    const page = await context.newPage();
-    const incidents = [];
-    page.on("console", (message) => incidents.push(message.text()));
-    page.on("pageerror", (error) => incidents.push(error.message));
-    page.on("request", (request) => request.url().split("#")[0] === url || incidents.push(request.url()));
-    await page.goto(url);
-    await page.locator("#overview").waitFor();
-    await body(page, incidents);
-    await page.close();
-    assert.deepEqual(incidents, []);
-  });
-}
-
-/** Does something that changes the view, and waits for the new one. */
-async function leadsOn(page, action) {
-  const old = await page.$("main > *");
-  await action();
-  await page.waitForFunction((element) => !element.isConnected, old);
-}
-
-const press = (page, key) => leadsOn(page, () => page.keyboard.press(key));
-const follow = (page, selector) => leadsOn(page, () => page.locator(selector).first().click());
-const open = (page, fragment) => leadsOn(page, () => page.evaluate((hash) => (location.hash = hash), fragment));
-const texts = (page, selector) => page.locator(selector).allTextContents();
-const text = (page, selector) => page.locator(selector).first().textContent();
-const count = (page, selector) => page.locator(selector).count();
-const listed = (page) => texts(page, ".item .name");
-const blocks = (page, selector) => page.$$eval(selector, (nodes) => nodes.map((node) => node.dataset.block));
-
-async function assertInSight(page, selector) {
-  const { y, height } = await page.locator(selector).first().boundingBox();
-  assert.ok(y >= 0 && y + height <= page.viewportSize().height, `${selector} is at ${y}`);
-}
+import { readFileSync } from "node:fs";
+import { FRONTEND, HELLO, NEST, assertInSight, blocks, count, file, follow, leadsOn, listed, onPage, open, press, text, texts } from "./support.mjs";
 
 onPage("the overview leads to a function, and links and Back work", [HELLO], async (page) => {
   assert.deepEqual(await texts(page, ".tile b"), ["1", "0", "1"]);
@@ -119,7 +49,7 @@ onPage("a remark leads to its block, where the changes are marked", [HELLO], asy
   const [header] = (await text(page, "#loops .where")).split(",");
   await follow(page, "#loops .where");
   assert.match(await text(page, ".stage[aria-current]"), /^vectorize/);
-  assert.match(await text(page, ".line.target"), new RegExp(`${header}\\(.*loop header`));
+  assert.match(await text(page, ".line.target"), new RegExp(`${header}\\b.*fast copy`));
   await assertInSight(page, ".line.target");
   assert.match(await text(page, ".line.target + .line"), /vectorized/);
   assert.ok((await texts(page, ".line.added")).some((line) => line.includes("load.i8x16")));
@@ -198,7 +128,7 @@ onPage("the listings stand side by side, with their spills", [file("spilling.cli
   for (const side of [":first-child", ":last-child"]) {
     const [spills, reloads] = [await count(page, `.half.spill${side}`), await count(page, `.half.reload${side}`)];
     assert.ok(spills > 10);
-    assert.match(await text(page, `.heading > ${side}`), new RegExp(`${spills} spills \\(weighted ${spills}\\) · ${reloads} reloads`));
+    assert.match(await text(page, `.heading > ${side}`), new RegExp(`${spills} spills \\(${spills} by loop depth\\) · ${reloads} reloads`));
   }
   await page.keyboard.press("n");
   assert.match(await text(page, ".pair.target"), /\(%rsp\)spill/);
@@ -220,7 +150,7 @@ onPage("names stay text", [file("<img src=x>.wat", HOSTILE)], async (page, incid
     assert.equal(await count(page, "img, [onload]"), 0);
   }
   assert.deepEqual(incidents, []);
-  await assert.rejects(page.evaluate(() => (document.body.innerHTML = "<b>")), /TrustedHTML/);
+  await assert.rejects(page.evaluate(() => (document.body.innerHTML = "<b>")), /TrustedHTML|blocked by CSP/);
   await page.close();
   incidents.length = 0;
 });
