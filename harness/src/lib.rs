@@ -4,8 +4,8 @@
 
 pub mod aarch64;
 pub mod bench;
-pub mod chart;
 pub mod engine;
+pub mod figures;
 pub mod filetest;
 pub mod fuzz;
 pub mod isolate;

@@ -17,8 +17,10 @@ enum Command {
     Wast(flyjib_harness::wast::Args),
     /// Time stock and Flyjib in turn, and compare their outputs
     Bench(Box<flyjib_harness::bench::Args>),
-    /// Draw the speed-ups in the tables that `bench` printed
-    Chart(flyjib_harness::chart::Args),
+    /// Run the benchmarks that a page of the manual names, and rewrite its tables
+    Figures(flyjib_harness::figures::Args),
+    /// Draw the headline figures of those tables
+    Chart(flyjib_harness::figures::chart::Args),
     /// Compare generated programs with and without the passes
     Fuzz(flyjib_harness::fuzz::Args),
     /// Time generated loops against stock, and shrink those that lose
@@ -42,7 +44,8 @@ fn main() -> ExitCode {
         Command::Test(args) => flyjib_harness::filetest::run(args),
         Command::Wast(args) => flyjib_harness::wast::run(args),
         Command::Bench(args) => flyjib_harness::bench::run(*args),
-        Command::Chart(args) => flyjib_harness::chart::run(args),
+        Command::Figures(args) => flyjib_harness::figures::run(args),
+        Command::Chart(args) => flyjib_harness::figures::chart::run(args),
         Command::Fuzz(args) => flyjib_harness::fuzz::run(args),
         Command::Speed(args) => flyjib_harness::bench::speed::run(*args),
         Command::Reduce(args) => flyjib_harness::reduce::run(args),

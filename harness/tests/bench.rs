@@ -1,5 +1,6 @@
 //! `flyjib-harness bench` and `speed` as commands. Nothing here depends on how long anything takes.
 
+use flyjib_harness::figures;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -233,22 +234,25 @@ fn the_gpu_kernels_give_the_results_of_the_cpu_and_gain_from_the_chains() {
 }
 
 #[test]
-fn a_chart_has_a_dot_for_each_row_and_a_bar_for_each_mean() {
-    let svg = flyjib_harness::chart::draw(
-        "## Nests
-| Nest | Size | Speed-up |
+fn a_summary_names_each_column_s_ends_and_the_chart_draws_them() {
+    let summary = figures::summary::of(
+        "| Kernel | Time | Speed-up |
 |---|---|---|
-| a<b | 9 | 4.00 ±0.10 |
-| c | 9 | 0.50 |
-| Geometric mean | large | 1.41 |
-| Geometric mean of † | large | 4.00 |",
-    )
-    .unwrap();
-    assert_eq!(svg.matches("<circle").count(), 2);
-    for text in ["Nests, large", "1.41×, from 0.50 to 4.00", "a&lt;b: 4.00"] {
-        assert!(svg.contains(text), "{text}");
+| a | 9 ms | 4.00 ±0.10 |
+| b | 9 ms | 1.41 |
+| c | 9 ms | 0.50 |
+| Geometric mean | | 1.41 |",
+    );
+    let expected = "\
+| Kernel (3) | Geometric mean | Lowest   | Highest  |
+| ---------- | -------------: | -------- | -------- |
+| Speed-up   |           1.41 | 0.50 `c` | 4.00 `a` |";
+    assert_eq!(summary, [expected]);
+    let svg = figures::chart::draw(expected).unwrap();
+    for text in ["Loop kernels", ">1.41<", "M250.0 84H816.0"] {
+        assert!(svg.contains(text), "{text}: {svg}");
     }
-    assert!(flyjib_harness::chart::draw("| Nest | Size |").is_err());
+    assert!(figures::chart::draw("| Nest | Size |").is_err());
 }
 
 /// If this fails, run `flyjib-harness chart docs/benchmarks.md > docs/speed-ups.svg`.
@@ -256,7 +260,7 @@ fn a_chart_has_a_dot_for_each_row_and_a_bar_for_each_mean() {
 fn the_manuals_chart_shows_its_tables() {
     let docs = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
     let read = |name| fs::read_to_string(docs.join(name)).unwrap();
-    let chart = flyjib_harness::chart::draw(&read("benchmarks.md")).unwrap();
+    let chart = figures::chart::draw(&read("benchmarks.md")).unwrap();
     assert!(chart.lines().eq(read("speed-ups.svg").lines()));
 }
 

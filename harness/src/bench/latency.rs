@@ -175,7 +175,8 @@ impl Drop for Target<'_> {
 
 pub(super) fn table(title: &str, rows: &[Row]) -> Table {
     let figures = ["Median", "Worst", "Stock's worst"];
-    let headings = [&[title, "Size"], &figures[..], &["Ten times"], &figures];
+    let larger = ["Median at 10×", "Worst at 10×", "Stock's at 10×"];
+    let headings = [&[title, "Size"], &figures[..], &["Ten times"], &larger];
     let mut table = Table::new(&headings.concat());
     let cells = |latency: Option<&Latency>| {
         latency.map_or_else(Default::default, |latency| {
@@ -191,5 +192,22 @@ pub(super) fn table(title: &str, rows: &[Row]) -> Table {
         let (usual, larger) = (cells(Some(&row.usual)), cells(row.ten_times.as_ref()));
         table.push([std::slice::from_ref(&row.name), &usual, &larger].concat());
     }
+    let highest = |side: fn(&Row) -> Option<&Latency>| {
+        let most = |figure: fn(&Latency) -> f64| {
+            let all = rows.iter().filter_map(side).map(figure);
+            all.reduce(f64::max).map(duration).unwrap_or_default()
+        };
+        [
+            String::new(),
+            most(|own| own.median_seconds),
+            most(|own| own.worst_seconds),
+            most(|own| own.stock_worst_seconds),
+        ]
+    };
+    let (usual, larger) = (
+        highest(|row| Some(&row.usual)),
+        highest(|row| row.ten_times.as_ref()),
+    );
+    table.push([&["Highest".to_owned()][..], &usual, &larger].concat());
     table
 }

@@ -28,7 +28,7 @@ mod sides;
 mod signals;
 pub mod speed;
 mod spills;
-mod table;
+pub(crate) mod table;
 
 pub use engines::native_isa;
 pub use scaling::CountingAllocator;

@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// The first column is text, and by default the others are figures.
-pub(super) struct Table {
+pub(crate) struct Table {
     rows: Vec<Vec<String>>,
     text_columns: Vec<usize>,
 }

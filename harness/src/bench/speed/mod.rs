@@ -4,7 +4,7 @@
 //! counts. The worst are reduced.
 
 mod measure;
-pub(super) mod processor;
+pub(crate) mod processor;
 
 use super::engines::Engines;
 use super::sampling::geometric_mean;

@@ -60,11 +60,10 @@ impl Sources {
         let mut files = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (file, line) in BTreeSet::from_iter(places.values()) {
             let shown = files.entry(file.clone()).or_default();
-            let lines = (self.files.entry(file.clone()))
-                .or_insert_with(|| {
-                    let mut paths = self.folders.iter().map(|folder| folder.join(file));
-                    paths.find_map(|path| read(&path, &self.folders))
-                });
+            let lines = (self.files.entry(file.clone())).or_insert_with(|| {
+                let mut paths = self.folders.iter().map(|folder| folder.join(file));
+                paths.find_map(|path| read(&path, &self.folders))
+            });
             let numbers = line.saturating_sub(CONTEXT).max(1)..=line.saturating_add(CONTEXT);
             shown.extend(numbers.filter_map(|number| {
                 Some((number, lines.as_ref()?.get(number as usize - 1)?.clone()))
