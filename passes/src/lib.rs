@@ -36,6 +36,7 @@ mod ir;
 mod loops;
 mod pass;
 mod pipeline;
+mod release;
 mod sandbox;
 mod scalar;
 #[cfg(test)]
@@ -55,8 +56,6 @@ pub use analysis::chains;
 #[doc(hidden)]
 pub use host::Summary;
 #[doc(hidden)]
-pub use ir::{release::stack_limit, stack::has_stack_room};
-#[doc(hidden)]
 pub use pass::{FastCopy, Interest, Interests};
 #[doc(hidden)]
 pub use pipeline::{BottomUp, Pipeline, Unit, all_passes, panics, twin};
@@ -64,6 +63,8 @@ pub use pipeline::{BottomUp, Pipeline, Unit, all_passes, panics, twin};
 pub use scalar::local_dataflow::listing as chains_listing;
 #[doc(hidden)]
 pub use scalar::widen_arguments::has_narrow_stack_arguments;
+#[doc(hidden)]
+pub use {ir::stack::has_stack_room, release::stack_limit};
 
 /// A hash of this crate's sources.
 #[doc(hidden)]

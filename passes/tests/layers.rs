@@ -11,6 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["analysis"],
     &["ir"],
     &["budget", "host"],
+    &["release"],
 ];
 
 fn layer(module: &str) -> Option<usize> {
@@ -21,7 +22,7 @@ fn may_use(user: &str, used: &str) -> bool {
     match (user, used) {
         _ if user == used => true,
         // The checker trusts nothing that the passes work out, and no pass leans on the checker.
-        ("sandbox", _) => matches!(used, "ir" | "host"),
+        ("sandbox", _) => matches!(used, "ir" | "host" | "release"),
         _ => layer(user) < layer(used),
     }
 }

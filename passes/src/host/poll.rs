@@ -1,5 +1,6 @@
 //! The tests by which a runtime interrupts a function.
 
+use crate::release::AccessFlags;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Value, types};
 
@@ -149,7 +150,7 @@ fn effects<const N: usize>(
             || opcode.is_terminator()
             || opcode.can_trap()
             || opcode.other_side_effects()
-            || (opcode.can_load() && data.memflags_trap_code(&func.dfg).is_some())
+            || (opcode.can_load() && data.access_trap(&func.dfg).is_some())
     });
     let mut found = [func.layout.last_inst(block)?; N];
     for (inst, opcode) in found.iter_mut().zip(opcodes) {

@@ -2,6 +2,5 @@
 
 pub(crate) mod flow;
 pub(crate) mod insts;
-pub(crate) mod release;
 pub(crate) mod ssa;
 pub(crate) mod stack;

@@ -17,7 +17,7 @@ pub(crate) fn scratch_key() -> Option<StackSlotKey> {
 
 /// A pointer, and the type and the offset of each load from there to the limit.
 pub(crate) fn limit_loads(func: &Function) -> Option<(Value, Vec<(Type, i32)>)> {
-    let (mut loads, mut next) = (Vec::new(), super::release::stack_limit(func)?);
+    let (mut loads, mut next) = (Vec::new(), crate::release::stack_limit(func)?);
     loop {
         match func.global_values[next] {
             GlobalValueData::VMContext => break,

@@ -7,7 +7,7 @@
 
 use super::twin;
 use crate::host::{Host, Poll};
-use crate::ir::release::CODE_MOTION;
+use crate::release::CODE_MOTION;
 use cranelift_codegen::ir::{Function, Inst};
 use cranelift_codegen::isa::TargetIsa;
 

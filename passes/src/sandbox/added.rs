@@ -15,6 +15,7 @@ use crate::host::{Host, Sandbox};
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::insts;
 use crate::ir::stack::limit_loads;
+use crate::release::AccessFlags;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{Block, Function, Inst, InstructionData, Opcode, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -141,7 +142,7 @@ impl<'a> Checker<'a> {
             .unwrap_or(u32::MAX);
         dfg.value_type(narrow).bits() <= 32
             && u64::from(highest) + end as u64 <= self.sandbox.reserved_bytes
-            && dfg.insts[inst].memflags_trap_code(dfg).is_some()
+            && dfg.insts[inst].access_trap(dfg).is_some()
     }
 
     /// Whether `outside` is true unless the `end` bytes from `index` are below `length`.

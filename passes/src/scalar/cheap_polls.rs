@@ -21,6 +21,7 @@ use crate::host::Poll;
 use crate::ir::flow::Edge;
 use crate::ir::insts;
 use crate::pass::{Interest, Pass, PassContext};
+use crate::release::AccessFlags;
 use cranelift_codegen::ir::{
     Block, BlockArg, Function, Inst, InstBuilder, InstructionData, MemFlagsData, Opcode,
 };
@@ -76,7 +77,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
 
 /// The loads that give the address of the fuel's home, and that Cranelift may merge into one.
 fn fuel_pointers(func: &Function, paths: &[SlowPath]) -> Vec<Inst> {
-    let region = |inst: Inst| func.dfg.insts[inst].alias_region(&func.dfg);
+    let region = |inst: Inst| func.dfg.insts[inst].access_region(&func.dfg);
     let fuel_path = paths.iter().find(|path| path.kind == Poll::Fuel);
     let mut own = (fuel_path.into_iter()).flat_map(|path| func.layout.block_insts(path.first));
     let store = own.find(|&inst| insts::opcode(func, inst) == Opcode::Store);
@@ -99,7 +100,7 @@ fn pin(func: &mut Function, load: Inst) {
     let data = func.dfg.insts[load];
     if let InstructionData::Load { arg, offset, .. } = data {
         let flags = MemFlagsData::new().with_notrap();
-        let flags = flags.with_alias_region(data.alias_region(&func.dfg));
+        let flags = flags.with_alias_region(data.access_region(&func.dfg));
         let ty = func.dfg.ctrl_typevar(load);
         func.replace(load).load(ty, flags, arg, offset);
     }

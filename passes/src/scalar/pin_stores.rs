@@ -16,6 +16,7 @@
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::insts;
 use crate::pass::{Interest, Pass, PassContext};
+use crate::release::AccessFlags;
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::entity::EntitySet;
 use cranelift_codegen::ir::{Block, Function, Inst, InstBuilder, Opcode};
@@ -30,7 +31,7 @@ pub(crate) const PASS: Pass = Pass {
 fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     insts::all(func).find(|&inst| {
         let data = &func.dfg.insts[inst];
-        data.opcode().can_store() && data.alias_region(&func.dfg).is_none()
+        data.opcode().can_store() && data.access_region(&func.dfg).is_none()
     })?;
 
     let leaving = blocks_that_leave(func);

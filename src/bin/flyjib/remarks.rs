@@ -125,8 +125,8 @@ pub fn merge_verdicts(remarks: Vec<Placed>) -> Vec<Placed> {
     let is_new = |own: &Placed| {
         place(own).is_none_or(|place| {
             // With a profile, each has a share of its own.
-            let is_repeat =
-                own.share.is_none() && !seen.insert((place.clone(), own.message.clone()));
+            let is_repeat = own.share.is_none_or(|share| share == 0.0)
+                && !seen.insert((place.clone(), own.message.clone()));
             !(is_repeat || own.remainder == Some(true) && whole.contains(&place))
         })
     };

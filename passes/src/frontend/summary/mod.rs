@@ -3,7 +3,8 @@
 mod pointers;
 
 use crate::host::{Body, Host, Opacity, Summary};
-use crate::ir::{insts, release};
+use crate::ir::insts;
+use crate::release;
 use cranelift_codegen::ir::{ArgumentPurpose, Function, GlobalValueData, Inst, Opcode};
 
 /// No larger body is inlined anywhere.

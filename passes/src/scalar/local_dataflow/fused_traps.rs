@@ -8,6 +8,7 @@
 use crate::analysis::heap_address::HeapAddress;
 use crate::host::Host;
 use crate::ir::insts;
+use crate::release::AccessFlags;
 use cranelift_codegen::entity::SecondaryMap;
 use cranelift_codegen::ir::{Function, Inst, InstBuilder, Opcode, Value};
 
@@ -83,7 +84,7 @@ fn remedy(before: &Function, after: &Function, host: &dyn Host, pair: [Inst; 2])
 
 fn is_trapping_load(func: &Function, inst: Inst) -> bool {
     insts::address_position(func, inst) == Some(0)
-        && func.dfg.insts[inst].memflags_trap_code(&func.dfg).is_some()
+        && func.dfg.insts[inst].access_trap(&func.dfg).is_some()
         && !func.srcloc(inst).is_default()
 }
 

@@ -3,6 +3,7 @@
 use crate::analysis::heap_address::HeapAddress;
 use crate::host::Host;
 use crate::ir::insts::{self, constant};
+use crate::release::AccessFlags;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I32;
 use cranelift_codegen::ir::{Function, Inst, Opcode, Value};
@@ -78,10 +79,10 @@ fn parse(
     // An index that the guest extended may be one into a heap of more than 4 GiB.
     let extension = func.dfg.value_def(wide).inst()?;
     let earlier = std::iter::successors(Some(inst), |&inst| func.layout.prev_inst(inst));
-    let is_scaffold = |&inst: &Inst| func.dfg.insts[inst].memflags_trap_code(&func.dfg).is_none();
+    let is_scaffold = |&inst: &Inst| func.dfg.insts[inst].access_trap(&func.dfg).is_none();
     let mut scaffold = earlier.skip(1).take(MAX_SCAFFOLD).take_while(is_scaffold);
     let is_regular = checked == wide
-        && func.dfg.insts[inst].memflags_trap_code(&func.dfg).is_some()
+        && func.dfg.insts[inst].access_trap(&func.dfg).is_some()
         && scaffold.any(|inst| inst == extension)
         && !heap.shared
         && func.dfg.value_type(index) == I32
