@@ -87,3 +87,46 @@ fn a_callee_that_keeps_an_address_has_no_facts() {
     let (main, _) = optimize(&keeps);
     assert_eq!(main.matches("store ").count(), 2, "{main}");
 }
+
+#[test]
+fn a_large_buffer_stays_in_its_own_frame() {
+    let (main, told) = optimize(&[
+        ("DECLARED", "ss0 = explicit_slot 65536\nfn0 = %fill(i64)"),
+        ("MORE", "v2 = stack_addr.i64 ss0\ncall fn0(v2)"),
+    ]);
+    assert!(told.contains("frame too large"), "{told}");
+    assert!(!main.contains("65536"), "{main}");
+}
+
+#[test]
+fn a_fact_without_a_size_does_not_take_that_of_a_caller_s_slot() {
+    let (main, told) = optimize(&[
+        (
+            "function %length",
+            "; callee %fill: initializes(0)\nfunction %length",
+        ),
+        ("DECLARED", "fn0 = %fill(i64)"),
+        ("v1 = load", "call fn0(v0)\nv1 = load"),
+    ]);
+    assert!(told.contains("whose fact has no size"), "{told}");
+    assert!(main.contains("store "), "{main}");
+}
+
+#[test]
+fn cold_code_stays_cold_on_both_sides() {
+    let text = LENGTH.replace("DECLARED", "").replace("FLAGS", "");
+    let cold = "jump block1\nblock1 cold:\n";
+    for (text, blocks) in [
+        (text.replace("MORE", cold), 1),
+        (
+            text.replace("MORE", "")
+                .replace("v2 = call", &format!("{cold}v2 = call")),
+            3,
+        ),
+    ] {
+        let args = "opt - --module --passes inline --target x86_64";
+        let output = Folder::new().pipe(&text, args).quietly();
+        let main = output.split("function %main").nth(1).unwrap();
+        assert_eq!(main.matches(" cold:").count(), blocks, "{main}");
+    }
+}

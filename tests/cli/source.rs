@@ -125,6 +125,7 @@ fn a_profile_puts_the_hottest_loop_first_and_says_how_each_test_came_out() {
         let told = told(flags, 4096);
         let hottest = format!("loops.c:{}:5: missed: [", line(C.0, "energy"));
         assert!(told.starts_with(&hottest), "{told}");
+        assert_eq!(told.matches(&hottest).count(), 1, "{told}");
         assert!(
             told.contains("the fast copy runs 40 of 50 times, and otherwise its arrays overlap\n"),
             "{flags}: {told}"

@@ -14,6 +14,7 @@
 
 use super::ownership::edit::Target;
 use super::ownership::memory::effects::is_removable;
+use super::ownership::pins::is_safepoint;
 use crate::host::{CallSite, CalleeFacts, Constructor};
 use crate::ir::flow::{Edge, Flow, Forest, LoopId, make_editable};
 use crate::ir::insts;
@@ -43,6 +44,7 @@ const ALIGN_SHIFT: u8 = 4;
 enum Refusal {
     Varies,
     Conditional,
+    Unwinding,
     Lifetimes,
     Budget,
 }
@@ -52,7 +54,8 @@ impl fmt::Display for Refusal {
         f.write_str(match self {
             Self::Varies => "the value is not made from constants",
             Self::Conditional => "some iterations do not make the value",
-            Self::Lifetimes => "its function catches exceptions or must keep its lifetimes",
+            Self::Unwinding => "an exception could leave its loop, and leak a value that is kept",
+            Self::Lifetimes => "its function has a stack map or must keep its lifetimes",
             Self::Budget => "its loop has too many ways in and out",
         })
     }
@@ -84,8 +87,12 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
         Forest::of(&flow),
         cx.budget.linear_share(input, STEPS_PER_INST),
     );
+    let settings = cx.host.ownership(input);
     let catches = |inst| input.dfg.insts[inst].exception_table().is_some();
-    let is_fixed = insts::all(input).any(catches) || cx.host.ownership(input).keep_lifetimes;
+    let may_unwind = !settings.calls_never_unwind || insts::all(input).any(catches);
+    // No stack map would name the kept value.
+    let is_fixed =
+        settings.keep_lifetimes || insts::all(input).any(|inst| is_safepoint(input, inst));
     let mut borders = SecondaryMap::<LoopId, Border>::new();
     for edge in flow.edges(input) {
         let target = edge.target(input);
@@ -107,6 +114,7 @@ fn run(input: &Function, cx: &mut PassContext) -> Option<Function> {
             continue;
         };
         let verdict = match () {
+            () if may_unwind => Err(Refusal::Unwinding),
             () if is_fixed => Err(Refusal::Lifetimes),
             () if !is_constant(input, call, constructor.arg) => Err(Refusal::Varies),
             () => outermost(input, &flow, &forest, call, lp).ok_or(Refusal::Conditional),

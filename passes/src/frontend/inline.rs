@@ -11,7 +11,7 @@
 //! as a caller grows by a bounded factor.
 
 use super::ownership::Marker;
-use super::summary::MAX_SIZE;
+use super::summary::{MAX_SIZE, points_into_slot};
 use crate::host::{Body, CallSite, Opacity};
 use crate::ir::flow::Forest;
 use crate::ir::insts;
@@ -38,12 +38,15 @@ pub(crate) const PASS: Pass = Pass {
 const SMALL: usize = 25;
 /// A caller may gain this many times its own instructions, and so many more.
 const GROWTH: (usize, usize) = (3, 4 * MAX_SIZE);
+/// Its slots may gain this many times their bytes, and so many more. It may be recursive.
+const FRAME_GROWTH: (u64, u64) = (2, 1024);
 
 #[derive(Clone, Copy)]
 enum Refusal {
     Callee(Opacity),
     NoGain,
     CallerTooLarge,
+    FrameTooLarge,
     /// A call keeps every region's accesses in order, and the callee's own would not.
     Regions,
     OtherSignature,
@@ -60,6 +63,10 @@ impl fmt::Display for Refusal {
                 "the callee has alias regions or `readonly` loads"
             }
             Self::Callee(Opacity::Counts) => "the callee has a role in counting references",
+            Self::Callee(Opacity::Unsized) => {
+                "the callee hands on a pointer whose fact has no size"
+            }
+            Self::FrameTooLarge => "the callee's slots would make the caller's frame too large",
             Self::NoGain => {
                 "the callee is not small, is given no slot, and is not called in a loop"
             }
@@ -87,7 +94,10 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
             .is_some()
     };
     calls.sort_by_key(|(site, _)| !is_in_loop(site.inst));
-    let mut room = GROWTH.0 * func.dfg.num_insts() + GROWTH.1;
+    let mut room = Room {
+        insts: GROWTH.0 * func.dfg.num_insts() + GROWTH.1,
+        slot_bytes: FRAME_GROWTH.0 * slot_bytes(func) + FRAME_GROWTH.1,
+    };
     let (mut inliner, is_stated) = (Inliner::default(), Marker::any_declared(func));
     for (site, body) in calls {
         let verdict = match is_stated {
@@ -98,7 +108,8 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
             .and_then(|body| judge(&site, body, is_in_loop(site.inst), room).map(|()| body))
         {
             Ok(body) => {
-                room -= body.size;
+                room.insts -= body.size;
+                room.slot_bytes -= slot_bytes(&body.func);
                 inliner.chosen.insert(site.inst, &body.func);
                 cx.remark_on(
                     RemarkKind::Applied,
@@ -118,8 +129,33 @@ fn run(func: &Function, cx: &mut PassContext) -> Option<Function> {
     inliner
         .copies
         .iter()
-        .for_each(|copy| copy.mend(&mut context.func));
+        .for_each(|copy| copy.mend(&mut context.func, is_cold(func, copy.call)));
+    // What followed a call is in a new block.
+    for inst in insts::all(func).filter(|&inst| is_cold(func, inst)) {
+        let layout = &mut context.func.layout;
+        layout
+            .inst_block(inst)
+            .inspect(|&block| layout.set_cold(block));
+    }
     Some(context.func)
+}
+
+/// What a caller may still gain.
+#[derive(Clone, Copy)]
+struct Room {
+    insts: usize,
+    slot_bytes: u64,
+}
+
+fn slot_bytes(func: &Function) -> u64 {
+    let slots = func.sized_stack_slots.values();
+    slots
+        .map(|slot| u64::from(slot.size).next_multiple_of(1 << slot.align_shift.min(32)))
+        .sum()
+}
+
+fn is_cold(func: &Function, inst: Inst) -> bool {
+    (func.layout.inst_block(inst)).is_some_and(|block| func.layout.is_cold(block))
 }
 
 fn is_plain_call(func: &Function, inst: Inst) -> bool {
@@ -127,15 +163,10 @@ fn is_plain_call(func: &Function, inst: Inst) -> bool {
         if !func.dfg.ext_funcs[func_ref].patchable)
 }
 
-fn judge(site: &CallSite, body: &Body, is_in_loop: bool, room: usize) -> Result<(), Refusal> {
+fn judge(site: &CallSite, body: &Body, is_in_loop: bool, room: Room) -> Result<(), Refusal> {
     let (func, dfg) = (site.func, &site.func.dfg);
-    let is_slot = |&arg: &Value| {
-        let base = insts::as_sum(func, arg).map_or(arg, |(base, _)| base);
-        insts::defined_by(func, base, Opcode::StackAddr).is_some()
-    };
-    let is_cold =
-        (func.layout.inst_block(site.inst)).is_some_and(|block| func.layout.is_cold(block));
-    let is_promising = !is_cold && (is_in_loop || site.args.iter().any(is_slot));
+    let is_slot = |&arg: &Value| points_into_slot(func, arg);
+    let is_promising = !is_cold(func, site.inst) && (is_in_loop || site.args.iter().any(is_slot));
     if dfg
         .call_signature(site.inst)
         .map(|own| &dfg.signatures[own])
@@ -146,8 +177,10 @@ fn judge(site: &CallSite, body: &Body, is_in_loop: bool, room: usize) -> Result<
         Err(Refusal::Regions)
     } else if body.size > SMALL && !is_promising {
         Err(Refusal::NoGain)
-    } else if body.size > room {
+    } else if body.size > room.insts {
         Err(Refusal::CallerTooLarge)
+    } else if slot_bytes(&body.func) > room.slot_bytes {
+        Err(Refusal::FrameTooLarge)
     } else {
         Ok(())
     }
@@ -161,6 +194,7 @@ struct Inliner<'a> {
 
 /// A callee, and the numbers from which its blocks and its global values count in the caller.
 struct Copied<'a> {
+    call: Inst,
     callee: &'a Function,
     first_block: usize,
     first_global: usize,
@@ -179,6 +213,7 @@ impl Inline for Inliner<'_> {
             return InlineCommand::KeepCall;
         };
         self.copies.push(Copied {
+            call,
             callee,
             first_block: caller.dfg.num_blocks(),
             first_global: caller.global_values.len(),
@@ -191,9 +226,9 @@ impl Inline for Inliner<'_> {
 }
 
 impl Copied<'_> {
-    /// Cranelift's inliner drops source locations. Up to 0.137 it also leaves a symbol the number that
+    /// Cranelift's inliner drops source locations and cold marks. Up to 0.137 it also leaves a symbol the number that
     /// its name had in the callee.
-    fn mend(&self, caller: &mut Function) {
+    fn mend(&self, caller: &mut Function, is_cold: bool) {
         let callee = self.callee;
         for (global, data) in callee.global_values.iter() {
             let own = GlobalValue::new(self.first_global + global.index());
@@ -210,9 +245,11 @@ impl Copied<'_> {
             }
         }
         for block in callee.layout.blocks() {
-            let copies = caller
-                .layout
-                .block_insts(Block::new(self.first_block + block.index()));
+            let own = Block::new(self.first_block + block.index());
+            if is_cold || callee.layout.is_cold(block) {
+                caller.layout.set_cold(own);
+            }
+            let copies = caller.layout.block_insts(own);
             for (copy, inst) in Vec::from_iter(copies.zip(callee.layout.block_insts(block))) {
                 if !callee.srcloc(inst).is_default() {
                     caller.set_srcloc(copy, callee.srcloc(inst));

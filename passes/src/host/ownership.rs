@@ -226,6 +226,8 @@ pub struct Ownership {
     pub debug_uses_keep_alive: bool,
     /// Whether a reference that a `readonly` load reads from an object lives as long as the object.
     pub readonly_loads_are_fields: bool,
+    /// Whether no exception leaves a plain call, so that a value may be kept across one.
+    pub calls_never_unwind: bool,
 }
 
 /// How a runtime counts. Each callee takes the reference alone, in the target's default convention.

@@ -29,4 +29,6 @@ pub(crate) enum Opacity {
     LocalPromises,
     /// Its role tells `copy-prop` more than its body would.
     Counts,
+    /// A fact without a size would take that from the slot of its caller.
+    Unsized,
 }

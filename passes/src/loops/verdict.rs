@@ -58,10 +58,15 @@ impl Verdict<'_> {
         match self.outcome {
             Ok(copy) => (remark.fast_copy, remark.trial) = (Some(copy), self.work.and(trial)),
             Err(refusal) => {
-                remark.advice = refusal.advice();
+                let is_integer = matches!(refusal, Refusal::Recurrence(Some(value))
+                    if func.dfg.value_is_valid(value) && func.dfg.value_type(value).is_int());
+                remark.advice = refusal.advice().filter(|_| !is_integer);
                 remark.may_be_remainder = matches!(
                     refusal,
-                    Refusal::TooShort { .. } | Refusal::Remainder | Refusal::Rare
+                    Refusal::TooShort { .. }
+                        | Refusal::Remainder
+                        | Refusal::Rare
+                        | Refusal::FewIterations(_)
                 );
             }
         }

@@ -8,7 +8,6 @@ use cranelift_codegen::ir::entities::AnyEntity;
 use flyjib::cli::PassFlags;
 use flyjib::wasm::{Decline, FunctionOutcome, FunctionReport, Profile};
 use flyjib::{Options, Outcome, PassRun, Remark, Report, Spills};
-use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem;
 use std::path::Path;
@@ -117,13 +116,9 @@ impl Diagnostics {
         let gathered = mem::take(&mut *self.gathered());
         let map = Map::of(wasm.filter(|_| self.wanted()).unwrap_or_default());
         let entries = gathered.entries.into_iter();
-        let mut entries = Vec::from_iter(
+        let entries = Vec::from_iter(
             entries.flat_map(|(at, own)| own.into_iter().map(move |entry| (at, entry))),
         );
-        entries.sort_by_key(|(_, entry)| match entry {
-            Entry::OnWasm(remark) => Reverse(remark.work),
-            _ => Reverse(None),
-        });
         let mut text = self.tell(entries, file, &map)?;
         if self.flags.stats {
             for ((owner, name), count) in gathered.counters {

@@ -8,7 +8,7 @@ use anyhow::Result;
 use cranelift_codegen::ir::SourceLoc;
 use flyjib::{Remark, RemarkKind};
 use serde::Serialize;
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -106,7 +106,7 @@ pub struct Placed {
 }
 
 /// Leaves a loop of the source one verdict, where its compiler has made an unrolled loop and a
-/// remainder of it. Verdicts that differ in more than that all stay.
+/// remainder of it, and adds their shares up. Verdicts that differ in more than that all stay. The hottest come first.
 pub fn merge_verdicts(remarks: Vec<Placed>) -> Vec<Placed> {
     let place = |own: &Placed| {
         let line = own
@@ -115,22 +115,35 @@ pub fn merge_verdicts(remarks: Vec<Placed>) -> Vec<Placed> {
             .filter(|_| own.remainder.is_some())?;
         Some((own.module, own.index, own.source_file.clone(), line))
     };
-    let whole = HashSet::<_>::from_iter(
-        remarks
-            .iter()
-            .filter(|own| own.remainder == Some(false))
-            .filter_map(place),
-    );
-    let mut seen = HashSet::new();
-    let is_new = |own: &Placed| {
-        place(own).is_none_or(|place| {
-            // With a profile, each has a share of its own.
-            let is_repeat = own.share.is_none_or(|share| share == 0.0)
-                && !seen.insert((place.clone(), own.message.clone()));
-            !(is_repeat || own.remainder == Some(true) && whole.contains(&place))
-        })
-    };
-    remarks.into_iter().filter(is_new).collect()
+    let (mut merged, mut seen) = (Vec::<Placed>::new(), HashMap::new());
+    // The verdict on the unrolled loop is the one to keep.
+    let mut whole = HashMap::new();
+    for own in remarks.iter().filter(|own| own.remainder == Some(false)) {
+        whole.entry(place(own)).or_insert_with(|| own.clone());
+    }
+    for own in remarks {
+        let Some(at) = place(&own) else {
+            merged.push(own);
+            continue;
+        };
+        let main = whole
+            .get(&Some(at.clone()))
+            .filter(|_| own.remainder == Some(true));
+        let verdict = main.unwrap_or(&own);
+        let index = *seen
+            .entry((at, verdict.message.clone()))
+            .or_insert_with(|| {
+                merged.push(Placed {
+                    share: None,
+                    ..verdict.clone()
+                });
+                merged.len() - 1
+            });
+        let shares = merged[index].share.into_iter().chain(own.share);
+        merged[index].share = shares.reduce(|a, b| (a + b).min(1.0));
+    }
+    merged.sort_by(|a, b| b.share.unwrap_or(-1.0).total_cmp(&a.share.unwrap_or(-1.0)));
+    merged
 }
 
 /// What tells where the offsets of one binary are.

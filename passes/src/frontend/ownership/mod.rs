@@ -23,7 +23,7 @@ mod marker;
 pub(crate) mod memory;
 pub(crate) mod names;
 pub(crate) mod needs;
-mod pins;
+pub(super) mod pins;
 mod verify;
 
 pub use marker::Marker;

@@ -8,7 +8,7 @@ const MAX_HOPS: usize = 4;
 
 /// Whether `inst` has a stack map. A release may run a collector, and nothing says what its stack
 /// map would be somewhere else.
-pub(super) fn is_safepoint(func: &Function, inst: Inst) -> bool {
+pub(crate) fn is_safepoint(func: &Function, inst: Inst) -> bool {
     func.dfg.user_stack_map_entries(inst).is_some()
 }
 

@@ -2,10 +2,11 @@
 
 mod pointers;
 
-use crate::host::{Body, Host, Opacity, Summary};
+use super::callees::Accesses;
+use crate::host::{Body, CallSite, Host, Opacity, Summary};
 use crate::ir::insts;
 use crate::release;
-use cranelift_codegen::ir::{ArgumentPurpose, Function, GlobalValueData, Inst, Opcode};
+use cranelift_codegen::ir::{ArgumentPurpose, Function, GlobalValueData, Inst, Opcode, Value};
 
 /// No larger body is inlined anywhere.
 pub(super) const MAX_SIZE: usize = 300;
@@ -53,10 +54,27 @@ fn body(func: &Function, original: &Function, host: &dyn Host) -> Result<Body, O
         Err(Opacity::NeedsFrame)
     } else if dfg.alias_regions.iter().next().is_some() || insts::all(func).any(is_promising) {
         Err(Opacity::LocalPromises)
+    } else if insts::all(func).any(|inst| lends_unsized(func, inst, host)) {
+        Err(Opacity::Unsized)
     } else {
         let func = func.clone();
         Ok(Body { func, size })
     }
+}
+
+/// Whether `inst` is a call whose facts take a size from an argument's slot, and that is not one of `func`'s.
+fn lends_unsized(func: &Function, inst: Inst, host: &dyn Host) -> bool {
+    CallSite::of(func, inst).is_some_and(|call| {
+        let accesses = Accesses::of(host, &call);
+        let mut args = call.args.iter().enumerate();
+        args.any(|(at, &arg)| accesses.relies_on_end(at) && !points_into_slot(func, arg))
+    })
+}
+
+/// Whether `value` is the address of a stack slot, or that plus a constant.
+pub(super) fn points_into_slot(func: &Function, value: Value) -> bool {
+    let base = insts::as_sum(func, value).map_or(value, |(base, _)| base);
+    insts::defined_by(func, base, Opcode::StackAddr).is_some()
 }
 
 fn needs_frame(func: &Function) -> bool {

@@ -11,7 +11,7 @@ pub(super) const KNOWN: &str = "`retain(ARG)`, `release(ARG)`, `owned-result`, `
     `constructs(ARG, BYTES, CLONE, DROP)`";
 
 const SETTINGS: &str = "`calls(RETAIN, RELEASE)`, `counter(OFFSET, TYPE, FREE)`, \
-    `atomic-counter(OFFSET, TYPE, FREE)`, `keep-lifetimes`, `debug-uses-keep-alive` or \
+    `atomic-counter(OFFSET, TYPE, FREE)`, `keep-lifetimes`, `debug-uses-keep-alive`, `calls-never-unwind` or \
     `readonly-loads-are-fields`";
 
 /// Adds `item` to `facts`. None if it is not an ownership fact.
@@ -133,6 +133,7 @@ pub(super) fn read_settings(settings: &mut Ownership, list: &str) -> Result<(), 
             }
             ("keep-lifetimes", []) => settings.keep_lifetimes = true,
             ("debug-uses-keep-alive", []) => settings.debug_uses_keep_alive = true,
+            ("calls-never-unwind", []) => settings.calls_never_unwind = true,
             ("readonly-loads-are-fields", []) => settings.readonly_loads_are_fields = true,
             _ => return Err(item.unknown(SETTINGS)),
         }
@@ -156,6 +157,7 @@ pub(super) fn print_settings(settings: &Ownership) -> Vec<String> {
     let flags = flags([
         (settings.keep_lifetimes, "keep-lifetimes"),
         (settings.debug_uses_keep_alive, "debug-uses-keep-alive"),
+        (settings.calls_never_unwind, "calls-never-unwind"),
         (
             settings.readonly_loads_are_fields,
             "readonly-loads-are-fields",

@@ -32,7 +32,8 @@ pub(super) fn merge(func: &Function) -> Option<Function> {
                 break;
             };
             let next = edge.target(&output);
-            if flow.incoming(next).len() > 1 || !is_short(&output, next) {
+            let is_colder = func.layout.is_cold(next) && !func.layout.is_cold(join);
+            if flow.incoming(next).len() > 1 || is_colder || !is_short(&output, next) {
                 break;
             }
             absorb(&mut output, edge);

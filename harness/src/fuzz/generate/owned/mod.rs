@@ -184,7 +184,8 @@ fn program(dice: &mut Dice, helpers: Option<usize>) -> (String, Vec<Input>) {
         "counter(0, i64, %rc_free)",
         "atomic-counter(0, i64, %rc_free)",
     ]);
-    let mut program = format!("; ownership: {counting}, readonly-loads-are-fields\n");
+    let mut program =
+        format!("; ownership: {counting}, readonly-loads-are-fields, calls-never-unwind\n");
     if keeps_lifetimes {
         // In the debug mode no free moves at all, so a probe needs no barrier.
         program += "; ownership: keep-lifetimes\n; callee %rc_probe:\n";
