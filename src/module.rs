@@ -113,6 +113,7 @@ impl<M: Module, H: Host + Sync> OptimizingModule<M, H> {
     }
 
     /// Refuses what the wrapped module would, while the caller can still tell which call it was.
+    #[expect(clippy::result_large_err, reason = "it is the error of `Module`")]
     fn claim(&mut self, id: FuncId) -> ModuleResult<()> {
         let declaration = self.inner.declarations().get_function_decl(id);
         let name = || declaration.linkage_name(id).into_owned();

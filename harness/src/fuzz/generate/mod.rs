@@ -239,7 +239,7 @@ pub fn case(seed: u64, requirements: &[Requirement]) -> Case {
     settings.is_async &= generator.name != SMITH;
     if generator.language == Language::Clif {
         settings = settings.without_wasm();
-        settings.module = generator.name == MODULES || seed / BATCH % 3 == 0;
+        settings.module = generator.name == MODULES || (seed / BATCH).is_multiple_of(3);
     }
     if generator.name == CHECKED {
         (settings.bounds, settings.no_spectre) = (Bounds::Checked, false);
