@@ -128,7 +128,11 @@ impl Counts {
             for fault in faults {
                 let web = form.refs[fault.reference].web;
                 if seen.insert(web) {
-                    let fault = *first[web].get_or_insert(fault);
+                    // A web that may be right in the second way is not broken.
+                    let fault = match fault.cause {
+                        Cause::Refusal(_) if counts.lent.contains(web) => fault,
+                        _ => *first[web].get_or_insert(fault),
+                    };
                     if !(form.webs[web].handed && counts.lent.insert(web)) {
                         counts.faults[web] = Some(counts.excuse(func, form, fault));
                     }
