@@ -15,6 +15,7 @@ use flyjib_passes::{BottomUp, Unit};
 use std::fmt;
 use std::num::NonZero;
 use std::ops::Deref;
+use std::sync::LazyLock;
 
 /// Wraps a frontend's own [`Module`], and holds each function back until [`flush`](Self::flush) or
 /// [`finish`](Self::finish). It then optimizes them together, callees first, and defines them.
@@ -43,11 +44,13 @@ impl<M: Module> OptimizingModule<M> {
 impl<M: Module, H: Host + Sync> OptimizingModule<M, H> {
     /// Wraps `inner`. The host need describe only the callees that are not defined here.
     pub fn with(inner: M, options: Options, host: H) -> Self {
-        let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
+        // Asking reads files, which takes as long as compiling a small function.
+        static THREADS: LazyLock<usize> =
+            LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         Self {
             inner,
             host,
-            passes: BottomUp::new(options, threads),
+            passes: BottomUp::new(options, *THREADS),
             pending: Vec::new(),
             defined: EntitySet::new(),
             listener: None,

@@ -46,10 +46,10 @@ pub(super) fn table(title: &str, rows: &[Row]) -> Table {
         title,
         "x86-64, stock",
         "Flyjib",
-        "Ratio",
+        "On x86-64",
         "aarch64, stock",
         "Flyjib",
-        "Ratio",
+        "On aarch64",
     ]);
     // One is added, so that code with no spills has a ratio too.
     let ratio = |[stock, flyjib]: [u64; 2]| Some((flyjib + 1) as f64 / (stock + 1) as f64);
