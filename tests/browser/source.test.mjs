@@ -1,6 +1,7 @@
 // The page in the user's terms: the source, what ran, the verdicts, and small screens.
 
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { FRONTEND, HELLO, assertInSight, count, file, flyjib, follow, inRepository, onPage, open, press, text, texts } from "./support.mjs";
 
 const PROGRAMS = inRepository("tests/cli/programs");
@@ -22,7 +23,7 @@ onPage("the source stands beside remarks, IR and assembly, as text", LOOPS, asyn
   }
 });
 
-onPage("a source that is not found is named", [LOOPS[0]], async (page) => {
+onPage("a source that is not found is named", [file("moved.wasm", readFileSync(LOOPS[0]))], async (page) => {
   await follow(page, ".item:has-text('step')");
   assert.match(await text(page, ".source"), /loops\.c.*--source-dir/);
 });
