@@ -18,16 +18,23 @@ fn the_artifact_runs_without_the_plug_in() {
 #[test]
 fn an_artifact_is_known_for_one_even_if_it_is_cut_short() {
     let folder = Folder::new().with("a.wat", HELLO);
-    folder.flyjib("compile --stock a.wat").quietly();
-    let artifact = folder.read("a.cwasm");
-    for length in [8, 64, artifact.len() / 2, artifact.len() - 1] {
-        let folder = Folder::new().with("cut", &artifact[..length]);
-        let outcome = folder.flyjib("run --allow-precompiled cut");
-        outcome.assert_fails(1, &["cut: this precompiled file is cut short"]);
-    }
-    for command in ["compile", "opt", "explore"] {
-        let outcome = folder.flyjib(&format!("{command} a.cwasm -o out"));
-        outcome.assert_fails(1, &["a.cwasm: this is precompiled"]);
+    for compile in ["compile a.wat", "compile --stock a.wat"] {
+        folder.flyjib(compile).quietly();
+        let artifact = folder.read("a.cwasm");
+        // A cut in the stamp loses no code.
+        let stamp = b"\0made by: Flyjib";
+        let end = (artifact.windows(stamp.len()))
+            .position(|bytes| bytes == stamp)
+            .unwrap_or(artifact.len());
+        for length in [8, 64, end / 2, end - 1] {
+            let folder = Folder::new().with("cut", &artifact[..length]);
+            let outcome = folder.flyjib("run --allow-precompiled cut");
+            outcome.assert_fails(1, &["cut: this precompiled file is cut short"]);
+        }
+        for command in ["compile", "opt", "explore"] {
+            let outcome = folder.flyjib(&format!("{command} a.cwasm -o out"));
+            outcome.assert_fails(1, &["a.cwasm: this is precompiled"]);
+        }
     }
 }
 
